@@ -1,0 +1,1 @@
+"""Brains that run without JAX."""

@@ -1,0 +1,56 @@
+"""What a model file says about itself, and the tensor names that Unity expects."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from brainyard.core.errors import InputError
+from brainyard.core.scores import Score
+from brainyard.core.specs import BehaviorSpec
+
+MODEL_FORMAT_VERSION = 1
+METADATA_KEY = "brainyard"
+
+ACTION_MASKS = "action_masks"
+CONTINUOUS_ACTIONS = "continuous_actions"
+DISCRETE_ACTIONS = "discrete_actions"
+DETERMINISTIC = "deterministic_"
+
+
+def observation_name(index: int) -> str:
+    return f"obs_{index}"
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    behavior: str
+    spec: BehaviorSpec
+    step: int
+    score: Score | None = None
+    # What `score` measured: "evaluation" episodes or the smoothed "training" reward.
+    score_source: str | None = None
+    # The settings that shaped the network.
+    network: Mapping[str, Any] = field(default_factory=dict)
+    # What the best-model rule knows of this model, so that the contest goes on after a resume.
+    standing: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        data = {**asdict(self), "spec": self.spec.to_dict(), "format_version": MODEL_FORMAT_VERSION}
+        return json.dumps(data, sort_keys=True, allow_nan=False)
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], source: str) -> "ModelInfo":
+        if METADATA_KEY not in metadata:
+            raise InputError(f"{source} was not made by Brainyard: it lacks the '{METADATA_KEY}' metadata.")
+        try:
+            data = json.loads(metadata[METADATA_KEY])
+            version = data["format_version"]
+            if version <= MODEL_FORMAT_VERSION:
+                score = data["score"] and Score(**{**data["score"], "ci95": tuple(data["score"]["ci95"])})
+                spec = BehaviorSpec.from_dict(data["spec"])
+                rest = (data["score_source"], dict(data["network"]), dict(data["standing"]))
+                return cls(str(data["behavior"]), spec, int(data["step"]), score, *rest)
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+            raise InputError(f"{source} has damaged metadata ({error!r}). Use another copy of it.") from error
+        raise InputError(f"{source} has format version {version}. Upgrade Brainyard to open it.")

@@ -1,0 +1,46 @@
+"""The `brainyard` command. Each subcommand imports what it needs only when it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from brainyard import __version__
+from brainyard.cli.eval import eval_command
+from brainyard.cli.inspect import inspect_command
+from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, showing_warnings
+from brainyard.cli.train import train_command
+from brainyard.core.errors import BrainyardError, InputError, describe
+
+app = App(
+    name="brainyard",
+    help="Train a brain for a game or simulation, and keep the best model as ONNX.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+)
+app.command(train_command, name="train")
+app.command(eval_command, name="eval")
+app.command(inspect_command, name="inspect")
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and give its exit status."""
+    try:
+        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+        with showing_warnings():
+            return command(*bound.args, **bound.kwargs) or 0
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return EXIT_INTERRUPTED
+    except Exception as error:
+        if os.environ.get("BRAINYARD_TRACEBACK"):
+            raise
+        is_explained = isinstance(error, BrainyardError | CycloptsError | OSError)
+        message = str(error) if is_explained else f"{describe(error)}. Set BRAINYARD_TRACEBACK=1 to see more."
+        print(f"Error: {message}", file=sys.stderr)
+        return EXIT_BAD_INPUT if isinstance(error, InputError | CycloptsError) else EXIT_FAILED
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

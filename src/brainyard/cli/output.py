@@ -1,0 +1,50 @@
+"""Results go to stdout, and everything else to stderr."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+EXIT_FAILED = 1
+EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 130
+
+
+def show(data: Any, lines: list[str], *, as_json: bool) -> None:
+    text = json.dumps(data, default=str, allow_nan=False) if as_json else "\n".join(lines)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
+
+
+@contextmanager
+def quiet_stdout() -> Iterator[None]:
+    """Send what an environment prints, from Python or from C, to stderr."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)
+
+
+class _WarningHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since the live view swaps sys.stderr to print above itself.
+        print(f"Warning: {record.getMessage()}", file=sys.stderr)
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    log, handler = logging.getLogger("brainyard"), _WarningHandler(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,110 @@
+"""`brainyard train`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import brainyard
+from brainyard.cli.output import EXIT_INTERRUPTED, quiet_stdout, show
+
+_REASONS = {
+    "threshold": "Reached the reward threshold",
+    "max_steps": "Reached the step limit",
+    "max_opts": "Reached the limit on optimisation steps",
+    "max_time": "Reached the time limit",
+    "interrupt": "Interrupted and saved",
+}
+
+
+def train_command(
+    target: str,
+    /,
+    *,
+    algo: str | None = None,
+    config: Path | None = None,
+    run_id: str | None = None,
+    results_dir: Path = Path("results"),
+    seed: int | None = None,
+    max_steps: float | None = None,
+    max_opts: float | None = None,
+    max_time: float | None = None,
+    eval_threshold: float | None = None,
+    num_envs: int | None = None,
+    workers: int = 0,
+    resume: bool = False,
+    force: bool = False,
+    initialize_from: str | None = None,
+    overrides: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    json: bool = False,
+) -> int:
+    """Train a brain and keep its best model.
+
+    Parameters
+    ----------
+    target
+        A Gymnasium id, file.py:name, module:name, or a YAML config that names one.
+    algo
+        The learning algorithm: ppo.
+    config
+        A YAML file of settings.
+    run_id
+        The run folder's name. By default the target's name, numbered if that is taken.
+    results_dir
+        Where run folders go.
+    seed
+        The same seed gives the same model. By default 0.
+    max_steps
+        Stop after this many decisions. With no limit given: 1e6, or the environment's own threshold.
+    max_opts
+        Stop after this many optimisation steps.
+    max_time
+        Stop after this many seconds.
+    eval_threshold
+        Stop when an evaluation's mean reward is at or above this.
+    num_envs
+        Copies of the environment. By default 16.
+    workers
+        0 or 1: environments run in the training process.
+    resume
+        Continue the run from its newest checkpoint.
+    force
+        Replace the run, with its best model.
+    initialize_from
+        Start from the best weights of a run id, run folder, model or checkpoint.
+    overrides
+        KEY=VALUE for any config key, such as hyperparameters.gamma=0.9. May be repeated.
+    json
+        Print the result as one JSON object.
+    """
+    flags = {
+        "algo": algo,
+        "seed": seed,
+        "max_steps": max_steps,
+        "max_opts": max_opts,
+        "max_time": max_time,
+        "eval_threshold": eval_threshold,
+        "num_envs": num_envs,
+        "initialize_from": initialize_from,
+    }
+    with quiet_stdout():
+        result = brainyard.train(
+            target,
+            config=config,
+            run_id=run_id,
+            results_dir=results_dir,
+            resume=resume,
+            force=force,
+            workers=workers,
+            overrides=overrides or (),
+            **{key: value for key, value in flags.items() if value is not None},  # type: ignore[arg-type]
+        )
+    lines = [f"{_REASONS[result.stopped_by]} after {result.steps:,} steps and {result.seconds:.1f} s."]
+    for behavior in result.behaviors.values():
+        lines.append(f"Best model: {behavior.best_model}")
+        lines.append(f"  step {behavior.best_step:,}, reward {behavior.score or 'not yet scored'}")
+    if result.stopped_by == "interrupt":
+        lines.append("Add --resume to the same command to go on.")
+    show(asdict(result), lines, as_json=json)
+    return EXIT_INTERRUPTED if result.stopped_by == "interrupt" else 0

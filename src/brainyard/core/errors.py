@@ -1,0 +1,34 @@
+"""Errors whose message is enough for a user, so commands show them without a traceback."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class BrainyardError(Exception):
+    """Something failed. The message names the cause."""
+
+
+class InputError(BrainyardError, ValueError):
+    """An argument, setting or file is wrong. The message names the fix."""
+
+
+class EnvError(BrainyardError):
+    """The environment raised, or gave data that cannot be learned from."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the closest known word; empty if none is close."""
+    by_folded = {name.casefold(): name for name in known}
+    close = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return f" Did you mean '{by_folded[close[0]]}'?" if close else ""
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception from a user's code: what it was and where it was raised."""
+    text = f"{type(error).__name__}: {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    if not frames or isinstance(error, SyntaxError):  # a syntax error names its own place
+        return text
+    return f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"

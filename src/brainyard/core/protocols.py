@@ -1,0 +1,37 @@
+"""The two sides of the exchange."""
+
+from collections.abc import Mapping
+from typing import Protocol, runtime_checkable
+
+from brainyard.core.specs import BehaviorSpec
+from brainyard.core.steps import Actions, Steps
+
+
+@runtime_checkable
+class Env(Protocol):
+    """A batched world of agents, grouped by behaviour.
+
+        steps = env.reset(seed)
+        while running:
+            steps = env.step({name: brains[name].decide(batch) for name, batch in steps.items()})
+        env.close()
+
+    `reset` and `step` return only the agents that are ready, and may leave a behaviour out. The
+    environment restarts finished agents itself. It may reuse its arrays from one call to the next.
+    An optional attribute `reward_threshold` gives the mean return at which the task is solved.
+    """
+
+    @property
+    def specs(self) -> Mapping[str, BehaviorSpec]: ...
+
+    def reset(self, seed: int) -> Mapping[str, Steps]: ...
+
+    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]: ...
+
+    def close(self) -> None: ...
+
+
+class Brain(Protocol):
+    """Decides for a whole batch of one behaviour's agents in one call."""
+
+    def decide(self, steps: Steps) -> Actions: ...

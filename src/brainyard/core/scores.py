@@ -1,0 +1,46 @@
+"""A summary of episode returns."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+# Student's t at 97.5 %, for the few degrees of freedom where the series below is too coarse.
+_T_QUANTILES = {1: 12.7062, 2: 4.3027, 3: 3.1824}
+_Z = 1.959964
+
+
+@dataclass(frozen=True)
+class Score:
+    """`ci95` is Student's interval for the mean. One episode shows no spread, so its interval is a point."""
+
+    episodes: int
+    mean: float
+    min: float
+    max: float
+    ci95: tuple[float, float]
+
+    @classmethod
+    def of(cls, returns: ArrayLike) -> "Score":
+        values = np.asarray(returns, np.float64)
+        count, mean = len(values), float(values.mean())
+        margin = _t_quantile(count - 1) * float(values.std(ddof=1)) / math.sqrt(count) if count > 1 else 0.0
+        return cls(count, mean, float(values.min()), float(values.max()), (mean - margin, mean + margin))
+
+    def __str__(self) -> str:
+        if self.episodes == 1:
+            return f"{self.mean:.5g} (one episode)"
+        return f"{self.mean:.5g} ± {self.ci95[1] - self.mean:.3g} (95 %, {self.episodes} episodes)"
+
+
+def _t_quantile(degrees: int) -> float:
+    """Cornish-Fisher series (Abramowitz and Stegun, 26.7.5), which spares a shipped game SciPy."""
+    terms = (
+        _Z,
+        (_Z**3 + _Z) / 4,
+        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
+        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
+        (79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160,
+    )
+    return _T_QUANTILES.get(degrees) or sum(term / degrees**power for power, term in enumerate(terms))

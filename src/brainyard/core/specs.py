@@ -1,0 +1,128 @@
+"""What a behaviour observes and what it can do."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from brainyard.core.errors import InputError
+from brainyard.core.spaces import Space
+
+
+@dataclass(frozen=True)
+class ObservationSpec:
+    """One observation: a vector `(n,)`, a table `(rows, n)` or an image `(channels, height, width)`."""
+
+    shape: tuple[int, ...]
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
+        if not 1 <= len(self.shape) <= 3 or min(self.shape) < 1:
+            raise InputError(f"An observation needs one to three positive dimensions, not {self.shape}.")
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    """Continuous actions and discrete branches, all chosen at once.
+
+    Continuous actions lie between `low` and `high` (by default -1 and 1; either may be infinite).
+    Branch `i` takes `discrete_branches[i]` values, counted from `starts[i]` (by default 0).
+    """
+
+    continuous_size: int = 0
+    discrete_branches: tuple[int, ...] = ()
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+    starts: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        size, branches = int(self.continuous_size), tuple(map(int, self.discrete_branches))
+        low = tuple(map(float, self.low)) or (-1.0,) * size
+        high = tuple(map(float, self.high)) or (1.0,) * size
+        starts = tuple(map(int, self.starts)) or (0,) * len(branches)
+        if size < 0 or any(branch < 1 for branch in branches):
+            raise InputError(f"Action sizes must be positive, not {size} continuous and branches {branches}.")
+        if len(low) != size or len(high) != size or len(starts) != len(branches):
+            raise InputError("Give one low and one high per continuous action, and one start per branch.")
+        if not all(lower <= upper for lower, upper in zip(low, high, strict=True)):
+            raise InputError(f"Each action's low must be at most its high, not {low} and {high}.")
+        self.__dict__.update(
+            continuous_size=size, discrete_branches=branches, low=low, high=high, starts=starts
+        )
+
+    @property
+    def mask_size(self) -> int:
+        return sum(self.discrete_branches)
+
+    @property
+    def branch_slices(self) -> list[slice]:
+        """Where each branch lies in a row of masks or logits."""
+        ends = [sum(self.discrete_branches[: i + 1]) for i in range(len(self.discrete_branches))]
+        return [slice(end - size, end) for end, size in zip(ends, self.discrete_branches, strict=True)]
+
+
+@dataclass(frozen=True)
+class BehaviorSpec:
+    """The observations and actions shared by all agents of one behaviour.
+
+    The two spaces describe the environment's own nested values, where it has such a form.
+    """
+
+    observations: tuple[ObservationSpec, ...]
+    actions: ActionSpec
+    observation_space: Space | None = None
+    action_space: Space | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "observations", tuple(self.observations))
+        if not self.observations:
+            raise InputError("A behaviour needs at least one observation.")
+        if not self.actions.continuous_size and not self.actions.discrete_branches:
+            raise InputError("A behaviour needs at least one action.")
+
+    def to_dict(self) -> dict[str, Any]:
+        data = asdict(self)
+        for side in ("low", "high"):  # JSON has no infinity
+            data["actions"][side] = [x if math.isfinite(x) else str(x) for x in data["actions"][side]]
+        return data
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "BehaviorSpec":
+        return cls(
+            tuple(ObservationSpec(**observation) for observation in data["observations"]),
+            ActionSpec(**data["actions"]),
+            *(data[key] and Space.from_dict(data[key]) for key in ("observation_space", "action_space")),
+        )
+
+
+def list_mismatches(model: BehaviorSpec, target: BehaviorSpec) -> list[str]:
+    """Every way in which a model made for one spec does not fit another, in plain words."""
+    pairs: list[tuple[str, object, object]] = [
+        ("the number of observations", len(model.observations), len(target.observations))
+    ]
+    for index, (ours, theirs) in enumerate(zip(model.observations, target.observations, strict=False)):
+        pairs.append((f"the shape of observation {index}", ours.shape, theirs.shape))
+        if ours.name and theirs.name:
+            pairs.append((f"the name of observation {index}", ours.name, theirs.name))
+    made, wanted = model.actions, target.actions
+    pairs.append(("the number of continuous actions", made.continuous_size, wanted.continuous_size))
+    pairs.append(("the list of discrete branches", [*made.discrete_branches], [*wanted.discrete_branches]))
+    if made.continuous_size == wanted.continuous_size:
+        pairs.append(("the range of continuous actions", (made.low, made.high), (wanted.low, wanted.high)))
+    if made.discrete_branches == wanted.discrete_branches:
+        pairs.append(("the first value of each branch", made.starts, wanted.starts))
+    return [f"{what} is {a!r} in the model but {b!r} in the environment" for what, a, b in pairs if a != b]
+
+
+def require_fit(model: BehaviorSpec, target: BehaviorSpec, what: str) -> None:
+    if problems := list_mismatches(model, target):
+        raise InputError(f"{what} does not fit this environment:" + "".join(f"\n  - {p}" for p in problems))

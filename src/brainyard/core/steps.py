@@ -1,0 +1,98 @@
+"""The two messages of the exchange: agents ask with `Steps`, and a brain answers with `Actions`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+class Steps:
+    """A batch of one behaviour's agents, one row each.
+
+    A row either asks for a decision or, if `terminated` or `truncated`, delivers an episode's last
+    observation. One id may have a finished row and then a deciding row in the same batch.
+    `rewards` is what each agent earned since its previous row. In `action_masks` the branches lie
+    side by side and true means legal. Flags and rewards that are left out are false and zero.
+    """
+
+    __slots__ = (
+        "action_masks",
+        "agent_ids",
+        "done",
+        "group_ids",
+        "group_rewards",
+        "observations",
+        "rewards",
+        "team_ids",
+        "terminated",
+        "truncated",
+    )
+
+    def __init__(
+        self,
+        agent_ids: ArrayLike,
+        observations: Sequence[ArrayLike],
+        rewards: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        *,
+        action_masks: ArrayLike | None = None,
+        team_ids: ArrayLike | None = None,
+        group_ids: ArrayLike | None = None,
+        group_rewards: ArrayLike | None = None,
+    ) -> None:
+        self.agent_ids = np.asarray(agent_ids, np.int64)
+        self.observations = [np.asarray(observation, np.float32) for observation in observations]
+        self.rewards = self._column(rewards, np.float64)
+        self.terminated = self._column(terminated, np.bool_)
+        self.truncated = self._column(truncated, np.bool_)
+        self.done: NDArray[np.bool_] = self.terminated | self.truncated
+        self.action_masks = None if action_masks is None else np.asarray(action_masks, np.bool_)
+        self.team_ids = self._column(team_ids, np.int64)
+        self.group_ids = self._column(group_ids, np.int64)
+        self.group_rewards = self._column(group_rewards, np.float64)
+
+    def _column(self, values: ArrayLike | None, dtype: type[np.generic]) -> NDArray[Any]:
+        if values is None:
+            return np.zeros(len(self.agent_ids), dtype)
+        column = np.asarray(values, dtype)
+        if column.shape != self.agent_ids.shape:
+            raise ValueError(
+                f"Steps has {len(self.agent_ids)} agent ids but a column of shape {column.shape}"
+            )
+        return column
+
+    def __len__(self) -> int:
+        return len(self.agent_ids)
+
+    @property
+    def n_decisions(self) -> int:
+        return len(self.agent_ids) - int(np.count_nonzero(self.done))
+
+
+class Actions:
+    """One row per row of the `Steps` that it answers, in the environment's own units.
+
+    Finished rows hold a placeholder, which the environment ignores. `extras` carries per-row
+    arrays, such as log-probabilities, from a brain to its learner.
+    """
+
+    __slots__ = ("continuous", "discrete", "extras")
+
+    def __init__(
+        self,
+        continuous: ArrayLike | None = None,
+        discrete: ArrayLike | None = None,
+        extras: Mapping[str, NDArray[Any]] | None = None,
+    ) -> None:
+        if continuous is None:
+            continuous = np.empty((len(np.atleast_2d(discrete)) if discrete is not None else 0, 0))
+        self.continuous = np.asarray(continuous, np.float32)
+        if discrete is None:
+            discrete = np.empty((len(self.continuous), 0))
+        self.discrete = np.asarray(discrete, np.int64)
+        self.extras = extras or {}
+
+    def __len__(self) -> int:
+        return len(self.continuous)

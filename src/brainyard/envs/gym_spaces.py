@@ -1,0 +1,84 @@
+"""From Gymnasium's spaces to a `BehaviorSpec`."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces as gym_spaces
+
+from brainyard.core.errors import InputError
+from brainyard.core.spaces import MASK_KEY, Space, pick
+from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+
+MAX_CHOICES = 100_000
+# A bound this large is an environment's way of writing "unbounded".
+_HUGE_BOUND = 1e30
+
+
+def behavior_spec(
+    observation_space: gym_spaces.Space[Any], action_space: gym_spaces.Space[Any]
+) -> BehaviorSpec:
+    if isinstance(observation_space, gym_spaces.Dict) and len(observation_space) > 1:
+        # The mask reaches the model through its own input.
+        kept = [(key, space) for key, space in observation_space.items() if key != MASK_KEY]
+        observation_space = gym_spaces.Dict(kept)
+    seen, done = _convert(observation_space, is_action=False), _convert(action_space, is_action=True)
+    observations = tuple(
+        ObservationSpec(leaf.encoded_shape, ".".join(map(str, path))) for path, leaf in seen.leaves
+    )
+    boxes = [pick(action_space, path) for path, leaf in done.leaves if leaf.kind == "real"]
+    low = tuple(_bound(value) for box in boxes for value in np.ravel(box.low))
+    high = tuple(_bound(value) for box in boxes for value in np.ravel(box.high))
+    branches = tuple(size for _, leaf in done.leaves for size in leaf.sizes)
+    starts = tuple(start for _, leaf in done.leaves for start in leaf.starts)
+    return BehaviorSpec(observations, ActionSpec(len(low), branches, low, high, starts), seen, done)
+
+
+def _bound(value: np.floating[Any]) -> float:
+    """The nearest float32, which is what a model can emit."""
+    return float(np.copysign(np.inf, value) if abs(float(value)) >= _HUGE_BOUND else np.float32(value))
+
+
+def _convert(space: gym_spaces.Space[Any], *, is_action: bool) -> Space:
+    if isinstance(space, gym_spaces.Dict):
+        children = tuple(_convert(child, is_action=is_action) for child in space.values())
+        return Space("dict", keys=tuple(space.keys()), children=children)
+    if isinstance(space, gym_spaces.Tuple):
+        children = tuple(_convert(child, is_action=is_action) for child in space)
+        return Space("tuple", keys=tuple(range(len(children))), children=children)
+    if isinstance(space, gym_spaces.Discrete):
+        return _choice(space, space.n, space.start)
+    if isinstance(space, gym_spaces.MultiDiscrete):
+        return _choice(space, space.nvec, space.start)
+    if isinstance(space, gym_spaces.MultiBinary):
+        count = int(np.prod(space.shape))
+        return Space("binary", _shape(space), str(space.dtype), (2,) * count, (0,) * count)
+    if isinstance(space, gym_spaces.Box):
+        if is_action and not np.issubdtype(space.low.dtype, np.floating):
+            return _choice(space, space.high.astype(np.float64) - space.low + 1, space.low)
+        if not is_action and _is_image(space):
+            channels_last = len(space.shape) == 3 and space.shape[2] < space.shape[0]
+            return Space("image", _shape(space), str(space.dtype), channels_last=channels_last)
+        return Space("real", _shape(space), str(space.dtype))
+    raise InputError(
+        f"The {'action' if is_action else 'observation'} space {space!r:.80} is not supported. Use Box, "
+        "Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of those."
+    )
+
+
+def _shape(space: gym_spaces.Space[Any]) -> tuple[int, ...]:
+    return tuple(map(int, space.shape or ()))
+
+
+def _choice(space: gym_spaces.Space[Any], sizes: Any, starts: Any) -> Space:
+    if np.sum(sizes, dtype=np.float64) > MAX_CHOICES:
+        raise InputError(
+            f"{space!r:.80} has over {MAX_CHOICES:,} discrete values. Use a Box of floats for it."
+        )
+    whole_sizes, whole_starts = (tuple(map(int, np.ravel(values))) for values in (sizes, starts))
+    return Space("choice", _shape(space), str(space.dtype), whole_sizes, whole_starts)
+
+
+def _is_image(box: gym_spaces.Box) -> bool:
+    if box.dtype == np.uint8:
+        return len(box.shape) in (2, 3) and bool((box.low == 0).all() and (box.high == 255).all())
+    return len(box.shape) == 3 and bool((box.low == 0).all() and (box.high == 1).all())

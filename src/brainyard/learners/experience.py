@@ -1,0 +1,61 @@
+"""On-policy experience: one flat log of every agent's rows, in the order in which they came."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.core.specs import BehaviorSpec
+from brainyard.core.steps import Actions, Steps
+from brainyard.core.table import NO_ROW, Table, link_rows
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Views of the log. A row with a `following` row is a whole transition."""
+
+    columns: Table
+    observations: list[NDArray[np.float32]]
+    following: NDArray[np.intp]
+    transitions: NDArray[np.intp]
+
+
+class Experience:
+    def __init__(self, spec: BehaviorSpec, size: int) -> None:
+        self._rows = Table()
+        self._size = size
+        self._observation_keys = [f"observation_{index}" for index in range(len(spec.observations))]
+        self._mask_size = spec.actions.mask_size
+        # A row completes at most one transition, so the log needs linking only when this many exist.
+        self._rows_needed = size
+
+    def add(self, steps: Steps, actions: Actions) -> None:
+        legal = steps.action_masks
+        columns: dict[str, NDArray[Any]] = {
+            "id": steps.agent_ids,
+            "reward": steps.rewards + steps.group_rewards,
+            "terminated": steps.terminated,
+            "done": steps.done,
+            "legal": np.ones((1, self._mask_size), bool) if legal is None else legal,
+            **actions.extras,
+        }
+        columns.update(zip(self._observation_keys, steps.observations, strict=True))
+        self._rows.append(len(steps), columns)
+
+    def full_rollout(self) -> Rollout | None:
+        """The log, once it holds `size` whole transitions."""
+        rows = self._rows
+        if len(rows) < self._rows_needed:
+            return None
+        following = link_rows(rows["id"], rows["done"])
+        transitions = np.flatnonzero(following != NO_ROW)
+        if len(transitions) < self._size:
+            self._rows_needed = len(rows) + self._size - len(transitions)
+            return None
+        return Rollout(rows, [rows[key] for key in self._observation_keys], following, transitions)
+
+    def discard(self, rollout: Rollout) -> None:
+        """Keep only the decisions whose outcome is still to come."""
+        self._rows.keep(np.flatnonzero((rollout.following == NO_ROW) & ~self._rows["done"]))
+        self._rows_needed = len(self._rows) + self._size

@@ -1,0 +1,63 @@
+"""PPO's hyperparameters, under ML-Agents' names."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from brainyard.core.settings import Settings, SettingsError
+from brainyard.core.specs import BehaviorSpec
+
+Schedule = Literal["linear", "constant"]
+
+MAX_ROLLOUT_BYTES = 4 * 2**30
+_DEFAULT_ROLLOUT_BYTES = 2**27
+_CONTINUOUS_DEFAULTS = {"beta": 0.0, "gamma": 0.99}
+
+
+class PPOSettings(Settings):
+    known_as = {  # noqa: RUF012
+        "clip_range": "epsilon",
+        "ent_coef": "beta",
+        "gae_lambda": "lambd",
+        "lr": "learning_rate",
+        "n_epochs": "num_epoch",
+        "n_steps": "buffer_size",
+        "vf_coef": "value_weight",
+    }
+
+    buffer_size: int = Field(2048, ge=1)
+    batch_size: int = Field(256, ge=1)
+    num_epoch: int = Field(10, ge=1, le=1000)
+    learning_rate: float = Field(1e-3, ge=0)
+    learning_rate_schedule: Schedule = "linear"
+    gamma: float = Field(0.99, ge=0, le=1)
+    lambd: float = Field(0.95, ge=0, le=1)
+    epsilon: float = Field(0.2, gt=0)
+    epsilon_schedule: Schedule = "constant"
+    beta: float = Field(0.01, ge=0)
+    beta_schedule: Schedule = "constant"
+    value_weight: float = Field(0.5, ge=0)
+    max_grad_norm: float = Field(0.5, gt=0)
+    normalize_returns: bool = True
+
+    def completed(self, spec: BehaviorSpec) -> Self:
+        """These settings, with those that were not given chosen from the spec."""
+        row_bytes = 4 * sum(observation.size for observation in spec.observations) + spec.actions.mask_size
+        given = self.model_fields_set
+        settings = self.with_defaults(**(_CONTINUOUS_DEFAULTS if spec.actions.continuous_size else {}))
+        buffer_size, batch_size = settings.buffer_size, settings.batch_size
+        if "buffer_size" not in given:
+            buffer_size = max(batch_size, min(buffer_size, _DEFAULT_ROLLOUT_BYTES // row_bytes))
+        if "batch_size" not in given:
+            batch_size = min(batch_size, buffer_size)
+        if batch_size > buffer_size:
+            raise SettingsError(
+                [(("batch_size",), f"{batch_size} is more than buffer_size ({buffer_size}).")]
+            )
+        if buffer_size * (row_bytes + 64) > MAX_ROLLOUT_BYTES:
+            raise SettingsError([(("buffer_size",), f"{buffer_size} steps need over 4 GiB. Lower it.")])
+        return settings.replace(buffer_size=buffer_size, batch_size=batch_size)
+
+
+def scheduled(value: float, schedule: Schedule, progress: float) -> float:
+    return value * (1 - progress) if schedule == "linear" else value

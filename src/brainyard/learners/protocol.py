@@ -1,0 +1,45 @@
+"""What the trainer asks of a learning algorithm."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from numpy.typing import NDArray
+
+from brainyard.core.protocols import Brain
+from brainyard.core.steps import Actions, Steps
+
+if TYPE_CHECKING:
+    import onnx
+
+
+@dataclass(frozen=True)
+class LearnerState:
+    """Arrays, and values that JSON can hold. `values["network"]`, if present, is copied into models."""
+
+    arrays: Mapping[str, NDArray[Any]]
+    values: Mapping[str, Any]
+
+
+class Learner(Protocol):
+    """Learns one behaviour. It owns its experience and decides when to optimise.
+
+    brain = learner.brain(training=True)
+    while running:
+        actions = brain.decide(steps)
+        metrics = learner.observe(steps, actions, progress)
+    """
+
+    def brain(self, training: bool) -> Brain:
+        """In training it explores and follows the weights. Otherwise it is a deterministic snapshot."""
+
+    def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
+        """Returns metrics when it has made one optimisation step. `progress` runs from 0 to 1."""
+
+    def state(self) -> LearnerState: ...
+
+    def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
+        """`weights_only` starts a new run from old networks, and leaves the optimiser and random state."""
+
+    def export(self) -> "onnx.ModelProto":
+        """The policy, with ML-Agents' tensor names. The trainer adds the metadata."""

@@ -1,0 +1,32 @@
+"""Advantages over a flat log of linked rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.core.table import NO_ROW
+
+
+def generalized_advantages(
+    rewards: NDArray[np.float64],
+    values: NDArray[np.float64],
+    terminated: NDArray[np.bool_],
+    following: NDArray[np.intp],
+    *,
+    gamma: float,
+    lambd: float,
+) -> NDArray[np.float64]:
+    """GAE (arXiv:1506.02438, eq. 16) for each row that has a following row, and 0 for the others.
+
+    A decision's reward and ending are in the following row. Only termination zeroes that row's
+    value, so a truncated or unfinished episode bootstraps from its last observation.
+    """
+    has_next = following != NO_ROW
+    future = np.where(terminated[following], 0.0, values[following])
+    advantages = np.where(has_next, rewards[following] + gamma * future - values, 0.0)
+    # Each pass doubles the number of errors that a row has summed, so a chain of n rows takes log n.
+    weights = np.where(has_next, gamma * lambd, 0.0)
+    while weights.any():
+        advantages += weights * advantages[following]
+        weights *= weights[following]
+        following = following[following]
+    return advantages

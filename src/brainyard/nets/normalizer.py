@@ -1,0 +1,89 @@
+"""Running statistics, and the input layer that applies them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from numpy.typing import NDArray
+
+from brainyard.core.specs import ObservationSpec
+from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.settings import NetworkSettings
+
+CLIP = 5.0
+_MIN_VARIANCE = 1e-8
+
+
+class Moments(eqx.Module):
+    """The mean and variance of everything seen, kept on the host in float64."""
+
+    count: NDArray[np.float64]
+    mean: NDArray[np.float64]
+    variance: NDArray[np.float64]
+
+    @classmethod
+    def unit(cls, shape: tuple[int, ...], count: float = 0.0) -> "Moments":
+        """Mean 0 and variance 1, which weigh as much as `count` samples."""
+        return cls(np.array(count, np.float64), np.zeros(shape), np.ones(shape))
+
+    def updated(self, batch: NDArray[Any]) -> "Moments":
+        """Chan, Golub and LeVeque's merge of two samples."""
+        count = self.count + len(batch)
+        share = len(batch) / count
+        shift = batch.mean(axis=0, dtype=np.float64) - self.mean
+        spread = (1 - share) * self.variance + share * batch.var(axis=0, dtype=np.float64)
+        return Moments(count, self.mean + share * shift, spread + share * (1 - share) * shift**2)
+
+    @property
+    def std(self) -> NDArray[np.float64]:
+        return np.sqrt(np.maximum(self.variance, _MIN_VARIANCE))
+
+
+def initial_moments(
+    observations: Sequence[ObservationSpec], settings: NetworkSettings
+) -> tuple[Moments | None, ...]:
+    """None for an observation that is used as it is. ML-Agents starts from one imagined sample."""
+    count = 1.0 if settings.style == "ml-agents" else 0.0
+    return tuple(
+        Moments.unit((spec.size,), count) if settings.normalize and not spec.is_image else None
+        for spec in observations
+    )
+
+
+class Normalizer(eqx.Module):
+    mean: Any
+    std: Any
+
+    def __call__(self, x: Float[Array, "batch size"]) -> Float[Array, "batch size"]:
+        return jnp.clip((x - self.mean) / self.std, -CLIP, CLIP)
+
+    def to_onnx(self, graph: Graph, x: str) -> str:
+        x = graph.node("Div", graph.node("Sub", x, graph.constant(self.mean)), graph.constant(self.std))
+        return graph.node("Clip", x, min=-CLIP, max=CLIP)
+
+
+class Inputs(eqx.Module):
+    """Flattens, normalises and joins a behaviour's observations."""
+
+    normalizers: tuple[Normalizer | None, ...]
+
+    @classmethod
+    def of(cls, moments: Sequence[Moments | None]) -> "Inputs":
+        return cls(
+            tuple(m and Normalizer(m.mean.astype(np.float32), m.std.astype(np.float32)) for m in moments)
+        )
+
+    def __call__(self, observations: Sequence[Any]) -> Float[Array, "batch features"]:
+        flat = [observation.reshape(len(observation), -1) for observation in observations]
+        pairs = zip(self.normalizers, flat, strict=True)
+        return jnp.concatenate([normalizer(x) if normalizer else x for normalizer, x in pairs], axis=1)
+
+    def to_onnx(self, graph: Graph, observations: Sequence[str], specs: Sequence[ObservationSpec]) -> str:
+        parts = []
+        for normalizer, x, spec in zip(self.normalizers, observations, specs, strict=True):
+            flat = graph.node("Flatten", x, axis=1) if len(spec.shape) > 1 else x
+            parts.append(normalizer.to_onnx(graph, flat) if normalizer else flat)
+        return graph.join(parts)

@@ -1,0 +1,61 @@
+"""A small builder for ONNX graphs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+# What ML-Agents writes, so every version of Unity's importer reads it.
+OPSET = 9
+IR_VERSION = 4
+BATCH = "batch"
+
+
+class Graph:
+    """Values are tensor names. The arrays in `weights` keep their names in the file."""
+
+    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
+        self._weight_names = {id(array): name for name, array in weights.items()}
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, name: str, shape: Sequence[int]) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [BATCH, *shape]))
+        return name
+
+    def constant(self, values: ArrayLike, dtype: type[np.generic] = np.float32) -> str:
+        name = self._weight_names.get(id(values), f"constant_{len(self._constants)}")
+        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+        return name
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{operator.lower()}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def columns(self, value: str, part: slice) -> str:
+        return self.node("Slice", value, axes=[1], starts=[part.start], ends=[part.stop])
+
+    def join(self, values: Sequence[str]) -> str:
+        return values[0] if len(values) == 1 else self.node("Concat", *values, axis=1)
+
+    def output(
+        self, name: str, value: str, shape: Sequence[int | str], kind: int = TensorProto.FLOAT
+    ) -> None:
+        self._nodes.append(helper.make_node("Identity", [value], [name], name))
+        self._outputs.append(helper.make_tensor_value_info(name, kind, shape))
+
+    def constant_output(self, name: str, values: ArrayLike) -> None:
+        self.output(name, self.constant(values), np.shape(values))
+
+    def model(self) -> onnx.ModelProto:
+        graph = helper.make_graph(self._nodes, "policy", self._inputs, self._outputs, self._constants)
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="brainyard"
+        )

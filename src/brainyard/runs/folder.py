@@ -1,0 +1,128 @@
+"""Where everything lies in a run folder, and who may write there."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.files import PARTIAL_SUFFIX, safe_name
+
+CHECKPOINT_SUFFIX = ".safetensors"
+_LOCK_NAME = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.configuration = path / "configuration.yaml"
+        self.logs = path / "run_logs"
+        self.metrics = self.logs / "metrics.jsonl"
+        self.status = self.logs / "training_status.json"
+        self.timers = self.logs / "timers.json"
+
+    def behavior_dir(self, behavior: str) -> Path:
+        return self.path / safe_name(behavior)
+
+    def latest_model(self, behavior: str) -> Path:
+        return self.path / f"{safe_name(behavior)}.onnx"
+
+    def best_model(self, behavior: str) -> Path:
+        return self.path / f"{safe_name(behavior)}-best.onnx"
+
+    def checkpoint(self, behavior: str, step: int) -> Path:
+        return self.behavior_dir(behavior) / f"{safe_name(behavior)}-{step}{CHECKPOINT_SUFFIX}"
+
+    def checkpoint_steps(self, behavior: str) -> list[int]:
+        """Oldest first."""
+        folder = self.behavior_dir(behavior)
+        pattern = re.compile(rf"{re.escape(folder.name)}-(\d+){re.escape(CHECKPOINT_SUFFIX)}")
+        matches = (pattern.fullmatch(path.name) for path in folder.glob(f"*{CHECKPOINT_SUFFIX}"))
+        return sorted(int(match[1]) for match in matches if match)
+
+    def stored_behaviors(self) -> list[str]:
+        return sorted(path.name for path in self.path.glob("*/") if self.checkpoint_steps(path.name))
+
+    def check_names(self, behaviors: list[str]) -> None:
+        """Two behaviours must not share a file, even where the file system ignores case."""
+        owners = dict.fromkeys((self.logs.name, self.configuration.name), "the run itself")
+        for behavior in behaviors:
+            for path in (self.behavior_dir(behavior), self.latest_model(behavior), self.best_model(behavior)):
+                if owner := owners.get(path.name.casefold()):
+                    raise InputError(
+                        f"Behaviour '{behavior}' and {owner} would share {path.name}. Rename it."
+                    )
+                owners[path.name.casefold()] = f"behaviour '{behavior}'"
+
+    def check(self, *, resume: bool, force: bool) -> None:
+        """Refuse what would overwrite a run, or resume one that is not there."""
+        if resume and force:
+            raise InputError("--resume continues a run and --force replaces it. Give only one of them.")
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, not a run folder. Choose another --run-id.")
+        if resume and not self.configuration.is_file():
+            hint = did_you_mean(self.path.name, (each.name for each in self.path.parent.glob("*/")))
+            raise InputError(f"There is no run to resume in {self.path}.{hint or ' Leave out --resume.'}")
+        if not (resume or force) and any(not each.name.startswith(".") for each in self.path.glob("*")):
+            raise InputError(
+                f"{self.path} already holds a run. Continue it with --resume, replace it with --force, "
+                "or choose another --run-id."
+            )
+
+    @contextmanager
+    def claimed(self, *, resume: bool, force: bool) -> Iterator[None]:
+        """Hold the folder against other processes. The system frees the lock if this one dies."""
+        self.check(resume=resume, force=force)
+        lock = FileLock(self.path / _LOCK_NAME)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another process is training in {self.path}. Stop it, or choose another --run-id."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {self.path}: {error.strerror}. Choose another --results-dir."
+            ) from error
+        try:
+            self.check(resume=resume, force=force)
+            if force:
+                self._clear()
+            for pattern in (f".*{PARTIAL_SUFFIX}", f"*/.*{PARTIAL_SUFFIX}"):
+                for leftover in self.path.glob(pattern):
+                    leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def _clear(self) -> None:
+        """Remove what a run wrote, and nothing that its user put beside it."""
+        for folder in self.path.glob("*/"):
+            name = folder.name
+            own = re.compile(
+                rf"{re.escape(name)}-\d+\.(onnx|safetensors)(\.damaged)?|events\.out\.tfevents\..*"
+            )
+            written = [path for path in folder.iterdir() if own.fullmatch(path.name)]
+            # The best model goes first, so that a crash here never leaves it without its checkpoint.
+            for path in (self.best_model(name), self.latest_model(name), *written):
+                path.unlink(missing_ok=True)
+            if written and not any(folder.iterdir()):
+                folder.rmdir()
+        shutil.rmtree(self.logs, ignore_errors=True)
+
+
+def choose_folder(results_dir: Path, run_id: str | None, name: str, *, reuse: bool) -> RunFolder:
+    """Without a run id, runs are called `name`, `name-2`, ...; `reuse` picks the last, else the next."""
+    if run_id is not None:
+        if run_id != safe_name(run_id):
+            raise InputError(f"The run id {run_id!r} is not a plain folder name. Try '{safe_name(run_id)}'.")
+        return RunFolder(results_dir / run_id)
+    name = safe_name(name)
+    pattern = re.compile(rf"{re.escape(name)}(?:-([2-9]|[1-9]\d+))?")
+    matches = (pattern.fullmatch(path.name) for path in results_dir.glob("*"))
+    number = max((int(match[1] or 1) for match in matches if match), default=0) + (not reuse)
+    return RunFolder(results_dir / (name if number <= 1 else f"{name}-{number}"))

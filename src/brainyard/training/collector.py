@@ -1,0 +1,65 @@
+"""Running the exchange between an environment and its brains."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from brainyard.core.errors import BrainyardError, EnvError, describe
+from brainyard.core.protocols import Brain, Env
+from brainyard.core.steps import Actions, Steps
+from brainyard.core.timers import Timer
+from brainyard.training.step_checks import find_fault
+
+Exchange = Mapping[str, tuple[Steps, Actions]]
+
+
+class Collector(Protocol):
+    def exchange(self) -> Exchange:
+        """Advance the environment once, and give each ready behaviour's batch with its answer."""
+
+
+class LocalCollector:
+    """Collects in this process. The first exchange resets the environment with `seed`."""
+
+    def __init__(
+        self,
+        env: Env,
+        brains: Mapping[str, Brain],
+        seed: int,
+        *,
+        timer: Timer | None = None,
+        first_step: int = 0,
+        phase: str = "training",
+    ) -> None:
+        self._env, self._brains, self._seed, self._phase = env, brains, seed, phase
+        timer = timer or Timer()
+        self._env_timer, self._brain_timer = timer["environment"], timer["deciding"]
+        self._step = first_step
+        self._actions: dict[str, Actions] | None = None
+
+    def exchange(self) -> Exchange:
+        with self._env_timer:
+            batches = self._advance()
+        exchange = {}
+        with self._brain_timer:
+            for behavior, steps in batches.items():
+                exchange[behavior] = steps, self._brains[behavior].decide(steps)
+                self._step += steps.n_decisions
+        self._actions = {behavior: actions for behavior, (_, actions) in exchange.items()}
+        return exchange
+
+    def _advance(self) -> dict[str, Steps]:
+        try:
+            batches = self._env.reset(self._seed) if self._actions is None else self._env.step(self._actions)
+            ready = {behavior: steps for behavior, steps in batches.items() if len(steps)}
+        except BrainyardError:
+            raise
+        except Exception as error:
+            raise EnvError(
+                f"At {self._phase} step {self._step:,}, the environment raised {describe(error)}"
+            ) from error
+        for behavior, steps in ready.items():
+            if behavior not in self._brains:
+                raise EnvError(f"The environment gave steps for '{behavior}', which is not in its specs.")
+            if fault := find_fault(steps, self._env.specs[behavior], thorough=self._actions is None):
+                raise EnvError(f"At {self._phase} step {self._step:,}, behaviour '{behavior}': {fault}")
+        return ready

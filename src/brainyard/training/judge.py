@@ -1,0 +1,95 @@
+"""Applying the best-model rule and the reward threshold to a run's behaviours."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from brainyard.brains.onnx_brain import OnnxBrain
+from brainyard.core.errors import EnvError
+from brainyard.core.scores import Score
+from brainyard.core.seeds import derive_seed
+from brainyard.runs.selection import Contest, Evidence, Play, Returns
+from brainyard.training.config import TrainerConfig
+from brainyard.training.evaluation import Evaluator
+from brainyard.training.trainee import Trainee
+
+
+class Judge:
+    def __init__(
+        self, trainees: Mapping[str, Trainee], config: TrainerConfig, evaluator: Evaluator | None
+    ) -> None:
+        self._trainees, self._config, self._evaluator = trainees, config, evaluator
+        self._passing: set[str] = set()
+
+    @property
+    def threshold_reached(self) -> bool:
+        """Whether every behaviour met the threshold when it was last judged."""
+        return len(self._passing) == len(self._trainees)
+
+    def evaluate(self, step: int) -> dict[str, dict[str, Any]]:
+        """Score every behaviour's current policy, and let it challenge the holder."""
+        assert self._evaluator
+        current = {name: trainee.snapshot() for name, trainee in self._trainees.items()}
+        seed = derive_seed(self._config.seed, "evaluation", step)
+        returns = self._evaluator.play(current, seed)
+        plays = {name: partial(self._play, current, seed, name) for name in returns}
+        scores = {name: Score.of(values) for name, values in returns.items()}
+        for name, values in returns.items():
+            trainee = self._trainees[name]
+            if self._config.best_rule == "duel":
+                score = trainee.contest.duel(current[name], values, plays[name])
+            else:
+                score = trainee.contest.highest_mean(current[name], values)
+            if score:
+                trainee.keep_as_best(current[name], score, "evaluation")
+        if (threshold := self._config.eval_threshold) is not None:
+            self._passing = {name for name, score in scores.items() if score.mean >= threshold}
+            if self.threshold_reached and self._config.confirm_threshold:
+                self._confirm(threshold, plays)
+        return {
+            name: {"mean_cum_eval_reward": s.mean, "min_cum_eval_reward": s.min, "max_cum_eval_reward": s.max}
+            for name, s in scores.items()
+        }
+
+    def weigh_training_reward(self, trainee: Trainee, returns: Returns) -> None:
+        """Without evaluation, the smoothed training reward decides."""
+        if not len(returns):
+            return
+        score, contest = Score.of(returns), trainee.contest
+        # A few early episodes can be luckier than any later average, so they hold no title.
+        is_settled = len(returns) >= self._config.reward_window
+        if score.mean > contest.evidence.mean and (is_settled or not contest.evidence.episodes):
+            model = trainee.snapshot()
+            trainee.contest = Contest(model, Evidence().plus(returns) if is_settled else Evidence())
+            trainee.keep_as_best(model, score, "training")
+        threshold = self._config.eval_threshold
+        level = score.ci95[0] if self._config.confirm_threshold else score.mean
+        self._passing.discard(trainee.name)
+        if is_settled and threshold is not None and level >= threshold:
+            self._passing.add(trainee.name)
+
+    def _confirm(self, threshold: float, plays: Mapping[str, Play[OnnxBrain]]) -> None:
+        is_duel = self._config.best_rule == "duel"
+        for name, trainee in self._trainees.items():
+            contest = trainee.contest
+            # The plain rule keeps a lucky holder for ever, so there the current policy takes the test.
+            if not is_duel:
+                contest = Contest(trainee.snapshot())
+            if (is_duel and contest.evidence.mean < threshold) or not contest.confirm(threshold, plays[name]):
+                self._passing.discard(name)
+                return
+        if is_duel:
+            for name, trainee in self._trainees.items():
+                assert trainee.contest.holder
+                trainee.keep_as_best(
+                    trainee.contest.holder, trainee.contest.final_score(plays[name]), "evaluation"
+                )
+
+    def _play(
+        self, others: Mapping[str, OnnxBrain], seed: int, name: str, model: OnnxBrain, label: str
+    ) -> Returns:
+        assert self._evaluator
+        returns = self._evaluator.play({**others, name: model}, derive_seed(seed, label))
+        if name not in returns:
+            raise EnvError(f"No agent of behaviour '{name}' appeared within eval_max_steps. Raise it.")
+        return returns[name]

@@ -1,0 +1,108 @@
+"""Gathering a run's settings from its target, config file, flags and stored configuration."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from brainyard.core.errors import InputError
+from brainyard.core.specs import BehaviorSpec
+from brainyard.envs.targets import Target
+from brainyard.envs.user_code import reference_to
+from brainyard.learners.ppo_settings import PPOSettings
+from brainyard.learners.registry import ALGORITHMS
+from brainyard.nets.settings import NetworkSettings
+from brainyard.training.config import LIMITS, LearnerConfig, RunConfig, learner_layer
+from brainyard.training.config_files import Layer, layer_of, read_layer
+
+
+def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
+    """What to build the environment from, and the settings that the target brings."""
+    if not isinstance(target, str | os.PathLike):
+        reference = reference_to(target)
+        return target, layer_of({"target": reference} if reference else {})
+    text = os.fspath(target)
+    if not text.lower().endswith((".yaml", ".yml")):
+        return text, layer_of({"target": text})
+    path = Path(text)
+    layer = read_layer(path)
+    named = layer.build(RunConfig).target
+    if named is None:
+        raise InputError(
+            f"{path} names no target. Add a line such as 'target: CartPole-v1', or use it with --config."
+        )
+    file, _, name = named.rpartition(":")
+    if file.lower().endswith(".py") and (path.parent / file).is_file():
+        named = layer.values["target"] = f"{path.parent / file}:{name}"
+    return named, layer
+
+
+def run_name(target: Target) -> str:
+    """A default run id."""
+    if isinstance(target, str):
+        return target.strip().rpartition(":")[2]
+    spec = None if isinstance(target, type) else getattr(target, "spec", None)
+    name = getattr(spec, "id", None) or getattr(target, "__name__", type(target).__name__)
+    return str(name).strip("<>")
+
+
+def over_stored(stored: Layer, given: Layer) -> Layer:
+    """A resumed run's settings. A new limit or threshold replaces all the old ways to stop."""
+    values = dict(stored.values)
+    if any(given.values.get(limit) is not None for limit in LIMITS):
+        for key in (*LIMITS, "eval_threshold", "confirm_threshold"):
+            values.pop(key, None)
+    return overlaid(Layer(values, stored.places), given)
+
+
+def overlaid(base: Layer, *layers: Layer) -> Layer:
+    for layer in layers:
+        if layer.values.get("eval_threshold", 0) is None:  # no threshold, so nothing to confirm
+            base = base.under(layer_of({"confirm_threshold": False}))
+        base = base.under(layer)
+    return base
+
+
+@dataclass(frozen=True)
+class LearnerChoice:
+    algo: str
+    hyperparameters: PPOSettings
+    network_settings: NetworkSettings
+
+    def to_dict(self) -> dict[str, Any]:
+        sections = {"hyperparameters": self.hyperparameters, "network_settings": self.network_settings}
+        return {"algo": self.algo, **{key: settings.model_dump() for key, settings in sections.items()}}
+
+
+def choose_learner(
+    layer: Layer,
+    behavior: str | None,
+    spec: BehaviorSpec | None = None,
+    network: Mapping[str, Any] | None = None,
+) -> LearnerChoice:
+    """A behaviour's checked settings. `spec` fills the gaps, and so does the `network` it starts from."""
+    own = learner_layer(layer, behavior)
+    algo = own.build(LearnerConfig).algo
+    section = own.section("hyperparameters")
+    hyperparameters = section.build(ALGORITHMS[algo].settings)
+    if spec:
+        with section.naming_places():
+            hyperparameters = hyperparameters.completed(spec)
+    network_settings = own.section("network_settings").build(NetworkSettings).with_defaults(**(network or {}))
+    return LearnerChoice(algo, hyperparameters, network_settings.completed())
+
+
+def checked_config(layer: Layer) -> RunConfig:
+    """Finds every mistake that can be found before the environment exists."""
+    config = layer.build(RunConfig)
+    for behavior in (None, *config.behaviors):
+        choose_learner(layer, behavior)
+    return config
+
+
+def with_choices(config: RunConfig, choices: Mapping[str, LearnerChoice]) -> RunConfig:
+    """The config with every default written out, so that it repeats the run in any later release."""
+    if len(choices) == 1:
+        return config.replace(**next(iter(choices.values())).to_dict(), behaviors={})
+    return config.replace(behaviors={name: choice.to_dict() for name, choice in choices.items()})
