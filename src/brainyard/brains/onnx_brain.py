@@ -17,6 +17,7 @@ from brainyard.brains.model_info import (
 )
 from brainyard.core import spaces
 from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 
 MAX_MODEL_BYTES = 2**30
@@ -33,7 +34,6 @@ class OnnxBrain:
         self._session = open_session(model, source, seed)
         self.info = ModelInfo.from_metadata(self._session.get_modelmeta().custom_metadata_map, source)
         self.spec = self.info.spec
-        self._inputs = [observation_name(index) for index in range(len(self.spec.observations))]
         present = {
             CONTINUOUS_ACTIONS: self.spec.actions.continuous_size,
             DISCRETE_ACTIONS: self.spec.actions.mask_size,
@@ -43,12 +43,7 @@ class OnnxBrain:
 
     def decide(self, steps: Steps) -> Actions:
         """Actions for a whole batch."""
-        feed: dict[str, Any] = dict(zip(self._inputs, steps.observations, strict=True))
-        if DISCRETE_ACTIONS in self._kinds:
-            if steps.action_masks is None:
-                feed[ACTION_MASKS] = np.ones((len(steps), self.spec.actions.mask_size), np.float32)
-            else:
-                feed[ACTION_MASKS] = steps.action_masks.astype(np.float32)
+        feed = session_inputs(steps, self.spec)
         results = dict(zip(self._kinds, self._session.run(self._outputs, feed), strict=True))
         return Actions(results.get(CONTINUOUS_ACTIONS), results.get(DISCRETE_ACTIONS))
 
@@ -97,6 +92,17 @@ def read_model(path: Path) -> bytes:
         raise InputError(f"There is no model at {path}.{hint}") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def session_inputs(steps: Steps, spec: BehaviorSpec) -> dict[str, Any]:
+    feed: dict[str, Any] = {
+        observation_name(index): values for index, values in enumerate(steps.observations)
+    }
+    if steps.action_masks is not None and spec.actions.mask_size:
+        feed[ACTION_MASKS] = steps.action_masks.astype(np.float32)
+    elif spec.actions.mask_size:
+        feed[ACTION_MASKS] = np.ones((len(steps), spec.actions.mask_size), np.float32)
+    return feed
 
 
 def open_session(model: bytes, source: str, seed: int | None = None) -> onnxruntime.InferenceSession:

@@ -1,5 +1,6 @@
 """The `brainyard` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -43,4 +44,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Importing JAX makes very many lasting objects. Scanning them again and again, and once more at
+    # exit, costs a short run a tenth of its time.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

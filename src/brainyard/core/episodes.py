@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from brainyard.core.steps import Steps
 from brainyard.core.table import Table
 
+_ONE = np.ones(1, np.int64)
+
 
 class Episodes(NamedTuple):
     agent_ids: NDArray[np.int64]
@@ -20,8 +22,8 @@ class EpisodeTracker:
         self._rows = Table()
 
     def add(self, steps: Steps) -> None:
-        columns = {"id": steps.agent_ids, "reward": steps.rewards + steps.group_rewards, "done": steps.done}
-        self._rows.append(len(steps), {**columns, "decisions": (~steps.done).astype(np.int64)})
+        columns = {"id": steps.agent_ids, "reward": steps.total_rewards, "done": steps.done, "rows": _ONE}
+        self._rows.append(len(steps), columns)
 
     def take_finished(self) -> Episodes:
         """The episodes that ended since the last call, in the order in which they ended."""
@@ -33,14 +35,14 @@ class EpisodeTracker:
         firsts = np.flatnonzero(np.concatenate([[True], (ids[1:] != ids[:-1]) | done[:-1]]))
         lasts = order[np.append(firsts[1:], len(order)) - 1]
         # Each episode folds into its last row, so an unfinished one carries its totals forward.
-        for name in ("reward", "decisions"):
+        for name in ("reward", "rows"):
             rows[name][lasts] = np.add.reduceat(rows[name][order], firsts)
         lasts.sort()
         ended = lasts[rows["done"][lasts]]
-        finished = Episodes(rows["id"][ended], rows["reward"][ended], rows["decisions"][ended])
+        finished = Episodes(rows["id"][ended], rows["reward"][ended], rows["rows"][ended] - 1)
         rows.keep(lasts[~rows["done"][lasts]])
         return finished
 
     def unfinished(self) -> Episodes:
         """The episodes under way, with their totals as of the last `take_finished`."""
-        return Episodes(self._rows["id"], self._rows["reward"], self._rows["decisions"])
+        return Episodes(self._rows["id"], self._rows["reward"], self._rows["rows"])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 from brainyard.core.errors import InputError
@@ -59,11 +60,11 @@ class ActionSpec:
             continuous_size=size, discrete_branches=branches, low=low, high=high, starts=starts
         )
 
-    @property
+    @cached_property
     def mask_size(self) -> int:
         return sum(self.discrete_branches)
 
-    @property
+    @cached_property
     def branch_slices(self) -> list[slice]:
         """Where each branch lies in a row of masks or logits."""
         ends = [sum(self.discrete_branches[: i + 1]) for i in range(len(self.discrete_branches))]

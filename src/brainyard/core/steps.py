@@ -13,7 +13,7 @@ class Steps:
     A row either asks for a decision or, if `terminated` or `truncated`, delivers an episode's last
     observation. One id may have a finished row and then a deciding row in the same batch.
     `rewards` is what each agent earned since its previous row. In `action_masks` the branches lie
-    side by side and true means legal. Flags and rewards that are left out are false and zero.
+    side by side and true means legal. Rewards and flags that are left out are zero and false.
     """
 
     __slots__ = (
@@ -22,6 +22,7 @@ class Steps:
         "done",
         "group_ids",
         "group_rewards",
+        "n_decisions",
         "observations",
         "rewards",
         "team_ids",
@@ -49,9 +50,10 @@ class Steps:
         self.truncated = self._column(truncated, np.bool_)
         self.done: NDArray[np.bool_] = self.terminated | self.truncated
         self.action_masks = None if action_masks is None else np.asarray(action_masks, np.bool_)
-        self.team_ids = self._column(team_ids, np.int64)
-        self.group_ids = self._column(group_ids, np.int64)
-        self.group_rewards = self._column(group_rewards, np.float64)
+        self.team_ids = None if team_ids is None else self._column(team_ids, np.int64)
+        self.group_ids = None if group_ids is None else self._column(group_ids, np.int64)
+        self.group_rewards = None if group_rewards is None else self._column(group_rewards, np.float64)
+        self.n_decisions = len(self.agent_ids) - int(np.count_nonzero(self.done))
 
     def _column(self, values: ArrayLike | None, dtype: type[np.generic]) -> NDArray[Any]:
         if values is None:
@@ -67,8 +69,9 @@ class Steps:
         return len(self.agent_ids)
 
     @property
-    def n_decisions(self) -> int:
-        return len(self.agent_ids) - int(np.count_nonzero(self.done))
+    def total_rewards(self) -> NDArray[np.float64]:
+        """Each agent's own reward plus its group's."""
+        return self.rewards if self.group_rewards is None else self.rewards + self.group_rewards
 
 
 class Actions:
@@ -86,12 +89,12 @@ class Actions:
         discrete: ArrayLike | None = None,
         extras: Mapping[str, NDArray[Any]] | None = None,
     ) -> None:
+        self.continuous = np.asarray(() if continuous is None else continuous, np.float32)
+        self.discrete = np.asarray(() if discrete is None else discrete, np.int64)
         if continuous is None:
-            continuous = np.empty((len(np.atleast_2d(discrete)) if discrete is not None else 0, 0))
-        self.continuous = np.asarray(continuous, np.float32)
+            self.continuous = self.continuous.reshape(len(self.discrete), 0)
         if discrete is None:
-            discrete = np.empty((len(self.continuous), 0))
-        self.discrete = np.asarray(discrete, np.int64)
+            self.discrete = self.discrete.reshape(len(self.continuous), 0)
         self.extras = extras or {}
 
     def __len__(self) -> int:

@@ -20,6 +20,9 @@ class Table:
     def __len__(self) -> int:
         return self._length
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
     def __getitem__(self, name: str) -> NDArray[Any]:
         """A view, valid until the table next changes."""
         return self._columns[name][: self._length]

@@ -1,5 +1,6 @@
 """A Gymnasium vector environment, in any autoreset mode, as an `Env`."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,7 +45,7 @@ class GymVector:
         action = spaces.decode_batch(self._action_space, batch.continuous[-count:], batch.discrete[-count:])
         observations, rewards, terminated, truncated, info = self._env.step(action)
         steps = self._steps(observations, info, rewards, terminated, truncated)
-        any_done = bool(np.count_nonzero(steps.done))
+        any_done = steps.n_decisions < count
         if self._mode is AutoresetMode.NEXT_STEP:
             if self._resetting is not None:  # whatever a wrapper paid for the reset was not earned
                 steps.rewards = np.where(self._resetting, 0.0, steps.rewards)
@@ -54,6 +55,7 @@ class GymVector:
             steps = self._restarted(steps, spaces.encode_each(self._observation_space, last), steps)
         elif any_done:
             final = [observation[steps.done] for observation in steps.observations]
+            steps = copy.deepcopy(steps)  # the reset may clear the arrays that the step returned
             fresh = self._steps(*self._env.reset(options={"reset_mask": steps.done.copy()}))
             steps = self._restarted(steps, final, self._merged(steps, fresh))
         return {self._name: steps}
@@ -64,7 +66,7 @@ class GymVector:
     def _steps(self, observations: Any, info: Mapping[str, Any], *outcome: Any) -> Steps:
         encoded = spaces.encode_batch(self._observation_space, observations)
         masks = self._masks(observations, info) if self._can_mask else None
-        return Steps(self._ids, encoded, *(np.array(column) for column in outcome), action_masks=masks)
+        return Steps(self._ids, encoded, *outcome, action_masks=masks)
 
     def _masks(self, observations: Any, info: Mapping[str, Any]) -> NDArray[np.bool_] | None:
         masks = spaces.find_mask(observations, info)

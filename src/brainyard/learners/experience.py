@@ -26,7 +26,7 @@ class Experience:
         self._rows = Table()
         self._size = size
         self._observation_keys = [f"observation_{index}" for index in range(len(spec.observations))]
-        self._mask_size = spec.actions.mask_size
+        self._all_legal = np.ones((1, spec.actions.mask_size), bool)
         # A row completes at most one transition, so the log needs linking only when this many exist.
         self._rows_needed = size
 
@@ -34,12 +34,12 @@ class Experience:
         legal = steps.action_masks
         columns: dict[str, NDArray[Any]] = {
             "id": steps.agent_ids,
-            "reward": steps.rewards + steps.group_rewards,
+            "reward": steps.total_rewards,
             "terminated": steps.terminated,
             "done": steps.done,
-            "legal": np.ones((1, self._mask_size), bool) if legal is None else legal,
-            **actions.extras,
+            "legal": self._all_legal if legal is None else legal,
         }
+        columns.update(actions.extras)
         columns.update(zip(self._observation_keys, steps.observations, strict=True))
         self._rows.append(len(steps), columns)
 

@@ -22,7 +22,6 @@ class PPOSettings(Settings):
         "lr": "learning_rate",
         "n_epochs": "num_epoch",
         "n_steps": "buffer_size",
-        "vf_coef": "value_weight",
     }
 
     buffer_size: int = Field(2048, ge=1)
@@ -36,7 +35,6 @@ class PPOSettings(Settings):
     epsilon_schedule: Schedule = "constant"
     beta: float = Field(0.01, ge=0)
     beta_schedule: Schedule = "constant"
-    value_weight: float = Field(0.5, ge=0)
     max_grad_norm: float = Field(0.5, gt=0)
     normalize_returns: bool = True
 

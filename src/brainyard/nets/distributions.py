@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 # Finite, so that a masked action adds 0 to the entropy and its gradient, not NaN.
 MASKED_LOGIT = -1e8
-_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 @dataclass(frozen=True)
@@ -20,22 +20,11 @@ class ActionDistribution:
     log_std: Float[Array, " continuous"]
     branch_logits: list[Float[Array, "batch choices"]]
 
-    def sample(
-        self, normal: Float[Array, "batch continuous"], gumbels: list[Float[Array, "batch choices"]]
-    ) -> tuple[Float[Array, "batch continuous"], Int[Array, "batch branches"]]:
-        """The action that this noise picks. Zero noise gives the most likely one."""
-        choices = [
-            jnp.argmax(logits + noise, axis=1, keepdims=True)
-            for logits, noise in zip(self.branch_logits, gumbels, strict=True)
-        ]
-        no_choices = jnp.zeros((len(normal), 0), jnp.int32)
-        return self.mean + jnp.exp(self.log_std) * normal, jnp.concatenate([no_choices, *choices], axis=1)
-
     def log_prob(
         self, continuous: Float[Array, "batch continuous"], choices: Int[Array, "batch branches"]
     ) -> Float[Array, " batch"]:
         deviation = (continuous - self.mean) * jnp.exp(-self.log_std)
-        total = jnp.sum(-0.5 * deviation**2 - self.log_std - _LOG_ROOT_TWO_PI, axis=1)
+        total = jnp.sum(-0.5 * deviation**2 - self.log_std - LOG_ROOT_TWO_PI, axis=1)
         for branch, logits in enumerate(self.branch_logits):
             # A comparison, since the gradient of an indexed read is a slow scatter.
             chosen = choices[:, branch, None] == jnp.arange(logits.shape[1])
@@ -43,7 +32,7 @@ class ActionDistribution:
         return total
 
     def entropy(self) -> Float[Array, " batch"]:
-        total = jnp.full(len(self.mean), jnp.sum(self.log_std + 0.5 + _LOG_ROOT_TWO_PI))
+        total = jnp.full(len(self.mean), jnp.sum(self.log_std + 0.5 + LOG_ROOT_TWO_PI))
         for logits in self.branch_logits:
             log_probs = jax.nn.log_softmax(logits)
             total -= jnp.sum(jnp.exp(log_probs) * log_probs, axis=1)

@@ -1,6 +1,7 @@
 """A small builder for ONNX graphs."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,13 @@ class Graph:
         self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
-    def columns(self, value: str, part: slice) -> str:
-        return self.node("Slice", value, axes=[1], starts=[part.start], ends=[part.stop])
+    def split(self, value: str, widths: Sequence[int]) -> list[str]:
+        if len(widths) == 1:
+            return [value]
+        return [
+            self.node("Slice", value, axes=[1], starts=[end - width], ends=[end])
+            for end, width in zip(accumulate(widths), widths, strict=True)
+        ]
 
     def join(self, values: Sequence[str]) -> str:
         return values[0] if len(values) == 1 else self.node("Concat", *values, axis=1)

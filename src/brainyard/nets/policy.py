@@ -7,7 +7,6 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
-from numpy.typing import NDArray
 
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.nets.distributions import MASKED_LOGIT, ActionDistribution
@@ -48,21 +47,6 @@ class Actor(eqx.Module):
         logits = jnp.where(legal, logits, MASKED_LOGIT)
         branches = [logits[:, part] for part in self.actions.branch_slices]
         return ActionDistribution(mean, jnp.clip(self.log_std, *LOG_STD_RANGE), branches)
-
-    def action_mapping(self) -> tuple[NDArray[np.float32], ...]:
-        """`scale, centre, low, high`: an action is `clip(output * scale + centre, low, high)`."""
-        low, high = np.array(self.actions.low), np.array(self.actions.high)
-        bounded = np.isfinite(low) & np.isfinite(high)
-        # Without both bounds there is no natural scale: use 1, and start inside the bound that exists.
-        lower = np.where(bounded, low, np.maximum(low, np.minimum(high - 2, -1)))
-        upper = np.where(bounded, high, lower + 2)
-        largest = np.finfo(np.float32).max
-        parts = ((upper - lower) / 2 / self.reach, (upper + lower) / 2, low, high)
-        return tuple(np.clip(part, -largest, largest).astype(np.float32) for part in parts)
-
-    def in_env_units(self, continuous: Float[Array, "batch continuous"]) -> Float[Array, "batch continuous"]:
-        scale, centre, low, high = self.action_mapping()
-        return jnp.clip(continuous * scale + centre, low, high)
 
 
 class Critic(eqx.Module):

@@ -22,7 +22,7 @@ def find_fault(steps: Steps, spec: BehaviorSpec, *, thorough: bool) -> str | Non
             name = f"observation {index}" + (f" ('{expected.name}')" if expected.name else "")
             return _describe_non_finite(steps, values, name)
     for name, rewards in (("reward", steps.rewards), ("group reward", steps.group_rewards)):
-        if not _all_finite(rewards):
+        if rewards is not None and not _all_finite(rewards):
             return _describe_non_finite(steps, rewards, name)
     if thorough and len(np.unique(steps.agent_ids[~steps.done])) < steps.n_decisions:
         return "two deciding rows have the same agent id. Give each agent its own."

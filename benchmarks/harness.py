@@ -1,0 +1,50 @@
+"""What the benchmark scripts share: whole-process timing, and a description of the machine."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+SCORES = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -200, "LunarLander-v3": 200}
+BRAINYARD = [sys.executable, "-m", "brainyard"]
+PEER = [sys.executable, str(Path(__file__).with_name("peer_ppo.py"))]
+
+
+def run_json(command, *, timeout=None, **environment):
+    """The command's JSON output, and the seconds from its start to its exit."""
+    started = time.perf_counter()
+    done = subprocess.run(
+        [str(part) for part in command],
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        env={**os.environ, **environment},
+    )
+    seconds = time.perf_counter() - started
+    if done.returncode:
+        raise SystemExit(f"{command} failed:\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1]), seconds
+
+
+def train(task, results_dir, *flags, **environment):
+    return run_json(
+        [*BRAINYARD, "train", task, "--results-dir", results_dir, "--json", *flags], **environment
+    )
+
+
+def print_machine(*packages):
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    print(", ".join(f"{name} {version(name)}" for name in ("brainyard", "jax", "gymnasium", *packages)), "\n")
+
+
+def print_header(*cells):
+    print_row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,134 @@
+"""Minibatch gradient descent on one network, with all of its steps in a single compiled call."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+from numpy.typing import NDArray
+
+from brainyard.core.errors import BrainyardError
+from brainyard.nets.normalizer import Inputs
+from brainyard.nets.weights import Packing, named_arrays, with_arrays
+
+Network = TypeVar("Network")
+# (network, features, minibatch, coefficients) -> (loss, metrics by name)
+Loss = Callable[[Any, Any, Any, Any], tuple[Float[Array, ""], dict[str, Float[Array, ""]]]]
+
+_ADAM = optax.scale_by_adam(eps=1e-5)
+# Below this many multiplications per minibatch, sharing a product between cores costs more than it saves.
+_SMALL_PRODUCT = 2**24
+
+
+class Schedule(NamedTuple):
+    """Row numbers for each step, padded so that the shape seldom changes, and how to take the steps."""
+
+    minibatches: NDArray[np.int32]
+    n_minibatches: int
+    learning_rate: float
+    max_grad_norm: float
+
+
+@dataclass(frozen=True)
+class Trainable(Generic[Network]):
+    """A network with its Adam state."""
+
+    network: Network
+    adam: optax.ScaleByAdamState
+
+    @classmethod
+    def start(cls, network: Network) -> "Trainable[Network]":
+        zeros = np.zeros_like(Packing.of(network).pack(network))
+        return cls(network, optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros))
+
+    def descended(
+        self,
+        loss: Loss,
+        inputs: Inputs,
+        observations: Sequence[Any],
+        batch: Any,
+        coefficients: Any,
+        schedule: Schedule,
+    ) -> tuple["Trainable[Network]", dict[str, float]]:
+        """The network after every step of `schedule`, and the mean of each of the loss's metrics."""
+        packing = Packing.of(self.network)
+        weights = packing.pack(self.network)
+        descend = _compiled(is_small=weights.size * schedule.minibatches.shape[1] < _SMALL_PRODUCT)
+        weights, adam, metrics = jax.device_get(
+            descend(loss, packing, weights, self.adam, inputs, observations, batch, coefficients, schedule)
+        )
+        if not all(np.isfinite(values).all() for values in (weights, adam.nu, *metrics.values())):
+            raise BrainyardError(
+                "The update diverged and was dropped. Lower learning_rate, or turn normalisation on."
+            )
+        return Trainable(packing.unpack(weights), adam), {
+            name: float(value) for name, value in metrics.items()
+        }
+
+    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        packing = Packing.of(self.network)
+        return {
+            **named_arrays(self.network, f"{name}."),
+            **named_arrays(packing.unpack(self.adam.mu), f"adam.{name}.mean."),
+            **named_arrays(packing.unpack(self.adam.nu), f"adam.{name}.square."),
+            f"adam.{name}.count": np.asarray(self.adam.count),
+        }
+
+    def restored(
+        self, name: str, arrays: Mapping[str, NDArray[Any]], *, weights_only: bool
+    ) -> "Trainable[Network]":
+        network = with_arrays(self.network, arrays, f"{name}.")
+        if weights_only:
+            return Trainable.start(network)
+        pack = Packing.of(network).pack
+        mean, square = (
+            pack(with_arrays(network, arrays, f"adam.{name}.{part}.")) for part in ("mean", "square")
+        )
+        return Trainable(network, optax.ScaleByAdamState(arrays[f"adam.{name}.count"], mean, square))
+
+
+@cache
+def _compiled(*, is_small: bool) -> Callable[..., Any]:
+    return jax.jit(
+        _descend, static_argnums=(0, 1), compiler_options={"xla_cpu_multi_thread_eigen": not is_small}
+    )
+
+
+def _descend(
+    loss: Loss,
+    packing: Packing[Any],
+    weights: Float[Array, " weights"],
+    adam: optax.ScaleByAdamState,
+    inputs: Inputs,
+    observations: Sequence[Any],
+    batch: Any,
+    coefficients: Any,
+    schedule: Schedule,
+) -> tuple[Any, Any, dict[str, Any]]:
+    data = (inputs(observations), batch)
+
+    @jax.jit  # so that finding the metrics' names and running the loop share one trace
+    def gradient_at(weights: Any, index: Any) -> tuple[Any, dict[str, Any]]:
+        rows = schedule.minibatches[index]
+        features, minibatch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), data)
+        gradient_of = jax.grad(
+            lambda w: loss(packing.unpack(w), features, minibatch, coefficients), has_aux=True
+        )
+        return gradient_of(weights)  # type: ignore[no-any-return]
+
+    def step(index: Any, carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+        weights, adam, totals = carry
+        gradient, metrics = gradient_at(weights, index)
+        gradient *= jnp.minimum(1.0, schedule.max_grad_norm / (jnp.linalg.norm(gradient) + 1e-6))
+        direction, adam = _ADAM.update(gradient, adam)
+        return weights - schedule.learning_rate * direction, adam, jax.tree.map(jnp.add, totals, metrics)
+
+    first, last = jnp.int32(0), jnp.int32(schedule.n_minibatches)
+    totals = dict.fromkeys(jax.eval_shape(gradient_at, weights, first)[1], jnp.float32(0))
+    weights, adam, totals = jax.lax.fori_loop(first, last, step, (weights, adam, totals))
+    return weights, adam, {name: total / schedule.n_minibatches for name, total in totals.items()}
