@@ -31,7 +31,9 @@ class Space:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Space":
-        fields = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
+        }
         fields["children"] = tuple(cls.from_dict(child) for child in data["children"])
         return cls(**fields)
 
@@ -85,12 +87,14 @@ def encode_each(space: Space, observations: Sequence[Any]) -> list[NDArray[np.fl
 
 
 def _encode_leaf(leaf: Space, batch: Any) -> NDArray[np.float32]:
-    values = np.array(batch, dtype=np.float64 if leaf.kind == "choice" else np.float32)
+    try:
+        values: NDArray[Any] = np.array(batch, dtype=np.float64 if leaf.kind == "choice" else np.float32)
+    except ValueError:
+        _check_shapes(leaf, [np.shape(row) for row in batch])
+        raise
     rows = len(values)
-    if values.shape[1:] != leaf.shape and (
-        leaf.kind == "image" or values.size != rows * math.prod(leaf.shape)
-    ):
-        raise ValueError(f"an observation has shape {values.shape[1:]}, but its space says {leaf.shape}")
+    if values.shape[1:] != leaf.shape:
+        _check_shapes(leaf, [values.shape[1:]])
     if leaf.kind == "choice":
         return _one_hot(leaf, values.reshape(rows, -1))
     if leaf.kind == "image":
@@ -99,6 +103,12 @@ def _encode_leaf(leaf: Space, batch: Any) -> NDArray[np.float32]:
         if leaf.channels_last:
             values = np.ascontiguousarray(values.transpose(0, 3, 1, 2))
     return values.reshape(rows, *leaf.encoded_shape)
+
+
+def _check_shapes(leaf: Space, shapes: list[tuple[int, ...]]) -> None:
+    for shape in shapes:
+        if shape != leaf.shape and (leaf.kind == "image" or math.prod(shape) != math.prod(leaf.shape)):
+            raise ValueError(f"an observation has shape {shape}, but its space says {leaf.shape}")
 
 
 def _one_hot(leaf: Space, values: NDArray[Any]) -> NDArray[np.float32]:

@@ -14,11 +14,11 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.learners.descent import Schedule, Trainable
 from brainyard.learners.experience import Experience, Rollout
 from brainyard.learners.policy_brain import PolicyBrain
-from brainyard.learners.ppo_settings import PPOSettings, scheduled
-from brainyard.learners.descent import Schedule, Trainable
 from brainyard.learners.ppo_losses import Decisions, actor_loss, critic_loss
+from brainyard.learners.ppo_settings import PPOSettings, scheduled
 from brainyard.learners.protocol import LearnerState
 from brainyard.learners.returns import generalized_advantages
 from brainyard.nets.export import export_policy
@@ -80,7 +80,7 @@ class PPO:
         """The critic's estimate of the discounted return from each row, in units of reward."""
         arrays = [np.asarray(observation, np.float32) for observation in observations]
         outputs = _critic_outputs(self._critic.network, Inputs.of(self._observed), self._padded(arrays))
-        return np.asarray(outputs)[: len(arrays[0])] * self._returns.std + self._returns.mean
+        return np.array(np.asarray(outputs)[: len(arrays[0])] * self._returns.std + self._returns.mean)
 
     def _update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, columns, rows = self.settings, rollout.columns, rollout.transitions
@@ -95,11 +95,10 @@ class PPO:
             for moments, observation in zip(self._observed, observations, strict=True)
         )
         returns = self._returns.updated(targets) if settings.normalize_returns else self._returns
-        decisions = Decisions(
-            *(_column(rollout, name) for name in ("legal", "continuous", "choices", "log_prob")),
-            # Standardised over the whole rollout, so that a minibatch of one keeps its signal.
-            advantage=(advantages - advantages.mean()) / (advantages.std() + 1e-8),
-        )
+        legal, continuous, choices, log_prob = (_column(rollout, name) for name in Decisions._fields[:4])
+        # Standardised over the whole rollout, so that a minibatch of one keeps its signal.
+        standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        decisions = Decisions(legal, continuous, choices, log_prob, standardised)
 
         seen = (Inputs.of(observed), self._padded(observations))
         epsilon = scheduled(settings.epsilon, settings.epsilon_schedule, progress)
@@ -193,7 +192,7 @@ class PPO:
         count = np.array(state.values["step"], np.float64)
         self._actor = Trainable.start(policy.actor)
         self._observed = tuple(
-            each and Moments(count, each.mean.astype(np.float64), each.std.astype(np.float64) ** 2)
+            Moments(count, each.mean.astype(np.float64), each.std.astype(np.float64) ** 2) if each else None
             for each in policy.inputs.normalizers
         )
 

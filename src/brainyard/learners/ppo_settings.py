@@ -11,7 +11,6 @@ Schedule = Literal["linear", "constant"]
 
 MAX_ROLLOUT_BYTES = 4 * 2**30
 _DEFAULT_ROLLOUT_BYTES = 2**27
-_CONTINUOUS_DEFAULTS = {"beta": 0.0, "gamma": 0.99}
 
 
 class PPOSettings(Settings):
@@ -24,25 +23,25 @@ class PPOSettings(Settings):
         "n_steps": "buffer_size",
     }
 
-    buffer_size: int = Field(2048, ge=1)
-    batch_size: int = Field(256, ge=1)
-    num_epoch: int = Field(10, ge=1, le=1000)
-    learning_rate: float = Field(1e-3, ge=0)
+    buffer_size: int = Field(default=1024, ge=1)
+    batch_size: int = Field(default=256, ge=1)
+    num_epoch: int = Field(default=10, ge=1, le=1000)
+    learning_rate: float = Field(default=3e-3, ge=0)
     learning_rate_schedule: Schedule = "linear"
-    gamma: float = Field(0.99, ge=0, le=1)
-    lambd: float = Field(0.95, ge=0, le=1)
-    epsilon: float = Field(0.2, gt=0)
+    gamma: float = Field(default=0.995, ge=0, le=1)
+    lambd: float = Field(default=0.9, ge=0, le=1)
+    epsilon: float = Field(default=0.2, gt=0)
     epsilon_schedule: Schedule = "constant"
-    beta: float = Field(0.01, ge=0)
+    beta: float = Field(default=0.005, ge=0)
     beta_schedule: Schedule = "constant"
-    max_grad_norm: float = Field(0.5, gt=0)
+    max_grad_norm: float = Field(default=0.5, gt=0)
     normalize_returns: bool = True
 
     def completed(self, spec: BehaviorSpec) -> Self:
         """These settings, with those that were not given chosen from the spec."""
         row_bytes = 4 * sum(observation.size for observation in spec.observations) + spec.actions.mask_size
         given = self.model_fields_set
-        settings = self.with_defaults(**(_CONTINUOUS_DEFAULTS if spec.actions.continuous_size else {}))
+        settings = self.with_defaults(**_defaults_for(spec))
         buffer_size, batch_size = settings.buffer_size, settings.batch_size
         if "buffer_size" not in given:
             buffer_size = max(batch_size, min(buffer_size, _DEFAULT_ROLLOUT_BYTES // row_bytes))
@@ -55,6 +54,16 @@ class PPOSettings(Settings):
         if buffer_size * (row_bytes + 64) > MAX_ROLLOUT_BYTES:
             raise SettingsError([(("buffer_size",), f"{buffer_size} steps need over 4 GiB. Lower it.")])
         return settings.replace(buffer_size=buffer_size, batch_size=batch_size)
+
+
+def _defaults_for(spec: BehaviorSpec) -> dict[str, float]:
+    actions, plain = spec.actions, PPOSettings()
+    # One step moves the policy further when it has more actions to move, or more inputs that add up.
+    n_actions = actions.continuous_size + len(actions.discrete_branches)
+    width = max(1.0, sum(observation.size for observation in spec.observations) / 32) ** 0.5
+    defaults = {"learning_rate": max(3e-4, round(plain.learning_rate / n_actions / width, 5))}
+    # A Gaussian explores through its learned spread, which an entropy bonus would only inflate.
+    return {**defaults, "beta": 0.0, "gamma": 0.99} if actions.continuous_size else defaults
 
 
 def scheduled(value: float, schedule: Schedule, progress: float) -> float:

@@ -72,9 +72,10 @@ class Inputs(eqx.Module):
 
     @classmethod
     def of(cls, moments: Sequence[Moments | None]) -> "Inputs":
-        return cls(
-            tuple(m and Normalizer(m.mean.astype(np.float32), m.std.astype(np.float32)) for m in moments)
-        )
+        def normalizer(of: Moments) -> Normalizer:
+            return Normalizer(of.mean.astype(np.float32), of.std.astype(np.float32))
+
+        return cls(tuple(normalizer(each) if each else None for each in moments))
 
     def __call__(self, observations: Sequence[Any]) -> Float[Array, "batch features"]:
         flat = [observation.reshape(len(observation), -1) for observation in observations]

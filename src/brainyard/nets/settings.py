@@ -12,8 +12,8 @@ Activation = Literal["tanh", "relu", "swish"]
 class NetworkSettings(Settings):
     known_as = {"net_arch": "hidden_units", "activation_fn": "activation"}  # noqa: RUF012
 
-    hidden_units: int = Field(64, ge=1, le=8192)
-    num_layers: int = Field(2, ge=1, le=32)
+    hidden_units: int = Field(default=64, ge=1, le=8192)
+    num_layers: int = Field(default=2, ge=1, le=32)
     normalize: bool = True
     # "ml-agents" takes that trainer's activation, initial weights, normaliser and action scale.
     style: Literal["standard", "ml-agents"] = "standard"

@@ -28,20 +28,20 @@ class TrainerConfig(Settings):
         "trainer_type": "algo",
     }
 
-    seed: int = Field(0, ge=0, lt=2**63)
-    max_steps: int | None = Field(None, ge=1)
-    max_opts: int | None = Field(None, ge=1)
-    max_time: float | None = Field(None, gt=0)
-    eval_interval: int = Field(10, ge=0)
-    n_episodes_per_eval: int = Field(10, ge=1, le=100_000)
-    eval_max_steps: int = Field(10_000, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    max_steps: int | None = Field(default=None, ge=1)
+    max_opts: int | None = Field(default=None, ge=1)
+    max_time: float | None = Field(default=None, gt=0)
+    eval_interval: int = Field(default=10, ge=0)
+    n_episodes_per_eval: int = Field(default=10, ge=1, le=100_000)
+    eval_max_steps: int = Field(default=10_000, ge=1)
     eval_threshold: float | None = None
     confirm_threshold: bool = False
     best_rule: Literal["duel", "mean"] = "duel"
-    reward_window: int = Field(50, ge=1, le=100_000)
+    reward_window: int = Field(default=50, ge=1, le=100_000)
     model_dir: str | None = None
-    checkpoint_interval: int = Field(100_000, ge=1)
-    keep_checkpoints: int = Field(5, ge=1)
+    checkpoint_interval: int = Field(default=100_000, ge=1)
+    keep_checkpoints: int = Field(default=5, ge=1)
 
     @field_validator("model_dir", "initialize_from", mode="before", check_fields=False)
     @classmethod
@@ -99,7 +99,7 @@ class RunConfig(LearnerConfig, TrainerConfig):
 
     target: str | None = None
     env_args: Mapping[str, Any] = Field(default_factory=dict)
-    num_envs: int | None = Field(None, ge=1, le=65_536)
+    num_envs: int | None = Field(default=None, ge=1, le=65_536)
     initialize_from: str | None = None
     behaviors: Mapping[str, Mapping[str, Any]] = Field(default_factory=dict)
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.comments import TaggedScalar
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from brainyard.core.errors import InputError, did_you_mean
@@ -167,7 +168,8 @@ class _Reader:
         self._budget -= 1
         if self._budget < 0 or len(path) > MAX_DEPTH:
             raise InputError(
-                f"{self._source or 'The config'} expands to more than {MAX_VALUES:,} values or {MAX_DEPTH} levels."
+                f"{self._source or 'The config'} expands to more than {MAX_VALUES:,} values "
+                f"or {MAX_DEPTH} levels."
             )
         if isinstance(value, Mapping):
             return self._mapping(value, path)

@@ -38,7 +38,8 @@ def _describe_non_finite(steps: Steps, values: NDArray[Any], name: str) -> str:
     value = values[row, *position]
     what = "NaN" if np.isnan(value) else "infinity"
     where = f" at index {', '.join(map(str, position))}" if position else ""
-    return f"agent {steps.agent_ids[row]} has {what} in its {name}{where}. Make the environment give finite values."
+    agent = steps.agent_ids[row]
+    return f"agent {agent} has {what} in its {name}{where}. Make the environment give finite values."
 
 
 def _find_mask_fault(steps: Steps, masks: NDArray[np.bool_], spec: BehaviorSpec) -> str | None:

@@ -25,7 +25,7 @@ def find_weights(source: str, results_dir: Path, specs: dict[str, BehaviorSpec])
     files = sorted(path.glob("*-best.onnx")) if path.is_dir() else [path]
     found = [_read(file) for file in files]
     if len(found) == len(specs) == 1:  # one brain on each side, whatever their names
-        found = [(*specs, *found[0][1:])]
+        found = [(next(iter(specs)), *found[0][1:])]
     weights = {}
     for behavior, spec, state in found:
         if behavior in specs:

@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from worlds import FILE, QUICK_FLAGS
+
+import brainyard
+
+MATCH = f"{FILE}:Match"
+
+
+def test_the_readmes_first_command_solves_cartpole(command):
+    result = command("train", "CartPole-v1", "--json").json
+    best = result["behaviors"]["CartPole-v1"]
+    assert (result["stopped_by"], Path(best["best_model"])) == (
+        "threshold",
+        Path("results/CartPole-v1/CartPole-v1-best.onnx"),
+    )
+    assert command("eval", best["best_model"], "CartPole-v1", "--json").json["mean"] >= 475
+
+
+def test_the_json_of_each_command(command):
+    trained = command(
+        "train", MATCH, "--algo", "PPO", "--max-steps", "1e3", "--run-id", "r", "--json", *QUICK_FLAGS
+    )
+    result, best = trained.json, trained.json["behaviors"]["Match"]
+    assert (Path(result["run_dir"]), result["steps"], result["opts"]) == (Path("results/r"), 1000, 7)
+    assert (result["stopped_by"], best["best_reward"]) == ("max_steps", 4) and result["seconds"] > 0
+    assert "new best model at step 1,000, reward 4" in trained.err
+
+    score = command("eval", best["best_model"], MATCH, "--episodes", 7, "--seed", 1, "--json").json
+    assert score == {"episodes": 7, "mean": 4, "min": 4, "max": 4, "ci95": [4, 4]}
+
+    info = command("inspect", best["best_model"], "--json").json
+    assert (info["behavior"], info["step"]) == ("Match", best["best_step"])
+    assert info["inputs"][0] == {"name": "obs_0", "type": "float32", "shape": ["batch", 3]}
+    assert "deterministic_discrete_actions" in [tensor["name"] for tensor in info["outputs"]]
+    assert "action_masks" in command("inspect", best["best_model"]).out
+
+
+def test_what_an_environment_prints_stays_out_of_the_json():
+    Path("loud.py").write_text(
+        "import gymnasium, os\nprint('imported')\n"
+        "def make():\n    os.write(1, b'from C')\n    return gymnasium.make('Pendulum-v1')\n"
+    )
+    arguments = ["train", "loud.py:make", "--max-steps=1", "--eval-threshold", "-1e2", "--json"]
+    done = subprocess.run([sys.executable, "-m", "brainyard", *arguments], capture_output=True, text=True)
+    assert list(json.loads(done.stdout)["behaviors"]) == ["Pendulum-v1"]
+    assert "imported" in done.stderr and "from C" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["trian"], "train"),
+        (["train"], "TARGET"),
+        (["train", "CartPol-v1"], "Did you mean 'CartPole-v1'"),
+        (["train", MATCH, "--max-step", "5"], "--max-steps"),
+        (["train", MATCH, "--max-steps", "many"], "--max-steps"),
+        (["train", MATCH, "--num-envs", "0"], "num_envs"),
+        (["train", MATCH, "--algo", "pppo"], "Did you mean 'ppo'"),
+        (["train", MATCH, "--set", "eval_intervall=1"], "--set eval_intervall: unknown key. Did you mean"),
+        (["train", MATCH, "--set", "seed"], "KEY=VALUE"),
+        (["train", MATCH, "--config", "none.yaml"], "no config file"),
+        (["train", MATCH, "--resume"], "no run to resume"),
+        (["train", MATCH, "--results-dir", FILE], "--results-dir"),
+        (["eval", "none.onnx", MATCH], "no model at none.onnx"),
+        (["eval", "none.onnx", MATCH, "--episodes", "0"], "episodes must be"),
+        (["inspect", FILE], "not a whole ONNX model"),
+        (["inspect", "."], "is a folder"),
+    ],
+)
+def test_bad_input_exits_with_2_and_no_traceback(command, arguments, message):
+    outcome = command(*arguments)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err and "Traceback" not in outcome.err
+
+
+def test_a_failed_run_exits_with_1(command):
+    Path("broken.py").write_text(
+        "from worlds import Match\nclass Env(Match):\n    def step(self, _): return 1 / 0\n"
+    )
+    outcome = command("train", "broken.py:Env")
+    assert outcome.status == 1
+    assert "ZeroDivisionError: division by zero (broken.py, line 3)" in outcome.err
+
+
+def test_eval_and_inspect_do_not_import_jax(command):
+    model = command("train", MATCH, "--max-steps=1", "--json").json["behaviors"]["Match"]["best_model"]
+    script = f"""
+import sys
+from brainyard.cli import run
+sys.exit(run(["eval", {model!r}, {MATCH!r}]) or run(["inspect", {model!r}]) or "jax" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_every_public_name_exists_and_is_documented():
+    manual = (Path(FILE).parents[1] / "docs" / "python.md").read_text(encoding="utf-8")
+    assert [
+        name for name in brainyard.__all__ if not getattr(brainyard, name) or f"`{name}" not in manual
+    ] == []
