@@ -56,6 +56,7 @@ AS_PEOPLE_SAVE_IT = {
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
+    "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "exponents": CLEAN.replace("100000", "1e5").replace("0.0003", "3e-4"),
     "underscores": CLEAN.replace("100000", "100_000"),
     "quotes": CLEAN.replace("100000", "'1e5'").replace("0.0003", '"3e-4"'),

@@ -2,8 +2,10 @@
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
+from types import FrameType
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -43,10 +45,16 @@ def run(arguments: Sequence[str]) -> int:
         return EXIT_BAD_INPUT if isinstance(error, InputError | CycloptsError) else EXIT_FAILED
 
 
+def _as_ctrl_c(_number: int, frame: FrameType | None) -> None:
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
+
 def main() -> None:
     # Importing JAX makes very many lasting objects. Scanning them again and again, and once more at
     # exit, costs a short run a tenth of its time.
     gc.set_threshold(100_000)
+    signal.signal(signal.SIGTERM, _as_ctrl_c)
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

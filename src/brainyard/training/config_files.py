@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -25,6 +26,8 @@ MAX_DEPTH = 20
 
 KeyPath = tuple[str, ...]
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
+# Text copied from a web page has no-break spaces where YAML needs plain ones.
+_PASTED_SPACES = re.compile(r"(?:^|(?<=:))[ \xa0]+", re.MULTILINE)
 _SECTIONS = ("hyperparameters", "network_settings", "behaviors", "env_args")
 
 
@@ -141,6 +144,7 @@ def _read_text(path: Path) -> str:
 
 
 def _parse(text: str, source: str) -> Any:
+    text = _PASTED_SPACES.sub(lambda match: " " * len(match[0]), text)
     try:
         # The round-trip loader builds no Python objects from tags, and keeps line numbers.
         return YAML().load("\n".join(line.rstrip() for line in text.splitlines()))

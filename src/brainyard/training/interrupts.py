@@ -7,21 +7,20 @@ from typing import Any, Self
 
 
 class Interrupts:
-    """Inside the `with` block the first SIGINT or SIGTERM sets `requested`, and a second one raises."""
+    """Inside the `with` block the first Ctrl-C sets `requested`, and a second one raises."""
 
     def __init__(self) -> None:
         self.requested = False
-        self._previous: dict[signal.Signals, Any] = {}
+        self._previous: Any = None
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._previous[number] = signal.signal(number, self._handle)
+            self._previous = signal.signal(signal.SIGINT, self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        if self._previous is not None:
+            signal.signal(signal.SIGINT, self._previous)
 
     def check(self) -> None:
         if self.requested:
