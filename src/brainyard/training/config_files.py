@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -145,6 +146,10 @@ def _read_text(path: Path) -> str:
 
 def _parse(text: str, source: str) -> Any:
     text = _PASTED_SPACES.sub(lambda match: " " * len(match[0]), text)
+    # The parser takes quadratic time on deep brackets. The margin is for brackets inside text.
+    depths = accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[\[\]{}]", text))
+    if max(depths, default=0) > 5 * MAX_DEPTH:
+        raise InputError(f"{source} is nested more than {MAX_DEPTH} levels deep.")
     try:
         # The round-trip loader builds no Python objects from tags, and keeps line numbers.
         return YAML().load("\n".join(line.rstrip() for line in text.splitlines()))
