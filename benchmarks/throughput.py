@@ -14,7 +14,7 @@ UPDATES = 10
 ROUNDS = 3  # the contenders take turns, so that a slow minute on the machine hits all of them
 SETTINGS = {
     "num_envs": 8,
-    "eval_interval": 0,
+    "eval_interval": 1000,  # like the peers, no evaluating and no saving of models while timed
     "hyperparameters.buffer_size": 2048,
     "hyperparameters.batch_size": 64,
     "hyperparameters.num_epoch": 10,
@@ -33,12 +33,12 @@ SETTINGS = {
 
 
 def our_rates(task, seed):
-    """From the wall clock between updates, as for the peers, so recording and saving count too."""
+    """From the wall clock between updates, as for the peers, so writing the records counts too."""
     flags = [f"--set={key}={value}" for key, value in SETTINGS.items()]
     with tempfile.TemporaryDirectory() as results:
-        result, _ = train(task, results, "--seed", seed, "--max-opts", UPDATES, *flags)
+        result, _ = train(task, results, "--seed", seed, "--max-opts", UPDATES + 1, *flags)
         lines = Path(result["run_dir"], "run_logs", "metrics.jsonl").read_text().splitlines()
-    records = [json.loads(line) for line in lines]
+    records = [record for record in map(json.loads, lines) if "policy_loss" in record][:-1]
     return [(b["n_steps"] - a["n_steps"]) / (b["seconds"] - a["seconds"]) for a, b in pairwise(records)]
 
 

@@ -97,6 +97,8 @@ def _encode_leaf(leaf: Space, batch: Any) -> NDArray[np.float32]:
         _check_shapes(leaf, [values.shape[1:]])
     if leaf.kind == "choice":
         return _one_hot(leaf, values.reshape(rows, -1))
+    if leaf.kind == "real" and len(leaf.shape) == values.ndim - 1 == 1:
+        return values
     if leaf.kind == "image":
         if leaf.dtype == "uint8":
             values /= 255
@@ -139,6 +141,9 @@ def decode_each(space: Space, continuous: NDArray[Any], discrete: NDArray[Any]) 
 
 
 def _decode_leaves(space: Space, continuous: NDArray[Any], discrete: NDArray[Any]) -> list[NDArray[Any]]:
+    if not space.children:  # the usual case, and a hot one
+        whole = continuous if space.kind == "real" else discrete
+        return [whole.reshape(len(whole), *space.shape).astype(space.dtype)]
     decoded = []
     for _, leaf in space.leaves:
         width = math.prod(leaf.shape)

@@ -83,7 +83,6 @@ class GymCopies:
 
 def _scalars(values: Sequence[Any]) -> Any:
     """Rewards and flags computed from arrays often come as arrays of one element."""
-    try:
-        return np.array(values).reshape(len(values))
-    except ValueError:
+    if np.ndarray in map(type, values):
         return [np.asarray(value).item() for value in values]
+    return values

@@ -42,7 +42,10 @@ class GymVector:
 
     def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
         batch, count = actions[self._name], self.num_envs
-        action = spaces.decode_batch(self._action_space, batch.continuous[-count:], batch.discrete[-count:])
+        continuous, discrete = batch.continuous, batch.discrete
+        if len(batch) > count:
+            continuous, discrete = continuous[-count:], discrete[-count:]
+        action = spaces.decode_batch(self._action_space, continuous, discrete)
         observations, rewards, terminated, truncated, info = self._env.step(action)
         steps = self._steps(observations, info, rewards, terminated, truncated)
         any_done = steps.n_decisions < count

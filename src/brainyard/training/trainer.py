@@ -59,6 +59,8 @@ class Trainer:
         self._recorders = list(recorders)
         self._folder = RunFolder(Path(run_dir))
         self._folder.check_names(list(env.specs))
+        self.steps = 0  # decisions so far, over all agents and behaviours
+        self.opts = 0  # optimisation steps so far, over all behaviours
         self._timer = Timer()
         self._interrupts = Interrupts()
         self._trainees = {
@@ -76,16 +78,6 @@ class Trainer:
         if len(self.learners) != 1:
             raise InputError(f"There are several learners. Pick one of {list(self.learners)} in .learners.")
         return next(iter(self.learners.values()))
-
-    @property
-    def steps(self) -> int:
-        """Decisions so far, over all agents and behaviours."""
-        return sum(trainee.steps for trainee in self._trainees.values())
-
-    @property
-    def opts(self) -> int:
-        """Optimisation steps so far, over all behaviours."""
-        return sum(trainee.opts for trainee in self._trainees.values())
 
     def train(
         self, *, resume: bool = False, force: bool = False, evaluate_first: bool = False
@@ -121,6 +113,8 @@ class Trainer:
                 )
             for trainee in self._trainees.values():
                 trainee.resume()
+                self.steps += trainee.steps
+                self.opts += trainee.opts
         self.config.save(self._folder.configuration)
         for trainee in self._trainees.values():
             if trainee.keeper.saved is None:  # from here on there is a best model and a checkpoint
@@ -165,11 +159,13 @@ class Trainer:
         for name, (steps, actions) in collector.exchange().items():
             trainee = self._trainees[name]
             trainee.steps += steps.n_decisions
+            self.steps += steps.n_decisions
             trainee.episodes.add(steps)
             with timer:
                 metrics = trainee.learner.observe(steps, actions, self._progress())
             if metrics is not None:
                 trainee.opts += 1
+                self.opts += 1
                 updates[name] = metrics
                 if self.opts == self.config.max_opts:
                     break
