@@ -11,7 +11,7 @@ import brainyard
 MATCH = f"{FILE}:Match"
 
 
-def test_the_readmes_first_command_solves_cartpole(command):
+def test_cartpole_is_solved_with_no_options(command):
     result = command("train", "CartPole-v1", "--json").json
     best = result["behaviors"]["CartPole-v1"]
     assert (result["stopped_by"], Path(best["best_model"])) == (
@@ -98,7 +98,8 @@ sys.exit(run(["eval", {model!r}, {MATCH!r}]) or run(["inspect", {model!r}]) or "
 
 
 def test_every_public_name_exists_and_is_documented():
-    manual = (Path(FILE).parents[1] / "docs" / "python.md").read_text(encoding="utf-8")
+    pages = [Path(FILE).parents[1] / "docs" / f"{name}.md" for name in ("python", "agents", "brains")]
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     assert [
         name for name in brainyard.__all__ if not getattr(brainyard, name) or f"`{name}" not in manual
     ] == []

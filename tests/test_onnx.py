@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from worlds import QUICK, Forbidden, Match, vector_spec
+from worlds import QUICK, UNITY_DATA, Forbidden, Match, needs_unity_data, vector_spec
 
 import brainyard
 from brainyard import ActionSpec, BehaviorSpec, InputError, NetworkSettings, ObservationSpec, Steps
@@ -18,10 +17,6 @@ from brainyard.nets.export import export_policy
 from brainyard.nets.normalizer import Inputs, initial_moments
 from brainyard.nets.policy import Actor, Policy
 
-UNITY_DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "mlagents"
-needs_unity_data = pytest.mark.skipif(
-    not UNITY_DATA.is_dir() and not os.environ.get("CI"), reason="ML-Agents' files are not in ../shared/data"
-)
 SEVERAL = tuple(ObservationSpec(shape) for shape in [(4,), (3, 5, 6), (2, 3), (1,)])
 SPECS = {
     "continuous": vector_spec(continuous_size=2),
@@ -188,7 +183,7 @@ def test_bad_models_are_explained():
         "not a whole ONNX model": good.read_bytes()[:1000],
         "Upgrade Brainyard": with_metadata({"format_version": 99}),
         "damaged metadata": with_metadata({"spec": 3}),
-        "not made by Brainyard": export_policy(
+        "lacks the .brainyard. metadata": export_policy(
             random_policy(vector_spec()), vector_spec()
         ).SerializeToString(),
     }

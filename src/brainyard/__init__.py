@@ -10,12 +10,22 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "agents.actuator_manager": ("ActuatorManager",),
+    "agents.actuators": ("ActionBuffers", "ActionMask", "Actuator"),
+    "agents.agent": ("Agent",),
+    "agents.batch": ("AgentBatch",),
+    "agents.scene": ("Scene",),
+    "agents.sensors": ("EntitySensor", "ImageSensor", "Sensor", "StackedSensor", "VectorSensor"),
+    "agents.spatial_sensors": ("GridSensor", "RaySensor"),
+    "brains.keyboard": ("KeyboardBrain", "Keys"),
     "brains.onnx_brain": ("OnnxBrain", "load"),
+    "brains.simple": ("HeuristicBrain", "RandomBrain"),
     "core.errors": ("BrainyardError", "EnvError", "InputError"),
     "core.protocols": ("Brain", "Env"),
     "core.scores": ("Score",),
     "core.specs": ("ActionSpec", "BehaviorSpec", "ObservationSpec"),
     "core.steps": ("Actions", "Steps"),
+    "envs.exports": ("to_gymnasium", "to_pettingzoo"),
     "envs.targets": ("make_env",),
     "learners.ppo": ("PPO",),
     "learners.ppo_settings": ("PPOSettings",),
@@ -25,6 +35,7 @@ _HOMES = {
     "runs.tensorboard": ("TensorBoardRecorder",),
     "runs.terminal": ("TerminalRecorder",),
     "training.api": ("train",),
+    "training.attachment": ("attach",),
     "training.config": ("TrainerConfig",),
     "training.evaluation": ("evaluate",),
     "training.results": ("TrainResult",),
@@ -32,12 +43,22 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from brainyard.agents.actuator_manager import ActuatorManager
+    from brainyard.agents.actuators import ActionBuffers, ActionMask, Actuator
+    from brainyard.agents.agent import Agent
+    from brainyard.agents.batch import AgentBatch
+    from brainyard.agents.scene import Scene
+    from brainyard.agents.sensors import EntitySensor, ImageSensor, Sensor, StackedSensor, VectorSensor
+    from brainyard.agents.spatial_sensors import GridSensor, RaySensor
+    from brainyard.brains.keyboard import KeyboardBrain, Keys
     from brainyard.brains.onnx_brain import OnnxBrain, load
+    from brainyard.brains.simple import HeuristicBrain, RandomBrain
     from brainyard.core.errors import BrainyardError, EnvError, InputError
     from brainyard.core.protocols import Brain, Env
     from brainyard.core.scores import Score
     from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
     from brainyard.core.steps import Actions, Steps
+    from brainyard.envs.exports import to_gymnasium, to_pettingzoo
     from brainyard.envs.targets import make_env
     from brainyard.learners.ppo import PPO
     from brainyard.learners.ppo_settings import PPOSettings
@@ -47,6 +68,7 @@ if TYPE_CHECKING:
     from brainyard.runs.tensorboard import TensorBoardRecorder
     from brainyard.runs.terminal import TerminalRecorder
     from brainyard.training.api import train
+    from brainyard.training.attachment import attach
     from brainyard.training.config import TrainerConfig
     from brainyard.training.evaluation import evaluate
     from brainyard.training.results import TrainResult
@@ -54,15 +76,27 @@ if TYPE_CHECKING:
 
 __all__ = [
     "PPO",
+    "ActionBuffers",
+    "ActionMask",
     "ActionSpec",
     "Actions",
+    "Actuator",
+    "ActuatorManager",
+    "Agent",
+    "AgentBatch",
     "BehaviorSpec",
     "Brain",
     "BrainyardError",
+    "EntitySensor",
     "Env",
     "EnvError",
+    "GridSensor",
+    "HeuristicBrain",
+    "ImageSensor",
     "InputError",
     "JsonLinesRecorder",
+    "KeyboardBrain",
+    "Keys",
     "Learner",
     "LearnerState",
     "MemoryRecorder",
@@ -70,17 +104,26 @@ __all__ = [
     "ObservationSpec",
     "OnnxBrain",
     "PPOSettings",
+    "RandomBrain",
+    "RaySensor",
     "Recorder",
+    "Scene",
     "Score",
+    "Sensor",
+    "StackedSensor",
     "Steps",
     "TensorBoardRecorder",
     "TerminalRecorder",
     "TrainResult",
     "Trainer",
     "TrainerConfig",
+    "VectorSensor",
+    "attach",
     "evaluate",
     "load",
     "make_env",
+    "to_gymnasium",
+    "to_pettingzoo",
     "train",
 ]
 

@@ -15,6 +15,7 @@ METADATA_KEY = "brainyard"
 ACTION_MASKS = "action_masks"
 CONTINUOUS_ACTIONS = "continuous_actions"
 DISCRETE_ACTIONS = "discrete_actions"
+RECURRENT_IN, RECURRENT_OUT = "recurrent_in", "recurrent_out"
 DETERMINISTIC = "deterministic_"
 
 
@@ -26,7 +27,7 @@ def observation_name(index: int) -> str:
 class ModelInfo:
     behavior: str
     spec: BehaviorSpec
-    step: int
+    step: int | None  # ML-Agents' models do not say
     score: Score | None = None
     # What `score` measured: "evaluation" episodes or the smoothed "training" reward.
     score_source: str | None = None
@@ -42,7 +43,7 @@ class ModelInfo:
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str], source: str) -> "ModelInfo":
         if METADATA_KEY not in metadata:
-            raise InputError(f"{source} was not made by Brainyard: it lacks the '{METADATA_KEY}' metadata.")
+            raise InputError(f"{source} is cut short or was edited: it lacks the '{METADATA_KEY}' metadata.")
         try:
             data = json.loads(metadata[METADATA_KEY])
             version = data["format_version"]

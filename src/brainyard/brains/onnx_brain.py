@@ -1,54 +1,117 @@
-"""A brain that runs an exported model through onnxruntime."""
+"""A brain that runs a model file through onnxruntime."""
 
+import logging
 import os
+import time
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import onnxruntime
+from numpy.typing import NDArray
 
+from brainyard.brains.memory import AgentMemory
+from brainyard.brains.model import Model
 from brainyard.brains.model_info import (
-    ACTION_MASKS,
     CONTINUOUS_ACTIONS,
     DETERMINISTIC,
     DISCRETE_ACTIONS,
+    RECURRENT_IN,
+    RECURRENT_OUT,
     ModelInfo,
-    observation_name,
 )
+from brainyard.brains.sessions import provider_for, read_model
+from brainyard.brains.simple import idle_actions
 from brainyard.core import spaces
-from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.timers import Timer
 
-MAX_MODEL_BYTES = 2**30
-_TYPES = {"tensor(float)": "float32", "tensor(int64)": "int64"}
+log = logging.getLogger("brainyard")
+
+SECONDS_BETWEEN_LOOKS = 0.25
+# Larger batches are run in pieces, whose activations stay in the processor's cache.
+_MAX_CPU_ROWS = 1024
+
+
+@dataclass
+class _Running:
+    """Swapped as a whole, so a decision never sees parts of two models."""
+
+    model: Model
+    outputs: dict[str, str]  # the tensor to fetch for each kind of result
+    is_deterministic: bool
+    memory: AgentMemory
+    rng: np.random.Generator
 
 
 class OnnxBrain:
-    """A trained model, ready to decide. `brainyard.load` makes one."""
+    """A model, ready to decide. `brainyard.load` makes one.
+
+    `problems` lists what was wrong with the last file that it tried.
+    """
 
     def __init__(
-        self, model: bytes, *, source: str = "The model", deterministic: bool = True, seed: int | None = None
+        self,
+        model: Path | bytes,
+        *,
+        deterministic: bool | None = None,
+        seed: int | None = None,
+        device: str = "cpu",
+        watch: bool = False,
     ) -> None:
-        self.model = model
-        self._session = open_session(model, source, seed)
-        self.info = ModelInfo.from_metadata(self._session.get_modelmeta().custom_metadata_map, source)
-        self.spec = self.info.spec
-        present = {
-            CONTINUOUS_ACTIONS: self.spec.actions.continuous_size,
-            DISCRETE_ACTIONS: self.spec.actions.mask_size,
-        }
-        self._kinds = [kind for kind, size in present.items() if size]
-        self._outputs = [DETERMINISTIC + kind if deterministic else kind for kind in self._kinds]
+        provider_for(device)
+        self.path: str | os.PathLike[str] | None = model if isinstance(model, Path) else None
+        self.problems: list[str] = []
+        self.timer = Timer()
+        self._deterministic, self._seed, self._device, self._watch = deterministic, seed, device, watch
+        self._agent: BehaviorSpec | None = None
+        self._running: _Running | None = None
+        self._stamp: object = None
+        self._next_look = 0.0
+        if watch:
+            self.is_ready()
+        elif not self._take(self._open(model)):
+            raise self._refusal(str(self.path or "The model"))
+
+    @property
+    def model(self) -> Model:
+        return self._current().model
+
+    @property
+    def info(self) -> ModelInfo:
+        return self.model.info
+
+    @property
+    def spec(self) -> BehaviorSpec:
+        return self._agent or self.info.spec
 
     def decide(self, steps: Steps) -> Actions:
-        """Actions for a whole batch."""
-        feed = session_inputs(steps, self.spec)
-        results = dict(zip(self._kinds, self._session.run(self._outputs, feed), strict=True))
-        return Actions(results.get(CONTINUOUS_ACTIONS), results.get(DISCRETE_ACTIONS))
+        """Actions for a whole batch. If no row asks for one, the model is not run."""
+        self.is_ready()
+        running = self._current()
+        model = running.model
+        with self.timer["inputs"]:
+            memory = running.memory.recall(steps) if model.memory_size else None
+            if not steps.n_decisions:
+                return idle_actions((self._agent or model.info.spec).actions, len(steps))
+            feed = model.feed(steps)
+            if memory is not None:
+                feed[RECURRENT_IN] = memory[:, None]
+        with self.timer["model"]:
+            results = dict(zip(running.outputs, self._run(running, feed, len(steps)), strict=True))
+        with self.timer["outputs"]:
+            if memory is not None:
+                running.memory.remember(steps, results[RECURRENT_OUT].reshape(memory.shape))
+            discrete = results.get(DISCRETE_ACTIONS)
+            if discrete is not None and model.is_old:
+                discrete = self._choose(running, discrete, steps)
+            return Actions(results.get(CONTINUOUS_ACTIONS), discrete)
 
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The action for one observation, both in the form that the Gymnasium environment uses."""
+        self.is_ready()
         observation_space, action_space = self.spec.observation_space, self.spec.action_space
         if observation_space is None or action_space is None:
             raise InputError("This model was not trained on Gymnasium spaces. Call decide(steps) instead.")
@@ -62,57 +125,139 @@ class OnnxBrain:
         actions = self.decide(Steps([0], observations, action_masks=masks))
         return spaces.decode_each(action_space, actions.continuous, actions.discrete)[0]
 
-    def tensors(self) -> dict[str, list[dict[str, Any]]]:
-        """The name, type and shape of the graph's `inputs` and `outputs`."""
-        sides = {"inputs": self._session.get_inputs(), "outputs": self._session.get_outputs()}
-        return {
-            side: [
-                {"name": each.name, "type": _TYPES.get(each.type, each.type), "shape": each.shape}
-                for each in listed
-            ]
-            for side, listed in sides.items()
+    def bind(self, agent: BehaviorSpec) -> None:
+        """Check the model, and every later one, against the agent that it will drive."""
+        if self._running and (problems := self._running.model.problems(agent)):
+            self.problems, source = problems, self._running.model.source
+            if not self._watch:
+                raise self._refusal(source)
+            log.warning("%s", self._refusal(source))
+            self._running = None
+        self._agent = agent
+
+    def reload(self, seed: int | None = None) -> bool:
+        """Read `path` again, or unload if it is None. A bad file only sets `problems`, and gives False."""
+        self._seed = self._seed if seed is None else seed
+        if self.path is None:
+            self._running, self.problems = None, []
+            return True
+        try:
+            return self._take(self._open(Path(self.path)))
+        except InputError as error:
+            self.problems = [str(error)]
+            return False
+
+    def is_ready(self) -> bool:
+        """Whether a model is loaded. When watching, this first takes up a changed file."""
+        if self._watch and self.path is not None and time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
+            stamp = _stamp_of(Path(self.path))
+            if stamp != self._stamp:
+                self._stamp = stamp
+                if stamp and not self.reload():
+                    log.warning("%s", self._refusal(str(self.path)))
+        return self._running is not None
+
+    def clear_memory(self) -> None:
+        if running := self._running:
+            running.memory = AgentMemory(running.model.memory_size)
+
+    def close(self) -> None:
+        self.path = self._running = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _current(self) -> _Running:
+        if (running := self._running) is None:
+            reason = "; ".join(self.problems) or (
+                f"{self.path} does not exist yet" if self.path else "it was unloaded"
+            )
+            raise InputError(f"This brain has no model: {reason}.")
+        return running
+
+    def _open(self, model: Path | bytes) -> Model:
+        data, source = (read_model(model), str(model)) if isinstance(model, Path) else (model, "The model")
+        return Model(data, source, seed=self._seed, device=self._device)
+
+    def _take(self, model: Model) -> bool:
+        # With no agent to check against, a new model must fit wherever the present one does.
+        previous = self._running
+        problems = model.problems(self._agent or (previous.model.info.spec if previous else None))
+        kinds = [kind for kind in (CONTINUOUS_ACTIONS, DISCRETE_ACTIONS) if kind in model.outputs]
+        sampled = [kind for kind in kinds if not (model.is_old and kind == DISCRETE_ACTIONS)]
+        can_be_deterministic = all(DETERMINISTIC + kind in model.outputs for kind in sampled)
+        if self._deterministic and not can_be_deterministic:
+            problems.append(
+                "the model has no deterministic outputs; export it again, or leave `deterministic` out"
+            )
+        self.problems = problems
+        if problems:
+            return False
+        is_deterministic = can_be_deterministic and self._deterministic is not False
+        outputs = {
+            kind: DETERMINISTIC + kind if is_deterministic and kind in sampled else kind for kind in kinds
         }
+        if model.memory_size:
+            outputs[RECURRENT_OUT] = RECURRENT_OUT
+        memory, rng = AgentMemory(model.memory_size), np.random.default_rng(self._seed)
+        self._running = _Running(model, outputs, is_deterministic, memory, rng)
+        return True
+
+    def _refusal(self, source: str) -> InputError:
+        return InputError(
+            f"{source} cannot be used:" + "".join(f"\n  - {problem}" for problem in self.problems)
+        )
+
+    def _run(self, running: _Running, feed: dict[str, Any], rows: int) -> list[NDArray[Any]]:
+        run, names = running.model.session.run, list(running.outputs.values())
+        size = _MAX_CPU_ROWS if self._device.lower() == "cpu" else rows
+        try:
+            if rows <= size:
+                return list(run(names, feed))
+            pieces = [
+                run(names, {name: values[start : start + size] for name, values in feed.items()})
+                for start in range(0, rows, size)
+            ]
+        except Exception as error:  # onnxruntime's errors share no base class
+            raise InputError(
+                f"{running.model.source} could not run on these observations: {error}"
+            ) from error
+        return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+
+    def _choose(self, running: _Running, log_probs: NDArray[Any], steps: Steps) -> NDArray[Any]:
+        """Version 2 models leave the choice to their caller, who alone knows the branches."""
+        if not running.is_deterministic:
+            log_probs = log_probs + running.rng.gumbel(size=log_probs.shape)
+        if steps.action_masks is not None:
+            log_probs = np.where(steps.action_masks, log_probs, -np.inf)
+        actions = (self._agent or running.model.info.spec).actions
+        choices = [log_probs[:, part].argmax(axis=1) for part in actions.branch_slices]
+        return np.stack(choices, axis=1) + np.array(actions.starts)
 
 
-def load(model: str | os.PathLike[str], *, deterministic: bool = True, seed: int | None = None) -> OnnxBrain:
-    """Open a model file. With `deterministic=False` actions are sampled, repeatably if `seed` is given."""
-    return OnnxBrain(read_model(Path(model)), source=str(model), deterministic=deterministic, seed=seed)
-
-
-def read_model(path: Path) -> bytes:
-    if path.is_dir():
-        inside = ", ".join(str(each) for each in sorted(path.glob("*.onnx"))[:4])
-        raise InputError(f"{path} is a folder. Name a model file{f', such as {inside}' if inside else ''}.")
+def _stamp_of(path: Path) -> tuple[int, int, int] | None:
     try:
-        if path.stat().st_size > MAX_MODEL_BYTES:
-            raise InputError(f"{path} is larger than the 1 GiB limit for a model.")
-        return path.read_bytes()
-    except FileNotFoundError:
-        hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.onnx")))
-        raise InputError(f"There is no model at {path}.{hint}") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
 
 
-def session_inputs(steps: Steps, spec: BehaviorSpec) -> dict[str, Any]:
-    feed: dict[str, Any] = {
-        observation_name(index): values for index, values in enumerate(steps.observations)
-    }
-    if steps.action_masks is not None and spec.actions.mask_size:
-        feed[ACTION_MASKS] = steps.action_masks.astype(np.float32)
-    elif spec.actions.mask_size:
-        feed[ACTION_MASKS] = np.ones((len(steps), spec.actions.mask_size), np.float32)
-    return feed
+def load(
+    model: str | os.PathLike[str],
+    *,
+    deterministic: bool | None = None,
+    seed: int | None = None,
+    device: str = "cpu",
+    watch: bool = False,
+) -> OnnxBrain:
+    """Open a model made by Brainyard or by ML-Agents.
 
-
-def open_session(model: bytes, source: str, seed: int | None = None) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    # A policy is small: a thread pool costs more than it saves, and would spin on the game's cores.
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4  # errors arrive as exceptions
-    if seed is not None:
-        onnxruntime.set_seed(seed)
-    try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # onnxruntime's errors share no base class
-        raise InputError(f"{source} is not a whole ONNX model: {error}") from error
+    Actions are deterministic where the model allows it. With `deterministic=False` they are sampled,
+    repeatably if `seed` is given. With `watch=True` the brain follows the file, which need not exist yet.
+    """
+    return OnnxBrain(Path(model), deterministic=deterministic, seed=seed, device=device, watch=watch)

@@ -10,9 +10,12 @@ from types import FrameType
 from cyclopts import App, CycloptsError, Parameter
 
 from brainyard import __version__
+from brainyard.cli.check import check_command
 from brainyard.cli.eval import eval_command
 from brainyard.cli.inspect import inspect_command
 from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, showing_warnings
+from brainyard.cli.play import play_command
+from brainyard.cli.tasks import tasks_command
 from brainyard.cli.train import train_command
 from brainyard.core.errors import BrainyardError, InputError, describe
 
@@ -25,6 +28,9 @@ app = App(
 app.command(train_command, name="train")
 app.command(eval_command, name="eval")
 app.command(inspect_command, name="inspect")
+app.command(check_command, name="check")
+app.command(play_command, name="play")
+app.command(tasks_command, name="tasks")
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,23 +1,22 @@
 """`brainyard eval`."""
 
 from dataclasses import asdict
-from pathlib import Path
 
 import brainyard
 from brainyard.cli.output import quiet_stdout, show
 
 
 def eval_command(
-    model: Path, target: str, /, *, episodes: int = 100, seed: int = 0, json: bool = False
+    model: str, target: str, /, *, episodes: int = 100, seed: int = 0, json: bool = False
 ) -> None:
     """Score a model on fresh episodes.
 
     Parameters
     ----------
     model
-        An ONNX file.
+        An ONNX file made by Brainyard or ML-Agents; or random, or heuristic.
     target
-        A Gymnasium id, file.py:name, module:name, or a YAML config that names one.
+        Anything that train takes.
     episodes
         How many episodes to play.
     seed

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from pathlib import Path
 
-import brainyard
 from brainyard.cli.output import show
 
 
@@ -17,8 +16,11 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
     json
         Print the result as one JSON object.
     """
-    brain = brainyard.load(model)
-    info, tensors = brain.info, brain.tensors()
+    from brainyard.brains.model import Model
+    from brainyard.brains.sessions import read_model
+
+    opened = Model(read_model(model), str(model))
+    info, tensors = opened.info, opened.tensors()
     data = {
         "behavior": info.behavior,
         "step": info.step,
@@ -28,11 +30,12 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
         "network": info.network,
         "spec": info.spec.to_dict(),
     }
+    network = ", ".join(f"{key} {value}" for key, value in info.network.items())
     lines = [
         f"Behaviour  {info.behavior}",
-        f"Step       {info.step:,}",
+        f"Step       {'unknown' if info.step is None else format(info.step, ',')}",
         f"Reward     {f'{info.score} in {info.score_source}' if info.score else 'not scored'}",
-        f"Network    {', '.join(f'{key} {value}' for key, value in info.network.items())}",
+        f"Network    {network or 'unknown'}",
     ]
     notes = {f"obs_{index}": observation.name for index, observation in enumerate(info.spec.observations)}
     for side, listed in tensors.items():

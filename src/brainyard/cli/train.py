@@ -44,7 +44,7 @@ def train_command(
     Parameters
     ----------
     target
-        A Gymnasium id, file.py:name, module:name, or a YAML config that names one.
+        A built-in task, a Gymnasium id, pettingzoo:MODULE, file.py:name, module:name, or a YAML config.
     algo
         The learning algorithm: ppo.
     config
@@ -64,7 +64,7 @@ def train_command(
     eval_threshold
         Stop when an evaluation's mean reward is at or above this.
     num_envs
-        Copies of the environment. By default 16.
+        Copies of the environment. By default 16, or a task's own number.
     workers
         0 or 1: environments run in the training process.
     resume

@@ -82,6 +82,7 @@ class BehaviorSpec:
     actions: ActionSpec
     observation_space: Space | None = None
     action_space: Space | None = None
+    actuators: tuple[str, ...] = ()  # their names, in the order of their actions
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observations", tuple(self.observations))
@@ -98,14 +99,16 @@ class BehaviorSpec:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "BehaviorSpec":
-        return cls(
-            tuple(ObservationSpec(**observation) for observation in data["observations"]),
-            ActionSpec(**data["actions"]),
-            *(data[key] and Space.from_dict(data[key]) for key in ("observation_space", "action_space")),
+        seen, done = (
+            data[key] and Space.from_dict(data[key]) for key in ("observation_space", "action_space")
         )
+        observations = tuple(ObservationSpec(**observation) for observation in data["observations"])
+        return cls(observations, ActionSpec(**data["actions"]), seen, done, tuple(data.get("actuators", ())))
 
 
-def list_mismatches(model: BehaviorSpec, target: BehaviorSpec) -> list[str]:
+def list_mismatches(
+    model: BehaviorSpec, target: BehaviorSpec, sides: tuple[str, str] = ("the model", "the environment")
+) -> list[str]:
     """Every way in which a model made for one spec does not fit another, in plain words."""
     pairs: list[tuple[str, object, object]] = [
         ("the number of observations", len(model.observations), len(target.observations))
@@ -114,6 +117,8 @@ def list_mismatches(model: BehaviorSpec, target: BehaviorSpec) -> list[str]:
         pairs.append((f"the shape of observation {index}", ours.shape, theirs.shape))
         if ours.name and theirs.name:
             pairs.append((f"the name of observation {index}", ours.name, theirs.name))
+    if model.actuators and target.actuators:
+        pairs.append(("the list of actuators", [*model.actuators], [*target.actuators]))
     made, wanted = model.actions, target.actions
     pairs.append(("the number of continuous actions", made.continuous_size, wanted.continuous_size))
     pairs.append(("the list of discrete branches", [*made.discrete_branches], [*wanted.discrete_branches]))
@@ -121,7 +126,7 @@ def list_mismatches(model: BehaviorSpec, target: BehaviorSpec) -> list[str]:
         pairs.append(("the range of continuous actions", (made.low, made.high), (wanted.low, wanted.high)))
     if made.discrete_branches == wanted.discrete_branches:
         pairs.append(("the first value of each branch", made.starts, wanted.starts))
-    return [f"{what} is {a!r} in the model but {b!r} in the environment" for what, a, b in pairs if a != b]
+    return [f"{what} is {a!r} in {sides[0]} but {b!r} in {sides[1]}" for what, a, b in pairs if a != b]
 
 
 def require_fit(model: BehaviorSpec, target: BehaviorSpec, what: str) -> None:

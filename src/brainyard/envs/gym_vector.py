@@ -31,6 +31,7 @@ class GymVector:
         self._name = behavior_name(named)
         self.specs = {self._name: spec}
         self.num_envs = env.num_envs
+        self.agent_counts = {self._name: self.num_envs}
         self.reward_threshold = named.spec.reward_threshold if named.spec else None
         self._ids = np.arange(self.num_envs)
         self._resetting: NDArray[np.bool_] | None = None

@@ -1,30 +1,37 @@
 """From whatever a user names to an `Env`."""
 
 import inspect
+import pkgutil
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from brainyard.agents.scene import Scene
 from brainyard.core.errors import BrainyardError, InputError, describe, did_you_mean
 from brainyard.core.protocols import Env
 from brainyard.envs.gym_copies import GymCopies
 from brainyard.envs.gym_vector import GymVector
+from brainyard.envs.pettingzoo_copies import PettingZooCopies, find_factory, is_pettingzoo, is_turn_based
+from brainyard.envs.scene_copies import SceneCopies
 from brainyard.envs.user_code import find_attribute, import_module
+from brainyard.tasks import TASKS
 
 DEFAULT_NUM_ENVS = 16
+_PETTINGZOO = "pettingzoo:"
 
 Instance = Env | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
 Target = str | Callable[..., Any] | Instance
 
 
 def make_env(target: Target, num_envs: int | None = None, env_args: Mapping[str, Any] | None = None) -> Env:
-    """Build the `Env` for a Gymnasium id, `file.py:name`, `module:name`, a callable or an instance."""
+    """Build the `Env` for anything that `train` takes as a target."""
     source = resolve(target)
-    env = _build(source, num_envs or DEFAULT_NUM_ENVS, env_args or {}, restart=True)
-    actual = getattr(env, "num_envs", num_envs if callable(source) and _takes_num_envs(source) else 1)
+    env = _build(source, num_envs, env_args or {}, is_training=True)
+    actual = getattr(env, "num_envs", num_envs if callable(source) and _num_envs_parameter(source) else 1)
     if num_envs not in (None, actual):
         env.close()
         raise InputError(
@@ -37,18 +44,43 @@ def make_env(target: Target, num_envs: int | None = None, env_args: Mapping[str,
 def make_eval_env(target: Target, episodes: int, env_args: Mapping[str, Any] | None = None) -> Env:
     """An `Env` sized to play `episodes` episodes in few rounds."""
     rounds = -(-episodes // (2 * DEFAULT_NUM_ENVS))
-    return _build(resolve(target), -(-episodes // rounds), env_args or {}, restart=False)
+    return _build(resolve(target), -(-episodes // rounds), env_args or {}, is_training=False)
+
+
+def make_visible_env(target: Target, env_args: Mapping[str, Any]) -> Env:
+    """One copy, whose `render` gives pictures if it can draw at all."""
+    source = resolve(target)
+    if isinstance(source, EnvSpec):
+        source = partial(gymnasium.make, source, disable_env_checker=True, render_mode="rgb_array")
+    elif (isinstance(target, str) and target.lower().startswith(_PETTINGZOO)) or _parameter(
+        source, "render_mode"
+    ):
+        env_args = {"render_mode": "rgb_array", **env_args}
+    return _build(source, 1, env_args, is_training=True)
+
+
+def set_parameters(env: Env, values: Mapping[str, float]) -> None:
+    if values and not hasattr(env, "set_parameters"):
+        raise InputError("This target has no environment_parameters. To pass it arguments, use env_args.")
+    if values:
+        env.set_parameters(values)  # type: ignore[attr-defined]
 
 
 def is_instance(target: object) -> bool:
     """Whether this is one live environment, of which no second copy can be made."""
-    return not isinstance(target, type) and isinstance(target, gymnasium.Env | VectorEnv | Env)
+    return is_pettingzoo(target) or (
+        not isinstance(target, type) and isinstance(target, gymnasium.Env | VectorEnv | Env)
+    )
 
 
 def resolve(target: Target) -> Any:
     """A registered `EnvSpec`, a callable or an instance."""
     if not isinstance(target, str):
         return target
+    if task := TASKS.get(target.strip().lower()):
+        return pkgutil.resolve_name(task)
+    if target.lower().startswith(_PETTINGZOO):
+        return find_factory(target[len(_PETTINGZOO) :])
     if target.lower().endswith(".py"):
         raise InputError(f"Say which class or function to use: {target}:NAME.")
     place, _, name = target.strip().rpartition(":")
@@ -60,7 +92,7 @@ def resolve(target: Target) -> Any:
     return _registered(name)
 
 
-def _registered(name: str) -> gymnasium.envs.registration.EnvSpec:
+def _registered(name: str) -> EnvSpec:
     registry, wanted = gymnasium.registry, name.casefold()
     if name in registry:
         return registry[name]
@@ -69,28 +101,31 @@ def _registered(name: str) -> gymnasium.envs.registration.EnvSpec:
     ]
     if matches:
         return max(matches, key=lambda spec: spec.version or 0)
-    hint = did_you_mean(name, registry) or " Name a Gymnasium id, file.py:name, module:name or a YAML config."
+    hint = (
+        did_you_mean(name, [*TASKS, *registry])
+        or " Name a task from `brainyard tasks`, a Gymnasium id, file.py:name, module:name or a YAML config."
+    )
     raise InputError(f"Unknown target '{name}'.{hint}")
 
 
-def _build(source: Any, count: int, env_args: Mapping[str, Any], *, restart: bool) -> Env:
+def _build(source: Any, count: int | None, env_args: Mapping[str, Any], *, is_training: bool) -> Env:
     try:
-        if isinstance(source, gymnasium.envs.registration.EnvSpec):
-            if native := _native_vector(source, count, env_args):
+        if isinstance(source, EnvSpec):
+            if native := _native_vector(source, count or DEFAULT_NUM_ENVS, env_args):
                 return native
             source = partial(gymnasium.make, source, disable_env_checker=True)
         if is_instance(source):
             if env_args:
                 raise InputError("env_args cannot change an environment that is already built.")
-            return _adapt([source], restart)
+            return _adapt([source], is_training)
         if not callable(source):
             raise InputError(f"The target must be a class or a function, not {type(source).__name__}.")
-        if _takes_num_envs(source):
-            return _adapt([source(**env_args, num_envs=count)], restart)
-        made = [source(**env_args)]
-        if isinstance(made[0], gymnasium.Env):
-            made += [source(**env_args) for _ in range(count - 1)]
-        return _adapt(made, restart)
+        if parameter := _num_envs_parameter(source):
+            own = parameter.default if isinstance(parameter.default, int) else DEFAULT_NUM_ENVS
+            return _adapt([source(**env_args, num_envs=count or own)], is_training)
+        first = source(**env_args)
+        others = [source(**env_args) for _ in range(_copies_of(first, count, is_training) - 1)]
+        return _adapt([first, *others], is_training)
     except BrainyardError:
         raise
     except gymnasium.error.DependencyNotInstalled as error:
@@ -108,26 +143,46 @@ def _native_vector(spec: Any, count: int, env_args: Mapping[str, Any]) -> GymVec
         return None
 
 
-def _takes_num_envs(factory: Callable[..., Any]) -> bool:
+def _parameter(factory: Any, name: str) -> inspect.Parameter | None:
     try:
-        return "num_envs" in inspect.signature(factory).parameters
-    except ValueError:  # built-in callables have no signature
-        return False
+        return inspect.signature(factory).parameters.get(name)
+    except (TypeError, ValueError):  # built-in callables have no signature
+        return None
+
+
+def _num_envs_parameter(factory: Any) -> inspect.Parameter | None:
+    return _parameter(factory, "num_envs")
+
+
+def _copies_of(first: Any, count: int | None, is_training: bool) -> int:
+    if isinstance(first, Scene):  # one is enough to evaluate on; it plays as many rounds as it needs
+        return (
+            (count or max(1, DEFAULT_NUM_ENVS // max(1, sum(first.agent_counts.values()))))
+            if is_training
+            else 1
+        )
+    if is_turn_based(first) and count and not is_training:  # so that every seat's episodes are counted
+        return max(1, count // len(first.possible_agents))
+    return (count or DEFAULT_NUM_ENVS) if isinstance(first, gymnasium.Env) or is_pettingzoo(first) else 1
 
 
 def _adapt(made: list[Any], restart: bool) -> Env:
     first = made[0]
+    if len({id(getattr(env, "unwrapped", env)) for env in made}) < len(made):
+        raise InputError("The target returns the same environment each time. Make a new one in each call.")
     if isinstance(first, gymnasium.Env):
-        if len({id(env.unwrapped) for env in made}) < len(made):
-            raise InputError(
-                "The target returns the same environment each time. Make a new one in each call."
-            )
         return GymCopies(made, restart=restart)
+    if is_pettingzoo(first):
+        return PettingZooCopies(made, restart=restart)
+    if isinstance(first, Scene):
+        if not first.specs:
+            raise InputError("The scene has no agents. Add at least one of each behaviour when it is built.")
+        return SceneCopies(made) if len(made) > 1 else first
     if isinstance(first, VectorEnv):
         return GymVector(first)
     if isinstance(first, Env):
         return first
     raise InputError(
-        f"The target gave {type(first).__name__}, not an environment. It must give a gymnasium.Env, "
-        "a gymnasium.vector.VectorEnv or a brainyard.Env."
+        f"The target gave {type(first).__name__}, not an environment. It must give a Scene, "
+        "a Gymnasium or PettingZoo environment, or a brainyard.Env."
     )

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from onnx.helper import tensor_dtype_to_np_dtype
 
 from brainyard.brains.model_info import ACTION_MASKS, observation_name
-from brainyard.brains.onnx_brain import open_session
+from brainyard.brains.sessions import open_session
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.nets.export import GUMBEL_NOISE, NORMAL_NOISE, export_sampler

@@ -11,6 +11,9 @@ Schedule = Literal["linear", "constant"]
 
 MAX_ROLLOUT_BYTES = 4 * 2**30
 _DEFAULT_ROLLOUT_BYTES = 2**27
+# An update needs a stretch of each agent's episode, or advantages rest on the critic alone.
+_STEPS_PER_AGENT = 32
+_MAX_DEFAULT_BUFFER = 2**14
 
 
 class PPOSettings(Settings):
@@ -37,16 +40,17 @@ class PPOSettings(Settings):
     max_grad_norm: float = Field(default=0.5, gt=0)
     normalize_returns: bool = True
 
-    def completed(self, spec: BehaviorSpec) -> Self:
-        """These settings, with those that were not given chosen from the spec."""
+    def completed(self, spec: BehaviorSpec, agents: int = 1) -> Self:
+        """These settings, with those that were not given chosen from the spec and the number of agents."""
         row_bytes = 4 * sum(observation.size for observation in spec.observations) + spec.actions.mask_size
         given = self.model_fields_set
         settings = self.with_defaults(**_defaults_for(spec))
         buffer_size, batch_size = settings.buffer_size, settings.batch_size
         if "buffer_size" not in given:
-            buffer_size = max(batch_size, min(buffer_size, _DEFAULT_ROLLOUT_BYTES // row_bytes))
+            wanted = max(buffer_size, min(_STEPS_PER_AGENT * agents, _MAX_DEFAULT_BUFFER))
+            buffer_size = max(batch_size, min(wanted, _DEFAULT_ROLLOUT_BYTES // row_bytes))
         if "batch_size" not in given:
-            batch_size = min(batch_size, buffer_size)
+            batch_size = min(max(batch_size, buffer_size // 16), buffer_size)
         if batch_size > buffer_size:
             raise SettingsError(
                 [(("batch_size",), f"{batch_size} is more than buffer_size ({buffer_size}).")]

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 Record = Mapping[str, Any]
 RECORD_FORMAT_VERSION = 1
+STATISTIC = "statistics/"  # starts the key of an environment's own statistic
 
 
 class Recorder(Protocol):

@@ -51,15 +51,17 @@ class BestKeeper:
             return None
         try:
             brain = load(self.path)
+            if brain.info.step is None:
+                raise InputError(f"{self.path} was not made by this run.")
         except InputError as error:
             log.warning("%s It is set aside, and the next model takes its place.", error)
             self.path.replace(self.path.with_name(f"{self.path.name}.damaged"))
             return None
         self.saved = brain.info
-        if self._copy and self._copy.is_file() and self._copy.read_bytes() == brain.model:
+        if self._copy and self._copy.is_file() and self._copy.read_bytes() == brain.model.data:
             self._copy_is_ours = True
         elif self._copy:
-            self._unsaved = _Unsaved(brain.info, brain.model, None)
+            self._unsaved = _Unsaved(brain.info, brain.model.data, None)
         return brain
 
     def keep(self, info: ModelInfo, model: bytes, checkpoint: bytes | None) -> None:
@@ -71,7 +73,7 @@ class BestKeeper:
     def flush(self) -> None:
         if (best := self._unsaved) is None:
             return
-        checkpoint = self._folder.checkpoint(self._behavior, best.info.step)
+        checkpoint = self._folder.checkpoint(self._behavior, best.info.step or 0)
         try:
             # The checkpoint goes first, so that a best model never exists without it.
             if best.checkpoint:
@@ -82,7 +84,7 @@ class BestKeeper:
                 log.info(
                     "%s: best model at step %d, reward %s", self._behavior, best.info.step, best.info.score
                 )
-            if self._copy and best.info.step + bool(best.info.score):  # not the untrained stand-in
+            if self._copy and (best.info.step or best.info.score):  # not the untrained stand-in
                 self._write_copy(self._copy, best.model, checkpoint)
         except OSError as error:
             failure = f"Could not save the best model of step {best.info.step:,}: {error}."

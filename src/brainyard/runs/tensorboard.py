@@ -13,7 +13,7 @@ import google_crc32c
 import numpy as np
 
 from brainyard.runs.folder import RunFolder
-from brainyard.runs.recorders import Record
+from brainyard.runs.recorders import STATISTIC, Record
 
 TAGS = {
     "mean_reward": "Environment/Cumulative Reward",
@@ -54,7 +54,7 @@ class TensorBoardRecorder:
             self._files[behavior] = folder / f"events.out.tfevents.{seconds}.brainyard.{fraction:09}"
             events = _event(0, _nested(3, b"brain.Event:2"))
         values = b"".join(
-            _scalar(TAGS.get(key, f"Learner/{key}"), value)
+            _scalar(_tag(key), value)
             for key, value in record.items()
             if isinstance(value, float) and key not in _NOT_PLOTTED
         )
@@ -63,6 +63,10 @@ class TensorBoardRecorder:
         with path.open("ab") as file:
             file.write(events + _event(record["n_steps"], _nested(5, values)))
         self._files[behavior] = path
+
+
+def _tag(key: str) -> str:
+    return key.removeprefix(STATISTIC) if key.startswith(STATISTIC) else TAGS.get(key, f"Learner/{key}")
 
 
 def _scalar(tag: str, value: float) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.targets import Target, is_instance, make_env, make_eval_env
+from brainyard.envs.targets import Target, is_instance, make_env, make_eval_env, set_parameters
 from brainyard.learners.protocol import Learner
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.runs.folder import choose_folder
@@ -45,6 +45,33 @@ def train(
     `settings` are config keys, such as `max_steps=50_000` or `hyperparameters={"gamma": 0.9}`. They
     beat `config`, and `overrides` (`"KEY=VALUE"`, as for `--set`) beat both.
     """
+    with ExitStack() as stack:
+        trainer, modes = prepare(
+            stack, target, config=config, run_id=run_id, results_dir=results_dir, resume=resume, force=force,
+            workers=workers, overrides=overrides, recorders=recorders, progress=progress, **settings,
+        )  # fmt: skip
+        return trainer.train(**modes)
+
+
+def prepare(
+    stack: ExitStack,
+    target: Target | os.PathLike[str],
+    name: str | None = None,
+    can_evaluate: bool = True,
+    /,
+    *,
+    config: str | os.PathLike[str] | Mapping[str, Any] | TrainerConfig | None = None,
+    run_id: str | None = None,
+    results_dir: str | os.PathLike[str] = "results",
+    resume: bool = False,
+    force: bool = False,
+    workers: int = 0,
+    overrides: Sequence[str] = (),
+    recorders: Sequence[Recorder] = (),
+    progress: bool = True,
+    **settings: Any,
+) -> tuple[Trainer, dict[str, bool]]:
+    """A trainer, and the arguments to start it with. Nothing is written yet; `stack` owns what was opened."""
     if workers not in (0, 1):
         raise InputError(
             f"--workers {workers}: environments run in the training process only. Use --num-envs."
@@ -59,7 +86,7 @@ def train(
         )
     layer.values["target"] = from_target.values.get("target")
     results = Path(results_dir).expanduser()
-    folder = choose_folder(results, run_id, run_settings.run_name(source), reuse=resume or force)
+    folder = choose_folder(results, run_id, name or run_settings.run_name(source), reuse=resume or force)
     folder.check(resume=resume, force=force)
     if resume:
         stored = read_layer(folder.configuration)
@@ -69,16 +96,23 @@ def train(
             )
         layer = run_settings.over_stored(stored, layer)
     run = run_settings.checked_config(layer)
+    if not can_evaluate:
+        if layer.values.get("eval_interval"):
+            raise layer.error(
+                [(("eval_interval",), "a game's own loop has no second environment. Leave it out.")]
+            )
+        run = run.replace(eval_interval=0)
 
-    with ExitStack() as stack:
-        env, eval_env = _open_envs(source, run, stack)
-        # A run that was killed before its first checkpoint starts over, from the same weights.
-        is_warm = bool(run.initialize_from) and not (resume and folder.stored_behaviors())
-        run, learners = _create_learners(layer, run, env, results if is_warm else None)
-        if progress:
-            recorders = [*recorders, stack.enter_context(TerminalRecorder())]
-        trainer = Trainer(env, eval_env, learners, recorders, run, run_dir=folder.path)
-        return trainer.train(resume=resume, force=force, evaluate_first=is_warm)
+    env, eval_env = _open_envs(source, run, stack)
+    for each in filter(None, (env, eval_env)):
+        set_parameters(each, run.environment_parameters)
+    # A run that was killed before its first checkpoint starts over, from the same weights.
+    is_warm = bool(run.initialize_from) and not (resume and folder.stored_behaviors())
+    run, learners = _create_learners(layer, run, env, results if is_warm else None)
+    if progress:
+        recorders = [*recorders, stack.enter_context(TerminalRecorder())]
+    trainer = Trainer(env, eval_env, learners, recorders, run, run_dir=folder.path)
+    return trainer, {"resume": resume, "force": force, "evaluate_first": is_warm}
 
 
 def _config_layer(config: str | os.PathLike[str] | Mapping[str, Any] | TrainerConfig | None) -> Layer:
@@ -114,10 +148,10 @@ def _create_learners(
         if run.initialize_from and warm_start_dir
         else {}
     )
+    networks = {name: state.values.get("network") for name, state in weights.items()}
+    counts = getattr(env, "agent_counts", {})
     choices = {
-        name: run_settings.choose_learner(
-            layer, name, spec, weights[name].values.get("network") if name in weights else None
-        )
+        name: run_settings.choose_learner(layer, name, spec, networks.get(name), counts.get(name, 1))
         for name, spec in specs.items()
     }
     learners = {}

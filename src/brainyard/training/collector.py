@@ -35,6 +35,9 @@ class LocalCollector:
         self._env_timer, self._brain_timer = timer["environment"], timer["deciding"]
         self._step = first_step
         self._actions: dict[str, Actions] | None = None
+        for brain in brains.values():  # a reset ends episodes without saying so
+            if hasattr(brain, "clear_memory"):
+                brain.clear_memory()
 
     def exchange(self) -> Exchange:
         with self._env_timer:

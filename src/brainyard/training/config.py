@@ -99,6 +99,7 @@ class RunConfig(LearnerConfig, TrainerConfig):
 
     target: str | None = None
     env_args: Mapping[str, Any] = Field(default_factory=dict)
+    environment_parameters: Mapping[str, float] = Field(default_factory=dict)
     num_envs: int | None = Field(default=None, ge=1, le=65_536)
     initialize_from: str | None = None
     behaviors: Mapping[str, Mapping[str, Any]] = Field(default_factory=dict)

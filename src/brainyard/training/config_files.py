@@ -29,7 +29,7 @@ KeyPath = tuple[str, ...]
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 # Text copied from a web page has no-break spaces where YAML needs plain ones.
 _PASTED_SPACES = re.compile(r"(?:^|(?<=:))[ \xa0]+", re.MULTILINE)
-_SECTIONS = ("hyperparameters", "network_settings", "behaviors", "env_args")
+_SECTIONS = ("hyperparameters", "network_settings", "behaviors", "env_args", "environment_parameters")
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,7 @@ class _Reader:
         raise InputError(f"{place}: a config holds only text, numbers, lists and mappings, not {found}.")
 
     def _mapping(self, mapping: Mapping[Any, Any], path: KeyPath) -> dict[Any, Any]:
-        is_users_own = path == ("behaviors",) or path[:1] == ("env_args",)
+        is_users_own = path in (("behaviors",), ("environment_parameters",)) or path[:1] == ("env_args",)
         lines = getattr(getattr(mapping, "lc", None), "data", None) or {}
         plain: dict[Any, Any] = {}
         for written, value in mapping.items():

@@ -6,26 +6,21 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.errors import EnvError, InputError
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.scores import Score
 from brainyard.core.seeds import derive_seed
-from brainyard.core.specs import require_fit
 from brainyard.core.steps import Steps
-from brainyard.envs.targets import Target, is_instance, make_eval_env
-from brainyard.runs.folder import RunFolder
+from brainyard.envs.targets import Target, is_instance
+from brainyard.training.casting import Player, cast
 from brainyard.training.collector import LocalCollector
-from brainyard.training.config import RunConfig, TrainerConfig
-from brainyard.training.config_files import layer_of
-from brainyard.training.run_settings import target_layer
+from brainyard.training.run_settings import open_for_play
 
 log = logging.getLogger("brainyard")
 
@@ -37,18 +32,19 @@ class _Round:
     favour short ones.
     """
 
-    def __init__(self, wanted: int) -> None:
-        self._wanted = wanted
+    def __init__(self, wanted: int, seed: int) -> None:
+        self._wanted, self._rng = wanted, np.random.default_rng(seed)
         self._tracker = EpisodeTracker()
         self.returns: dict[int, float | None] = {}  # by agent id; None while its episode lasts
         self.n_open = 0
 
     def add(self, steps: Steps) -> None:
-        if len(self.returns) < self._wanted:
-            for agent in steps.agent_ids.tolist():
-                if agent not in self.returns and len(self.returns) < self._wanted:
-                    self.returns[agent] = None
-                    self.n_open += 1
+        if room := self._wanted - len(self.returns):
+            new = [agent for agent in dict.fromkeys(steps.agent_ids.tolist()) if agent not in self.returns]
+            if len(new) > room:  # neighbours often share an arena and a fate, so take one from each stretch
+                new = [int(self._rng.choice(stretch)) for stretch in np.array_split(new, room)]
+            self.n_open += len(new)
+            self.returns.update(dict.fromkeys(new))
         self._tracker.add(steps)
         if steps.n_decisions < len(steps):
             self._close(*self._tracker.take_finished()[:2])
@@ -91,7 +87,7 @@ class Evaluator:
     def _play_round(
         self, brains: Mapping[str, Brain], wanted: Mapping[str, int], seed: int
     ) -> dict[str, _Round]:
-        rounds = {behavior: _Round(number) for behavior, number in wanted.items()}
+        rounds = {behavior: _Round(number, seed) for behavior, number in wanted.items()}
         collector = LocalCollector(self.env, brains, seed, phase="evaluation")
         for _ in range(self.max_steps + 1):
             self.on_step()
@@ -113,42 +109,22 @@ class Evaluator:
 
 
 def evaluate(
-    model: str | os.PathLike[str] | OnnxBrain,
+    model: Player,
     target: Target | os.PathLike[str],
     *,
     episodes: int = 100,
     seed: int = 0,
     env_args: Mapping[str, Any] | None = None,
 ) -> Score:
-    """Score a model's deterministic actions on fresh episodes of a target."""
-    layer_of({"seed": seed}).build(TrainerConfig)
+    """Score a model, or "random" or "heuristic", on fresh episodes of a target."""
     if not isinstance(episodes, int) or not 1 <= episodes <= 1_000_000:
         raise InputError(f"episodes must be a whole number from 1 to 1,000,000, not {episodes!r}.")
-    brain = model if isinstance(model, OnnxBrain) else load(model)
-    source, layer = target_layer(target)
-    config = layer.under(layer_of({"env_args": env_args})).build(RunConfig)
-    env = make_eval_env(source, episodes, config.env_args)
-    with closing(env) if not is_instance(source) else nullcontext():
-        behavior, brains = _cast(brain, env, model)
+    env, config = open_for_play(target, episodes=episodes, seed=seed, env_args=env_args)
+    with nullcontext() if is_instance(target) else closing(env):
+        behavior, brains = cast(model, env, seed)
         returns = Evaluator(env, episodes, config.eval_max_steps).play(
             brains, derive_seed(seed, "eval command")
         )
     if behavior not in returns:
         raise EnvError(f"No agent of behaviour '{behavior}' appeared within {config.eval_max_steps:,} steps.")
     return Score.of(returns[behavior])
-
-
-def _cast(brain: OnnxBrain, env: Env, model: object) -> tuple[str, dict[str, Brain]]:
-    """The behaviour that the model plays, and a brain for each; the others' lie beside its file."""
-    if len(env.specs) == 1:
-        (behavior,) = env.specs
-    elif (behavior := brain.info.behavior) not in env.specs:
-        raise InputError(f"The model plays '{behavior}', but the environment has {', '.join(env.specs)}.")
-    brains = {behavior: brain}
-    for other in env.specs.keys() - {behavior}:
-        if not isinstance(model, str | os.PathLike):
-            raise InputError(f"The environment also has '{other}'. Name a model file in a run folder.")
-        brains[other] = load(RunFolder(Path(model).parent).best_model(other))
-    for name, each in brains.items():
-        require_fit(each.spec, env.specs[name], f"The model of '{each.info.behavior}'")
-    return behavior, dict(brains)

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from brainyard.core.errors import InputError
+from brainyard.core.protocols import Env
 from brainyard.core.specs import BehaviorSpec
-from brainyard.envs.targets import Target
+from brainyard.envs.targets import Target, make_eval_env, make_visible_env, set_parameters
 from brainyard.envs.user_code import reference_to
 from brainyard.learners.ppo_settings import PPOSettings
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.nets.settings import NetworkSettings
+from brainyard.tasks import TASKS
 from brainyard.training.config import LIMITS, LearnerConfig, RunConfig, learner_layer
 from brainyard.training.config_files import Layer, layer_of, read_layer
 
@@ -38,10 +40,26 @@ def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
     return named, layer
 
 
+def open_for_play(
+    target: Target | os.PathLike[str], *, episodes: int, visible: bool = False, **settings: Any
+) -> tuple[Env, RunConfig]:
+    """An environment outside training, set up as the target's config says."""
+    source, layer = target_layer(target)
+    config = layer.under(layer_of(settings)).build(RunConfig)
+    env = (
+        make_visible_env(source, config.env_args)
+        if visible
+        else make_eval_env(source, episodes, config.env_args)
+    )
+    set_parameters(env, config.environment_parameters)
+    return env, config
+
+
 def run_name(target: Target) -> str:
     """A default run id."""
     if isinstance(target, str):
-        return target.strip().rpartition(":")[2]
+        name = target.strip().rpartition(":")[2]
+        return name.lower() if name.lower() in TASKS and ":" not in target else name
     spec = None if isinstance(target, type) else getattr(target, "spec", None)
     name = getattr(spec, "id", None) or getattr(target, "__name__", type(target).__name__)
     return str(name).strip("<>")
@@ -80,6 +98,7 @@ def choose_learner(
     behavior: str | None,
     spec: BehaviorSpec | None = None,
     network: Mapping[str, Any] | None = None,
+    agents: int = 1,
 ) -> LearnerChoice:
     """A behaviour's checked settings. `spec` fills the gaps, and so does the `network` it starts from."""
     own = learner_layer(layer, behavior)
@@ -88,7 +107,7 @@ def choose_learner(
     hyperparameters = section.build(ALGORITHMS[algo].settings)
     if spec:
         with section.naming_places():
-            hyperparameters = hyperparameters.completed(spec)
+            hyperparameters = hyperparameters.completed(spec, agents)
     network_settings = own.section("network_settings").build(NetworkSettings).with_defaults(**(network or {}))
     return LearnerChoice(algo, hyperparameters, network_settings.completed())
 

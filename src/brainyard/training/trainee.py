@@ -74,7 +74,7 @@ class Trainee:
         is_new = model is not self._kept
         info = replace(model.info, score=score, score_source=source, standing=standing)
         self._kept = model
-        self.keeper.keep(info, model.model, self._checkpoint().to_bytes() if is_new else None)
+        self.keeper.keep(info, model.model.data, self._checkpoint().to_bytes() if is_new else None)
 
     def save(self) -> None:
         """Write a checkpoint, its model and the latest model."""

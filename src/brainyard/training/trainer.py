@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ from brainyard.core.seeds import derive_seed
 from brainyard.core.timers import Timer
 from brainyard.learners.protocol import Learner
 from brainyard.runs.folder import RunFolder
-from brainyard.runs.recorders import Recorder
-from brainyard.training.collector import Collector, LocalCollector
+from brainyard.runs.recorders import STATISTIC, Recorder
+from brainyard.training.collector import Collector, Exchange, LocalCollector
 from brainyard.training.config import TrainerConfig
 from brainyard.training.evaluation import Evaluator
 from brainyard.training.interrupts import Interrupts
@@ -86,12 +86,31 @@ class Trainer:
 
         `evaluate_first` scores the starting weights, so that training cannot lose a good start.
         """
+        run = self.exchanges(resume=resume, force=force, evaluate_first=evaluate_first)
+        try:
+            while True:
+                try:
+                    while True:
+                        next(run)
+                except KeyboardInterrupt as interrupt:  # it may land here, between two steps of the run
+                    run.throw(interrupt)
+        except StopIteration as finished:
+            result: TrainResult = finished.value
+            return result
+
+    def exchanges(
+        self, *, resume: bool, force: bool, evaluate_first: bool
+    ) -> Generator[Exchange, float | None, TrainResult]:
+        """`train`, pausing at the start and after each exchange, for a game that keeps its own loop.
+
+        Send it the seconds that the game took during the pause.
+        """
         if self._timer.count:
             raise InputError("A Trainer runs once. To go on, build another and call train(resume=True).")
         with self._interrupts, self._folder.claimed(resume=resume, force=force), self._timer:
             self._start(resume)
             try:
-                stopped_by = self._run(evaluate_first)
+                stopped_by = yield from self._run(evaluate_first)
             except KeyboardInterrupt:
                 stopped_by = "interrupt"
             finally:
@@ -122,7 +141,7 @@ class Trainer:
         self._log = RunLog(self._folder, self._recorders, self._trainees)
         self._saved_at = (self.steps, 0.0)
 
-    def _run(self, evaluate_first: bool) -> StopReason:
+    def _run(self, evaluate_first: bool) -> Generator[Exchange, float | None, StopReason]:
         config, timer = self.config, self._timer["training"]
         if reason := self._limit_reached():
             log.warning("The run has already reached its %s. Give a higher limit to train on.", reason)
@@ -131,11 +150,19 @@ class Trainer:
             self._report(self._evaluate())
         brains = {name: learner.brain(training=True) for name, learner in self.learners.items()}
         seed = derive_seed(config.seed, "training", self.steps)
-        collector = LocalCollector(self.env, brains, seed, timer=timer, first_step=self.steps)
+        collector: Collector = LocalCollector(self.env, brains, seed, timer=timer, first_step=self.steps)
         evaluated_at = self.opts
-        while not (reason := "threshold" if self._judge.threshold_reached else self._limit_reached()):
+        exchange: Exchange = {}
+        while True:
+            if waited := (yield exchange):
+                timer.total += waited
+                timer["environment"].total += waited
+            self._interrupts.check()
+            if reason := "threshold" if self._judge.threshold_reached else self._limit_reached():
+                break
             with timer:
-                updates = self._advance(collector, timer["learning"])
+                exchange = collector.exchange()
+                updates = self._learn(exchange, timer["learning"])
             if updates:
                 figures = {name: self._summarise(name, metrics) for name, metrics in updates.items()}
                 if (
@@ -146,17 +173,16 @@ class Trainer:
                     figures = self._evaluate(figures)
                 self._report(figures)
                 self._save_if_due()
-            self._interrupts.check()
         if self._evaluator and (self.opts > evaluated_at or not self._has_scores()):
             self._report(self._evaluate())
         elif not self._evaluator and not self._has_scores():
             self._report({name: self._summarise(name, {}) for name in self._trainees})
         return reason
 
-    def _advance(self, collector: Collector, timer: Timer) -> dict[str, Mapping[str, float]]:
-        """One exchange. Gives the metrics of each learner that made an optimisation step."""
+    def _learn(self, exchange: Exchange, timer: Timer) -> dict[str, Mapping[str, float]]:
+        """Gives the metrics of each learner that made an optimisation step."""
         updates = {}
-        for name, (steps, actions) in collector.exchange().items():
+        for name, (steps, actions) in exchange.items():
             trainee = self._trainees[name]
             trainee.steps += steps.n_decisions
             self.steps += steps.n_decisions
@@ -193,7 +219,10 @@ class Trainer:
 
     def _report(self, figures: Mapping[str, Mapping[str, Any]]) -> None:
         with self._timer["recording"]:
-            for name, each in figures.items():
+            measured = self.env.statistics() if hasattr(self.env, "statistics") else {}
+            statistics = {STATISTIC + key: float(value) for key, value in measured.items()}
+            for name, own in figures.items():
+                each = {**own, **statistics}
                 self._trainees[name].keeper.flush()
                 self._log.write(
                     self._trainees[name], {**each, "seconds": self._seconds(), "progress": self._spent()}
@@ -285,4 +314,6 @@ def _by_behavior(
 def _behavior_result(trainee: Trainee) -> BehaviorResult:
     best = trainee.keeper.saved
     assert best
-    return BehaviorResult(trainee.keeper.path, best.step, best.score.mean if best.score else None, best.score)
+    return BehaviorResult(
+        trainee.keeper.path, best.step or 0, best.score.mean if best.score else None, best.score
+    )

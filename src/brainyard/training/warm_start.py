@@ -44,7 +44,9 @@ def _read(path: Path) -> tuple[str, BehaviorSpec, LearnerState]:
         return checkpoint.behavior, checkpoint.spec, checkpoint.learner
     brain = load(path)
     info = brain.info
-    constants = onnx.load_model_from_string(brain.model).graph.initializer
+    if info.step is None:
+        raise InputError(f"--initialize-from: {path} was not made by Brainyard.")
+    constants = onnx.load_model_from_string(brain.model.data).graph.initializer
     if any(onnx.external_data_helper.uses_external_data(tensor) for tensor in constants):
         raise InputError(f"{path} keeps its weights in other files. Only a self-contained model can be used.")
     arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in constants}

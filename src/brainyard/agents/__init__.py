@@ -1,0 +1,1 @@
+"""Sensors, actuators, agents and scenes. They need only NumPy, so a shipped game can use them."""

@@ -1,0 +1,153 @@
+"""One agent's, or one batch's, actuators behind a single pair of action buffers."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from brainyard.agents.actuators import ActionBuffers, ActionMask, Actuator
+from brainyard.agents.parts import ALL, Parts, Rows
+from brainyard.brains.keyboard import Keys
+from brainyard.core.errors import InputError
+from brainyard.core.specs import ActionSpec
+
+
+class _Segment(NamedTuple):
+    actuator: Actuator
+    continuous: slice
+    discrete: slice
+    mask: slice
+
+    def of(self, buffers: ActionBuffers) -> ActionBuffers:
+        return ActionBuffers(
+            buffers.continuous[..., self.continuous], buffers.discrete[..., self.discrete], buffers.active
+        )
+
+
+class ActuatorManager(Parts[Actuator]):
+    """A list of actuators. With `agents`, its buffers have that many rows; without, they are vectors."""
+
+    def __init__(self, actuators: Iterable[Actuator] = (), *, agents: int | None = None) -> None:
+        super().__init__(Actuator, actuators)
+        self._agents = agents
+
+    @property
+    def n_continuous(self) -> int:
+        return sum(actuator.spec.continuous_size for actuator in self._parts)
+
+    @property
+    def n_branches(self) -> int:
+        return sum(len(actuator.spec.discrete_branches) for actuator in self._parts)
+
+    @property
+    def branch_size_sum(self) -> int:
+        return sum(actuator.spec.mask_size for actuator in self._parts)
+
+    @property
+    def n_actions(self) -> int:
+        return self.n_continuous + self.n_branches
+
+    @cached_property
+    def spec(self) -> ActionSpec:
+        """The combined spec. Asking for it counts as the first use."""
+        self.freeze()
+        branches = tuple(size for actuator in self._parts for size in actuator.spec.discrete_branches)
+        return ActionSpec(self.n_continuous, branches)
+
+    @cached_property
+    def stored(self) -> ActionBuffers:
+        """The manager's own buffers, of which each actuator sees a segment."""
+        return ActionBuffers.zeros(self.spec, self._agents)
+
+    @cached_property
+    def legal(self) -> NDArray[np.bool_]:
+        """The masks as last collected."""
+        return np.ones((*self.stored.active.shape, self.spec.mask_size), bool)
+
+    def store(self, continuous: ArrayLike = (), discrete: ArrayLike = (), rows: Rows = ALL) -> None:
+        """Keep new actions for `rows`. An empty part clears its buffer."""
+        parts = (
+            ("continuous", self.stored.continuous, continuous),
+            ("discrete", self.stored.discrete, discrete),
+        )
+        checked = []
+        for kind, buffer, given in parts:
+            values = np.asarray(given)
+            expected = buffer.shape if isinstance(rows, slice) else (len(rows), buffer.shape[-1])
+            if values.size and values.shape != expected:
+                raise InputError(
+                    f"Got {kind} actions of shape {values.shape}, but the actuators take {expected}."
+                )
+            checked.append((buffer, values if values.size else 0))
+        for buffer, values_or_zero in checked:
+            buffer[rows] = values_or_zero
+
+    def collect_masks(self, deciding: Any = True) -> NDArray[np.bool_]:
+        """Ask every actuator afresh. Only the `deciding` agents need a legal action in each branch."""
+        self.legal[...] = True
+        for actuator, mask in self._masks:
+            actuator.write_mask(mask)
+            mask.check(deciding)
+        return self.legal
+
+    def apply_heuristic(self, actions: ActionBuffers) -> None:
+        """Let each actuator fill its own segment of the caller's buffers."""
+        shapes = [(each.continuous.shape, each.discrete.shape) for each in (actions, self.stored)]
+        if shapes[0] != shapes[1]:
+            raise InputError(
+                f"The heuristic's buffers have shapes {shapes[0]}, but the actuators take {shapes[1]}."
+            )
+        for segment in self._segments:
+            segment.actuator.heuristic(segment.of(actions))
+
+    def execute(self, active: Any = True) -> None:
+        self.stored.active[...] = active
+        for actuator, actions in self._views:
+            actuator.act(actions)
+
+    def reset(self, rows: Rows = ALL) -> None:
+        """Clear the buffers, the masks and every actuator's own data. Before the first use, nothing."""
+        if not self.is_frozen:
+            return
+        self.stored.continuous[rows] = self.stored.discrete[rows] = 0
+        self.legal[rows] = True
+        for actuator in self._parts:
+            actuator.reset(rows)
+
+    @property
+    def has_heuristic(self) -> bool:
+        return any(segment.actuator.has_heuristic for segment in self._segments)
+
+    @property
+    def keys(self) -> Keys | None:
+        """The actuators' keys joined, if any has some."""
+        if not any(segment.actuator.keys for segment in self._segments):
+            return None
+        return Keys.joined((each.actuator.keys or Keys(), each.actuator.spec) for each in self._segments)
+
+    @cached_property
+    def _segments(self) -> list[_Segment]:
+        """Of the actuators that have any actions."""
+        self.freeze()
+        segments, starts = [], [0, 0, 0]
+        for actuator in self._parts:
+            spec = actuator.spec
+            ends = np.add(
+                starts, (spec.continuous_size, len(spec.discrete_branches), spec.mask_size)
+            ).tolist()
+            if ends != starts:
+                segments.append(_Segment(actuator, *map(slice, starts, ends)))
+            starts = ends
+        return segments
+
+    @cached_property
+    def _views(self) -> list[tuple[Actuator, ActionBuffers]]:
+        return [(segment.actuator, segment.of(self.stored)) for segment in self._segments]
+
+    @cached_property
+    def _masks(self) -> list[tuple[Actuator, ActionMask]]:
+        return [
+            (each.actuator, ActionMask(each.actuator, self.legal[..., each.mask])) for each in self._segments
+        ]

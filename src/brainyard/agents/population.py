@@ -1,0 +1,283 @@
+"""The episodes, rewards and decision times of one behaviour's agents, as arrays with a row per slot."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from brainyard.agents.parts import ALL, Rows
+from brainyard.brains.keyboard import Keys
+from brainyard.core.errors import InputError
+from brainyard.core.specs import BehaviorSpec
+from brainyard.core.steps import Actions, Steps
+
+_TERMINATED, _TRUNCATED = 1, 2
+_NEVER = np.iinfo(np.int64).max
+_SLOT_ARRAYS = {
+    "alive": bool,
+    "episode_steps": np.int64,
+    "teams": np.int64,
+    "groups": np.int64,
+    "_rewards": np.float64,
+    "_group_rewards": np.float64,
+    "_step_limits": np.int64,
+    "_periods": np.int64,
+    "_repeats": bool,
+    "_ending": np.int8,
+    "_starting": bool,
+    "_leaving": bool,
+    "_requested": bool,
+    "_has_decided": bool,
+    "_deciding": bool,
+}
+
+
+class Population(ABC):
+    """A slot's number is its agent's id. Each scene step calls, in this order:
+
+        close_episodes, open_episodes, ask, accept, act, count_step
+
+    `where` is a mask, slot numbers or one slot number; left out, it means all slots.
+    """
+
+    alive: NDArray[np.bool_]
+    episode_steps: NDArray[np.int64]
+    teams: NDArray[np.int64]
+    groups: NDArray[np.int64]
+    _rewards: NDArray[np.float64]
+    _group_rewards: NDArray[np.float64]
+    _step_limits: NDArray[np.int64]
+    _periods: NDArray[np.int64]
+    _repeats: NDArray[np.bool_]
+    _ending: NDArray[np.int8]
+    _starting: NDArray[np.bool_]
+    _leaving: NDArray[np.bool_]
+    _requested: NDArray[np.bool_]
+    _has_decided: NDArray[np.bool_]
+    _deciding: NDArray[np.bool_]
+
+    def __init__(self, behavior: str, slots: int) -> None:
+        self.behavior = behavior
+        for name, dtype in _SLOT_ARRAYS.items():
+            setattr(self, name, np.zeros(0, dtype))
+        self._always_decides = True
+        self._resize(slots)
+        self._out: dict[str, NDArray[Any]] = {}
+        self._observations: list[NDArray[np.float32]] = []
+        self._n_finished = 0
+        self._rows: Rows = ALL
+
+    def __len__(self) -> int:
+        return len(self.alive)
+
+    # What a game calls.
+
+    def add_reward(self, reward: ArrayLike, where: Any = ALL) -> None:
+        """`reward` is one number, or one for each slot that `where` picks."""
+        self._rewards[where] += reward
+
+    def set_reward(self, reward: ArrayLike, where: Any = ALL) -> None:
+        """Replace what was earned since the last decision."""
+        self._rewards[where] = reward
+
+    def end_episode(self, where: Any = ALL, *, truncated: bool = False) -> None:
+        """The next scene step takes the last observation and then begins a new episode.
+
+        `truncated` says that the episode was cut short, so its future still has value.
+        """
+        self._ending[where] |= _TRUNCATED if truncated else _TERMINATED
+
+    def request_decision(self, where: Any = ALL) -> None:
+        self._requested[where] = True
+
+    def spawn(self, where: Any = ALL) -> None:
+        """Bring empty slots to life at the next scene step. A slot that is leaving starts anew."""
+        self._starting[where] |= ~self.alive[where]
+        self._leaving[where] = False
+
+    def remove(self, where: Any = ALL) -> None:
+        """End these agents' episodes and empty their slots."""
+        self.end_episode(where)
+        self._leaving[where], self._starting[where] = self.alive[where], False
+
+    # What a scene calls.
+
+    def restart(self) -> None:
+        """Abandon every episode, with no last observation."""
+        self._starting |= self.alive & ~self._leaving
+        self._vacate(np.flatnonzero(self._leaving))
+        self.alive[:] = self._ending[:] = self.episode_steps[:] = self._n_finished = 0
+
+    def add_group_rewards(self, groups: NDArray[np.int64], rewards: NDArray[np.float64]) -> None:
+        """`groups` is sorted."""
+        places = np.minimum(np.searchsorted(groups, self.groups), len(groups) - 1)
+        self._group_rewards += np.where(groups[places] == self.groups, rewards[places], 0)
+
+    def close_episodes(self) -> None:
+        """Write the last row of each episode that is over."""
+        self._fit_buffers()
+        over = np.flatnonzero(self._ending | (self.episode_steps >= self._step_limits))
+        self._n_finished = 0
+        if not len(over):
+            return
+        # An agent that never decided has no episode for a brain to hear of.
+        rows = over[self._has_decided[over] & self.alive[over]]
+        if len(rows):
+            self._write_rows(slice(0, len(rows)), rows)
+            self._out["terminated"][: len(rows)] = self._ending[rows] & _TERMINATED
+            self._n_finished = len(rows)
+        self._starting[over] |= self.alive[over] & ~self._leaving[over]
+        self._vacate(over[self._leaving[over]])
+        self._ending[over] = self.episode_steps[over] = 0
+
+    def open_episodes(self) -> None:
+        while len(rows := np.flatnonzero(self._starting)):  # beginning may spawn more
+            self.alive[rows] = True
+            for array in (self._starting, self._has_decided, self._rewards, self._group_rewards):
+                array[rows] = 0
+            self._begin(rows)
+
+    def ask(self) -> Steps | None:
+        """The finished rows, then a row for each agent that needs a decision."""
+        self._fit_buffers()
+        deciding = self.alive.copy()
+        if not self._always_decides:
+            is_due = (self._periods > 0) & (self.episode_steps % np.maximum(self._periods, 1) == 0)
+            deciding &= is_due | self._requested
+            self._requested[:] = False
+        count, first = int(np.count_nonzero(deciding)), self._n_finished
+        self._deciding, self._rows = (
+            deciding,
+            slice(0, count) if count == len(self) else np.flatnonzero(deciding),
+        )
+        end, out = first + count, self._out
+        if not end:
+            return None
+        legal = out["legal"][:end] if self.spec.actions.mask_size else None
+        if count:
+            self._write_rows(slice(first, end), self._rows)
+        if legal is not None:
+            legal[:first] = True
+            if count:
+                self._write_masks(legal[first:], self._rows, deciding)
+        terminated, truncated = out["terminated"][:end], out["truncated"][:end]
+        terminated[first:] = truncated[first:] = False
+        truncated[:first] = ~terminated[:first]
+        ids, has_groups = out["ids"][:end], self.groups.any()
+        return Steps(
+            ids,
+            [buffer[:end] for buffer in self._observations],
+            out["rewards"][:end],
+            terminated,
+            truncated,
+            action_masks=legal,
+            team_ids=self.teams[ids] if self.teams.any() else None,
+            group_ids=self.groups[ids] if has_groups else None,
+            group_rewards=out["group_rewards"][:end] if has_groups else None,
+        )
+
+    def accept(self, actions: Actions | None) -> None:
+        """Take the answer to the last `ask`."""
+        first, count = self._n_finished, int(np.count_nonzero(self._deciding))
+        if not count:
+            return
+        spec, rows = self.spec.actions, first + count
+        wanted = ((rows, spec.continuous_size), (rows, len(spec.discrete_branches)))
+        if actions is None or (actions.continuous.shape, actions.discrete.shape) != wanted:
+            got = "none" if actions is None else f"{actions.continuous.shape} and {actions.discrete.shape}"
+            raise InputError(
+                f"{self.behavior!r} needs continuous and discrete actions of shapes {wanted[0]} and "
+                f"{wanted[1]}, one row for each row of its Steps, but got {got}."
+            )
+        self._store(actions.continuous[first:], actions.discrete[first:], self._rows)
+        self._has_decided |= self._deciding
+
+    def act(self) -> None:
+        active, self._deciding = self._deciding, np.zeros(len(self), bool)
+        if not self._always_decides:
+            active = active | (self.alive & self._has_decided & self._repeats)
+        if active.any():
+            self._execute(active)
+
+    def count_step(self) -> None:
+        self.episode_steps += self.alive
+
+    def _write_rows(self, place: slice, rows: Rows) -> None:
+        self._observe([buffer[place] for buffer in self._observations], rows)
+        self._out["ids"][place] = self._slots[rows]
+        for name, earned in (("rewards", self._rewards), ("group_rewards", self._group_rewards)):
+            self._out[name][place] = earned[rows]
+            earned[rows] = 0
+
+    def _resize(self, slots: int) -> None:
+        added = slots - len(self)
+        for name in _SLOT_ARRAYS:
+            setattr(self, name, np.pad(getattr(self, name), (0, added)))
+        self._step_limits[slots - added :] = _NEVER
+        self._slots = np.arange(slots)
+
+    def _fit_buffers(self) -> None:
+        """Each agent may have a finished and a deciding row in one batch. Rows already written stay."""
+        if (missing := 2 * len(self) - len(self._out.get("ids", ()))) <= 0:
+            return
+        if not self._out:
+            flags = dict.fromkeys(("terminated", "truncated"), bool)
+            columns = {"ids": np.int64, "rewards": float, "group_rewards": float, **flags}
+            self._out = {name: np.zeros(0, dtype) for name, dtype in columns.items()}
+            self._out["legal"] = np.zeros((0, self.spec.actions.mask_size), bool)
+            self._observations = [np.zeros((0, *each.shape), np.float32) for each in self.spec.observations]
+
+        def grown(buffer: NDArray[Any]) -> NDArray[Any]:
+            return np.concatenate([buffer, np.zeros((missing, *buffer.shape[1:]), buffer.dtype)])
+
+        self._out = {name: grown(buffer) for name, buffer in self._out.items()}
+        self._observations = [grown(buffer) for buffer in self._observations]
+
+    def _set_timing(self, where: Any, max_steps: int | None, period: int | None, repeat: bool) -> None:
+        for name, value in (("max_steps", max_steps), ("decision_period", period)):
+            if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
+                raise InputError(
+                    f"{self.behavior!r}: {name} must be a whole number from 1, or None, not {value!r}."
+                )
+        self._step_limits[where] = max_steps or _NEVER
+        self._periods[where], self._repeats[where] = period or 0, repeat and period is not None
+        self._always_decides &= period == 1
+
+    def _vacate(self, rows: NDArray[np.intp]) -> None:
+        self.alive[rows] = self._leaving[rows] = self._requested[rows] = False
+
+    @property
+    @abstractmethod
+    def spec(self) -> BehaviorSpec: ...
+
+    @property
+    @abstractmethod
+    def has_heuristic(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def keys(self) -> Keys | None: ...
+
+    @property
+    @abstractmethod
+    def n_agents(self) -> int: ...
+
+    @abstractmethod
+    def heuristic(self, steps: Steps) -> Actions: ...
+
+    @abstractmethod
+    def _begin(self, rows: NDArray[np.intp]) -> None: ...
+
+    @abstractmethod
+    def _observe(self, outs: Sequence[NDArray[np.float32]], rows: Rows) -> None: ...
+
+    @abstractmethod
+    def _write_masks(self, out: NDArray[np.bool_], rows: Rows, deciding: NDArray[np.bool_]) -> None: ...
+
+    @abstractmethod
+    def _store(self, continuous: NDArray[np.float32], discrete: NDArray[np.int64], rows: Rows) -> None: ...
+
+    @abstractmethod
+    def _execute(self, active: NDArray[np.bool_]) -> None: ...

@@ -1,0 +1,247 @@
+"""A scene: every agent of a game, and the brains that decide for them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from brainyard.agents.agent import Agent
+from brainyard.agents.agent_list import AgentList
+from brainyard.agents.batch import AgentBatch
+from brainyard.agents.population import Population
+from brainyard.brains.keyboard import KeyboardBrain, Keys, Pressed
+from brainyard.brains.onnx_brain import OnnxBrain
+from brainyard.brains.simple import HeuristicBrain
+from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.protocols import Brain
+from brainyard.core.specs import BehaviorSpec
+from brainyard.core.steps import Actions, Steps
+from brainyard.core.timers import Timer
+
+Member = TypeVar("Member", bound=Agent | AgentBatch)
+# Answers a step's batches, or gives None once it has stopped training.
+TrainerHook = Callable[[Mapping[str, Steps]], Mapping[str, Actions] | None]
+
+# As an `Env`, a scene where nobody asks gives an empty answer after this many steps, so limits still apply.
+_MAX_SILENT_STEPS = 1000
+
+
+class Scene:
+    """A game calls `step()` once a frame. A trainer drives it as an `Env`, through `update`.
+
+    `parameters` names the values that a config may set, with their defaults.
+    """
+
+    reward_threshold: float | None = None
+    frames_per_second = 30.0
+
+    def __init__(self, *members: Agent | AgentBatch, parameters: Mapping[str, float] | None = None) -> None:
+        self.rng = np.random.default_rng()
+        self.parameters = dict(parameters or {})
+        self.timer = Timer()
+        self.trainer: TrainerHook | None = None
+        self._populations: dict[str, Population] = {}
+        self._brains: dict[str, Brain] = {}
+        self._statistics: dict[str, tuple[float, int]] = {}
+        self._has_started = False
+        self._unanswered: Mapping[str, Steps] | None = None
+        for member in members:
+            self.add(member)
+
+    # What a subclass may override.
+
+    def begin(self) -> None:
+        """Set up the world after a reset, before any agent's episode begins."""
+
+    def update(self) -> None:
+        """Advance the world by one step, after the actuators have acted."""
+
+    def render(self) -> NDArray[np.uint8] | None:
+        """A picture, as `(height, width, 3)` bytes."""
+        return None
+
+    # Agents.
+
+    def add(self, member: Member) -> Member:
+        """Add an agent or a batch, at any time. Its first episode begins at the next step."""
+        if not hasattr(self, "_populations"):
+            raise InputError(f"{type(self).__name__}.__init__ must call super().__init__() first.")
+        if not isinstance(member, Agent | AgentBatch):
+            raise InputError(f"A scene holds Agent and AgentBatch objects, not {member!r:.60}.")
+        name = member.behavior or type(member).__name__
+        existing = self._populations.get(name)
+        if isinstance(member, AgentBatch) and existing is None:
+            self._populations = {**self._populations, name: member}  # a new dict, as a step may be under way
+            member.restart()
+        elif isinstance(member, Agent) and isinstance(existing, AgentList | None):
+            agents = AgentList(name, member) if existing is None else existing
+            agents.add(member)
+            member.scene = self
+            self._populations = {**self._populations, name: agents}
+        else:
+            raise InputError(
+                f"The scene already has {name!r}. A batch must hold all agents of its behaviour."
+            )
+        return member
+
+    def remove(self, agent: Agent) -> None:
+        """End the agent's episode. It is observed once more at the next step, and then leaves."""
+        agents, slot = agent._seated()
+        agents.discard(slot)
+
+    def add_group_reward(self, groups: ArrayLike, rewards: ArrayLike) -> None:
+        """Pay every member of a group, or of each of several, whatever its behaviour."""
+        ids, amounts = np.broadcast_arrays(np.atleast_1d(groups), rewards)
+        if not ids.all():
+            raise InputError("Group 0 means no group. Number groups from 1.")
+        if len(ids):
+            unique, places = np.unique(ids, return_inverse=True)
+            for population in self._populations.values():
+                population.add_group_rewards(unique, np.bincount(places, amounts).astype(float))
+
+    def end_group_episode(self, groups: ArrayLike, *, truncated: bool = False) -> None:
+        for population in self._populations.values():
+            population.end_episode(np.isin(population.groups, groups) & population.alive, truncated=truncated)
+
+    @property
+    def specs(self) -> Mapping[str, BehaviorSpec]:
+        return {name: population.spec for name, population in self._populations.items()}
+
+    @property
+    def agent_counts(self) -> Mapping[str, int]:
+        return {name: population.n_agents for name, population in self._populations.items()}
+
+    # Brains.
+
+    def set_brain(self, behavior: str, brain: Brain | None) -> None:
+        """Give a behaviour a model or any other brain. With None it goes back to its heuristic."""
+        spec = self._population(behavior).spec
+        if isinstance(brain, OnnxBrain):
+            brain.bind(spec)
+        if brain is None:
+            self._brains.pop(behavior, None)
+        elif hasattr(brain, "decide"):
+            self._brains[behavior] = brain
+        else:
+            raise InputError(f"{brain!r:.60} is not a brain. For a model file, use brainyard.load(path).")
+
+    def heuristic(self, behavior: str) -> Brain | None:
+        """The behaviour's scripted brain, if it has one."""
+        population = self._population(behavior)
+        return HeuristicBrain(population.heuristic) if population.has_heuristic else None
+
+    def keyboard(self, behavior: str, pressed: Pressed | None = None) -> KeyboardBrain:
+        """A brain that follows the behaviour's keys."""
+        population = self._population(behavior)
+        actions = population.spec.actions
+        return KeyboardBrain(actions, population.keys or Keys.default(actions), pressed)
+
+    def _brain_for(self, behavior: str) -> Brain:
+        brain = self._brains.get(behavior)
+        if brain is None or (isinstance(brain, OnnxBrain) and not brain.is_ready()):
+            brain = self.heuristic(behavior)
+        if brain is None:
+            raise InputError(
+                f"Nothing decides for {behavior!r}. Give it a model with scene.set_brain({behavior!r}, "
+                "brainyard.load(path)), write a heuristic, or train it with brainyard.attach(scene)."
+            )
+        return brain
+
+    def _population(self, behavior: str) -> Population:
+        if behavior not in self._populations:
+            hint = did_you_mean(behavior, self._populations) or f" It has {list(self._populations)}."
+            raise InputError(f"The scene has no behaviour {behavior!r}.{hint}")
+        return self._populations[behavior]
+
+    # Parameters and statistics.
+
+    def set_parameters(self, values: Mapping[str, float]) -> None:
+        for name in values.keys() - self.parameters.keys():
+            hint = did_you_mean(name, self.parameters) or f" It has {list(self.parameters)}."
+            raise InputError(f"The scene has no parameter {name!r}.{hint}")
+        self.parameters.update(values)
+
+    def record_statistic(self, name: str, values: ArrayLike) -> None:
+        """One value or many. Their mean appears in a run's records and in TensorBoard."""
+        total, count = self._statistics.get(name, (0.0, 0))
+        self._statistics[name] = total + float(np.sum(values)), count + int(np.size(values))
+
+    def statistics(self) -> dict[str, float]:
+        """The means since the last call."""
+        recorded, self._statistics = self._statistics, {}
+        return {name: total / count for name, (total, count) in recorded.items() if count}
+
+    # Stepping.
+
+    def reset(self, seed: int | None = None) -> Mapping[str, Steps]:
+        """Abandon every episode and begin new ones. A game with its own loop may ignore the result."""
+        self._restart(seed)
+        self._unanswered = self._collect()
+        return self._unanswered
+
+    def step(self, actions: Mapping[str, Actions] | None = None) -> Mapping[str, Steps]:
+        """One step, in which the scene's own brains decide.
+
+        With `actions` it is `Env.step`: these answer the last batches, and the scene runs on until
+        some agent asks again.
+        """
+        if actions is not None:
+            if not self._has_started:
+                raise InputError("Call reset() before step(actions).")
+            for _ in range(_MAX_SILENT_STEPS):
+                self._advance(actions)
+                if batches := self._collect():
+                    break
+                actions = {}
+            self._unanswered = batches
+            return batches
+        if not self._has_started:
+            self._restart(None)
+        batches = self._collect() if self._unanswered is None else self._unanswered
+        self._unanswered = None
+        with self.timer["brains"]:
+            answers = self.trainer(batches) if self.trainer else None
+            if answers is None:
+                answers = {name: self._brain_for(name).decide(steps) for name, steps in batches.items()}
+        self._advance(answers)
+        return batches
+
+    def close(self) -> None:
+        """Free the scene's models."""
+        for brain in self._brains.values():
+            if isinstance(brain, OnnxBrain):
+                brain.close()
+
+    def _restart(self, seed: int | None) -> None:
+        if seed is not None:
+            self.rng = np.random.default_rng(seed)
+        for population in self._populations.values():
+            population.restart()
+        for brain in self._brains.values():
+            if isinstance(brain, OnnxBrain):
+                brain.clear_memory()
+        self._has_started = True
+        self._unanswered = None
+        self.begin()
+
+    def _collect(self) -> dict[str, Steps]:
+        with self.timer["sensors"]:
+            # Every last observation comes first, as one agent's new start may move what another sees.
+            for population in self._populations.values():
+                population.close_episodes()
+            for population in self._populations.values():
+                population.open_episodes()
+            asked: dict[str, Any] = {name: population.ask() for name, population in self._populations.items()}
+        return {name: steps for name, steps in asked.items() if steps is not None}
+
+    def _advance(self, actions: Mapping[str, Actions]) -> None:
+        with self.timer["actuators"]:
+            for name, population in self._populations.items():
+                population.accept(actions.get(name))
+            for population in self._populations.values():
+                population.act()
+        with self.timer["update"]:
+            self.update()
+        for population in self._populations.values():
+            population.count_step()

@@ -1,0 +1,101 @@
+"""A person at the keys, as a brain."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from brainyard.brains.simple import idle_actions
+from brainyard.core.errors import InputError
+from brainyard.core.specs import ActionSpec
+from brainyard.core.steps import Actions, Steps
+
+Pressed = Callable[[str], bool]
+Key = str | None
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Keys by pygame's names, such as "left", "space" or "w".
+
+    `continuous` has a pair for each action: the keys for its lowest and its highest value. `discrete`
+    has, for each branch, a key for each choice; None marks the choice made when no key is down.
+    """
+
+    continuous: Sequence[tuple[Key, Key]] = ()
+    discrete: Sequence[Sequence[Key]] = ()
+
+    @classmethod
+    def default(cls, spec: ActionSpec) -> "Keys":
+        """Arrows and WASD for continuous actions. Digits, then rows of letters, for discrete ones."""
+        pairs: list[tuple[Key, Key]] = [("left", "right"), ("down", "up"), ("a", "d"), ("s", "w")]
+        rows = ["123456789", "yuiop", "hjkl", "bnm"] + [""] * len(spec.discrete_branches)
+        branches = [
+            (None, *row, *[None] * size)[:size]
+            for row, size in zip(rows, spec.discrete_branches, strict=False)
+        ]
+        return cls((pairs + [(None, None)] * spec.continuous_size)[: spec.continuous_size], branches)
+
+    @classmethod
+    def joined(cls, parts: Iterable[tuple["Keys", ActionSpec]]) -> "Keys":
+        continuous: list[tuple[Key, Key]] = []
+        discrete: list[Sequence[Key]] = []
+        for keys, spec in parts:
+            continuous += keys.continuous or [(None, None)] * spec.continuous_size
+            discrete += keys.discrete or [[None] * size for size in spec.discrete_branches]
+        return cls(continuous, discrete)
+
+    def check(self, spec: ActionSpec, owner: str) -> None:
+        pairs, branches = [len(pair) for pair in self.continuous], tuple(map(len, self.discrete))
+        if (pairs and pairs != [2] * spec.continuous_size) or (
+            branches and branches != spec.discrete_branches
+        ):
+            raise InputError(
+                f"{owner} needs {spec.continuous_size} pairs of continuous keys, and discrete keys "
+                f"for branches of sizes {list(spec.discrete_branches)}."
+            )
+
+    def __str__(self) -> str:
+        groups = ("/".join(filter(None, group)) for group in (*self.continuous, *self.discrete))
+        return ", ".join(filter(None, groups))
+
+
+class KeyboardBrain:
+    """Gives every agent the action of the keys that are down. By default it asks pygame."""
+
+    def __init__(self, spec: ActionSpec, keys: Keys, pressed: Pressed | None = None) -> None:
+        keys.check(spec, "The keyboard brain")
+        self.keys = keys
+        self._spec, self._pressed = spec, pressed or _pressed_in_pygame
+
+    def decide(self, steps: Steps) -> Actions:
+        spec, actions = self._spec, idle_actions(self._spec, len(steps))
+        for index, pair in enumerate(self.keys.continuous):
+            lowest, highest = (key is not None and self._pressed(key) for key in pair)
+            if lowest != highest:
+                bound = spec.high[index] if highest else spec.low[index]
+                actions.continuous[:, index] = (
+                    bound if np.isfinite(bound) else actions.continuous[:, index] + np.sign(bound)
+                )
+        for branch, part in enumerate(spec.branch_slices):
+            keys = self.keys.discrete[branch] if self.keys.discrete else [None] * (part.stop - part.start)
+            # A pressed key beats the resting choice, and a legal choice beats both.
+            wishes = np.array([[1 if key is None else 2 * self._pressed(key) for key in keys]])
+            legal = 1 if steps.action_masks is None else steps.action_masks[:, part]
+            actions.discrete[:, branch] += (wishes + 3 * legal).argmax(axis=1)
+        return actions
+
+
+def _pressed_in_pygame(key: str) -> bool:
+    try:
+        import pygame
+    except ImportError:
+        raise InputError(
+            'Reading keys needs pygame: pip install "brainyard[play]", or pass `pressed`.'
+        ) from None
+    try:
+        return bool(pygame.key.get_pressed()[pygame.key.key_code(key)])
+    except ValueError:
+        raise InputError(f"pygame has no key named {key!r}.") from None
+    except pygame.error as error:
+        raise InputError(f"Reading keys needs an open pygame window ({error}).") from None

@@ -1,0 +1,150 @@
+"""An opened model, ours or ML-Agents', and everything about it that can fail to fit an agent."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from brainyard.brains.model_info import (
+    ACTION_MASKS,
+    CONTINUOUS_ACTIONS,
+    DISCRETE_ACTIONS,
+    METADATA_KEY,
+    RECURRENT_IN,
+    RECURRENT_OUT,
+    ModelInfo,
+    observation_name,
+)
+from brainyard.brains.sessions import open_session, provider_for, session_inputs
+from brainyard.core.errors import InputError
+from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec, list_mismatches
+from brainyard.core.steps import Steps
+
+_TYPES = {"tensor(float)": "float32", "tensor(int64)": "int64"}
+_MAX_INPUT_SIZE = 2**26
+# Version 2 joins all vectors into one input, and gives log-probabilities in place of choices.
+_OLD_VERSION, _VERSION = 2, 3
+_JOINED_VECTORS, _IMAGE = "vector_observation", "visual_observation_"
+
+
+class Model:
+    def __init__(self, data: bytes, source: str, *, seed: int | None = None, device: str = "cpu") -> None:
+        self.data, self.source = data, source
+        self.session = open_session(data, source, seed, provider_for(device))
+        self.inputs: dict[str, tuple[Any, ...]] = {
+            each.name: tuple(each.shape[1:]) for each in self.session.get_inputs()
+        }
+        self.outputs: set[str] = {each.name for each in self.session.get_outputs()}
+        self.memory_size: int = self.inputs[RECURRENT_IN][-1] if self.inputs.get(RECURRENT_IN) else 0
+        self.version, self._declared_memory = _VERSION, self.memory_size
+        about = self.session.get_modelmeta()
+        if METADATA_KEY in about.custom_metadata_map or about.producer_name == "brainyard":
+            self.info = ModelInfo.from_metadata(about.custom_metadata_map, source)
+        else:
+            self.info = ModelInfo(PurePath(source).stem, self._read_ml_agents_spec(), step=None)
+
+    @property
+    def is_old(self) -> bool:
+        return self.version == _OLD_VERSION
+
+    def problems(self, agent: BehaviorSpec | None = None) -> list[str]:
+        """What is wrong with the model itself, and every way in which it does not fit `agent`."""
+        spec, problems = self.info.spec, []
+        if self.version not in (_OLD_VERSION, _VERSION):
+            problems.append(f"the model has version {self.version}, but only versions 2 and 3 can run")
+        if self.is_old and self.memory_size:
+            problems.append("the model has memory and version 2; memory needs version 3, so export it again")
+        if self._declared_memory != self.memory_size or bool(self.memory_size) != (
+            RECURRENT_OUT in self.outputs
+        ):
+            problems.append(
+                f"the model declares a memory of {self._declared_memory}, but its {RECURRENT_IN} and "
+                f"{RECURRENT_OUT} do not both have that size"
+            )
+        masks = self.inputs.get(ACTION_MASKS, (0,))
+        if masks != (spec.actions.mask_size,):
+            problems.append(
+                f"the model has {spec.actions.mask_size} discrete choices, "
+                f"but takes masks for {math.prod(masks)}"
+            )
+        known = {*self._observation_inputs(), ACTION_MASKS, RECURRENT_IN}
+        problems += [
+            f"the model has an input {name!r} that no agent can fill"
+            for name in self.inputs
+            if name not in known
+        ]
+        if agent:
+            problems += list_mismatches(
+                spec, _as_old_models_see(agent) if self.is_old else agent, ("the model", "the agent")
+            )
+        return problems
+
+    def feed(self, steps: Steps) -> dict[str, Any]:
+        feed = session_inputs(steps, self.info.spec)
+        if self.is_old:
+            observations = [feed.pop(observation_name(index)) for index in range(len(steps.observations))]
+            vectors = [each for each in observations if each.ndim == 2]
+            ordered = [each for each in observations if each.ndim > 2] + (
+                [np.hstack(vectors)] if vectors else []
+            )
+            feed.update(zip(self._observation_inputs(), ordered, strict=True))
+        return feed
+
+    def tensors(self) -> dict[str, list[dict[str, Any]]]:
+        """The name, type and shape of the graph's `inputs` and `outputs`."""
+        sides = {"inputs": self.session.get_inputs(), "outputs": self.session.get_outputs()}
+        return {
+            side: [
+                {"name": each.name, "type": _TYPES.get(each.type, each.type), "shape": each.shape}
+                for each in listed
+            ]
+            for side, listed in sides.items()
+        }
+
+    def _observation_inputs(self) -> list[str]:
+        if self.is_old:
+            names = [*(f"{_IMAGE}{index}" for index in range(len(self.inputs))), _JOINED_VECTORS]
+        else:
+            names = [observation_name(index) for index in range(len(self.inputs))]
+        return [name for name in names if name in self.inputs]
+
+    def _read_ml_agents_spec(self) -> BehaviorSpec:
+        """Its sizes are outputs of the graph, so the model is run once, as Unity does."""
+        try:
+            constants = self._run_once()
+            self.version = int(constants["version_number"].item())
+            self._declared_memory = int(constants["memory_size"].item())
+            sizes: list[list[int]] = [
+                constants[f"{kind[:-1]}_output_shape"].astype(int).ravel().tolist()
+                if kind in self.outputs
+                else []
+                for kind in (CONTINUOUS_ACTIONS, DISCRETE_ACTIONS)
+            ]
+            observations = tuple(ObservationSpec(self.inputs[name]) for name in self._observation_inputs())
+            return BehaviorSpec(observations, ActionSpec(sum(sizes[0]), tuple(sizes[1])))
+        except Exception as error:  # onnxruntime's errors share no base class
+            reason = f"it has no output {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise InputError(f"{self.source} is not a Brainyard or ML-Agents model: {reason}.") from error
+
+    def _run_once(self) -> Mapping[str, Any]:
+        if not all(isinstance(size, int) for shape in self.inputs.values() for size in shape):
+            raise ValueError("only the batch axis of an input may vary")
+        if sum(math.prod(shape) for shape in self.inputs.values()) > _MAX_INPUT_SIZE:
+            raise ValueError(f"its inputs hold over {_MAX_INPUT_SIZE:,} numbers")
+        names = sorted(self.outputs)
+        feed = {name: np.ones((1, *shape), np.float32) for name, shape in self.inputs.items()}
+        # In a session of its own, so that the seeded one's first sample is still to come.
+        return dict(zip(names, open_session(self.data, self.source).run(names, feed), strict=True))
+
+
+def _as_old_models_see(agent: BehaviorSpec) -> BehaviorSpec:
+    vectors = sum(each.size for each in agent.observations if len(each.shape) == 1)
+    observations = [each for each in agent.observations if len(each.shape) > 1]
+    actions = agent.actions
+    joined = (
+        replace(actions, discrete_branches=(actions.mask_size,), starts=()) if actions.mask_size else actions
+    )
+    return BehaviorSpec((*observations, *([ObservationSpec((vectors,))] if vectors else [])), joined)

@@ -1,0 +1,115 @@
+"""`brainyard play`."""
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from brainyard.cli.output import quiet_stdout, show
+from brainyard.core.errors import InputError
+
+if TYPE_CHECKING:
+    from brainyard.cli.screens import Screen
+    from brainyard.core.protocols import Brain
+
+_VIDEO_SECONDS = 10.0
+
+
+def play_command(
+    target: str,
+    /,
+    *,
+    model: str | None = None,
+    human: bool = False,
+    video: Path | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    json: bool = False,
+) -> None:
+    """Watch a model play, take the keys yourself, or write a video.
+
+    Parameters
+    ----------
+    target
+        Anything that train takes, if it can draw itself.
+    model
+        An ONNX file, which is followed as it changes; or random. By default the heuristic plays.
+    human
+        Steer the first agent by keyboard.
+    video
+        Write a .gif or .mp4. Without --human, no window opens.
+    seconds
+        Stop after this much play. By default 10 for a video, else when the window closes.
+    seed
+        The same seed gives the same episodes.
+    json
+        Print the result as one JSON object.
+    """
+    from brainyard.cli.screens import Window, open_video
+    from brainyard.training import casting
+    from brainyard.training.run_settings import open_for_play
+
+    if human and model:
+        raise InputError("Give either --model or --human.")
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise InputError(f"--seconds must be above 0, not {seconds:g}.")
+    with quiet_stdout(), ExitStack() as stack:
+        env = stack.enter_context(closing(open_for_play(target, episodes=1, seed=seed, visible=True)[0]))
+        rate = float(getattr(env, "frames_per_second", None) or 30)
+        if model:
+            lead, brains = casting.cast(model, env, seed, watch=video is None)
+        else:
+            brains = {
+                name: casting.heuristic_of(env, name) or casting.random_brain(env, name, seed)
+                for name in env.specs
+            }
+            lead = next(iter(brains))
+        screens = [stack.enter_context(closing(open_video(video, rate)))] if video else []
+        if human or not video:
+            screens.append(stack.enter_context(closing(Window(f"{target} - Brainyard", rate))))
+        if human:
+            brains[lead] = casting.HumanLead(env, lead, brains[lead])
+            print(f"Keys: {brains[lead]}. Escape quits.", file=sys.stderr)
+        seconds = seconds or (_VIDEO_SECONDS if video and not human else math.inf)
+        frames, returns = _play(env, brains, lead, screens, seed, seconds * rate)
+    mean = sum(returns) / len(returns) if returns else None
+    lines = [
+        f"{len(returns)} episodes ended in {frames} frames"
+        + ("." if mean is None else f", with a mean reward of {mean:.5g}.")
+    ]
+    data = {"frames": frames, "episodes": len(returns), "mean": mean, "video": video}
+    show(data, lines + ([f"Wrote {video}"] if video else []), as_json=json)
+
+
+def _play(
+    env: Any,
+    brains: Mapping[str, "Brain"],
+    lead: str,
+    screens: Sequence["Screen"],
+    seed: int,
+    max_frames: float,
+) -> tuple[int, list[float]]:
+    import numpy as np
+
+    from brainyard.core.episodes import EpisodeTracker
+    from brainyard.core.errors import describe
+    from brainyard.training.collector import LocalCollector
+
+    collector, episodes = LocalCollector(env, brains, seed, phase="play"), EpisodeTracker()
+    frames, returns = 0, []
+    while frames < max_frames:
+        if asked := collector.exchange().get(lead):
+            episodes.add(asked[0])
+            returns += episodes.take_finished().returns.tolist()
+        try:
+            frame: Any = env.render() if hasattr(env, "render") else None
+        except Exception as error:
+            raise InputError(f"Drawing the target failed with {describe(error)}") from error
+        if np.ndim(frame) != 3:
+            raise InputError("This target cannot draw itself. Give it a render() that returns an RGB array.")
+        frames += 1
+        if not all([screen.show(np.asarray(frame, np.uint8)[..., :3]) for screen in screens]):  # noqa: C419
+            break
+    return frames, returns

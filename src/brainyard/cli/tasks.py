@@ -1,0 +1,40 @@
+"""`brainyard tasks`."""
+
+import pkgutil
+
+from brainyard.cli.output import show
+from brainyard.tasks import TASKS
+
+
+def tasks_command(*, json: bool = False) -> None:
+    """List the built-in tasks.
+
+    Parameters
+    ----------
+    json
+        Print the result as one JSON object.
+    """
+    tasks, lines = {}, []
+    for name, place in TASKS.items():
+        scene = pkgutil.resolve_name(place)(num_envs=1)
+        (spec,) = scene.specs.values()
+        about = {
+            "description": scene.__doc__,
+            "observations": {each.name: list(each.shape) for each in spec.observations},
+            "continuous_actions": spec.actions.continuous_size,
+            "discrete_branches": list(spec.actions.discrete_branches),
+            "reward_threshold": scene.reward_threshold,
+        }
+        tasks[name] = about
+        seen = ", ".join(f"{each.name} {list(each.shape)}" for each in spec.observations)
+        actions = [f"{spec.actions.continuous_size} continuous"] if spec.actions.continuous_size else []
+        actions += [f"one of {size}" for size in spec.actions.discrete_branches]
+        lines += [
+            f"{name:11}{scene.__doc__}",
+            f"{'':11}Sees {seen}. Actions: {', '.join(actions)}. Solved at {scene.reward_threshold:g}.",
+        ]
+    show(
+        {"tasks": tasks},
+        [*lines, "", "Try: brainyard play balance, then brainyard train balance"],
+        as_json=json,
+    )

@@ -1,0 +1,125 @@
+"""Several agents in each arena, ray casts, and hybrid actions from two actuators."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.agents.actuators import ActionBuffers, Actuator
+from brainyard.agents.batch import AgentBatch
+from brainyard.agents.scene import Scene
+from brainyard.agents.spatial_sensors import RaySensor
+from brainyard.brains.keyboard import Keys
+from brainyard.core.specs import ActionSpec
+from brainyard.tasks import canvas
+
+PER_ARENA = 4
+FOOD, POISON, WALL = 0, 1, 2
+BERRY_TAGS = np.array([FOOD] * 10 + [POISON] * 5)
+BERRY_RADIUS, BODY_RADIUS = 0.06, 0.06
+SPEED, TURN = 0.05, 0.4
+SIGHT = 1.0
+WALLS = np.array([(-1, -1, 1, -1, WALL), (1, -1, 1, 1, WALL), (1, 1, -1, 1, WALL), (-1, 1, -1, -1, WALL)])
+
+
+class Forager(Scene):
+    """Eat green berries, and keep your mouth shut near red ones."""
+
+    reward_threshold = 18.0
+    frames_per_second = 15.0
+
+    def __init__(self, num_envs: int = 16) -> None:
+        super().__init__()
+        self.num_envs = num_envs
+        slots = num_envs * PER_ARENA
+        self.arena_of = np.arange(slots) // PER_ARENA
+        self.pose = np.zeros((slots, 3))  # x, y, heading
+        self.is_eating = np.zeros(slots, bool)
+        self.berries = np.zeros((num_envs, len(BERRY_TAGS), 4))  # x, y, radius, tag
+        self.berries[..., 2], self.berries[..., 3] = BERRY_RADIUS, BERRY_TAGS
+        self.eyes = RaySensor(
+            "eyes",
+            lambda: self.pose,
+            rays=11,
+            length=SIGHT,
+            tags=3,
+            field_of_view=2.4,
+            circles=lambda: self.berries[self.arena_of],
+            segments=lambda: WALLS,
+        )
+        leg_keys, mouth_keys = (
+            Keys(continuous=[("down", "up"), ("right", "left")]),
+            Keys(discrete=[("space", None)]),
+        )
+        actuators = [
+            Actuator("legs", ActionSpec(2), self.walk, heuristic=self.chase_food, keys=leg_keys),
+            Actuator(
+                "mouth",
+                ActionSpec(discrete_branches=(2,)),
+                self.bite,
+                heuristic=self.avoid_poison,
+                keys=mouth_keys,
+            ),
+        ]
+        self.foragers = self.add(
+            AgentBatch(
+                "Forager",
+                slots,
+                sensors=[self.eyes],
+                actuators=actuators,
+                begin_episode=self.scatter,
+                max_steps=200,
+            )
+        )
+
+    def scatter(self, rows: NDArray[np.intp]) -> None:
+        self.pose[rows] = self.rng.uniform(-1, 1, (len(rows), 3)) * (0.9, 0.9, np.pi)
+        arenas = np.unique(self.arena_of[rows])
+        self.berries[arenas, :, :2] = self.rng.uniform(-0.9, 0.9, (len(arenas), len(BERRY_TAGS), 2))
+
+    def walk(self, actions: ActionBuffers) -> None:
+        throttle, turn = actions.continuous.T
+        self.pose[:, 2] += TURN * turn
+        stride = SPEED * (throttle + 1) / 2 * np.array([np.cos(self.pose[:, 2]), np.sin(self.pose[:, 2])])
+        self.pose[:, :2] = np.clip(self.pose[:, :2] + stride.T, BODY_RADIUS - 1, 1 - BODY_RADIUS)
+
+    def bite(self, actions: ActionBuffers) -> None:
+        self.is_eating[:] = actions.discrete[:, 0]
+
+    def to_berries(self) -> NDArray[Any]:
+        """From each forager to each berry of its arena, as complex numbers with its heading as angle 0."""
+        offsets = self.berries[self.arena_of, :, :2] - self.pose[:, None, :2]
+        return np.asarray((offsets[..., 0] + 1j * offsets[..., 1]) * np.exp(-1j * self.pose[:, 2:]))
+
+    def update(self) -> None:
+        bites = (abs(self.to_berries()) < BODY_RADIUS + BERRY_RADIUS) & self.is_eating[:, None]
+        self.foragers.add_reward(bites @ np.where(BERRY_TAGS == FOOD, 1.0, -1.0))
+        eaten = bites.reshape(self.num_envs, PER_ARENA, -1).any(axis=1)
+        self.berries[eaten, :2] = self.rng.uniform(-0.9, 0.9, (np.count_nonzero(eaten), 2))
+
+    def chase_food(self, actions: ActionBuffers) -> None:
+        """Head for the nearest food that the rays show; with none in sight, turn."""
+        readings = np.empty((len(self.pose), self.eyes.spec.size), np.float32)
+        self.eyes.write(readings, slice(None))
+        rays = readings.reshape(len(readings), len(self.eyes.angles), -1)
+        distances = np.where(rays[..., FOOD] > 0, rays[..., -1], np.inf)
+        bearing = np.where(
+            np.isfinite(distances.min(axis=1)), self.eyes.angles[distances.argmin(axis=1)], TURN
+        )
+        actions.continuous[:, 0] = 1
+        actions.continuous[:, 1] = np.clip(bearing / TURN, -1, 1)
+
+    def avoid_poison(self, actions: ActionBuffers) -> None:
+        nearest_poison = abs(self.to_berries()[:, BERRY_TAGS == POISON]).min(axis=1)
+        actions.discrete[:, 0] = nearest_poison > BODY_RADIUS + BERRY_RADIUS + SPEED
+
+    def render(self) -> NDArray[np.uint8]:
+        picture = canvas.Canvas(1.05, 1.05)
+        picture.box(np.zeros(2), 1, canvas.SLATE)
+        for *centre, radius, tag in self.berries[0]:
+            picture.circle(np.array(centre), radius, canvas.GREEN if tag == FOOD else canvas.RED)
+        for slot, (*centre, heading) in enumerate(self.pose[:PER_ARENA]):
+            body, ahead = np.array(centre), np.array([np.cos(heading), np.sin(heading)])
+            picture.circle(body, BODY_RADIUS, canvas.BLUE if slot else canvas.AMBER)
+            picture.circle(body + 0.04 * ahead, 0.03 if self.is_eating[slot] else 0.012, canvas.CHALK)
+        return picture.pixels()

@@ -1,0 +1,85 @@
+"""A task that cannot be solved without memory."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.agents.actuators import ActionBuffers, ActionMask, Actuator
+from brainyard.agents.batch import AgentBatch
+from brainyard.agents.scene import Scene
+from brainyard.agents.sensors import Sensor, StackedSensor, VectorSensor
+from brainyard.brains.keyboard import Keys
+from brainyard.core.specs import ActionSpec
+from brainyard.tasks import canvas
+
+WAIT, FORWARD, DOWN, UP = range(4)
+
+
+class Hallway(Scene):
+    """Read the sign at the entrance, and take that door at the far end. Needs memory."""
+
+    reward_threshold = 0.9
+    frames_per_second = 6.0
+
+    def __init__(self, num_envs: int = 64, length: int = 6, history: int = 1) -> None:
+        """`history` stacks that many observations, which is memory enough if it exceeds `length`."""
+        super().__init__()
+        self.num_envs, self.length = num_envs, length
+        self.position = np.zeros(num_envs, int)
+        self.sign = np.zeros(num_envs, int)  # -1 for the lower door, 1 for the upper
+        eyes: Sensor = VectorSensor("view", 2, self.view)
+        keys = Keys(discrete=[(None, "right", "down", "up")])
+        legs = Actuator(
+            "move",
+            ActionSpec(discrete_branches=(4,)),
+            self.move,
+            mask=self.mask_walls,
+            heuristic=self.recall,
+            keys=keys,
+        )
+        self.walkers = self.add(
+            AgentBatch(
+                "Hallway",
+                num_envs,
+                sensors=[StackedSensor(eyes, history)],
+                actuators=[legs],
+                begin_episode=self.enter,
+                max_steps=5 * length,
+            )
+        )
+
+    def enter(self, rows: NDArray[np.intp]) -> None:
+        self.position[rows] = 0
+        self.sign[rows] = self.rng.choice([-1, 1], len(rows))
+
+    def view(self) -> NDArray[np.float64]:
+        return np.stack([self.position / self.length, self.sign * (self.position == 0)], axis=1)
+
+    def mask_walls(self, mask: ActionMask) -> None:
+        mask.forbid(0, FORWARD, where=self.position == self.length)
+        mask.forbid(0, [DOWN, UP], where=self.position < self.length)
+
+    def move(self, actions: ActionBuffers) -> None:
+        choice = actions.discrete[:, 0]
+        door = np.array([0, 0, -1, 1])[choice] * (self.position == self.length)
+        self.walkers.add_reward(door * self.sign - 0.005)
+        self.walkers.end_episode(door != 0)
+        self.position[:] = np.minimum(self.position + (choice == FORWARD), self.length)
+
+    def recall(self, actions: ActionBuffers) -> None:
+        actions.discrete[:, 0] = np.where(
+            self.position < self.length, FORWARD, np.where(self.sign > 0, UP, DOWN)
+        )
+
+    def render(self) -> NDArray[np.uint8]:
+        middle = self.length / 2
+        picture = canvas.Canvas(middle + 0.8, 1.8)
+        for cell in range(self.length + 1):
+            picture.box(np.array([cell - middle, 0]), 0.46, canvas.SLATE)
+        colours = {-1: canvas.RED, 1: canvas.GREEN}
+        for side, colour in colours.items():
+            picture.box(np.array([middle, side]), 0.46, colour)
+        picture.box(
+            np.array([-middle, 1]), 0.3, colours[self.sign[0]] if self.position[0] == 0 else canvas.GREY
+        )
+        picture.circle(np.array([self.position[0] - middle, 0]), 0.32, canvas.BLUE)
+        return picture.pixels()
