@@ -62,7 +62,10 @@ def test_both_forms_learn_with_masks_and_agents_that_stop_early(target):
     assert runner.mean == pytest.approx(2, abs=0.25)
 
 
-@pytest.mark.parametrize("name", ["tictactoe_v3", "classic.tictactoe_v3", "pettingzoo.classic.tictactoe_v3"])
+@pytest.mark.parametrize(
+    "name",
+    ["tictactoe_v3", "classic.tictactoe_v3", "classic/tictactoe-v3", "pettingzoo.classic.tictactoe_v3"],
+)
 def test_a_game_of_tic_tac_toe_pays_both_players(name):
     env = make_env(f"pettingzoo:{name}", 1)
     steps = env.reset(0)["player"]

@@ -83,9 +83,7 @@ def test_rays_in_a_known_room():
         "r", lambda: (0, 0, 0), rays=3, length=10, tags=2, field_of_view=1.5 * math.pi,
         circles=lambda: circles, segments=lambda: [(-1, 5, 1, 5, 1)],
     )  # fmt: skip
-    np.testing.assert_allclose(
-        sense(sensor).reshape(3, 4), [[0, 0, 1, 1], [1, 0, 0, 0.2], [0, 1, 0, 0.5]], atol=1e-6
-    )
+    np.testing.assert_allclose(sense(sensor).reshape(3, 2), [[0, 0], [0.8, 0], [0, 0.5]], atol=1e-6)
     circles.append((1, 1, 1, 2))
     with pytest.raises(InputError, match="'r' saw tag 2"):
         sense(sensor)
@@ -103,7 +101,7 @@ def test_rays_agree_with_walking_along_them(seed):
     sensor = RaySensor(
         "r", lambda: poses, rays=5, length=6, tags=2, circles=lambda: circles, segments=lambda: walls
     )
-    for (x, y, heading), own, readings in zip(poses, circles, sense(sensor, 2).reshape(2, 5, 4), strict=True):
+    for (x, y, heading), own, readings in zip(poses, circles, sense(sensor, 2).reshape(2, 5, 2), strict=True):
         for angle, reading in zip(sensor.angles, readings, strict=True):
             path = x + 1j * y + np.linspace(0, 6, 6001)[:, None] * np.exp(1j * (heading + angle))
             inside = abs(path - own[:, :2] @ (1, 1j)) < 1
@@ -113,5 +111,5 @@ def test_rays_agree_with_walking_along_them(seed):
                 (((path - start) / (end - start)).imag < 0).any(axis=1),
             ]
             distances = [hit.argmax() if hit.any() else 6001 for hit in hits] + [6000]
-            assert reading[3] == pytest.approx(min(distances) / 6000, abs=1e-3)
-            assert reading[np.argmin(distances)] == 1
+            expected = np.eye(3)[np.argmin(distances), :2] * (1 - min(distances) / 6000)
+            np.testing.assert_allclose(reading, expected, atol=1e-3)

@@ -34,6 +34,7 @@ class Scene:
     """
 
     reward_threshold: float | None = None
+    discount: float | None = None  # the default for a learner's gamma
     frames_per_second = 30.0
 
     def __init__(self, *members: Agent | AgentBatch, parameters: Mapping[str, float] | None = None) -> None:

@@ -12,7 +12,7 @@ from brainyard.core.errors import InputError
 
 
 class RaySensor(Sensor):
-    """A fan of rays. Each gives the nearest hit's tag one-hot, 1 for a miss, and its distance over `length`.
+    """A fan of rays. Each gives a number per tag: for what it hits first, 1 - distance / `length`; else 0.
 
     `pose` gives `x, y, heading` (radians from the x axis towards y). `circles` gives rows of
     `x, y, radius, tag`, and `segments` rows of `x1, y1, x2, y2, tag`. A circle around the agent, such
@@ -33,50 +33,49 @@ class RaySensor(Sensor):
     ) -> None:
         if not (circles or segments) or length <= 0:
             raise InputError(f"Sensor {name!r} needs a positive length, and circles or segments to see.")
-        super().__init__(name, (rays * (tags + 2),))
+        super().__init__(name, (rays * tags,))
         self._pose, self._circles, self._segments = pose, circles, segments
         self._length, self._tags = length, tags
         # Each ray is in the middle of an equal share, so a full circle has no two alike.
         self.angles = (((np.arange(rays) + 0.5) / rays - 0.5) * field_of_view).astype(np.float32)
 
     def write(self, out: Out, rows: Rows) -> None:
-        pose = np.broadcast_to(self._rows_of(self._pose(), rows, 3), (len(out), 3)).astype(np.float32)
-        angles = (pose[:, 2:] + self.angles)[..., None]
-        ray = (pose[:, :1, None], pose[:, 1:2, None], np.cos(angles), np.sin(angles))
-        nearest = np.full(angles.shape[:2], self._length, np.float32)
-        seen = np.full(nearest.shape, self._tags)
-        agents = np.arange(len(out))[:, None]
+        # Arrays are [things, rays, agents]: NumPy is fastest along the last axis, so that is the long one.
+        x, y, heading = np.ascontiguousarray(self._rows_of(self._pose(), rows, 3).T, np.float32)
+        angles = heading + self.angles[:, None]
+        ray = (x, y, np.cos(angles), np.sin(angles))
+        nearest = np.full((len(self.angles), len(out)), self._length, np.float32)
+        seen = np.zeros_like(nearest)
         for read, width, distances_to in ((self._circles, 4, _to_circles), (self._segments, 5, _to_segments)):
             if read and (things := self._rows_of(read(), rows, None, width)).size:
-                things = np.broadcast_to(things.astype(np.float32), (len(out), *things.shape[1:]))
-                *geometry, tags = np.moveaxis(things, 2, 0)[:, :, None]  # each [agents, 1, things]
+                *geometry, tags = np.ascontiguousarray(things.T, np.float32)[:, :, None]
                 _check_tags(self, tags, self._tags)
-                distances = np.where(tags >= 0, distances_to(*ray, *geometry), np.inf)
-                closest = distances.argmin(axis=2)
-                distance = distances[agents, np.arange(len(self.angles)), closest]
-                seen = np.where(distance < nearest, tags[agents, 0, closest].astype(int), seen)
+                distances, hits = distances_to(*ray, *geometry)
+                distances = np.where(hits & (tags >= 0), distances, np.float32(np.inf))
+                distance = distances.min(axis=0)
+                seen = np.where(distance < nearest, (tags * (distances == distance)).max(axis=0), seen)
                 nearest = np.minimum(nearest, distance)
-        readings = np.eye(self._tags + 2, dtype=np.float32)[seen]
-        readings[..., -1] = nearest / self._length
-        out[...] = readings.reshape(len(out), -1)
+        # Networks learn more from this than from a one-hot tag beside a distance, which they must multiply.
+        readings = (seen == np.arange(self._tags)[:, None, None]) * (1 - nearest / self._length)
+        out[...] = readings.T.reshape(len(out), -1)
 
 
-def _to_circles(*columns: NDArray[Any]) -> NDArray[Any]:
+def _to_circles(*columns: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     x, y, cos, sin, centre_x, centre_y, radius = columns
     dx, dy = centre_x - x, centre_y - y
     along = dx * cos + dy * sin
     half_chord_squared = along**2 - (dx**2 + dy**2 - radius**2)
     entry = along - np.sqrt(np.abs(half_chord_squared))
-    return np.where((half_chord_squared >= 0) & (entry >= 0), entry, np.inf)
+    return entry, (half_chord_squared >= 0) & (entry >= 0)
 
 
-def _to_segments(*columns: NDArray[Any]) -> NDArray[Any]:
+def _to_segments(*columns: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     x, y, cos, sin, x1, y1, x2, y2 = columns
     dx, dy, run, rise = x1 - x, y1 - y, x2 - x1, y2 - y1
     with np.errstate(divide="ignore", invalid="ignore"):  # a parallel ray fails the test below
         crossing = 1 / (cos * rise - sin * run)
         distance, share = (dx * rise - dy * run) * crossing, (dx * sin - dy * cos) * crossing
-    return np.where((distance >= 0) & (share >= 0) & (share <= 1), distance, np.inf)
+    return distance, (distance >= 0) & (share >= 0) & (share <= 1)
 
 
 def _check_tags(sensor: Sensor, tags: NDArray[Any], count: int) -> None:

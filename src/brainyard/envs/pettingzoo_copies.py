@@ -5,9 +5,10 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -31,6 +32,8 @@ def find_factory(name: str) -> Callable[..., Any]:
     """The parallel form, where there is one, of a module such as `mpe2.simple_v3` or `tictactoe_v3`."""
     if importlib.util.find_spec("pettingzoo") is None:
         raise InputError('This target needs PettingZoo: pip install "brainyard[pettingzoo]".')
+    if "/" in name:
+        return _registered(name)
     module = import_module(_full_name(name))
     factory: Callable[..., Any] | None = getattr(module, "parallel_env", None) or getattr(module, "env", None)
     if factory is None:
@@ -38,6 +41,16 @@ def find_factory(name: str) -> Callable[..., Any]:
             f"{module.__name__} has no parallel_env() and no env(). Name one environment's module."
         )
     return factory
+
+
+def _registered(name: str) -> Callable[..., Any]:
+    """PettingZoo's newer releases have a registry, with ids such as `classic/tictactoe-v3`."""
+    library = importlib.import_module("pettingzoo")
+    for kind in ("parallel", "aec"):
+        if name in getattr(library, f"{kind}_registry", ()):
+            return partial(library.make, kind, name)
+    hint = did_you_mean(name, getattr(library, "aec_registry", ()))
+    raise InputError(f"PettingZoo has no environment '{name}'.{hint}")
 
 
 def _full_name(name: str) -> str:

@@ -16,6 +16,7 @@ class SceneCopies:
         self._batches: list[Mapping[str, Steps]] = []
         first = self._scenes[0]
         self.specs, self.reward_threshold, self.num_envs = first.specs, first.reward_threshold, len(scenes)
+        self.discount = first.discount
         self.agent_counts = {name: count * self.num_envs for name, count in first.agent_counts.items()}
 
     def reset(self, seed: int) -> Mapping[str, Steps]:

@@ -25,7 +25,8 @@ WALLS = np.array([(-1, -1, 1, -1, WALL), (1, -1, 1, 1, WALL), (1, 1, -1, 1, WALL
 class Forager(Scene):
     """Eat green berries, and keep your mouth shut near red ones."""
 
-    reward_threshold = 18.0
+    reward_threshold = 17.5
+    discount = 0.95  # only the next berry or two matter
     frames_per_second = 15.0
 
     def __init__(self, num_envs: int = 16) -> None:
@@ -86,23 +87,25 @@ class Forager(Scene):
     def bite(self, actions: ActionBuffers) -> None:
         self.is_eating[:] = actions.discrete[:, 0]
 
-    def to_berries(self) -> NDArray[Any]:
-        """From each forager to each berry of its arena, as complex numbers with its heading as angle 0."""
-        offsets = self.berries[self.arena_of, :, :2] - self.pose[:, None, :2]
-        return np.asarray((offsets[..., 0] + 1j * offsets[..., 1]) * np.exp(-1j * self.pose[:, 2:]))
-
     def update(self) -> None:
-        bites = (abs(self.to_berries()) < BODY_RADIUS + BERRY_RADIUS) & self.is_eating[:, None]
+        offsets = self.berries[self.arena_of, :, :2] - self.pose[:, None, :2]
+        bites = (np.hypot(offsets[..., 0], offsets[..., 1]) < BODY_RADIUS + BERRY_RADIUS) & self.is_eating[
+            :, None
+        ]
         self.foragers.add_reward(bites @ np.where(BERRY_TAGS == FOOD, 1.0, -1.0))
         eaten = bites.reshape(self.num_envs, PER_ARENA, -1).any(axis=1)
         self.berries[eaten, :2] = self.rng.uniform(-0.9, 0.9, (np.count_nonzero(eaten), 2))
 
-    def chase_food(self, actions: ActionBuffers) -> None:
-        """Head for the nearest food that the rays show; with none in sight, turn."""
+    def distances_to(self, tag: int) -> NDArray[Any]:
+        """Along each ray. The heuristics see only what a model sees."""
         readings = np.empty((len(self.pose), self.eyes.spec.size), np.float32)
         self.eyes.write(readings, slice(None))
         rays = readings.reshape(len(readings), len(self.eyes.angles), -1)
-        distances = np.where(rays[..., FOOD] > 0, rays[..., -1], np.inf)
+        return np.where(rays[..., tag] > 0, SIGHT * (1 - rays[..., tag]), np.inf)
+
+    def chase_food(self, actions: ActionBuffers) -> None:
+        """Head for the nearest food; with none in sight, turn."""
+        distances = self.distances_to(FOOD)
         bearing = np.where(
             np.isfinite(distances.min(axis=1)), self.eyes.angles[distances.argmin(axis=1)], TURN
         )
@@ -110,8 +113,8 @@ class Forager(Scene):
         actions.continuous[:, 1] = np.clip(bearing / TURN, -1, 1)
 
     def avoid_poison(self, actions: ActionBuffers) -> None:
-        nearest_poison = abs(self.to_berries()[:, BERRY_TAGS == POISON]).min(axis=1)
-        actions.discrete[:, 0] = nearest_poison > BODY_RADIUS + BERRY_RADIUS + SPEED
+        food, poison = (self.distances_to(tag).min(axis=1) < BODY_RADIUS + SPEED for tag in (FOOD, POISON))
+        actions.discrete[:, 0] = food & ~poison
 
     def render(self) -> NDArray[np.uint8]:
         picture = canvas.Canvas(1.05, 1.05)

@@ -148,6 +148,8 @@ def _create_learners(
         if run.initialize_from and warm_start_dir
         else {}
     )
+    if (discount := getattr(env, "discount", None)) is not None:
+        layer = layer_of({"hyperparameters": {"gamma": discount}}).under(layer)
     networks = {name: state.values.get("network") for name, state in weights.items()}
     counts = getattr(env, "agent_counts", {})
     choices = {

@@ -20,7 +20,7 @@ class _Mailbox:
 
     def __init__(self, scene: Scene) -> None:
         self.specs, self.agent_counts = scene.specs, scene.agent_counts
-        self.reward_threshold = scene.reward_threshold
+        self.reward_threshold, self.discount = scene.reward_threshold, scene.discount
         self.set_parameters, self.statistics = scene.set_parameters, scene.statistics
         self.batches: Mapping[str, Steps] = {}
 
