@@ -226,7 +226,7 @@ class Scene:
         self._unanswered = None
         self.begin()
 
-    def _collect(self) -> dict[str, Steps]:
+    def _collect(self) -> Mapping[str, Steps]:
         with self.timer["sensors"]:
             # Every last observation comes first, as one agent's new start may move what another sees.
             for population in self._populations.values():

@@ -236,7 +236,7 @@ class OnnxBrain:
             log_probs = np.where(steps.action_masks, log_probs, -np.inf)
         actions = (self._agent or running.model.info.spec).actions
         choices = [log_probs[:, part].argmax(axis=1) for part in actions.branch_slices]
-        return np.stack(choices, axis=1) + np.array(actions.starts)
+        return np.array(np.stack(choices, axis=1) + actions.starts)
 
 
 def _stamp_of(path: Path) -> tuple[int, int, int] | None:
