@@ -7,7 +7,7 @@ from harness import BRAINYARD, print_header, print_machine, print_row, run_json,
 import brainyard
 
 SEEDS = range(5)
-PETTINGZOO_TASK, PETTINGZOO_STEPS = "pettingzoo:mpe2.simple_spread_v4", 300_000
+PETTINGZOO_TASK, PETTINGZOO_STEPS = "pettingzoo:mpe2.simple_spread_v4", 150_000
 
 
 def score(player, task):

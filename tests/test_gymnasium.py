@@ -216,3 +216,10 @@ SHARED = Match()
 def test_bad_targets_are_explained(target, message):
     with pytest.raises(InputError, match=message):
         make_env(target, 2)
+
+
+@pytest.mark.parametrize(("limit", "gamma"), [(25, 0.92), (200, 0.99)])
+def test_a_short_time_limit_shortens_the_default_horizon(limit, gamma):
+    env_args = {"max_episode_steps": limit}
+    result = brainyard.train("Pendulum-v1", max_steps=1, eval_interval=0, env_args=env_args, progress=False)
+    assert f"gamma: {gamma}\n" in (result.run_dir / "configuration.yaml").read_text()

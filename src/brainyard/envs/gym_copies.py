@@ -10,6 +10,7 @@ from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions, Steps
 from brainyard.envs.gym_spaces import behavior_spec
 from brainyard.envs.rows import Row, answers, make_row, to_steps
+from brainyard.envs.time_limits import discount_within
 
 
 def behavior_name(env: Any) -> str:
@@ -37,6 +38,7 @@ class GymCopies:
         self.num_envs = len(self._envs)
         self.agent_counts = {self._name: self.num_envs}
         self.reward_threshold = first.spec.reward_threshold if first.spec else None
+        self.discount = discount_within(first.spec and first.spec.max_episode_steps)
         self.frames_per_second = first.metadata.get("render_fps")
 
     def reset(self, seed: int) -> Mapping[str, Steps]:

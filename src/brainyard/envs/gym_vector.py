@@ -13,6 +13,7 @@ from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions, Steps
 from brainyard.envs.gym_copies import behavior_name
 from brainyard.envs.gym_spaces import behavior_spec
+from brainyard.envs.time_limits import discount_within
 
 
 class GymVector:
@@ -33,6 +34,7 @@ class GymVector:
         self.num_envs = env.num_envs
         self.agent_counts = {self._name: self.num_envs}
         self.reward_threshold = named.spec.reward_threshold if named.spec else None
+        self.discount = discount_within(named.spec and named.spec.max_episode_steps)
         self._ids = np.arange(self.num_envs)
         self._resetting: NDArray[np.bool_] | None = None
 

@@ -14,6 +14,7 @@ from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.envs.gym_spaces import behavior_spec
 from brainyard.envs.rows import Row, answers, make_row, to_steps
+from brainyard.envs.time_limits import discount_within
 from brainyard.envs.user_code import import_module
 
 _FAMILIES = ("mpe2", *(f"pettingzoo.{family}" for family in ("classic", "butterfly", "sisl", "atari")))
@@ -82,6 +83,7 @@ class PettingZooCopies:
         self.specs = dict(zip(self._behaviors, specs, strict=True))
         self.num_envs = len(self._envs)
         self.agent_counts = {name: count * self.num_envs for name, count in Counter(self._behaviors).items()}
+        self.discount = discount_within(getattr(first.unwrapped, "max_cycles", None))
         self.frames_per_second = getattr(first, "metadata", {}).get("render_fps")
 
     def reset(self, seed: int) -> Mapping[str, Steps]:
