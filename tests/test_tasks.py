@@ -169,7 +169,7 @@ def test_the_tutorial(command):
     assert opponent > 3 * person  # the person never moves
 
 
-@pytest.mark.parametrize(("given", "gamma"), [({}, 0.9), ({"gamma": 0.5}, 0.5)])
+@pytest.mark.parametrize(("given", "gamma"), [({}, 0.95), ({"gamma": 0.5}, 0.5)])
 def test_a_scenes_discount_is_the_default_gamma(given, gamma):
     result = brainyard.train("forager", max_steps=1, eval_interval=0, hyperparameters=given, progress=False)
     assert f"gamma: {gamma}\n" in (result.run_dir / "configuration.yaml").read_text()
