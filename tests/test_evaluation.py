@@ -66,5 +66,5 @@ def test_evaluate_agrees_with_a_plain_gymnasium_loop():
     score = brainyard.evaluate(model, Aim, episodes=2000)
     assert score.episodes == 2000
     assert score.mean == pytest.approx(np.mean(returns), abs=3 * (score.ci95[1] - score.mean))
-    with pytest.raises(InputError, match=r"(?s)does not fit.*number of observations.*continuous actions"):
+    with pytest.raises(InputError, match=r"(?s)cannot be used.*number of observations.*continuous actions"):
         brainyard.evaluate(model, Match)
