@@ -10,20 +10,19 @@ SEEDS = range(5)
 
 def main():
     print_machine()
-    print_header("Task", "Goal", "Scores by seed", "Reached", "Median steps", "Median seconds")
+    print_header("Task", "Goal", "Scores by seed", "Reached", "Median steps")
     for task, goal in SCORES.items():
-        means, steps, seconds = [], [], []
+        means, steps = [], []
         for seed in SEEDS:
             with tempfile.TemporaryDirectory() as results:
-                result, took = train(task, results, "--seed", seed)
+                result, _ = train(task, results, "--seed", seed)
                 model = result["behaviors"][task]["best_model"]
                 score, _ = run_json([*BRAINYARD, "eval", model, task, "--episodes", 100, "--json"])
             means.append(score["mean"])
             steps.append(result["steps"])
-            seconds.append(took)
         reached = f"{sum(mean >= goal for mean in means)} of {len(means)}"
         scores = ", ".join(f"{mean:.0f}" for mean in means)
-        print_row(task, goal, scores, reached, f"{median(steps):,}", f"{median(seconds):.0f}")
+        print_row(task, goal, scores, reached, f"{median(steps):,}")
 
 
 if __name__ == "__main__":
