@@ -31,7 +31,7 @@ def make_env(target: Target, num_envs: int | None = None, env_args: Mapping[str,
     """Build the `Env` for anything that `train` takes as a target."""
     source = resolve(target)
     env = _build(source, num_envs, env_args or {}, is_training=True)
-    actual = getattr(env, "num_envs", num_envs if callable(source) and _num_envs_parameter(source) else 1)
+    actual = getattr(env, "num_envs", num_envs if callable(source) and _parameter(source, "num_envs") else 1)
     if num_envs not in (None, actual):
         env.close()
         raise InputError(
@@ -120,7 +120,7 @@ def _build(source: Any, count: int | None, env_args: Mapping[str, Any], *, is_tr
             return _adapt([source], is_training)
         if not callable(source):
             raise InputError(f"The target must be a class or a function, not {type(source).__name__}.")
-        if parameter := _num_envs_parameter(source):
+        if parameter := _parameter(source, "num_envs"):
             own = parameter.default if isinstance(parameter.default, int) else DEFAULT_NUM_ENVS
             return _adapt([source(**env_args, num_envs=count or own)], is_training)
         first = source(**env_args)
@@ -150,17 +150,11 @@ def _parameter(factory: Any, name: str) -> inspect.Parameter | None:
         return None
 
 
-def _num_envs_parameter(factory: Any) -> inspect.Parameter | None:
-    return _parameter(factory, "num_envs")
-
-
 def _copies_of(first: Any, count: int | None, is_training: bool) -> int:
-    if isinstance(first, Scene):  # one is enough to evaluate on; it plays as many rounds as it needs
-        return (
-            (count or max(1, DEFAULT_NUM_ENVS // max(1, sum(first.agent_counts.values()))))
-            if is_training
-            else 1
-        )
+    if isinstance(first, Scene):
+        if not is_training:  # one is enough to evaluate on; it plays as many rounds as it needs
+            return 1
+        return count or max(1, DEFAULT_NUM_ENVS // max(1, sum(first.agent_counts.values())))
     if is_turn_based(first) and count and not is_training:  # so that every seat's episodes are counted
         return max(1, count // len(first.possible_agents))
     return (count or DEFAULT_NUM_ENVS) if isinstance(first, gymnasium.Env) or is_pettingzoo(first) else 1

@@ -35,11 +35,11 @@ class PolicyBrain:
         model = export_sampler(policy, self._spec)
         self._graph = model.graph
         self._session = open_session(model.SerializeToString(), "The policy")
-        self._bindings: dict[int, tuple[Any, Arrays, Arrays]] = {}
+        self._bindings: dict[int, tuple[Any, Arrays, Arrays, Arrays]] = {}
 
     def decide(self, steps: Steps) -> Actions:
         count, rng = len(steps), self._rng
-        binding, inputs, outputs = self._bindings.get(count) or self._bind(count)
+        binding, inputs, outputs, extras = self._bindings.get(count) or self._bind(count)
         for name, observation in zip(self._observations, steps.observations, strict=True):
             inputs[name][...] = observation
         continuous = discrete = None
@@ -54,9 +54,9 @@ class PolicyBrain:
             continuous = outputs["bounded"].copy()
         if "choices" in outputs:
             discrete = outputs["choices"] + self._starts
-        return Actions(continuous, discrete, outputs)
+        return Actions(continuous, discrete, extras)
 
-    def _bind(self, count: int) -> tuple[Any, Arrays, Arrays]:
+    def _bind(self, count: int) -> tuple[Any, Arrays, Arrays, Arrays]:
         """Every batch size uses the first rows of the same storage."""
         if count > self._capacity:
             self._capacity, self._bindings = 2 * count, {}
@@ -72,5 +72,6 @@ class PolicyBrain:
         for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
             for name, array in arrays.items():
                 bind(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
-        self._bindings[count] = binding, inputs, outputs
-        return binding, inputs, outputs
+        extras = {name: array for name, array in outputs.items() if name != "bounded"}
+        self._bindings[count] = binding, inputs, outputs, extras
+        return self._bindings[count]
