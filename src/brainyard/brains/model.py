@@ -18,6 +18,7 @@ from brainyard.brains.model_info import (
     ModelInfo,
     observation_name,
 )
+from brainyard.brains.search_info import SearchInfo
 from brainyard.brains.sessions import open_session, provider_for, session_inputs
 from brainyard.core.errors import InputError
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec, list_mismatches
@@ -41,6 +42,7 @@ class Model:
         self.memory_size: int = self.inputs[RECURRENT_IN][-1] if self.inputs.get(RECURRENT_IN) else 0
         self.version, self._declared_memory = _VERSION, self.memory_size
         about = self.session.get_modelmeta()
+        self.search = SearchInfo.from_metadata(about.custom_metadata_map, source)
         if METADATA_KEY in about.custom_metadata_map or about.producer_name == "brainyard":
             self.info = ModelInfo.from_metadata(about.custom_metadata_map, source)
         else:

@@ -5,7 +5,7 @@ import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,9 @@ from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.timers import Timer
 
+if TYPE_CHECKING:
+    from brainyard.brains.search_brain import SearchBrain
+
 log = logging.getLogger("brainyard")
 
 SECONDS_BETWEEN_LOOKS = 0.25
@@ -44,6 +47,7 @@ class _Running:
     is_deterministic: bool
     memory: AgentMemory
     rng: np.random.Generator
+    search: "SearchBrain | None"
 
 
 class OnnxBrain:
@@ -60,12 +64,14 @@ class OnnxBrain:
         seed: int | None = None,
         device: str = "cpu",
         watch: bool = False,
+        simulations: int | None = None,
     ) -> None:
         provider_for(device)
         self.path: str | os.PathLike[str] | None = model if isinstance(model, Path) else None
         self.problems: list[str] = []
         self.timer = Timer()
         self._deterministic, self._seed, self._device, self._watch = deterministic, seed, device, watch
+        self._simulations = simulations
         self._agent: BehaviorSpec | None = None
         self._running: _Running | None = None
         self._stamp: object = None
@@ -92,6 +98,9 @@ class OnnxBrain:
         self.is_ready()
         running = self._current()
         model = running.model
+        if running.search:
+            with self.timer["search"]:
+                return running.search.decide(steps)
         with self.timer["inputs"]:
             memory = running.memory.recall(steps) if model.memory_size else None
             if not steps.n_decisions:
@@ -194,6 +203,8 @@ class OnnxBrain:
             problems.append(
                 "the model has no deterministic outputs; export it again, or leave `deterministic` out"
             )
+        if self._simulations and not model.search:
+            problems.append("the model has no search networks; leave `simulations` out")
         self.problems = problems
         if problems:
             return False
@@ -204,8 +215,21 @@ class OnnxBrain:
         if model.memory_size:
             outputs[RECURRENT_OUT] = RECURRENT_OUT
         memory, rng = AgentMemory(model.memory_size), np.random.default_rng(self._seed)
-        self._running = _Running(model, outputs, is_deterministic, memory, rng)
+        self._running = _Running(model, outputs, is_deterministic, memory, rng, self._searcher(model, rng))
         return True
+
+    def _searcher(self, model: Model, rng: np.random.Generator) -> "SearchBrain | None":
+        if model.search is None or self._simulations == 0:
+            return None
+        # Here, since only a search needs numba.
+        from brainyard.brains.search_brain import SearchBrain
+        from brainyard.brains.search_networks import SearchNetworks
+
+        networks = SearchNetworks(model.search, model.source, self._device)
+        changes: dict[str, Any] = {} if self._simulations is None else {"simulations": self._simulations}
+        if self._deterministic is False:
+            changes["temperature"] = 1.0
+        return SearchBrain(networks.world, model.info.spec.actions, networks.settings(**changes), rng)
 
     def _refusal(self, source: str) -> InputError:
         return InputError(
@@ -254,10 +278,12 @@ def load(
     seed: int | None = None,
     device: str = "cpu",
     watch: bool = False,
+    simulations: int | None = None,
 ) -> OnnxBrain:
     """Open a model made by Brainyard or by ML-Agents.
 
     Actions are deterministic where the model allows it. With `deterministic=False` they are sampled,
     repeatably if `seed` is given. With `watch=True` the brain follows the file, which need not exist yet.
+    A search model searches with its own number of `simulations` unless told another; 0 is its bare policy.
     """
-    return OnnxBrain(Path(model), deterministic=deterministic, seed=seed, device=device, watch=watch)
+    return OnnxBrain(Path(model), deterministic=deterministic, seed=seed, device=device, watch=watch, simulations=simulations)

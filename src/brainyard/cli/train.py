@@ -44,9 +44,10 @@ def train_command(
     Parameters
     ----------
     target
-        A built-in task, a Gymnasium id, pettingzoo:MODULE, file.py:name, module:name, or a YAML config.
+        A built-in task or game, a Gymnasium id, pettingzoo:MODULE, openspiel:NAME, file.py:name,
+        module:name, or a YAML config.
     algo
-        The learning algorithm: ppo.
+        The learning algorithm: ppo, muzero or alphazero. By default alphazero for a board game, else ppo.
     config
         A YAML file of settings.
     run_id
@@ -64,7 +65,7 @@ def train_command(
     eval_threshold
         Stop when an evaluation's mean reward is at or above this.
     num_envs
-        Copies of the environment. By default 16, or a task's own number.
+        Copies of the environment. By default 16, or a task's or game's own number.
     workers
         0 or 1: environments run in the training process.
     resume
@@ -103,7 +104,10 @@ def train_command(
     lines = [f"{_REASONS[result.stopped_by]} after {result.steps:,} steps and {result.seconds:.1f} s."]
     for behavior in result.behaviors.values():
         lines.append(f"Best model: {behavior.best_model}")
-        lines.append(f"  step {behavior.best_step:,}, reward {behavior.score or 'not yet scored'}")
+        merit = f"reward {behavior.score or 'not yet scored'}"
+        if behavior.elo is not None:
+            merit = f"Elo {behavior.elo:.0f}, mean outcome against {behavior.opponent} {behavior.score}"
+        lines.append(f"  step {behavior.best_step:,}, {merit}")
     if result.stopped_by == "interrupt":
         lines.append("Add --resume to the same command to go on.")
     show(asdict(result), lines, as_json=json)

@@ -1,10 +1,13 @@
 """The two messages of the exchange: agents ask with `Steps`, and a brain answers with `Actions`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    from brainyard.games.rules import Rules
 
 
 class Steps:
@@ -14,6 +17,7 @@ class Steps:
     observation. One id may have a finished row and then a deciding row in the same batch.
     `rewards` is what each agent earned since its previous row. In `action_masks` the branches lie
     side by side and true means legal. Rewards and flags that are left out are zero and false.
+    A board game also gives each row's state, and its rules, for brains that search.
     """
 
     __slots__ = (
@@ -25,6 +29,8 @@ class Steps:
         "n_decisions",
         "observations",
         "rewards",
+        "rules",
+        "states",
         "team_ids",
         "terminated",
         "truncated",
@@ -42,6 +48,8 @@ class Steps:
         team_ids: ArrayLike | None = None,
         group_ids: ArrayLike | None = None,
         group_rewards: ArrayLike | None = None,
+        states: NDArray[Any] | None = None,
+        rules: "Rules | None" = None,
     ) -> None:
         self.agent_ids = np.asarray(agent_ids, np.int64)
         self.observations = [np.asarray(observation, np.float32) for observation in observations]
@@ -53,6 +61,7 @@ class Steps:
         self.team_ids = None if team_ids is None else self._column(team_ids, np.int64)
         self.group_ids = None if group_ids is None else self._column(group_ids, np.int64)
         self.group_rewards = None if group_rewards is None else self._column(group_rewards, np.float64)
+        self.states, self.rules = states, rules
         self.n_decisions = len(self.agent_ids) - int(np.count_nonzero(self.done))
 
     def _column(self, values: ArrayLike | None, dtype: type[np.generic]) -> NDArray[Any]:

@@ -2,7 +2,9 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -13,18 +15,24 @@ from gymnasium.vector import VectorEnv
 from brainyard.agents.scene import Scene
 from brainyard.core.errors import BrainyardError, InputError, describe, did_you_mean
 from brainyard.core.protocols import Env
+from brainyard.envs.game_copies import GameCopies
 from brainyard.envs.gym_copies import GymCopies
 from brainyard.envs.gym_vector import GymVector
+from brainyard.envs.openspiel import OpenSpielGame
 from brainyard.envs.pettingzoo_copies import PettingZooCopies, find_factory, is_pettingzoo, is_turn_based
 from brainyard.envs.scene_copies import SceneCopies
 from brainyard.envs.user_code import find_attribute, import_module
+from brainyard.games import GAMES
+from brainyard.games.protocol import Game, resembles_game
+from brainyard.games.rules import Rules
 from brainyard.tasks import TASKS
 
 DEFAULT_NUM_ENVS = 16
-_PETTINGZOO = "pettingzoo:"
+_PETTINGZOO, _OPENSPIEL = "pettingzoo:", "openspiel:"
+_WITH_OPTIONS = re.compile(r"([\w-]+)\s*(?:\((.*)\))?")
 
 Instance = Env | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
-Target = str | Callable[..., Any] | Instance
+Target = str | Callable[..., Any] | Instance | Game
 
 
 def make_env(target: Target, num_envs: int | None = None, env_args: Mapping[str, Any] | None = None) -> Env:
@@ -59,6 +67,21 @@ def make_visible_env(target: Target, env_args: Mapping[str, Any]) -> Env:
     return _build(source, 1, env_args, is_training=True)
 
 
+def make_game(target: Target, env_args: Mapping[str, Any] | None = None) -> Game:
+    """The board game that a target names, unchecked."""
+    source = resolve(target)
+    with _creating():
+        game: Game = source(**env_args or {}) if callable(source) else source
+    if not resembles_game(game):
+        raise InputError(f"{target} is not a board game. Name one of {', '.join(GAMES)}, openspiel:NAME or file.py:NAME.")
+    return game
+
+
+def rules_in(env: Env | None) -> Rules | None:
+    """The rules, if this is a board game."""
+    return env.rules if isinstance(env, GameCopies) else None
+
+
 def set_parameters(env: Env, values: Mapping[str, float]) -> None:
     if values and not hasattr(env, "set_parameters"):
         raise InputError("This target has no environment_parameters. To pass it arguments, use env_args.")
@@ -79,6 +102,10 @@ def resolve(target: Target) -> Any:
         return target
     if task := TASKS.get(target.strip().lower()):
         return pkgutil.resolve_name(task)
+    if (parts := _WITH_OPTIONS.fullmatch(target.strip().lower())) and parts[1].replace("_", "-") in GAMES:
+        return partial(_built_in_game, parts[1].replace("_", "-"), **_options(parts[2] or "", target))
+    if target.strip().lower().startswith(_OPENSPIEL):
+        return partial(OpenSpielGame, target.strip()[len(_OPENSPIEL) :])
     if target.lower().startswith(_PETTINGZOO):
         return find_factory(target[len(_PETTINGZOO) :])
     if target.lower().endswith(".py"):
@@ -92,6 +119,22 @@ def resolve(target: Target) -> Any:
     return _registered(name)
 
 
+def _options(text: str, target: str) -> dict[str, int]:
+    pairs = [re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,9})\s*", each) for each in text.split(",") if each.strip()]
+    if not all(pairs):
+        raise InputError(f"Cannot read the options of '{target}'. Write them as in gomoku(size=9,line=4).")
+    return {pair[1]: int(pair[2]) for pair in pairs if pair}
+
+
+def _built_in_game(name: str, /, **options: Any) -> Game:
+    kind = pkgutil.resolve_name(GAMES[name])
+    known = inspect.signature(kind).parameters
+    if unknown := options.keys() - known.keys():
+        raise InputError(f"{name} has no option '{min(unknown)}'. It has {', '.join(known)}.")
+    game: Game = kind(**options)
+    return game
+
+
 def _registered(name: str) -> EnvSpec:
     registry, wanted = gymnasium.registry, name.casefold()
     if name in registry:
@@ -102,36 +145,50 @@ def _registered(name: str) -> EnvSpec:
     if matches:
         return max(matches, key=lambda spec: spec.version or 0)
     hint = (
-        did_you_mean(name, [*TASKS, *registry])
+        did_you_mean(name, [*TASKS, *GAMES, *registry])
         or " Name a task from `brainyard tasks`, a Gymnasium id, file.py:name, module:name or a YAML config."
     )
     raise InputError(f"Unknown target '{name}'.{hint}")
 
 
-def _build(source: Any, count: int | None, env_args: Mapping[str, Any], *, is_training: bool) -> Env:
+@contextmanager
+def _creating() -> Iterator[None]:
     try:
-        if isinstance(source, EnvSpec):
-            if native := _native_vector(source, count or DEFAULT_NUM_ENVS, env_args):
-                return native
-            source = partial(gymnasium.make, source, disable_env_checker=True)
-        if is_instance(source):
-            if env_args:
-                raise InputError("env_args cannot change an environment that is already built.")
-            return _adapt([source], is_training)
-        if not callable(source):
-            raise InputError(f"The target must be a class or a function, not {type(source).__name__}.")
-        if parameter := _parameter(source, "num_envs"):
-            own = parameter.default if isinstance(parameter.default, int) else DEFAULT_NUM_ENVS
-            return _adapt([source(**env_args, num_envs=count or own)], is_training)
-        first = source(**env_args)
-        others = [source(**env_args) for _ in range(_copies_of(first, count, is_training) - 1)]
-        return _adapt([first, *others], is_training)
+        yield
     except BrainyardError:
         raise
     except gymnasium.error.DependencyNotInstalled as error:
         raise InputError(f"This environment needs another package: {error}") from error
     except Exception as error:
         raise InputError(f"Creating the environment failed with {describe(error)}") from error
+
+
+def _build(source: Any, count: int | None, env_args: Mapping[str, Any], *, is_training: bool) -> Env:
+    with _creating():
+        if isinstance(source, EnvSpec):
+            if native := _native_vector(source, count or DEFAULT_NUM_ENVS, env_args):
+                return native
+            source = partial(gymnasium.make, source, disable_env_checker=True)
+        if is_instance(source) or (resembles_game(source) and not callable(source)):
+            if env_args:
+                raise InputError("env_args cannot change an environment that is already built.")
+            return _boards(source, count) if resembles_game(source) else _adapt([source], is_training)
+        if not callable(source):
+            raise InputError(f"The target must be a class or a function, not {type(source).__name__}.")
+        if parameter := _parameter(source, "num_envs"):
+            own = parameter.default if isinstance(parameter.default, int) else DEFAULT_NUM_ENVS
+            return _adapt([source(**env_args, num_envs=count or own)], is_training)
+        first = source(**env_args)
+        if resembles_game(first):
+            return _boards(first, count)
+        others = [source(**env_args) for _ in range(_copies_of(first, count, is_training) - 1)]
+        return _adapt([first, *others], is_training)
+
+
+def _boards(game: Game, count: int | None) -> GameCopies:
+    from brainyard.games.checks import rules_of  # here, since it imports numba
+
+    return GameCopies(rules_of(game), count)
 
 
 def _native_vector(spec: Any, count: int, env_args: Mapping[str, Any]) -> GymVector | None:
@@ -178,5 +235,5 @@ def _adapt(made: list[Any], restart: bool) -> Env:
         return first
     raise InputError(
         f"The target gave {type(first).__name__}, not an environment. It must give a Scene, "
-        "a Gymnasium or PettingZoo environment, or a brainyard.Env."
+        "a Gymnasium or PettingZoo environment, a board game, or a brainyard.Env."
     )

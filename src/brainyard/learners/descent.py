@@ -32,6 +32,7 @@ class Schedule(NamedTuple):
     n_minibatches: int
     learning_rate: float
     max_grad_norm: float
+    weight_decay: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,7 @@ def _descend(
         gradient, metrics = gradient_at(weights, index)
         gradient *= jnp.minimum(1.0, schedule.max_grad_norm / (jnp.linalg.norm(gradient) + 1e-6))
         direction, adam = _ADAM.update(gradient, adam)
+        direction += schedule.weight_decay * weights
         return weights - schedule.learning_rate * direction, adam, jax.tree.map(jnp.add, totals, metrics)
 
     first, last = jnp.int32(0), jnp.int32(schedule.n_minibatches)

@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, NDArray
 
-from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -18,9 +17,10 @@ from brainyard.learners.descent import Schedule, Trainable
 from brainyard.learners.experience import Experience, Rollout
 from brainyard.learners.policy_brain import PolicyBrain
 from brainyard.learners.ppo_losses import Decisions, actor_loss, critic_loss
-from brainyard.learners.ppo_settings import PPOSettings, scheduled
+from brainyard.learners.ppo_settings import PPOSettings
 from brainyard.learners.protocol import LearnerState
 from brainyard.learners.returns import generalized_advantages
+from brainyard.learners.settings import require_same, scheduled
 from brainyard.nets.export import export_policy
 from brainyard.nets.normalizer import Inputs, Moments, initial_moments
 from brainyard.nets.policy import Actor, Critic, Policy
@@ -171,7 +171,7 @@ class PPO:
         return LearnerState(arrays, values)
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
-        self._require_same_network(state.values["network"])
+        require_same(state, "ppo", self.network)
         arrays = state.arrays
         if weights_only and "critic.head.bias" not in arrays:
             self._restore_exported(state)
@@ -195,11 +195,3 @@ class PPO:
             Moments(count, each.mean.astype(np.float64), each.std.astype(np.float64) ** 2) if each else None
             for each in policy.inputs.normalizers
         )
-
-    def _require_same_network(self, stored: Mapping[str, Any]) -> None:
-        for key, value in self.network.model_dump().items():
-            if stored.get(key, value) != value:
-                raise InputError(
-                    f"The stored network has {key}: {stored[key]}, but this run asks for {value}. "
-                    f"Leave network_settings.{key} out, or start a new run."
-                )

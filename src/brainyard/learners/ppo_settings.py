@@ -1,13 +1,12 @@
 """PPO's hyperparameters, under ML-Agents' names."""
 
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field
 
-from brainyard.core.settings import Settings, SettingsError
+from brainyard.core.settings import SettingsError
 from brainyard.core.specs import BehaviorSpec
-
-Schedule = Literal["linear", "constant"]
+from brainyard.learners.settings import LearnerSettings, Schedule, Situation
 
 MAX_ROLLOUT_BYTES = 4 * 2**30
 _DEFAULT_ROLLOUT_BYTES = 2**27
@@ -16,7 +15,7 @@ _STEPS_PER_AGENT = 32
 _MAX_DEFAULT_BUFFER = 2**14
 
 
-class PPOSettings(Settings):
+class PPOSettings(LearnerSettings):
     known_as = {  # noqa: RUF012
         "clip_range": "epsilon",
         "ent_coef": "beta",
@@ -39,6 +38,9 @@ class PPOSettings(Settings):
     beta_schedule: Schedule = "constant"
     max_grad_norm: float = Field(default=0.5, gt=0)
     normalize_returns: bool = True
+
+    def fitted(self, situation: Situation) -> Self:
+        return self.completed(situation.spec, situation.agents)
 
     def completed(self, spec: BehaviorSpec, agents: int = 1) -> Self:
         """These settings, with those that were not given chosen from the spec and the number of agents."""
@@ -68,7 +70,3 @@ def _defaults_for(spec: BehaviorSpec) -> dict[str, float]:
     defaults = {"learning_rate": max(3e-4, round(plain.learning_rate / n_actions / width, 5))}
     # A Gaussian explores through its learned spread, which an entropy bonus would only inflate.
     return {**defaults, "beta": 0.0, "gamma": 0.99} if actions.continuous_size else defaults
-
-
-def scheduled(value: float, schedule: Schedule, progress: float) -> float:
-    return value * (1 - progress) if schedule == "linear" else value

@@ -3,22 +3,30 @@
 import pkgutil
 from dataclasses import dataclass
 
-from brainyard.core.specs import BehaviorSpec
+from brainyard.learners.planning_settings import AlphaZeroSettings, MuZeroSettings
 from brainyard.learners.ppo_settings import PPOSettings
 from brainyard.learners.protocol import Learner
+from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
 
 
 @dataclass(frozen=True)
 class Algorithm:
-    settings: type[PPOSettings]
+    settings: type[LearnerSettings]
     learner: str
+    takes_rules: bool = False
 
     def create(
-        self, spec: BehaviorSpec, settings: PPOSettings, network: NetworkSettings, seed: int
+        self, situation: Situation, settings: LearnerSettings, network: NetworkSettings, seed: int
     ) -> Learner:
-        learner: Learner = pkgutil.resolve_name(self.learner)(spec, settings, network, seed=seed)
+        rules = {"rules": situation.rules} if self.takes_rules else {}
+        learner: Learner = pkgutil.resolve_name(self.learner)(situation.spec, settings, network, seed=seed, **rules)
         return learner
 
 
-ALGORITHMS = {"ppo": Algorithm(PPOSettings, "brainyard.learners.ppo:PPO")}
+_PLANNING = "brainyard.learners.planning:PlanningLearner"
+ALGORITHMS = {
+    "ppo": Algorithm(PPOSettings, "brainyard.learners.ppo:PPO"),
+    "alphazero": Algorithm(AlphaZeroSettings, _PLANNING, takes_rules=True),
+    "muzero": Algorithm(MuZeroSettings, _PLANNING, takes_rules=True),
+}

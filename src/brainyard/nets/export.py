@@ -10,7 +10,7 @@ from brainyard.brains.model_info import (
     DISCRETE_ACTIONS,
     observation_name,
 )
-from brainyard.core.specs import BehaviorSpec
+from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.nets.distributions import LOG_ROOT_TWO_PI, MASKED_LOGIT
 from brainyard.nets.onnx_graph import BATCH, Graph
 from brainyard.nets.policy import LOG_STD_RANGE, Actor, Policy
@@ -26,8 +26,7 @@ def export_policy(policy: Policy, spec: BehaviorSpec) -> onnx.ModelProto:
     """The model with ML-Agents' inputs, outputs and constants."""
     graph, actions = Graph(named_arrays(policy)), spec.actions
     mean, branches = _mean_and_logits(graph, policy, spec)
-    graph.constant_output("version_number", [_UNITY_MODEL_VERSION])
-    graph.constant_output("memory_size", [0])
+    add_version(graph)
     if mean:
         shape = (BATCH, actions.continuous_size)
         sampled = _perturbed(graph, policy.actor, mean, graph.node("RandomNormalLike", mean, dtype=_FLOAT))
@@ -35,22 +34,38 @@ def export_policy(policy: Policy, spec: BehaviorSpec) -> onnx.ModelProto:
         graph.constant_output("continuous_action_output_shape", [actions.continuous_size])
         graph.output(DETERMINISTIC + CONTINUOUS_ACTIONS, _bounded(graph, policy.actor, mean), shape)
     if branches:
-
-        def add_choices(name: str, choices: list[str]) -> None:
-            value = graph.join(choices)
-            if any(actions.starts):
-                value = graph.node("Add", value, graph.constant(actions.starts, np.int64))
-            graph.output(name, value, (BATCH, len(branches)), _INT64)
-
-        # The same chain as in ML-Agents' own models, which is what Unity's importer is known to run.
-        log_probs = [graph.node("Log", graph.node("Softmax", logits, axis=1)) for logits in branches]
-        samples = [graph.node("Multinomial", each, dtype=_INT64, sample_size=1) for each in log_probs]
-        add_choices(DISCRETE_ACTIONS, samples)
-        graph.constant_output("discrete_action_output_shape", [actions.discrete_branches])
-        add_choices(
-            DETERMINISTIC + DISCRETE_ACTIONS, [graph.node("ArgMax", each, axis=1) for each in branches]
-        )
+        samples = graph.join([sample_of(graph, logits) for logits in branches])
+        add_choices(graph, actions, samples, graph.join([graph.node("ArgMax", x, axis=1) for x in branches]))
     return graph.model()
+
+
+def add_version(graph: Graph) -> None:
+    graph.constant_output("version_number", [_UNITY_MODEL_VERSION])
+    graph.constant_output("memory_size", [0])
+
+
+def add_choices(graph: Graph, actions: ActionSpec, sampled: str, likeliest: str) -> None:
+    """The discrete outputs, from choices that count from 0."""
+
+    def add(name: str, value: str) -> None:
+        if any(actions.starts):
+            value = graph.node("Add", value, graph.constant(actions.starts, np.int64))
+        graph.output(name, value, (BATCH, len(actions.discrete_branches)), _INT64)
+
+    add(DISCRETE_ACTIONS, sampled)
+    graph.constant_output("discrete_action_output_shape", [actions.discrete_branches])
+    add(DETERMINISTIC + DISCRETE_ACTIONS, likeliest)
+
+
+def sample_of(graph: Graph, logits: str) -> str:
+    """The same chain as in ML-Agents' own models, which is what Unity's importer is known to run."""
+    log_probs = graph.node("Log", graph.node("Softmax", logits, axis=1))
+    return graph.node("Multinomial", log_probs, dtype=_INT64, sample_size=1)
+
+
+def masked(graph: Graph, logits: str, legal: str) -> str:
+    penalty = graph.node("Mul", graph.node("Sub", graph.constant([1]), legal), graph.constant([MASKED_LOGIT]))
+    return graph.node("Add", graph.node("Mul", logits, legal), penalty)
 
 
 def export_sampler(policy: Policy, spec: BehaviorSpec) -> onnx.ModelProto:
@@ -93,9 +108,7 @@ def _mean_and_logits(graph: Graph, policy: Policy, spec: BehaviorSpec) -> tuple[
     if not actions.mask_size:
         return mean, []
     legal = graph.input(ACTION_MASKS, [actions.mask_size])
-    penalty = graph.node("Mul", graph.node("Sub", graph.constant([1]), legal), graph.constant([MASKED_LOGIT]))
-    masked = graph.node("Add", graph.node("Mul", parts[-1], legal), penalty)
-    return mean, graph.split(masked, actions.discrete_branches)
+    return mean, graph.split(masked(graph, parts[-1], legal), actions.discrete_branches)
 
 
 def _perturbed(graph: Graph, actor: Actor, mean: str, noise: str) -> str:

@@ -61,9 +61,45 @@ class Body(eqx.Module):
 
     def to_onnx(self, graph: Graph, x: str) -> str:
         for layer in self.layers:
-            x = layer.to_onnx(graph, x)
-            if self.activation == "swish":
-                x = graph.node("Mul", x, graph.node("Sigmoid", x))
-            else:
-                x = graph.node(self.activation.capitalize(), x)
+            x = _activated(graph, layer.to_onnx(graph, x), self.activation)
         return x
+
+
+class Block(eqx.Module):
+    inner: Linear
+    outer: Any  # no bias, so that adding the residual is part of the product
+
+
+class Residual(eqx.Module):
+    """Residual blocks of two layers. Each starts near the identity, so no normalisation is needed."""
+
+    blocks: tuple[Block, ...]
+    activation: Activation = eqx.field(static=True)
+
+    @classmethod
+    def create(cls, width: int, depth: int, activation: Activation, rng: np.random.Generator) -> "Residual":
+        blocks = [
+            Block(Linear.normal(width, width, 2**0.5, rng), Linear.normal(width, width, 0.2, rng).weight)
+            for _ in range(depth)
+        ]
+        return cls(tuple(blocks), activation)
+
+    def __call__(self, x: Float[Array, "batch hidden"]) -> Float[Array, "batch hidden"]:
+        activate = _ACTIVATIONS[self.activation]
+        x = activate(x)
+        for block in self.blocks:
+            x = activate(x + activate(block.inner(x)) @ block.outer)
+        return x
+
+    def to_onnx(self, graph: Graph, x: str) -> str:
+        x = _activated(graph, x, self.activation)
+        for block in self.blocks:
+            inner = _activated(graph, block.inner.to_onnx(graph, x), self.activation)
+            x = _activated(graph, graph.node("Gemm", inner, graph.constant(block.outer), x), self.activation)
+        return x
+
+
+def _activated(graph: Graph, x: str, activation: Activation) -> str:
+    if activation == "swish":
+        return graph.node("Mul", x, graph.node("Sigmoid", x))
+    return graph.node(activation.capitalize(), x)

@@ -63,6 +63,12 @@ class Contest(Generic[Model]):
         self.holder, self.evidence = challenger, evidence
         return score
 
+    def crown(self, challenger: Model, returns: Returns, play: Play[Model]) -> Score:
+        """For a challenger that won by rating: its score on games that had no part in that."""
+        score = Score.of(play(challenger, "report"))
+        self.holder, self.evidence = challenger, Evidence().plus(returns)
+        return score
+
     def highest_mean(self, challenger: Model, returns: Returns) -> Score | None:
         """The plain rule: the challenger wins if its mean is strictly above all earlier ones."""
         evidence = Evidence().plus(returns)

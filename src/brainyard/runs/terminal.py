@@ -51,7 +51,8 @@ class TerminalRecorder:
         self._newest = record
         if record.get("new_best"):
             step, reward = record["best_step"], record["best_reward"]
-            self._say(f"{behavior}: new best model at step {step:,}, reward {reward:.5g}", "green")
+            merit = f"Elo {record['best_elo']:.0f}" if "best_elo" in record else f"reward {reward:.5g}"
+            self._say(f"{behavior}: new best model at step {step:,}, {merit}", "green")
         if self._live:
             self._extend_curve(record)
             self._live.update(self._view(running=True))
@@ -69,8 +70,8 @@ class TerminalRecorder:
 
     def _extend_curve(self, record: Record) -> None:
         curve = self._curves.setdefault(record["behavior"], [])
-        if "mean_reward" in record:
-            curve.append((record["n_steps"], record["mean_reward"]))
+        if (height := record.get("elo", record.get("mean_reward"))) is not None:
+            curve.append((record["n_steps"], height))
         if len(curve) > _MAX_CURVE_POINTS:  # thin evenly in steps, so that old and new keep the same detail
             steps, rewards = zip(*curve, strict=True)
             grid = np.linspace(steps[0], steps[-1], _MAX_CURVE_POINTS // 2)
@@ -108,6 +109,7 @@ def _figures(record: Record) -> str:
         "mean_reward": "reward {:.5g}",
         "mean_cum_eval_reward": "evaluation {:.5g}",
         "best_reward": "best {:.5g}",
+        "elo": "Elo {:.0f}",
         "steps_per_second": "{:,.0f} steps/s",
     }
     return "  ".join(
@@ -116,7 +118,7 @@ def _figures(record: Record) -> str:
 
 
 def draw_curve(points: Sequence[tuple[float, float]], width: int, *, plain: bool = False) -> list[Text]:
-    """An area chart of reward against steps, top line first."""
+    """An area chart of reward or rating against steps, top line first."""
     if len(points) < 2:
         return []
     steps, rewards = np.array(points).T

@@ -10,9 +10,11 @@ from typing import Any
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.targets import Target, is_instance, make_env, make_eval_env, set_parameters
+from brainyard.envs.game_copies import GameCopies
+from brainyard.envs.targets import Target, is_instance, make_env, make_eval_env, rules_in, set_parameters
 from brainyard.learners.protocol import Learner
 from brainyard.learners.registry import ALGORITHMS
+from brainyard.learners.settings import Situation
 from brainyard.runs.folder import choose_folder
 from brainyard.runs.recorders import Recorder
 from brainyard.runs.terminal import TerminalRecorder
@@ -104,6 +106,10 @@ def prepare(
         run = run.replace(eval_interval=0)
 
     env, eval_env = _open_envs(source, run, stack)
+    layer = run_settings.game_layer(layer, rules_in(env))
+    if isinstance(env, GameCopies):
+        run = layer.build(RunConfig)
+        env.opening_moves = run.opening_moves or 0
     for each in filter(None, (env, eval_env)):
         set_parameters(each, run.environment_parameters)
     # A run that was killed before its first checkpoint starts over, from the same weights.
@@ -135,6 +141,8 @@ def _open_envs(source: Target, run: RunConfig, stack: ExitStack) -> tuple[Env, E
     stack.enter_context(closing(env))
     if not run.eval_interval:
         return env, None
+    if rules := rules_in(env):  # they hold no state, so they need compiling only once
+        return env, GameCopies(rules, 1)
     return env, stack.enter_context(closing(make_eval_env(source, run.n_episodes_per_eval, run.env_args)))
 
 
@@ -152,15 +160,13 @@ def _create_learners(
         layer = layer_of({"hyperparameters": {"gamma": discount}}).under(layer)
     networks = {name: state.values.get("network") for name, state in weights.items()}
     counts = getattr(env, "agent_counts", {})
-    choices = {
-        name: run_settings.choose_learner(layer, name, spec, networks.get(name), counts.get(name, 1))
-        for name, spec in specs.items()
-    }
+    situations = {name: Situation(spec, counts.get(name, 1), rules_in(env)) for name, spec in specs.items()}
+    choices = {name: run_settings.choose_learner(layer, name, situations[name], networks.get(name)) for name in specs}
     learners = {}
     for name, choice in choices.items():
         seed = derive_seed(run.seed, "learner", name)
         learners[name] = ALGORITHMS[choice.algo].create(
-            specs[name], choice.hyperparameters, choice.network_settings, seed
+            situations[name], choice.hyperparameters, choice.network_settings, seed
         )
         if name in weights:
             learners[name].restore(weights[name], weights_only=True)

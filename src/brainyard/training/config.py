@@ -13,6 +13,7 @@ from brainyard.core.settings import Settings
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.nets.settings import NetworkSettings
 from brainyard.training.config_files import Layer, dump_yaml, read_layer
+from brainyard.training.matches import baseline_name
 
 DEFAULT_MAX_STEPS = 1_000_000
 LIMITS = ("max_steps", "max_opts", "max_time")
@@ -38,6 +39,7 @@ class TrainerConfig(Settings):
     eval_threshold: float | None = None
     confirm_threshold: bool = False
     best_rule: Literal["duel", "mean"] = "duel"
+    baselines: tuple[str, ...] | None = Field(default=None, min_length=1, max_length=16)
     reward_window: int = Field(default=50, ge=1, le=100_000)
     model_dir: str | None = None
     checkpoint_interval: int = Field(default=100_000, ge=1)
@@ -47,6 +49,16 @@ class TrainerConfig(Settings):
     @classmethod
     def _path_as_text(cls, value: Any) -> Any:
         return str(value) if isinstance(value, os.PathLike | int) else value
+
+    @field_validator("baselines", mode="before")
+    @classmethod
+    def _known_baselines(cls, value: Any) -> Any:
+        if not isinstance(value, str | list | tuple):
+            return value
+        names = [baseline_name(str(each)) for each in (value.split(",") if isinstance(value, str) else value)]
+        if not all(names):
+            raise ValueError("should each be random or uct:N")
+        return tuple(dict.fromkeys(names))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -101,6 +113,7 @@ class RunConfig(LearnerConfig, TrainerConfig):
     env_args: Mapping[str, Any] = Field(default_factory=dict)
     environment_parameters: Mapping[str, float] = Field(default_factory=dict)
     num_envs: int | None = Field(default=None, ge=1, le=65_536)
+    opening_moves: int | None = Field(default=None, ge=0, le=10_000)
     initialize_from: str | None = None
     behaviors: Mapping[str, Mapping[str, Any]] = Field(default_factory=dict)
 

@@ -11,12 +11,13 @@ from brainyard.core.seeds import derive_seed
 from brainyard.runs.selection import Contest, Evidence, Play, Returns
 from brainyard.training.config import TrainerConfig
 from brainyard.training.evaluation import Evaluator
+from brainyard.training.league import League
 from brainyard.training.trainee import Trainee
 
 
 class Judge:
     def __init__(
-        self, trainees: Mapping[str, Trainee], config: TrainerConfig, evaluator: Evaluator | None
+        self, trainees: Mapping[str, Trainee], config: TrainerConfig, evaluator: Evaluator | League | None
     ) -> None:
         self._trainees, self._config, self._evaluator = trainees, config, evaluator
         self._passing: set[str] = set()
@@ -34,22 +35,30 @@ class Judge:
         returns = self._evaluator.play(current, seed)
         plays = {name: partial(self._play, current, seed, name) for name in returns}
         scores = {name: Score.of(values) for name, values in returns.items()}
+        figures = {
+            name: {"mean_cum_eval_reward": s.mean, "min_cum_eval_reward": s.min, "max_cum_eval_reward": s.max}
+            for name, s in scores.items()
+        }
         for name, values in returns.items():
             trainee = self._trainees[name]
-            if self._config.best_rule == "duel":
-                score = trainee.contest.duel(current[name], values, plays[name])
-            else:
+            if self._config.best_rule == "mean":
                 score = trainee.contest.highest_mean(current[name], values)
+            elif isinstance(self._evaluator, League):
+                figures[name]["elo"], standing = self._evaluator.rate(
+                    current[name], trainee.contest.holder, trainee.rating, seed
+                )
+                score = None
+                if standing:
+                    score, trainee.rating = trainee.contest.crown(current[name], values, plays[name]), standing
+            else:
+                score = trainee.contest.duel(current[name], values, plays[name])
             if score:
                 trainee.keep_as_best(current[name], score, "evaluation")
         if (threshold := self._config.eval_threshold) is not None:
             self._passing = {name for name, score in scores.items() if score.mean >= threshold}
             if self.threshold_reached and self._config.confirm_threshold:
                 self._confirm(threshold, plays)
-        return {
-            name: {"mean_cum_eval_reward": s.mean, "min_cum_eval_reward": s.min, "max_cum_eval_reward": s.max}
-            for name, s in scores.items()
-        }
+        return figures
 
     def weigh_training_reward(self, trainee: Trainee, returns: Returns) -> None:
         """Without evaluation, the smoothed training reward decides."""

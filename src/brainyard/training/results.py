@@ -13,12 +13,17 @@ StopReason = Literal["threshold", "max_steps", "max_opts", "max_time", "interrup
 
 @dataclass(frozen=True)
 class BehaviorResult:
-    """`best_reward` and `score` are None if the run ended before any model could be scored."""
+    """`best_reward` and `score` are None if the run ended before any model could be scored.
+
+    In a board game they are the outcome against `opponent`, and `elo` is the rating.
+    """
 
     best_model: Path
     best_step: int
     best_reward: float | None
     score: Score | None
+    elo: float | None = None
+    opponent: str | None = None
 
 
 @dataclass(frozen=True)

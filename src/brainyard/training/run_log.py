@@ -41,6 +41,8 @@ class RunLog:
         if best and best.score:
             is_new = not (announced and announced.score and announced.step == best.step)
             record.update(best_step=best.step, best_reward=best.score.mean, new_best=is_new)
+            if "elo" in best.standing:
+                record["best_elo"] = best.standing["elo"]
             self._announced[trainee.name] = best
         for recorder in self._files:
             try:

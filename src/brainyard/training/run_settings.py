@@ -8,15 +8,18 @@ from typing import Any
 
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
-from brainyard.core.specs import BehaviorSpec
-from brainyard.envs.targets import Target, make_eval_env, make_visible_env, set_parameters
+from brainyard.envs.targets import Target, make_eval_env, make_game, make_visible_env, set_parameters
 from brainyard.envs.user_code import reference_to
-from brainyard.learners.ppo_settings import PPOSettings
+from brainyard.games import GAMES
+from brainyard.games.protocol import Game
+from brainyard.games.rules import Rules
 from brainyard.learners.registry import ALGORITHMS
+from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
 from brainyard.tasks import TASKS
 from brainyard.training.config import LIMITS, LearnerConfig, RunConfig, learner_layer
 from brainyard.training.config_files import Layer, layer_of, read_layer
+from brainyard.training.league import default_baselines
 
 
 def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
@@ -55,11 +58,33 @@ def open_for_play(
     return env, config
 
 
+def open_game(target: Target | os.PathLike[str], **env_args: Any) -> Game:
+    """A board game outside training, with the options in the target's config."""
+    source, layer = target_layer(target)
+    return make_game(source, {**layer.build(RunConfig).env_args, **env_args})
+
+
+def game_layer(layer: Layer, rules: Rules | None) -> Layer:
+    """`layer` over the defaults of a board game. Without one, the keys that need one are refused."""
+    is_contest = rules is not None and rules.n_players > 1
+    needs = {"opening_moves": (rules, "a board game"), "baselines": (is_contest, "a game of several players")}
+    for key, (is_met, need) in needs.items():
+        if not is_met and layer.values.get(key) is not None:
+            raise layer.error([((key,), f"only {need} has them. Leave it out.")])
+    if rules is None:
+        return layer
+    defaults: dict[str, Any] = {"algo": "alphazero", "opening_moves": rules.typical_length // 2}
+    if is_contest:
+        defaults["baselines"] = default_baselines(rules)
+        defaults |= {"eval_interval": 30, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
+    return layer_of(defaults).under(layer)
+
+
 def run_name(target: Target) -> str:
     """A default run id."""
     if isinstance(target, str):
         name = target.strip().rpartition(":")[2]
-        return name.lower() if name.lower() in TASKS and ":" not in target else name
+        return name.lower() if name.lower() in (*TASKS, *GAMES) and ":" not in target else name
     spec = None if isinstance(target, type) else getattr(target, "spec", None)
     name = getattr(spec, "id", None) or getattr(target, "__name__", type(target).__name__)
     return str(name).strip("<>")
@@ -85,7 +110,7 @@ def overlaid(base: Layer, *layers: Layer) -> Layer:
 @dataclass(frozen=True)
 class LearnerChoice:
     algo: str
-    hyperparameters: PPOSettings
+    hyperparameters: LearnerSettings
     network_settings: NetworkSettings
 
     def to_dict(self) -> dict[str, Any]:
@@ -94,29 +119,30 @@ class LearnerChoice:
 
 
 def choose_learner(
-    layer: Layer,
-    behavior: str | None,
-    spec: BehaviorSpec | None = None,
-    network: Mapping[str, Any] | None = None,
-    agents: int = 1,
+    layer: Layer, behavior: str | None, situation: Situation | None = None, network: Mapping[str, Any] | None = None
 ) -> LearnerChoice:
-    """A behaviour's checked settings. `spec` fills the gaps, and so does the `network` it starts from."""
+    """A behaviour's checked settings. The situation fills the gaps, as does the `network` it starts from."""
     own = learner_layer(layer, behavior)
     algo = own.build(LearnerConfig).algo
-    section = own.section("hyperparameters")
+    section, network_section = own.section("hyperparameters"), own.section("network_settings")
     hyperparameters = section.build(ALGORITHMS[algo].settings)
-    if spec:
+    network_settings = network_section.build(NetworkSettings).with_defaults(**(network or {}))
+    if situation:
         with section.naming_places():
-            hyperparameters = hyperparameters.completed(spec, agents)
-    network_settings = own.section("network_settings").build(NetworkSettings).with_defaults(**(network or {}))
-    return LearnerChoice(algo, hyperparameters, network_settings.completed())
+            hyperparameters = hyperparameters.fitted(situation)
+        with network_section.naming_places():
+            network_settings = hyperparameters.fitted_network(network_settings, situation)
+    return LearnerChoice(algo, hyperparameters, network_settings)
 
 
 def checked_config(layer: Layer) -> RunConfig:
-    """Finds every mistake that can be found before the environment exists."""
+    """Finds every mistake that can be found before the environment exists, which may set the algorithm."""
     config = layer.build(RunConfig)
     for behavior in (None, *config.behaviors):
-        choose_learner(layer, behavior)
+        own = learner_layer(layer, behavior)
+        own.section("network_settings").build(NetworkSettings)
+        if own.build(LearnerConfig).model_fields_set >= {"algo"}:
+            choose_learner(layer, behavior)
     return config
 
 

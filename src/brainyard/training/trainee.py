@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,7 @@ class Trainee:
         self.earlier_seconds = 0.0
         self.episodes = EpisodeTracker()
         self.contest: Contest[OnnxBrain] = Contest()
+        self.rating: Mapping[str, Any] = {}  # the holder's, in a board game
         self.keeper = BestKeeper(
             folder, name, Path(config.model_dir).expanduser() if config.model_dir else None
         )
@@ -70,7 +72,7 @@ class Trainee:
     def keep_as_best(self, model: OnnxBrain, score: Score | None, source: str | None) -> None:
         """`model` is the snapshot just taken, or the holder with a new score."""
         evidence = self.contest.evidence
-        standing = {"total": evidence.total, "episodes": evidence.episodes}
+        standing = {**self.rating, "total": evidence.total, "episodes": evidence.episodes}
         is_new = model is not self._kept
         info = replace(model.info, score=score, score_source=source, standing=standing)
         self._kept = model
@@ -111,6 +113,7 @@ class Trainee:
             self._kept = best
             if best.info.score:
                 self.contest = Contest(best, Evidence.from_standing(best.info.standing))
+                self.rating = best.info.standing
 
     def status(self) -> dict[str, Any]:
         """This behaviour's part of training_status.json, in ML-Agents' layout."""

@@ -13,6 +13,7 @@ from brainyard.core.files import safe_name, write_atomically
 from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
 from brainyard.core.timers import Timer
+from brainyard.envs.targets import rules_in
 from brainyard.learners.protocol import Learner
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.recorders import STATISTIC, Recorder
@@ -21,6 +22,7 @@ from brainyard.training.config import TrainerConfig
 from brainyard.training.evaluation import Evaluator
 from brainyard.training.interrupts import Interrupts
 from brainyard.training.judge import Judge
+from brainyard.training.league import League
 from brainyard.training.results import BehaviorResult, StopReason, TrainResult
 from brainyard.training.run_log import RunLog
 from brainyard.training.trainee import Trainee
@@ -67,11 +69,19 @@ class Trainer:
             name: Trainee(name, spec, self.learners[name], self._folder, self.config, self._timer)
             for name, spec in env.specs.items()
         }
-        self._evaluator = None
-        if eval_env is not None and self.config.eval_interval:
-            sizes = (self.config.n_episodes_per_eval, self.config.eval_max_steps)
-            self._evaluator = Evaluator(eval_env, *sizes, self._interrupts.check)
+        self._evaluator = self._choose_evaluator()
         self._judge = Judge(self._trainees, self.config, self._evaluator)
+
+    def _choose_evaluator(self) -> Evaluator | League | None:
+        config, rules = self.config, rules_in(self.env)
+        self._is_self_play = rules is not None and rules.n_players > 1
+        if self.eval_env is None or not config.eval_interval:
+            if self._is_self_play and config.eval_threshold is not None:
+                raise InputError("In self-play only evaluation can meet eval_threshold. Turn it on.")
+            return None
+        if rules and self._is_self_play:
+            return League(rules, config.baselines, config.n_episodes_per_eval, self._interrupts.check)
+        return Evaluator(self.eval_env, config.n_episodes_per_eval, config.eval_max_steps, self._interrupts.check)
 
     @property
     def learner(self) -> Learner:
@@ -200,7 +210,9 @@ class Trainer:
     def _summarise(self, name: str, metrics: Mapping[str, float]) -> dict[str, Any]:
         trainee = self._trainees[name]
         episodes, smoothed = trainee.summarise_episodes()
-        if not self._evaluator:
+        if self._is_self_play:  # every win is another seat's loss, so the mean says nothing
+            episodes.pop("mean_reward", None)
+        elif not self._evaluator:
             self._judge.weigh_training_reward(trainee, smoothed)
         speed = self._log.speed(trainee, self._timer["training"].total)
         return {
@@ -315,5 +327,6 @@ def _behavior_result(trainee: Trainee) -> BehaviorResult:
     best = trainee.keeper.saved
     assert best
     return BehaviorResult(
-        trainee.keeper.path, best.step or 0, best.score.mean if best.score else None, best.score
+        trainee.keeper.path, best.step or 0, best.score.mean if best.score else None, best.score,
+        best.standing.get("elo"), best.standing.get("opponent"),
     )

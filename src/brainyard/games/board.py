@@ -1,0 +1,66 @@
+"""One position of a game, for people and programs that handle one at a time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from brainyard.core.errors import InputError
+from brainyard.games.rules import Rules, View
+
+
+@dataclass(frozen=True, eq=False)
+class Board:
+    """It never changes: `play` gives a new board. `brainyard.new_board` makes the first."""
+
+    rules: Rules = field(repr=False)
+    state: Any = field(repr=False)
+    moves: tuple[int, ...] = ()
+
+    @classmethod
+    def start(cls, rules: Rules) -> "Board":
+        return cls(rules, rules.start(1)[0])
+
+    @cached_property
+    def view(self) -> View:
+        return self.rules.view(self.rules.batch([self.state]))
+
+    @property
+    def to_play(self) -> int | None:
+        return None if self.view.is_over[0] else int(self.view.to_play[0])
+
+    @property
+    def legal_moves(self) -> list[int]:
+        moves: list[int] = np.flatnonzero(self.view.legal[0]).tolist()
+        return moves
+
+    @property
+    def outcome(self) -> tuple[float, ...] | None:
+        """One number per player once the game is over."""
+        return tuple(self.view.outcomes[0].tolist()) if self.view.is_over[0] else None
+
+    def play(self, action: int) -> "Board":
+        if self.outcome is not None:
+            raise InputError(f"The game is over after {len(self.moves)} moves, so {action} cannot be played.")
+        if not isinstance(action, Integral) or action not in self.legal_moves:
+            legal = ", ".join(map(str, self.legal_moves[:30])) + (", ..." if self.legal_moves[30:] else "")
+            raise InputError(f"Move {len(self.moves) + 1} cannot be {action!r}. The legal ones are {legal}.")
+        after = self.rules.play(self.rules.batch([self.state]), np.array([action], np.int64))
+        return Board(self.rules, after[0], (*self.moves, int(action)))
+
+    def after(self, actions: Iterable[int]) -> "Board":
+        board = self
+        for action in actions:
+            board = board.play(action)
+        return board
+
+    def name_of(self, action: int) -> str:
+        game = self.rules.game
+        return str(game.action_name(self.state, action) if hasattr(game, "action_name") else action)
+
+    def __str__(self) -> str:
+        game = self.rules.game
+        return str(game.picture(self.state) if hasattr(game, "picture") else self.state)

@@ -1,0 +1,169 @@
+"""Rules whose loops over a batch run in machine code, with the game's own methods compiled in."""
+
+import inspect
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.core.errors import NumbaError
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
+
+from brainyard.core.errors import EnvError, InputError
+from brainyard.core.kernels import kernel
+from brainyard.games.protocol import Game
+from brainyard.games.rules import MAX_MOVES, STUCK, Rules, States, View
+
+_METHODS = ("to_play", "legal", "play", "outcome", "features")
+
+
+class _Loops(NamedTuple):
+    play: Callable[..., Any]
+    view: Callable[..., Any]
+    features: Callable[..., Any]
+    play_out: Callable[..., Any]
+
+
+class CompiledRules(Rules):
+    is_compiled = True
+
+    def __init__(self, game: Game) -> None:
+        super().__init__(game)
+        self._self = _as_record(game)
+        self._loops = _loops_for(*(getattr(type(game), name) for name in _METHODS))
+        self._state_type = game.start().dtype
+
+    def batch(self, states: Sequence[Any]) -> States:
+        return np.array(states, self._state_type)
+
+    def _call(self, loop: Callable[..., Any], *arrays: Any) -> Any:
+        try:
+            return loop(self._self, *arrays)
+        except NumbaError as error:
+            raise InputError(_explained(error)) from error
+
+    def _play(self, states: States, actions: NDArray[np.int64]) -> States:
+        after = np.empty_like(states)
+        self._call(self._loops.play, states, np.ascontiguousarray(actions, np.int64), after)
+        return after
+
+    def _fill_view(self, states: States, view: View) -> None:
+        if not self._call(self._loops.view, states, *view):
+            raise EnvError(STUCK)
+
+    def _fill_features(self, states: States, players: NDArray[np.int64], out: NDArray[np.float32]) -> None:
+        self._call(self._loops.features, states, players, out)
+
+    def _play_out(
+        self, states: States, rng: np.random.Generator, outcomes: NDArray[Any], lengths: NDArray[Any]
+    ) -> None:
+        self._call(self._loops.play_out, states, int(rng.integers(2**62)), outcomes, lengths)
+
+
+def _as_record(game: Game) -> NDArray[Any]:
+    """The game's numbers and arrays, in a form from which compiled code can read `self.name`."""
+    values = {name: getattr(game, name, None) for name in dir(game) if not name.startswith("__")}
+    arrays = {
+        name: np.asarray(value)
+        for name, value in values.items()
+        if isinstance(value, int | float | np.generic | np.ndarray)
+    }
+    arrays = {name: array for name, array in arrays.items() if array.dtype.kind in "biuf" and array.size}
+    layout = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)
+    return np.array([tuple(arrays.values())], layout)
+
+
+def _explained(error: NumbaError) -> str:
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    places = re.findall(r'File "([^"]+)", line (\d+):\n.*\n(?:.*<source elided>\n)?\s*(.*)', text)
+    theirs = [each for each in places if Path(each[0]).name != Path(__file__).name]
+    where = f" at {Path(theirs[0][0]).name}, line {theirs[0][1]}: {theirs[0][2]}" if theirs else ""
+    return (
+        f"numba cannot compile the game{where}\n  Compiled rules may use NumPy, numbers and arrays on self, "
+        "and functions marked @numba.njit, but not other methods. Or remove `compiled = True`."
+    )
+
+
+@register_jitable(boundscheck=False)  # type: ignore[untyped-decorator]
+def _copy(source: Any, target: Any) -> None:
+    """Assigning a slice takes numba seconds to compile."""
+    if len(source) != len(target):
+        raise ValueError("an array changed its size")
+    for index in range(len(target)):
+        target[index] = source[index]
+
+
+@cache
+def _loops_for(to_play: Any, legal: Any, play: Any, outcome: Any, features: Any) -> _Loops:
+    methods = (to_play, legal, play, outcome, features)
+    for method in methods:
+        _register(method)
+
+    def play_all(games: Any, states: Any, actions: Any, after: Any) -> None:
+        for row in range(len(states)):
+            _copy(play(games[0], states[row], actions[row]), after[row])
+
+    def view_all(games: Any, states: Any, players: Any, masks: Any, seen: Any, is_over: Any, ends: Any) -> bool:
+        for row in range(len(states)):
+            result = outcome(games[0], states[row])
+            if result is not None:
+                is_over[row] = True
+                _copy(_known(result), ends[row])
+                continue
+            players[row] = to_play(games[0], states[row])
+            _copy(legal(games[0], states[row]), masks[row])
+            if not (0 <= players[row] < ends.shape[1] and masks[row].any()):
+                return False
+            _copy(features(games[0], states[row], players[row]).ravel(), seen[row])
+        return True
+
+    def features_of_all(games: Any, states: Any, players: Any, seen: Any) -> None:
+        for row in range(len(states)):
+            _copy(features(games[0], states[row], players[row]).ravel(), seen[row])
+
+    def play_all_out(games: Any, states: Any, seed: int, ends: Any, lengths: Any) -> None:
+        bits = np.uint64(seed)
+        for row in range(len(states)):
+            state = states[row]
+            while lengths[row] < MAX_MOVES:
+                result = outcome(games[0], state)
+                if result is not None:
+                    _copy(_known(result), ends[row])
+                    break
+                mask, count = legal(games[0], state), 0
+                for is_legal in mask:
+                    count += is_legal
+                # Knuth's 64-bit congruential generator, of which the high half is used.
+                bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+                skip, action = (np.int64(bits >> np.uint64(32)) * count) >> 32, 0
+                while skip or not mask[action]:
+                    skip, action = skip - mask[action], action + 1
+                state = play(games[0], state, action)
+                lengths[row] += 1
+
+    # numba's cache misses changes in the functions that a loop calls. Built-in games go by their source.
+    is_built_in = all(method.__module__.startswith(f"{__package__}.") for method in methods)
+    loops = (play_all, view_all, features_of_all, play_all_out)
+    if is_built_in:
+        files = sorted({inspect.getfile(method) for method in methods})
+        checksum = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
+        for loop in loops:
+            loop.__qualname__ = f"{loop.__name__}_{checksum:x}"
+    return _Loops(*(kernel(loop, cache=is_built_in, boundscheck=True) for loop in loops))
+
+
+@cache
+def _register(method: Any) -> None:
+    register_jitable(boundscheck=True)(method)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _known(_context: Any, value: Any) -> Any:
+    """Tells numba that an optional value is not None."""
+    inner = getattr(value, "type", value)
+    return inner(inner), lambda context, builder, _, args: impl_ret_borrowed(context, builder, inner, args[0])

@@ -1,0 +1,49 @@
+"""What the built-in games share: two players' stones on a grid.
+
+A state is the cells (0 if empty, else the owner plus 1), then the moves so far, then the winner plus 1.
+"""
+
+from collections.abc import Sequence
+from string import ascii_lowercase
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.core.errors import InputError
+
+State = NDArray[np.int16]
+MOVES, WINNER = -2, -1
+MAX_SIDE = len(ascii_lowercase)
+
+
+def require_size(name: str, value: object, low: int, high: int = MAX_SIDE) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
+        raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
+    return value
+
+
+class GridGame:
+    compiled = True
+    n_players = 2
+    rows: int
+    columns: int
+
+    def to_play(self, state: State) -> int:
+        return int(state[MOVES] % 2)
+
+    def _empty(self) -> State:
+        return np.zeros(self.rows * self.columns + 2, np.int16)
+
+    def _cell_name(self, cell: int) -> str:
+        return f"{ascii_lowercase[cell % self.columns]}{self.rows - cell // self.columns}"
+
+    def _drawn(self, state: State, column_names: Sequence[str] | None = None) -> str:
+        """Rows are numbered unless the columns have names of their own."""
+        names = column_names or ascii_lowercase[: self.columns]
+        width = max(map(len, names))
+        cells = [[".XO"[cell] for cell in row] for row in state[:MOVES].reshape(self.rows, -1)]
+        labels = ["" if column_names else str(self.rows - row) for row in range(self.rows)]
+        return "\n".join(
+            f"{label:>2} " + " ".join(each.rjust(width) for each in line)
+            for label, line in zip([*labels, ""], [*cells, names], strict=True)
+        )

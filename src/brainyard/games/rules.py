@@ -1,0 +1,153 @@
+"""A game's rules, applied to a whole batch of states."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.core.errors import BrainyardError, EnvError, describe
+from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from brainyard.games.protocol import Game
+from brainyard.games.symmetries import Symmetries
+
+# A random game that lasts longer is taken to be endless.
+MAX_MOVES = 20_000
+# One state per row: vectors for a compiled game, objects for any other.
+States = NDArray[Any]
+
+
+class View(NamedTuple):
+    """A finished game has only its `outcomes`; the rest of its row is zero."""
+
+    to_play: NDArray[np.int64]
+    legal: NDArray[np.bool_]
+    features: NDArray[np.float32]  # flat, from the side of the player to move
+    is_over: NDArray[np.bool_]
+    outcomes: NDArray[np.float32]
+
+
+class Rules:
+    """Calls the game's methods in plain Python."""
+
+    is_compiled = False
+
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.name = str(getattr(game, "name", type(game).__name__))
+        self.n_players, self.n_actions = int(game.n_players), int(game.n_actions)
+        self.feature_shape = np.shape(game.features(game.start(), 0))
+        self.n_features = math.prod(self.feature_shape)
+        self.spec = BehaviorSpec((ObservationSpec(self.feature_shape),), ActionSpec(0, (self.n_actions,)))
+
+    @cached_property
+    def symmetries(self) -> Symmetries:
+        return Symmetries.of(self.game, self.feature_shape)
+
+    @cached_property
+    def typical_length(self) -> int:
+        """The mean number of moves in a few random games."""
+        lengths = self.play_out(self.start(64 if self.is_compiled else 8), np.random.default_rng(0))[1]
+        return round(float(lengths.mean()))
+
+    def batch(self, states: Sequence[Any]) -> States:
+        return np.fromiter(states, object, len(states))
+
+    def start(self, count: int) -> States:
+        return np.repeat(self.batch([self.game.start()]), count, axis=0)
+
+    def play(self, states: States, actions: NDArray[np.int64]) -> States:
+        """The actions must be legal."""
+        with self._blaming_game():
+            return self._play(states, actions)
+
+    def view(self, states: States) -> View:
+        count = len(states)
+        view = View(
+            np.zeros(count, np.int64),
+            np.zeros((count, self.n_actions), np.bool_),
+            np.zeros((count, self.n_features), np.float32),
+            np.zeros(count, np.bool_),
+            np.zeros((count, self.n_players), np.float32),
+        )
+        with self._blaming_game():
+            self._fill_view(states, view)
+        return view
+
+    def features(self, states: States, players: NDArray[np.int64]) -> NDArray[np.float32]:
+        features = np.empty((len(states), self.n_features), np.float32)
+        with self._blaming_game():
+            self._fill_features(states, players, features)
+        return features
+
+    def play_out(
+        self, states: States, rng: np.random.Generator
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """The outcome and length of one random game from each state. An endless one counts as a draw."""
+        outcomes = np.zeros((len(states), self.n_players), np.float32)
+        lengths = np.zeros(len(states), np.int64)
+        with self._blaming_game():
+            self._play_out(states, rng, outcomes, lengths)
+        return outcomes, lengths
+
+    def play_randomly(self, states: States, moves: NDArray[np.int64], rng: np.random.Generator) -> States:
+        """Each state after up to its number of random moves. It stops short of the game's end."""
+        states = states.copy()
+        rows = np.flatnonzero(moves > 0)
+        legal = self.view(states[rows]).legal
+        for done in range(1, int(moves.max(initial=0)) + 1):
+            after = self.play(states[rows], random_actions(legal, rng))
+            view = self.view(after)
+            states[rows[~view.is_over]] = after[~view.is_over]
+            goes_on = ~view.is_over & (moves[rows] > done)
+            rows, legal = rows[goes_on], view.legal[goes_on]
+        return states
+
+    @contextmanager
+    def _blaming_game(self) -> Iterator[None]:
+        try:
+            yield
+        except BrainyardError:
+            raise
+        except Exception as error:
+            raise EnvError(f"The game raised {describe(error)}. Run `brainyard check` on it.") from error
+
+    def _play(self, states: States, actions: NDArray[np.int64]) -> States:
+        return self.batch([*map(self.game.play, states, actions.tolist())])
+
+    def _fill_view(self, states: States, view: View) -> None:
+        game = self.game
+        for row, state in enumerate(states):
+            if (outcome := game.outcome(state)) is not None:
+                view.is_over[row], view.outcomes[row] = True, outcome
+                continue
+            view.to_play[row] = player = game.to_play(state)
+            view.legal[row] = game.legal(state)
+            view.features[row] = np.ravel(game.features(state, player))
+            if not 0 <= player < self.n_players or not view.legal[row].any():
+                raise EnvError(STUCK)
+
+    def _fill_features(self, states: States, players: NDArray[np.int64], out: NDArray[np.float32]) -> None:
+        for row, player in enumerate(players.tolist()):
+            out[row] = np.ravel(self.game.features(states[row], player))
+
+    def _play_out(
+        self, states: States, rng: np.random.Generator, outcomes: NDArray[Any], lengths: NDArray[Any]
+    ) -> None:
+        game = self.game
+        for row, state in enumerate(states):
+            while (outcome := game.outcome(state)) is None and lengths[row] < MAX_MOVES:
+                (moves,) = np.asarray(game.legal(state)).nonzero()
+                state = game.play(state, int(moves[int(rng.random() * len(moves))]))
+                lengths[row] += 1
+            outcomes[row] = 0 if outcome is None else outcome
+
+
+STUCK = "An unfinished game has no legal move, or no player to make one. Run `brainyard check` on it."
+
+
+def random_actions(legal: NDArray[np.bool_], rng: np.random.Generator) -> NDArray[np.int64]:
+    return np.asarray((rng.random(legal.shape) + legal).argmax(axis=1), np.int64)

@@ -1,0 +1,48 @@
+"""The brain that plays while a planning learner trains."""
+
+import numpy as np
+
+from brainyard.brains.search_brain import SearchBrain
+from brainyard.core.steps import Actions, Steps
+from brainyard.games.rules import random_actions
+from brainyard.learners.replay import Visits
+
+
+class Explorer:
+    """Searches, sometimes plays a random move instead, and hands the search's findings on as extras."""
+
+    def __init__(self, brain: SearchBrain, n_players: int, random_moves: float, rng: np.random.Generator) -> None:
+        self.brain = brain
+        self._n_players, self._random_moves, self._rng = n_players, random_moves, rng
+
+    def decide(self, steps: Steps) -> Actions:
+        count, positions = len(steps), self.brain.positions(steps)
+        actions, ends_return = np.zeros(count, np.int64), np.zeros(count, np.bool_)
+        policy = np.zeros(positions.legal.shape, np.float32)
+        values = np.zeros((count, self._n_players), np.float32)
+        # A row that a time limit cut off takes no action, but its value completes the returns before it.
+        if len(rows := np.flatnonzero(~steps.terminated)):
+            found = self.brain.search(positions.rows(rows), steps.rules)
+            actions[rows], policy[rows], values[rows] = found.actions, found.policy, found.best_values
+            ends_return[rows] = found.is_solved
+            rows = rows[self._rng.random(len(rows)) < self._random_moves]
+            actions[rows], ends_return[rows] = random_actions(positions.legal[rows], self._rng), True
+        extras = {"actions": actions, "policy": policy, "values": values, "ends_return": ends_return}
+        return Actions(None, self.brain.joint.values[actions], extras)
+
+    def visits(self, steps: Steps, actions: Actions) -> Visits:
+        """An exchange as replay rows. A board's players share one stream, and one last row."""
+        seats, positions = self._n_players, self.brain.positions(steps)
+        rewards = np.zeros((len(steps), seats))
+        rewards[np.arange(len(steps)), positions.to_play] = steps.total_rewards
+        lasts = np.flatnonzero(steps.done).reshape(-1, seats)
+        rewards[lasts[:, 0]] = rewards[lasts].sum(axis=1)
+        rows = np.delete(np.arange(len(steps)), lasts[:, 1:].ravel())
+        return Visits(
+            steps.agent_ids[rows] // seats,
+            positions.rows(rows),
+            rewards[rows],
+            steps.terminated[rows],
+            steps.done[rows],
+            **{name: column[rows] for name, column in actions.extras.items()},
+        )

@@ -1,0 +1,119 @@
+"""The networks that a search consults. They list the players from the one to move onwards."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from brainyard.nets.layers import Linear, Residual
+from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.settings import NetworkSettings
+from brainyard.nets.support import Support
+
+Hidden = Float[Array, "batch hidden"]
+_MIN_SPREAD = 1e-5
+
+
+def scaled(hidden: Hidden) -> Hidden:
+    """Each row to [0, 1], so that an unrolled state can neither grow nor fade (arXiv:1911.08265, app. G)."""
+    lifted = hidden - hidden.min(axis=1, keepdims=True)
+    return lifted / (lifted.max(axis=1, keepdims=True) + _MIN_SPREAD)
+
+
+def scaled_onnx(graph: Graph, hidden: str) -> str:
+    lifted = graph.node("Sub", hidden, graph.node("ReduceMin", hidden, axes=[1]))
+    spread = graph.node("Add", graph.node("ReduceMax", lifted, axes=[1]), graph.constant([_MIN_SPREAD]))
+    return graph.node("Mul", lifted, graph.node("Reciprocal", spread))
+
+
+class Representation(eqx.Module):
+    entry: Linear
+    tower: Residual
+
+    def __call__(self, features: Float[Array, "batch features"]) -> Hidden:
+        return self.tower(self.entry(features))
+
+    def to_onnx(self, graph: Graph, features: str) -> str:
+        return self.tower.to_onnx(graph, self.entry.to_onnx(graph, features))
+
+
+class Prediction(eqx.Module):
+    tower: Residual | None
+    head: Linear  # the logits, then the values
+    n_actions: int = eqx.field(static=True)
+
+    def __call__(self, hidden: Hidden) -> tuple[Float[Array, "batch actions"], Float[Array, "batch outputs"]]:
+        outputs = self.head(self.tower(hidden) if self.tower else hidden)
+        return outputs[:, : self.n_actions], outputs[:, self.n_actions :]
+
+    def to_onnx(self, graph: Graph, hidden: str) -> list[str]:
+        outputs = self.head.to_onnx(graph, self.tower.to_onnx(graph, hidden) if self.tower else hidden)
+        return graph.split(outputs, [self.n_actions, len(self.head.bias) - self.n_actions])
+
+
+class Dynamics(eqx.Module):
+    actions: Any  # a vector for each, which is added to the state
+    tower: Residual
+    head: Linear  # how many seats further on the next mover sits, then the rewards
+    n_players: int = eqx.field(static=True)
+
+    def __call__(
+        self, hidden: Hidden, actions: Int[Array, " batch"]
+    ) -> tuple[Hidden, Float[Array, "batch players"], Float[Array, "batch outputs"]]:
+        # A product, since the gradient of an indexed read is a slow scatter.
+        after = self.tower(hidden + jax.nn.one_hot(actions, len(self.actions)) @ self.actions)
+        turns, rewards = jnp.split(self.head(after), [self.n_players], axis=1)
+        return scaled(after), turns, rewards
+
+    def to_onnx(self, graph: Graph, hidden: str, actions: str) -> list[str]:
+        moved = graph.node("Add", hidden, graph.node("Gather", graph.constant(self.actions), actions))
+        after = self.tower.to_onnx(graph, moved)
+        widths = [self.n_players, len(self.head.bias) - self.n_players]
+        return [scaled_onnx(graph, after), *graph.split(self.head.to_onnx(graph, after), widths)]
+
+
+class Planner(eqx.Module):
+    """With the real rules there are no dynamics, and the hidden state is only the trunk's output."""
+
+    representation: Representation
+    prediction: Prediction
+    dynamics: Dynamics | None
+    support: Support = eqx.field(static=True)
+    n_players: int = eqx.field(static=True)
+
+    @classmethod
+    def create(
+        cls,
+        sizes: tuple[int, int, int],
+        support: Support,
+        settings: NetworkSettings,
+        rng: np.random.Generator,
+        *,
+        learns_rules: bool,
+    ) -> "Planner":
+        """`sizes` are the numbers of features, actions and players."""
+        (n_features, n_actions, n_players), width = sizes, settings.hidden_units
+
+        def tower(depth: int) -> Residual:
+            return Residual.create(width, depth, settings.activation, rng)
+
+        def head(choices: int) -> Linear:
+            return Linear.normal(width, choices + n_players * support.size, 0.01, rng)
+
+        representation = Representation(Linear.normal(n_features, width, 2**0.5, rng), tower(settings.num_layers))
+        if not learns_rules:
+            return cls(representation, Prediction(None, head(n_actions), n_actions), None, support, n_players)
+        actions = (0.2 * rng.standard_normal((n_actions, width))).astype(np.float32)
+        dynamics = Dynamics(actions, tower(max(1, settings.num_layers - 1)), head(n_players), n_players)
+        return cls(representation, Prediction(tower(1), head(n_actions), n_actions), dynamics, support, n_players)
+
+    def represent(self, features: Float[Array, "batch features"]) -> Hidden:
+        hidden = self.representation(features)
+        return scaled(hidden) if self.dynamics else hidden
+
+    def represent_onnx(self, graph: Graph, features: str) -> str:
+        hidden = self.representation.to_onnx(graph, features)
+        return scaled_onnx(graph, hidden) if self.dynamics else hidden

@@ -1,0 +1,1 @@
+"""Tree search over a real game or a learned model."""

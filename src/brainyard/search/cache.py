@@ -1,0 +1,86 @@
+"""Remembering a network's answers, since trees keep reaching the same positions."""
+
+from typing import Any
+
+import numpy as np
+
+from brainyard.core.kernels import leaf_kernel
+from brainyard.search.worlds import Floats, Predict
+
+_BYTES = 2**24
+_CACHED = -1
+
+
+class PositionCache:
+    """A `Predict` for one thread, keyed by a 64-bit hash of the features. A new entry evicts its slot's old one."""
+
+    def __init__(self, predict: Predict, n_actions: int, n_players: int) -> None:
+        self._predict, self._widths = predict, (n_actions, n_players)
+        slots = 1 << max(0, (_BYTES // (4 * (n_actions + n_players) + 12)).bit_length() - 1)
+        self._keys = np.zeros(slots, np.uint64)
+        self._askers = np.zeros(slots, np.int32)
+        self._answers = np.empty((slots, n_actions + n_players), np.float32)
+        self.lookups = self.misses = 0
+
+    def __call__(self, features: Floats) -> tuple[Floats, Floats]:
+        count = len(features)
+        logits, values = (np.empty((count, width), np.float32) for width in self._widths)
+        places, table = np.empty((3, count), np.int64), (self._keys, self._askers, self._answers)
+        misses = _look_up(*table, features.view(np.uint32), logits, values, places)
+        self.lookups, self.misses = self.lookups + count, self.misses + misses
+        if misses:
+            try:
+                answers = self._predict(features.take(places[1, :misses], axis=0))
+            except BaseException:
+                self._keys[:] = 0  # slots were claimed for answers that never came
+                raise
+            _store(self._askers, self._answers, *answers, logits, values, places)
+        return logits, values
+
+
+@leaf_kernel
+def _look_up(keys: Any, askers: Any, answers: Any, words: Any, logits: Any, values: Any, places: Any) -> int:
+    """`places` gets each row's miss number, then each miss's row and slot. Equal rows share one miss."""
+    misses, width = 0, logits.shape[1]
+    for row in range(len(words)):
+        key = np.uint64(0x9E3779B97F4A7C15)
+        for index in range(0, words.shape[1], 2):
+            pair = np.uint64(words[row, index]) << np.uint64(32)
+            key ^= pair | np.uint64(words[row, min(index + 1, words.shape[1] - 1)])
+            # SplitMix64's finaliser: features differ in few bits, which must reach all the others.
+            key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            key ^= key >> np.uint64(27)
+        slot = np.int64((key * np.uint64(0x94D049BB133111EB)) >> np.uint64(33)) & (len(keys) - 1)
+        if keys[slot] != key | np.uint64(1):
+            keys[slot], askers[slot] = key | np.uint64(1), misses
+            places[1, misses], places[2, misses] = row, slot
+            misses += 1
+        places[0, row] = askers[slot]
+        if askers[slot] == _CACHED:
+            for action in range(width):
+                logits[row, action] = answers[slot, action]
+            for seat in range(values.shape[1]):
+                values[row, seat] = answers[slot, width + seat]
+    return misses
+
+
+@leaf_kernel
+def _store(
+    askers: Any, answers: Any, new_logits: Any, new_values: Any, logits: Any, values: Any, places: Any
+) -> None:
+    width = logits.shape[1]
+    for row in range(len(logits)):
+        miss = places[0, row]
+        if miss == _CACHED:
+            continue
+        slot = places[2, miss]
+        for action in range(width):
+            logits[row, action] = new_logits[miss, action]
+        for seat in range(values.shape[1]):
+            values[row, seat] = new_values[miss, seat]
+        if askers[slot] == miss:
+            askers[slot] = _CACHED
+            for action in range(width):
+                answers[slot, action] = new_logits[miss, action]
+            for seat in range(values.shape[1]):
+                answers[slot, width + seat] = new_values[miss, seat]

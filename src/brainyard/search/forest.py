@@ -1,0 +1,161 @@
+"""Many trees in flat arrays, advancing together."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.core.errors import BrainyardError
+from brainyard.search import walk
+from brainyard.search.results import MAX_LINE, SearchResults
+from brainyard.search.settings import METHODS, SearchSettings
+from brainyard.search.worlds import Arrivals, Positions, World
+
+
+@dataclass(frozen=True)
+class Subtree:
+    """A part of a finished tree, from which a later search can go on."""
+
+    nodes: NDArray[Any]
+    edges: NDArray[Any]
+    values: NDArray[np.float32]
+    states: NDArray[Any]
+    top: int = 0
+
+    def after(self, actions: Sequence[int]) -> "Subtree | None":
+        """The part below these moves, if the search got that far."""
+        top = self.top
+        for action in actions:
+            node = self.nodes[top]
+            edges = self.edges[node["first_edge"] :][: node["n_edges"]]
+            children = edges["child"][(edges["action"] == action) & (edges["visits"] > 0)]
+            if not len(children):
+                return None
+            top = int(children[0])
+        return Subtree(self.nodes, self.edges, self.values, self.states, top)
+
+
+def bytes_per_tree(simulations: int, n_actions: int) -> int:
+    """The most that its edges can take. Only the pages that hold legal moves are ever touched."""
+    return (simulations + 1) * n_actions * walk.EDGE.itemsize
+
+
+@lru_cache(8)
+def halving_schedule(candidates: int, simulations: int) -> NDArray[np.int32]:
+    """Row `m - 1`: with `m` candidates, how many visits the one that each simulation goes to has had."""
+    schedule = np.tile(np.arange(simulations, dtype=np.int32), (candidates, 1))
+    for count in range(2, candidates + 1):
+        phases, alive = math.ceil(math.log2(count)), count
+        sweeps: list[int] = []  # how many candidates each sweep visits
+        while sum(sweeps) < simulations:
+            sweeps += [alive] * max(1, simulations // (phases * alive))
+            alive = max(2, alive // 2)
+        schedule[count - 1] = np.repeat(np.arange(len(sweeps)), sweeps)[:simulations]
+    return schedule
+
+
+class Forest:
+    """For one thread at a time. Its arrays are kept from one search to the next."""
+
+    def __init__(self, world: World, settings: SearchSettings) -> None:
+        self._world, self._settings = world, settings
+        self._capacity = settings.simulations + 1
+        given = {
+            **vars(settings),
+            "method": METHODS.index(settings.method),
+            "by_siblings": settings.normalization == "siblings",
+        }
+        self._rule = np.array([tuple(given[name] for name in walk.RULE.names or ())], walk.RULE)
+        candidates = min(settings.candidates, world.n_actions) if settings.method == "gumbel" else 1
+        self._schedule = halving_schedule(candidates, settings.simulations)
+        self._scratch = np.empty(max(world.n_actions, world.n_players))
+        self._room = 0
+
+    def search(
+        self,
+        positions: Positions,
+        noise: NDArray[np.float64],
+        subtrees: Sequence[Subtree | None] = (),
+        on_round: Callable[[], None] = lambda: None,
+    ) -> SearchResults:
+        """`noise` has a Gumbel or a gamma variate for each tree and action."""
+        self._plant(self._world.begin(positions), subtrees)
+        arrays = (self._trees, self._nodes, self._edges)
+        if self._settings.dirichlet_fraction:
+            walk.mix_priors(*arrays, noise, self._settings.dirichlet_fraction)
+        leaves = np.empty((4, len(self._trees) * self._settings.leaves_per_call), np.int64)
+        descent = (self._rule, *arrays, self._values, noise, self._schedule, self._scratch, leaves)
+        while count := walk.descend(*descent):
+            new, parents, actions, movers = leaves[:, :count]
+            self._grow(new, self._world.advance(self._states.take(parents, axis=0), actions, movers))
+            on_round()
+        return self._results(noise)
+
+    def subtree(self, tree: int) -> Subtree:
+        """A copy of one tree of the last search."""
+        root, stop = int(self._trees["root"][tree]), self._trees[tree]
+        nodes = np.empty(stop["next_node"] - root, walk.NODE)
+        edges = np.empty(stop["next_edge"] - root * self._world.n_actions, walk.EDGE)
+        order = np.empty(len(nodes), np.int64)
+        walk.copy_subtree(self._nodes, self._edges, root, nodes, edges, 0, 0, order)
+        return Subtree(nodes, edges, self._values[order], self._states[order])
+
+    def _plant(self, roots: Arrivals, subtrees: Sequence[Subtree | None]) -> None:
+        count, world = len(roots.states), self._world
+        if count > self._room:
+            self._room, size = count, count * self._capacity
+            self._nodes = np.empty(size, walk.NODE)
+            self._edges = np.empty(size * world.n_actions, walk.EDGE)
+            self._values = np.empty((size, 2, world.n_players), np.float32)
+            self._states = np.empty((size, *roots.states.shape[1:]), roots.states.dtype)
+        trees = self._trees = np.zeros(count, walk.TREE)
+        places = np.arange(count) * self._capacity
+        trees["root"], trees["next_node"], trees["next_edge"] = places, places + 1, places * world.n_actions
+        trees["low"], trees["high"] = world.bounds or (np.inf, -np.inf)
+        self._grow(places, roots)
+        for number, subtree in enumerate(subtrees):
+            if subtree:
+                self._graft(trees[number], subtree)
+
+    def _graft(self, tree: Any, subtree: Subtree) -> None:
+        root, order = int(tree["root"]), np.empty(len(subtree.nodes), np.int64)
+        first_edge = root * self._world.n_actions
+        n_nodes, n_edges = walk.copy_subtree(
+            subtree.nodes, subtree.edges, subtree.top, self._nodes, self._edges, root, first_edge, order
+        )
+        self._values[root : root + n_nodes] = subtree.values[order[:n_nodes]]
+        self._states[root : root + n_nodes] = subtree.states[order[:n_nodes]]
+        tree["next_node"], tree["next_edge"] = root + n_nodes, first_edge + n_edges
+        tree["started"] = self._edges["visits"][first_edge:][: self._nodes["n_edges"][root]].sum()
+
+    def _grow(self, leaves: NDArray[np.int64], arrivals: Arrivals) -> None:
+        self._states[leaves] = arrivals.states
+        arrays = (self._rule, self._trees, self._nodes, self._edges, self._values)
+        if not walk.grow(*arrays, leaves, self._capacity, self._scratch, *arrivals[1:]):
+            raise BrainyardError("The network gave NaN or infinity during a search.")
+
+    def _results(self, noise: NDArray[np.float64]) -> SearchResults:
+        roots = self._trees["root"]
+        shape = (len(roots), self._world.n_actions)
+        visits, q_values = np.zeros(shape, np.int64), np.full(shape, np.nan, np.float32)
+        priors, policy = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+        best_values = np.empty((len(roots), self._world.n_players), np.float32)
+        lines = np.full((len(roots), MAX_LINE), walk.NOWHERE, np.int64)
+        arrays = (self._rule, self._trees, self._nodes, self._edges, self._values)
+        walk.read_out(*arrays, noise, self._scratch, visits, priors, q_values, policy, best_values, lines)
+        return SearchResults(
+            actions=lines[:, 0].copy(),
+            to_play=self._nodes["player"][roots],
+            visits=visits,
+            priors=priors,
+            q_values=q_values,
+            policy=policy,
+            values=self._values[roots, walk.MEAN],
+            best_values=best_values,
+            is_solved=self._nodes["proof"][roots] != walk.NOWHERE,
+            lines=lines,
+        )

@@ -1,0 +1,400 @@
+"""The compiled passes over many trees: descend to leaves, grow them, back their values up, and read out.
+
+A node's edges, one per legal action, lie side by side and carry all that a choice needs. Values and
+rewards have one entry per seat. The passes share a file because numba's cache watches only one.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from brainyard.core.kernels import leaf_kernel
+
+NOWHERE = -1
+PUCT, GUMBEL, UCT = range(3)
+WIN = 1.0
+_TINY = 1e-30
+_MIN_SPREAD = 1e-8
+
+NODE = np.dtype(
+    [
+        ("first_edge", "i4"),
+        ("n_edges", "i4"),
+        ("parent", "i4"),
+        ("edge", "i4"),  # the parent's edge that leads here
+        ("player", "i4"),
+        ("visits", "i4"),
+        ("estimate", "f4"),  # the evaluator's own value, for the player to move
+        ("proof", "i4"),  # moves to the end if the result is certain, else NOWHERE
+    ],
+    align=True,
+)
+EDGE = np.dtype(
+    [
+        ("action", "i4"),
+        ("child", "i4"),
+        ("visits", "i4"),
+        ("pending", "i2"),  # descents that wait for their leaf's value
+        ("is_solved", "i2"),
+        ("prior", "f4"),
+        ("q", "f4"),  # for the player who chooses
+    ],
+    align=True,
+)
+TREE = np.dtype(
+    [("root", "i4"), ("next_node", "i4"), ("next_edge", "i4"), ("started", "i4"), ("low", "f4"), ("high", "f4")],
+    align=True,
+)
+RULE = np.dtype(
+    [(name, "i4") for name in ("method", "simulations", "leaves_per_call", "by_siblings", "solve")]
+    + [(name, "f4") for name in ("discount", "c_puct", "c_base", "c_visit", "c_scale", "c_uct")],
+    align=True,
+)
+MEAN, REWARD = range(2)  # the rows of `values[node]`
+
+
+@leaf_kernel
+def _is_lost(edge: Any) -> Any:
+    return edge.is_solved and edge.q <= -WIN
+
+
+@leaf_kernel
+def _choose_by_puct(rule: Any, tree: Any, node: Any, edges: Any, value: Any) -> int:
+    first, end = node.first_edge, node.first_edge + node.n_edges
+    low, high, unvisited = tree.low, tree.high, value
+    if rule.by_siblings:
+        low = high = value
+        for index in range(first, end):
+            q = edges[index].q if edges[index].visits else value
+            low, high = min(low, q), max(high, q)
+        unvisited = low
+    scale = np.float32(1) / max(high - low, np.float32(_MIN_SPREAD))
+    visits = np.float32(node.visits)
+    growth = (visits + np.float32(1)) / rule.c_base
+    # log(1 + x) by its series while that is exact in float32: the call would cost a fifth of a descent.
+    bonus = growth * (np.float32(1) - growth * (np.float32(1 / 2) - growth * np.float32(1 / 3)))
+    weight = math.sqrt(visits) * (rule.c_puct + (bonus if growth < 0.02 else math.log1p(growth)))
+    best, best_score = first, np.float32(-np.inf)
+    for index in range(first, end):
+        edge = edges[index]
+        worth = ((edge.q if edge.visits else unvisited) - low) * scale
+        if edge.pending:  # a descent under way counts as a loss, which steers the next one elsewhere
+            worth *= np.float32(edge.visits) / np.float32(edge.visits + edge.pending)
+        score = worth + weight * edge.prior / np.float32(1 + edge.visits + edge.pending)
+        if score > best_score and not (rule.solve and _is_lost(edge)):
+            best, best_score = index, score
+    return int(best)
+
+
+@leaf_kernel
+def _choose_by_uct(rule: Any, node: Any, edges: Any) -> int:
+    log_visits = math.log(node.visits)
+    best, best_score = node.first_edge, -np.inf
+    for index in range(node.first_edge, node.first_edge + node.n_edges):
+        edge = edges[index]
+        tried = edge.visits + edge.pending
+        # Untried moves come first, in the order of their priors.
+        score = edge.q + rule.c_uct * math.sqrt(log_visits / tried) if tried else 1e6 + edge.prior
+        if score > best_score:
+            best, best_score = index, score
+    return int(best)
+
+
+@leaf_kernel
+def _gumbel_terms(rule: Any, tree: Any, node: Any, edges: Any) -> tuple[float, float, float]:
+    """(mixed, top, scale): sigma(q) is `(q - top) * scale`, with `mixed` as the q of unvisited edges."""
+    visits, most, weights, weighted, low, high = 0, 0, 0.0, 0.0, np.inf, -np.inf
+    has_unvisited = False
+    for index in range(node.first_edge, node.first_edge + node.n_edges):
+        edge = edges[index]
+        if edge.visits:
+            visits, most = visits + edge.visits, max(most, edge.visits)
+            weights, weighted = weights + edge.prior, weighted + np.float64(edge.prior) * edge.q
+            low, high = min(low, edge.q), max(high, edge.q)
+        else:
+            has_unvisited = True
+    mixed = (node.estimate + visits * weighted / weights) / (visits + 1) if visits else node.estimate
+    if has_unvisited:
+        low, high = min(low, mixed), max(high, mixed)
+    spread = high - low if rule.by_siblings else tree.high - tree.low
+    return mixed, high, (rule.c_visit + most) * rule.c_scale / max(spread, _MIN_SPREAD)
+
+
+@leaf_kernel
+def _improve_policy(rule: Any, tree: Any, node: Any, edges: Any, policy: Any) -> None:
+    """softmax(logits + sigma(q)), by edge."""
+    mixed, top, scale = _gumbel_terms(rule, tree, node, edges)
+    total, unvisited = 0.0, math.exp(min(0.0, mixed - top) * scale)
+    for slot in range(node.n_edges):
+        edge = edges[node.first_edge + slot]
+        policy[slot] = edge.prior * (math.exp((edge.q - top) * scale) if edge.visits else unvisited)
+        total += policy[slot]
+    for slot in range(node.n_edges):
+        policy[slot] /= total
+
+
+@leaf_kernel
+def _choose_by_gumbel(rule: Any, tree: Any, node: Any, edges: Any, scratch: Any) -> int:
+    """Below the root: the edge whose share of visits lags furthest behind the improved policy."""
+    _improve_policy(rule, tree, node, edges, scratch)
+    best, best_score = node.first_edge, -np.inf
+    for slot in range(node.n_edges):
+        edge = edges[node.first_edge + slot]
+        score = scratch[slot] - (edge.visits + edge.pending) / node.visits
+        if score > best_score and not _is_lost(edge):
+            best, best_score = node.first_edge + slot, score
+    return int(best)
+
+
+@leaf_kernel
+def _choose_by_halving(rule: Any, tree: Any, node: Any, edges: Any, noise: Any, due_visits: int) -> int:
+    """At the root: the best of the candidates that are due a visit in this round of sequential halving."""
+    mixed, top, scale = _gumbel_terms(rule, tree, node, edges)
+    best, best_score = node.first_edge, -np.inf
+    for index in range(node.first_edge, node.first_edge + node.n_edges):
+        edge = edges[index]
+        if edge.visits + edge.pending == due_visits:
+            sigma = ((edge.q if edge.visits else mixed) - top) * scale
+            score = noise[edge.action] + math.log(edge.prior) + sigma
+            if score > best_score:
+                best, best_score = index, score
+    return int(best)
+
+
+@leaf_kernel
+def _best_proof(node: Any, nodes: Any, edges: Any) -> int:
+    """The edge that settles a node, if any: the quickest win, else the best and longest of all."""
+    best, best_q, best_haste, has_open = NOWHERE, -np.inf, 0, False
+    for index in range(node.first_edge, node.first_edge + node.n_edges):
+        edge = edges[index]
+        if not edge.is_solved:
+            has_open = True
+            continue
+        haste = -nodes[edge.child].proof if edge.q >= WIN else nodes[edge.child].proof
+        if edge.q > best_q or (edge.q == best_q and haste > best_haste):
+            best, best_q, best_haste = index, edge.q, haste
+    return best if best_q >= WIN or not has_open else NOWHERE
+
+
+@leaf_kernel
+def _back_up(rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, leaf: int, returns: Any) -> None:
+    seats = values.shape[2]
+    for seat in range(seats):
+        returns[seat] = values[leaf, MEAN, seat]
+    nodes[leaf].visits += 1
+    child = leaf
+    while child != tree.root:
+        above = nodes[child].parent
+        node, edge = nodes[above], edges[nodes[child].edge]
+        node.visits += 1
+        edge.visits += 1
+        edge.pending -= 1
+        edge.q = values[child, REWARD, node.player] + rule.discount * values[child, MEAN, node.player]
+        tree.low, tree.high = min(tree.low, edge.q), max(tree.high, edge.q)
+        if rule.solve and nodes[child].proof != NOWHERE and not edge.is_solved:
+            edge.is_solved = 1
+            proving = _best_proof(node, nodes, edges)
+            if proving != NOWHERE:
+                below = edges[proving].child
+                node.proof = nodes[below].proof + 1
+                for seat in range(seats):
+                    exact = values[below, REWARD, seat] + rule.discount * values[below, MEAN, seat]
+                    values[above, MEAN, seat] = exact
+        share = np.float32(1) / np.float32(node.visits)
+        for seat in range(seats):
+            if node.proof == NOWHERE:
+                returns[seat] = values[child, REWARD, seat] + rule.discount * returns[seat]
+                values[above, MEAN, seat] += (returns[seat] - values[above, MEAN, seat]) * share
+            else:
+                returns[seat] = values[above, MEAN, seat]
+        child = above
+
+
+@leaf_kernel
+def descend(
+    rules: Any, trees: Any, nodes: Any, edges: Any, values: Any, noise: Any, schedule: Any,
+    scratch: Any, leaves: Any,
+) -> int:  # fmt: skip
+    """Add leaves to every tree that is short of simulations. `leaves` gets node, parent, action and mover."""
+    rule, count = rules[0], 0
+    for number in range(len(trees)):
+        tree, gathered = trees[number], 0
+        while tree.started < rule.simulations and gathered < rule.leaves_per_call:
+            at = tree.root
+            while True:
+                node = nodes[at]
+                if node.proof != NOWHERE:  # only a root is ever left once it is solved
+                    index = _best_proof(node, nodes, edges)
+                elif rule.method == PUCT:
+                    index = _choose_by_puct(rule, tree, node, edges, values[at, MEAN, node.player])
+                elif rule.method == UCT:
+                    index = _choose_by_uct(rule, node, edges)
+                elif at == tree.root:
+                    due = schedule[min(node.n_edges, len(schedule)) - 1, tree.started]
+                    index = _choose_by_halving(rule, tree, node, edges, noise[number], due)
+                else:
+                    index = _choose_by_gumbel(rule, tree, node, edges, scratch)
+                edge = edges[index]
+                edge.pending += 1
+                if not edge.visits or nodes[edge.child].proof != NOWHERE:
+                    break
+                at = edge.child
+            if edge.visits:  # its value is known, so no network is needed
+                _back_up(rule, tree, nodes, edges, values, np.int64(edge.child), scratch)
+            elif edge.child == NOWHERE:
+                edge.child = tree.next_node
+                tree.next_node += 1
+                nodes[edge.child].parent, nodes[edge.child].edge = at, index
+                leaves[0, count], leaves[1, count] = edge.child, at
+                leaves[2, count], leaves[3, count] = edge.action, node.player
+                count, gathered = count + 1, gathered + 1
+            else:  # this leaf is already waiting, so the tree has to hear from the network first
+                edge.pending -= 1
+                while at != tree.root:
+                    edges[nodes[at].edge].pending -= 1
+                    at = nodes[at].parent
+                break
+            tree.started += 1
+    return count
+
+
+@leaf_kernel
+def grow(
+    rules: Any, trees: Any, nodes: Any, edges: Any, values: Any, leaves: Any, capacity: int, scratch: Any,
+    to_play: Any, legal: Any, logits: Any, estimates: Any, rewards: Any, is_over: Any,
+) -> bool:  # fmt: skip
+    """Give each leaf its edges and its value, and back that up. False if an evaluation is not finite."""
+    rule = rules[0]
+    for row in range(len(leaves)):
+        leaf = leaves[row]
+        tree, node = trees[leaf // capacity], nodes[leaf]
+        node.first_edge, node.n_edges, node.player, node.visits = tree.next_edge, 0, to_play[row], 0
+        node.proof = 0 if is_over[row] else NOWHERE
+        for seat in range(values.shape[2]):
+            values[leaf, MEAN, seat] = 0 if is_over[row] else estimates[row, seat]
+            values[leaf, REWARD, seat] = rewards[row, seat]
+            if not math.isfinite(values[leaf, MEAN, seat] + rewards[row, seat]):
+                return False
+        node.estimate = values[leaf, MEAN, node.player]
+        if not is_over[row]:
+            top, total = np.float32(-np.inf), np.float32(0)
+            for action in range(logits.shape[1]):
+                if legal[row, action]:
+                    top = max(top, logits[row, action])
+            for action in range(logits.shape[1]):
+                if legal[row, action]:
+                    edge = edges[node.first_edge + node.n_edges]
+                    edge.action, edge.child, edge.visits, edge.pending = action, NOWHERE, 0, 0
+                    edge.is_solved, edge.q, edge.prior = 0, 0, math.exp(logits[row, action] - top)
+                    total += edge.prior
+                    node.n_edges += 1
+            if not total >= 1:
+                return False
+            for index in range(node.first_edge, node.first_edge + node.n_edges):
+                edges[index].prior = max(edges[index].prior / total, np.float32(_TINY))
+            tree.next_edge += node.n_edges
+        if leaf == tree.root:
+            tree.low, tree.high = min(tree.low, node.estimate), max(tree.high, node.estimate)
+        _back_up(rule, tree, nodes, edges, values, leaf, scratch)
+    return True
+
+
+@leaf_kernel
+def mix_priors(trees: Any, nodes: Any, edges: Any, noise: Any, fraction: float) -> None:
+    """Blend each root's priors with its row of `noise`, scaled to sum to 1 over the legal actions."""
+    for number in range(len(trees)):
+        root, total = nodes[trees[number].root], _TINY
+        for index in range(root.first_edge, root.first_edge + root.n_edges):
+            total += noise[number, edges[index].action]
+        for index in range(root.first_edge, root.first_edge + root.n_edges):
+            edge = edges[index]
+            edge.prior += fraction * (noise[number, edge.action] / total - edge.prior)
+
+
+@leaf_kernel
+def _most_visited(node: Any, nodes: Any, edges: Any) -> int:
+    if node.proof != NOWHERE:
+        return _best_proof(node, nodes, edges)
+    best, best_visits, best_q = NOWHERE, -1, -np.inf
+    for index in range(node.first_edge, node.first_edge + node.n_edges):
+        edge = edges[index]
+        worth = edge.q if edge.visits else edge.prior
+        is_ahead = edge.visits > best_visits or (edge.visits == best_visits and worth > best_q)
+        if is_ahead and not _is_lost(edge):
+            best, best_visits, best_q = index, edge.visits, worth
+    return best
+
+
+@leaf_kernel
+def read_out(
+    rules: Any, trees: Any, nodes: Any, edges: Any, values: Any, noise: Any, scratch: Any,
+    visits: Any, priors: Any, q_values: Any, policy: Any, best_values: Any, lines: Any,
+) -> None:  # fmt: skip
+    """Each root's statistics, by action. A line starts with the action that the search chooses."""
+    rule = rules[0]
+    for number in range(len(trees)):
+        tree = trees[number]
+        root = nodes[tree.root]
+        chosen = best = _most_visited(root, nodes, edges)
+        if rule.method == GUMBEL:
+            _improve_policy(rule, tree, root, edges, scratch)
+        total, top, top_noisy = 0.0, -np.inf, -np.inf
+        for slot in range(root.n_edges):
+            edge = edges[root.first_edge + slot]
+            visits[number, edge.action], priors[number, edge.action] = edge.visits, edge.prior
+            if edge.visits:
+                q_values[number, edge.action] = edge.q
+            if root.proof == NOWHERE:
+                is_sound = not _is_lost(edge)
+            else:
+                is_sound = edge.is_solved and edge.q == edges[best].q
+            if is_sound:
+                weight = scratch[slot] if rule.method == GUMBEL else edge.visits
+                policy[number, edge.action] = weight + _TINY
+                total += policy[number, edge.action]
+            if is_sound and rule.method == GUMBEL and root.proof == NOWHERE:
+                score = math.log(scratch[slot] + 1e-300)
+                if edge.visits == edges[chosen].visits and score + noise[number, edge.action] > top_noisy:
+                    chosen, top_noisy = root.first_edge + slot, score + noise[number, edge.action]
+                if edge.visits and score > top:
+                    best, top = root.first_edge + slot, score
+        for action in range(policy.shape[1]):
+            policy[number, action] /= total
+        below = edges[best].child
+        for seat in range(values.shape[2]):
+            best_values[number, seat] = (
+                values[below, REWARD, seat] + rule.discount * values[below, MEAN, seat]
+                if edges[best].visits
+                else values[tree.root, MEAN, seat]
+            )
+        for depth in range(lines.shape[1]):
+            lines[number, depth] = edges[chosen].action
+            if not edges[chosen].visits:
+                break
+            chosen = _most_visited(nodes[edges[chosen].child], nodes, edges)
+            if chosen == NOWHERE or not edges[chosen].visits:
+                break
+
+
+@leaf_kernel
+def copy_subtree(
+    nodes: Any, edges: Any, top: int, to_nodes: Any, to_edges: Any, first_node: int, first_edge: int, order: Any
+) -> tuple[int, int]:
+    """Copy `top` and all below it, breadth first. Gives the counts; `order` gets each node's old place."""
+    order[0], to_nodes[first_node] = top, nodes[top]
+    done, n_nodes, n_edges = 0, 1, 0
+    while done < n_nodes:
+        old = nodes[order[done]]
+        to_nodes[first_node + done].first_edge = first_edge + n_edges
+        for index in range(old.first_edge, old.first_edge + old.n_edges):
+            place, child = first_edge + n_edges, edges[index].child
+            to_edges[place] = edges[index]
+            if child != NOWHERE:
+                order[n_nodes], to_nodes[first_node + n_nodes] = child, nodes[child]
+                moved = to_nodes[first_node + n_nodes]
+                to_edges[place].child, moved.parent, moved.edge = first_node + n_nodes, first_node + done, place
+                n_nodes += 1
+            n_edges += 1
+        done += 1
+    return n_nodes, n_edges

@@ -1,0 +1,103 @@
+"""Games between two brains, from varied openings and with the seats swapped."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.brains.simple import RandomBrain
+from brainyard.core.errors import InputError
+from brainyard.core.protocols import Brain
+from brainyard.envs.game_copies import moves_of, steps_of
+from brainyard.games.rules import Rules, States, random_actions
+from brainyard.search.settings import MAX_SIMULATIONS
+
+_UCT = re.compile(r"uct\s*:\s*([0-9]{1,7})")
+
+
+def baseline_name(text: str) -> str | None:
+    """`random` or `uct:N` in its plain spelling; None for other text, such as a model's path."""
+    word = text.strip().lower()
+    if (found := _UCT.fullmatch(word)) and 1 <= int(found[1]) <= MAX_SIMULATIONS:
+        return f"uct:{int(found[1])}"
+    if word == "uct" or word.startswith("uct:"):
+        raise InputError(f"'{text}' should be uct:N, with N simulations from 1 to {MAX_SIMULATIONS:,}")
+    return word if word == "random" else None
+
+
+def baseline(name: str, rules: Rules, seed: int) -> Brain:
+    from brainyard.brains.search_brain import uct_brain
+
+    if name == "random":
+        return RandomBrain(rules.spec.actions, seed)
+    return uct_brain(rules, int(name.removeprefix("uct:")), seed)
+
+
+@dataclass(frozen=True)
+class Match:
+    """One entry per game, from the first brain's side."""
+
+    points: NDArray[np.float64]  # 1 for a win, a half for a draw
+    outcomes: NDArray[np.float64]  # the mean over its seats
+    openings: NDArray[np.int64]  # games with the same number began alike
+    moves: list[list[int]]
+
+
+def play_match(
+    rules: Rules,
+    brains: tuple[Brain, Brain],
+    games: int,
+    seed: int,
+    *,
+    opening_moves: int | None = None,
+    on_move: Callable[[], None] = lambda: None,
+) -> Match:
+    """Each opening is played twice. One brain has one seat and the other the rest; then they swap."""
+    rng, pairs = np.random.default_rng(seed), np.arange(games) // 2
+    starts, lines = _openings(rules, int(pairs[-1]) + 1, opening_moves, rng)
+    openings = pairs % len(starts)
+    states, moves = starts[openings], [list(lines[number]) for number in openings]
+    is_alone = (pairs % rules.n_players)[:, None] == np.arange(rules.n_players)
+    is_first = is_alone ^ (np.arange(games) % 2 == 1)[:, None]
+    outcomes, running = np.zeros(is_first.shape), np.arange(games)
+    # Two deterministic players can go round in circles where random ones never would. That is a draw.
+    for _ in range(max(1000, 10 * rules.typical_length)):
+        view = rules.view(states[running])
+        outcomes[running] = view.outcomes
+        running, to_play = running[~view.is_over], view.to_play[~view.is_over]
+        if not len(running):
+            break
+        turns = is_first[running, to_play]
+        for brain, boards in zip(brains, (running[turns], running[~turns]), strict=True):
+            if len(boards):
+                on_move()
+                steps = steps_of(rules, states[boards], boards)
+                assert steps.action_masks is not None
+                actions = moves_of(brain.decide(steps), steps.action_masks)
+                states[boards] = rules.play(states[boards], actions)
+                for board, action in zip(boards.tolist(), actions.tolist(), strict=True):
+                    moves[board].append(action)
+    ours, theirs = (np.mean(outcomes, axis=1, where=seats) for seats in (is_first, ~is_first))
+    return Match((np.sign(np.round(ours - theirs, 6)) + 1) / 2, ours, openings, moves)
+
+
+def _openings(
+    rules: Rules, count: int, length: int | None, rng: np.random.Generator
+) -> tuple[States, list[tuple[int, ...]]]:
+    """Different random openings: by default the shortest of which there are `count`, within a third of a game."""
+    states, lines = rules.start(8 * count), np.empty((8 * count, 0), np.int64)
+    for _ in range(max(1, rules.typical_length // 3) if length is None else length):
+        if length is None and len(np.unique(lines, axis=0)) >= count and lines.size:
+            break
+        actions = random_actions(rules.view(states).legal, rng)
+        after = rules.play(states, actions)
+        goes_on = ~rules.view(after).is_over
+        if not goes_on.any():
+            if length is None:
+                break
+            raise InputError(f"No random game of {rules.name} outlasted {length} opening moves. Ask for fewer.")
+        states, lines = after[goes_on], np.column_stack([lines, actions])[goes_on]
+    distinct = list({tuple(line): row for row, line in enumerate(lines.tolist())}.items())[:count]
+    return states[[row for _, row in distinct]], [line for line, _ in distinct]
