@@ -17,8 +17,10 @@ _HOMES = {
     "agents.scene": ("Scene",),
     "agents.sensors": ("EntitySensor", "ImageSensor", "Sensor", "StackedSensor", "VectorSensor"),
     "agents.spatial_sensors": ("GridSensor", "RaySensor"),
+    "brains.evaluators": ("Evaluators",),
     "brains.keyboard": ("KeyboardBrain", "Keys"),
     "brains.onnx_brain": ("OnnxBrain", "load"),
+    "brains.players": ("Player", "PlayerFactory"),
     "brains.simple": ("HeuristicBrain", "RandomBrain"),
     "core.errors": ("BrainyardError", "EnvError", "InputError"),
     "core.protocols": ("Brain", "Env"),
@@ -27,6 +29,9 @@ _HOMES = {
     "core.steps": ("Actions", "Steps"),
     "envs.exports": ("to_gymnasium", "to_pettingzoo"),
     "envs.targets": ("make_env",),
+    "games.board": ("Board",),
+    "games.protocol": ("Game",),
+    "games.starting": ("new_board",),
     "learners.ppo": ("PPO",),
     "learners.ppo_settings": ("PPOSettings",),
     "learners.protocol": ("Learner", "LearnerState"),
@@ -34,6 +39,7 @@ _HOMES = {
     "runs.recorders": ("JsonLinesRecorder", "MemoryRecorder", "Recorder"),
     "runs.tensorboard": ("TensorBoardRecorder",),
     "runs.terminal": ("TerminalRecorder",),
+    "search.results": ("SearchStats",),
     "training.api": ("train",),
     "training.attachment": ("attach",),
     "training.config": ("TrainerConfig",),
@@ -50,8 +56,10 @@ if TYPE_CHECKING:
     from brainyard.agents.scene import Scene
     from brainyard.agents.sensors import EntitySensor, ImageSensor, Sensor, StackedSensor, VectorSensor
     from brainyard.agents.spatial_sensors import GridSensor, RaySensor
+    from brainyard.brains.evaluators import Evaluators
     from brainyard.brains.keyboard import KeyboardBrain, Keys
     from brainyard.brains.onnx_brain import OnnxBrain, load
+    from brainyard.brains.players import Player, PlayerFactory
     from brainyard.brains.simple import HeuristicBrain, RandomBrain
     from brainyard.core.errors import BrainyardError, EnvError, InputError
     from brainyard.core.protocols import Brain, Env
@@ -60,6 +68,9 @@ if TYPE_CHECKING:
     from brainyard.core.steps import Actions, Steps
     from brainyard.envs.exports import to_gymnasium, to_pettingzoo
     from brainyard.envs.targets import make_env
+    from brainyard.games.board import Board
+    from brainyard.games.protocol import Game
+    from brainyard.games.starting import new_board
     from brainyard.learners.ppo import PPO
     from brainyard.learners.ppo_settings import PPOSettings
     from brainyard.learners.protocol import Learner, LearnerState
@@ -67,6 +78,7 @@ if TYPE_CHECKING:
     from brainyard.runs.recorders import JsonLinesRecorder, MemoryRecorder, Recorder
     from brainyard.runs.tensorboard import TensorBoardRecorder
     from brainyard.runs.terminal import TerminalRecorder
+    from brainyard.search.results import SearchStats
     from brainyard.training.api import train
     from brainyard.training.attachment import attach
     from brainyard.training.config import TrainerConfig
@@ -85,11 +97,14 @@ __all__ = [
     "Agent",
     "AgentBatch",
     "BehaviorSpec",
+    "Board",
     "Brain",
     "BrainyardError",
     "EntitySensor",
     "Env",
     "EnvError",
+    "Evaluators",
+    "Game",
     "GridSensor",
     "HeuristicBrain",
     "ImageSensor",
@@ -104,11 +119,14 @@ __all__ = [
     "ObservationSpec",
     "OnnxBrain",
     "PPOSettings",
+    "Player",
+    "PlayerFactory",
     "RandomBrain",
     "RaySensor",
     "Recorder",
     "Scene",
     "Score",
+    "SearchStats",
     "Sensor",
     "StackedSensor",
     "Steps",
@@ -122,6 +140,7 @@ __all__ = [
     "evaluate",
     "load",
     "make_env",
+    "new_board",
     "to_gymnasium",
     "to_pettingzoo",
     "train",

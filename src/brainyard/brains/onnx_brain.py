@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.brains.file_watch import FileWatch
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.model import Model
 from brainyard.brains.model_info import (
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("brainyard")
 
-SECONDS_BETWEEN_LOOKS = 0.25
 # Larger batches are run in pieces, whose activations stay in the processor's cache.
 _MAX_CPU_ROWS = 1024
 
@@ -74,8 +73,7 @@ class OnnxBrain:
         self._simulations = simulations
         self._agent: BehaviorSpec | None = None
         self._running: _Running | None = None
-        self._stamp: object = None
-        self._next_look = 0.0
+        self._file = FileWatch()
         if watch:
             self.is_ready()
         elif not self._take(self._open(model)):
@@ -92,6 +90,10 @@ class OnnxBrain:
     @property
     def spec(self) -> BehaviorSpec:
         return self._agent or self.info.spec
+
+    @property
+    def searcher(self) -> "SearchBrain | None":
+        return self._current().search
 
     def decide(self, steps: Steps) -> Actions:
         """Actions for a whole batch. If no row asks for one, the model is not run."""
@@ -158,13 +160,8 @@ class OnnxBrain:
 
     def is_ready(self) -> bool:
         """Whether a model is loaded. When watching, this first takes up a changed file."""
-        if self._watch and self.path is not None and time.monotonic() >= self._next_look:
-            self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
-            stamp = _stamp_of(Path(self.path))
-            if stamp != self._stamp:
-                self._stamp = stamp
-                if stamp and not self.reload():
-                    log.warning("%s", self._refusal(str(self.path)))
+        if self._watch and self.path is not None and self._file.has_changed(self.path) and not self.reload():
+            log.warning("%s", self._refusal(str(self.path)))
         return self._running is not None
 
     def clear_memory(self) -> None:
@@ -263,14 +260,6 @@ class OnnxBrain:
         return np.array(np.stack(choices, axis=1) + actions.starts)
 
 
-def _stamp_of(path: Path) -> tuple[int, int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size, status.st_ino
-
-
 def load(
     model: str | os.PathLike[str],
     *,
@@ -286,4 +275,11 @@ def load(
     repeatably if `seed` is given. With `watch=True` the brain follows the file, which need not exist yet.
     A search model searches with its own number of `simulations` unless told another; 0 is its bare policy.
     """
-    return OnnxBrain(Path(model), deterministic=deterministic, seed=seed, device=device, watch=watch, simulations=simulations)
+    return OnnxBrain(
+        Path(model),
+        deterministic=deterministic,
+        seed=seed,
+        device=device,
+        watch=watch,
+        simulations=simulations,
+    )

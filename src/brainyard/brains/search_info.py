@@ -4,9 +4,12 @@ import base64
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from brainyard.core.errors import InputError
+
+if TYPE_CHECKING:
+    from brainyard.games.rules import Rules
 
 SEARCH_FORMAT_VERSION = 1
 SEARCH_KEY = "brainyard.search"
@@ -27,6 +30,17 @@ class SearchInfo:
     def algo(self) -> str:
         return "muzero" if DYNAMICS in self.networks else "alphazero"
 
+    def problems(self, rules: "Rules | None") -> list[str]:
+        """Why it cannot search in this game, or, for None, in an environment that is no board game."""
+        if rules is None:
+            return ["the model searches with a board game's rules, and there are none here"] * (
+                self.algo == "alphazero"
+            )
+        sizes = (("players", self.n_players, rules.n_players), ("actions", self.n_actions, rules.n_actions))
+        return [
+            f"the model searches for {a} {what}, but {rules.name} has {b}" for what, a, b in sizes if a != b
+        ]
+
     def to_json(self) -> str:
         networks = {name: base64.b64encode(data).decode() for name, data in self.networks.items()}
         return json.dumps({**vars(self), "networks": networks, "format_version": SEARCH_FORMAT_VERSION})
@@ -44,5 +58,7 @@ class SearchInfo:
                 sizes = int(data["n_actions"]), int(data["n_players"])
                 return cls(networks, *sizes, bool(data["is_game"]), dict(data["settings"]))
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
-            raise InputError(f"{source} has damaged search networks ({error!r}). Use another copy.") from error
+            raise InputError(
+                f"{source} has damaged search networks ({error!r}). Use another copy."
+            ) from error
         raise InputError(f"{source} has search format version {version}. Upgrade Brainyard to open it.")

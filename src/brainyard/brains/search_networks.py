@@ -20,9 +20,11 @@ class SearchNetworks:
     def __init__(self, info: SearchInfo, source: str = "The model", device: str = "cpu") -> None:
         self.info, self.source = info, source
         provider = provider_for(device)
-        self._sessions = {name: open_session(data, source, None, provider) for name, data in info.networks.items()}
+        self._sessions = {
+            name: open_session(data, source, None, provider) for name, data in info.networks.items()
+        }
         try:
-            self.n_features = self._try_out()
+            self.n_features, self.hidden_size = self._try_out()
         except Exception as error:  # onnxruntime's errors share no base class
             raise InputError(f"{source} has damaged search networks ({error}). Use another copy.") from error
 
@@ -38,7 +40,9 @@ class SearchNetworks:
 
     def imagine(self, hidden: Floats, actions: Integers) -> tuple[Floats, Floats, Integers]:
         if self.needs_rules:
-            raise InputError("An AlphaZero model has no dynamics network. Play the move on the board instead.")
+            raise InputError(
+                "An AlphaZero model has no dynamics network. Play the move on the board instead."
+            )
         feed = {"state": hidden, "action": actions}
         after, rewards, turns = self._sessions[DYNAMICS].run(["hidden", "rewards", "turn"], feed)
         return after, rewards, turns
@@ -49,21 +53,16 @@ class SearchNetworks:
 
     def world(self, rules: Rules | None) -> World:
         info = self.info
-        if rules and (rules.n_players, rules.n_actions) != (info.n_players, info.n_actions):
+        if problems := info.problems(rules):
             raise InputError(
-                f"{self.source} is for {info.n_players} players and {info.n_actions} actions, but "
-                f"{rules.name} has {rules.n_players} and {rules.n_actions}."
+                f"{self.source} cannot be used: {'; '.join(problems)}. For its bare policy, give 0 simulations."
             )
         if not self.needs_rules:
             return LearnedModel(
                 self.represent, self.imagine, self.predict, n_actions=info.n_actions, n_players=info.n_players,
                 bounds=OUTCOME_BOUNDS if info.is_game else None,
             )  # fmt: skip
-        if rules is None:
-            raise InputError(
-                f"{self.source} searches with its game's rules, which these steps do not carry. Use "
-                "brainyard.PlayerFactory, or load it with simulations=0 for the bare policy."
-            )
+        assert rules
         return RealGame(rules, PositionCache(self.predict, info.n_actions, info.n_players))
 
     def settings(self, **changes: Any) -> SearchSettings:
@@ -76,8 +75,8 @@ class SearchNetworks:
         kept = own.shared() if changes.get("method", own.method) != own.method else own.in_use()
         return SearchSettings(**{**kept, **changes})
 
-    def _try_out(self) -> int:
-        """The compiled search trusts these shapes. Gives the number of features."""
+    def _try_out(self) -> tuple[int, int]:
+        """The compiled search trusts these shapes. Gives the sizes of the features and the hidden state."""
         first = self._sessions[PREDICTION if self.needs_rules else REPRESENTATION]
         n_features, info = int(first.get_inputs()[0].shape[1]), self.info
         hidden = self.represent(np.zeros((2, n_features), np.float32))
@@ -88,4 +87,4 @@ class SearchNetworks:
             wanted += [hidden.shape, (2, info.n_players), (2,)]
         if (shapes := [each.shape for each in outputs]) != wanted:
             raise ValueError(f"their outputs have the shapes {shapes}, not {wanted}")
-        return n_features
+        return n_features, hidden.shape[1]

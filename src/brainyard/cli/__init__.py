@@ -10,6 +10,8 @@ from types import FrameType
 from cyclopts import App, CycloptsError, Parameter
 
 from brainyard import __version__
+from brainyard.cli.analyse import analyse_command
+from brainyard.cli.arena import arena_command
 from brainyard.cli.check import check_command
 from brainyard.cli.eval import eval_command
 from brainyard.cli.inspect import inspect_command
@@ -30,6 +32,8 @@ app.command(eval_command, name="eval")
 app.command(inspect_command, name="inspect")
 app.command(check_command, name="check")
 app.command(play_command, name="play")
+app.command(arena_command, name="arena")
+app.command(analyse_command, name="analyse")
 app.command(tasks_command, name="tasks")
 
 

@@ -20,7 +20,7 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
     from brainyard.brains.sessions import read_model
 
     opened = Model(read_model(model), str(model))
-    info, tensors = opened.info, opened.tensors()
+    info, search, tensors = opened.info, opened.search, opened.tensors()
     data = {
         "behavior": info.behavior,
         "step": info.step,
@@ -28,6 +28,8 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
         "score_source": info.score_source,
         **tensors,
         "network": info.network,
+        "search": search and {"algo": search.algo, "networks": list(search.networks), **search.settings},
+        "elo": info.standing.get("elo"),
         "spec": info.spec.to_dict(),
     }
     network = ", ".join(f"{key} {value}" for key, value in info.network.items())
@@ -37,6 +39,12 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
         f"Reward     {f'{info.score} in {info.score_source}' if info.score else 'not scored'}",
         f"Network    {network or 'unknown'}",
     ]
+    if "elo" in info.standing:
+        lines[2] += f" against {info.standing.get('opponent')}; Elo {info.standing['elo']:.0f}"
+    if search:
+        lines.append(
+            f"Search     {search.algo}: " + ", ".join(f"{k} {v}" for k, v in search.settings.items())
+        )
     notes = {f"obs_{index}": observation.name for index, observation in enumerate(info.spec.observations)}
     for side, listed in tensors.items():
         lines.append(side.capitalize())

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from brainyard.core.protocols import Brain
 
 _VIDEO_SECONDS = 10.0
+_BOARD_SIMULATIONS = 600
 
 
 def play_command(
@@ -25,10 +26,12 @@ def play_command(
     human: bool = False,
     video: Path | None = None,
     seconds: float | None = None,
+    seat: int | None = None,
+    simulations: int | None = None,
     seed: int = 0,
     json: bool = False,
 ) -> None:
-    """Watch a model play, take the keys yourself, or write a video.
+    """Watch a model play, take the keys yourself, or write a video. Or play a board game in the terminal.
 
     Parameters
     ----------
@@ -36,18 +39,24 @@ def play_command(
         Anything that train takes, if it can draw itself.
     model
         An ONNX file, which is followed as it changes; or random. By default the heuristic plays.
+        In a board game it is your opponent, and may be uct:N. By default uct:1000.
     human
         Steer the first agent by keyboard.
     video
         Write a .gif or .mp4. Without --human, no window opens.
     seconds
         Stop after this much play. By default 10 for a video, else when the window closes.
+    seat
+        Yours, in a board game. By default 0, which moves first.
+    simulations
+        Per move of a search model, in a board game. By default 600.
     seed
         The same seed gives the same episodes.
     json
         Print the result as one JSON object.
     """
     from brainyard.cli.screens import Window, open_video
+    from brainyard.envs.targets import rules_in
     from brainyard.training import casting
     from brainyard.training.run_settings import open_for_play
 
@@ -55,8 +64,22 @@ def play_command(
         raise InputError("Give either --model or --human.")
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"--seconds must be above 0, not {seconds:g}.")
-    with quiet_stdout(), ExitStack() as stack:
-        env = stack.enter_context(closing(open_for_play(target, episodes=1, seed=seed, visible=True)[0]))
+    with quiet_stdout():
+        env = open_for_play(target, episodes=1, seed=seed, visible=True)[0]
+    if rules := rules_in(env):
+        _refuse("a board game", {"--human": human or None, "--video": video, "--seconds": seconds})
+        from brainyard.cli.play_board import play_board
+        from brainyard.training.contestants import contestants
+
+        with quiet_stdout():
+            (brain,) = contestants(
+                [model or "uct:1000"], rules, simulations, _BOARD_SIMULATIONS, seed, watch=True
+            )
+            result = play_board(rules, brain, seat or 0)
+        show(*result, as_json=json)
+        return
+    with quiet_stdout(), closing(env), ExitStack() as stack:
+        _refuse("this target", {"--seat": seat, "--simulations": simulations})
         rate = float(getattr(env, "frames_per_second", None) or 30)
         if model:
             lead, brains = casting.cast(model, env, seed, watch=video is None)
@@ -81,6 +104,12 @@ def play_command(
     ]
     data = {"frames": frames, "episodes": len(returns), "mean": mean, "video": video}
     show(data, lines + ([f"Wrote {video}"] if video else []), as_json=json)
+
+
+def _refuse(where: str, flags: Mapping[str, object]) -> None:
+    for flag, value in flags.items():
+        if value is not None:
+            raise InputError(f"{flag} has no meaning for {where}. Leave it out.")
 
 
 def _play(

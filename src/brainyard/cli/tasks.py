@@ -1,13 +1,15 @@
 """`brainyard tasks`."""
 
+import inspect
 import pkgutil
 
 from brainyard.cli.output import show
+from brainyard.games import GAMES
 from brainyard.tasks import TASKS
 
 
 def tasks_command(*, json: bool = False) -> None:
-    """List the built-in tasks.
+    """List the built-in tasks and board games.
 
     Parameters
     ----------
@@ -30,11 +32,15 @@ def tasks_command(*, json: bool = False) -> None:
         actions = [f"{spec.actions.continuous_size} continuous"] if spec.actions.continuous_size else []
         actions += [f"one of {size}" for size in spec.actions.discrete_branches]
         lines += [
-            f"{name:11}{scene.__doc__}",
-            f"{'':11}Sees {seen}. Actions: {', '.join(actions)}. Solved at {scene.reward_threshold:g}.",
+            f"{name:14}{scene.__doc__}",
+            f"{'':14}Sees {seen}. Actions: {', '.join(actions)}. Solved at {scene.reward_threshold:g}.",
         ]
-    show(
-        {"tasks": tasks},
-        [*lines, "", "Try: brainyard play balance, then brainyard train balance"],
-        as_json=json,
-    )
+    games = {}
+    for name, place in GAMES.items():
+        kind = pkgutil.resolve_name(place)
+        options = {key: each.default for key, each in inspect.signature(kind).parameters.items()}
+        games[name] = {"description": kind.__doc__, "options": options}
+        written = ",".join(f"{key}={value}" for key, value in options.items())
+        lines += [f"{name:14}{kind.__doc__}", f"{'':14}A board game. With its options: {name}({written})"]
+    hint = "Try: brainyard play balance, then brainyard train balance"
+    show({"tasks": tasks, "games": games}, [*lines, "", hint], as_json=json)

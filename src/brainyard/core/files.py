@@ -1,8 +1,11 @@
-"""File names that are safe everywhere, and writes that a crash cannot leave half done."""
+"""File names that are safe everywhere, text as people save it, and writes that a crash cannot leave half done."""
 
+import codecs
 import os
 import re
 from pathlib import Path
+
+from brainyard.core.errors import InputError, did_you_mean
 
 PARTIAL_SUFFIX = ".partial"
 _UNSAFE_CHARACTERS = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
@@ -21,6 +24,26 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_text(path: Path, what: str, max_bytes: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except FileNotFoundError:
+        hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.*")))
+        raise InputError(f"There is no {what} {path}.{hint}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > max_bytes:
+        limit = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
+        raise InputError(f"{path} is larger than the {limit} limit for a {what}.")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
 def safe_name(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import inspect
 import pkgutil
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -18,18 +17,17 @@ from brainyard.core.protocols import Env
 from brainyard.envs.game_copies import GameCopies
 from brainyard.envs.gym_copies import GymCopies
 from brainyard.envs.gym_vector import GymVector
-from brainyard.envs.openspiel import OpenSpielGame
 from brainyard.envs.pettingzoo_copies import PettingZooCopies, find_factory, is_pettingzoo, is_turn_based
 from brainyard.envs.scene_copies import SceneCopies
 from brainyard.envs.user_code import find_attribute, import_module
 from brainyard.games import GAMES
+from brainyard.games.lookup import find_game
 from brainyard.games.protocol import Game, resembles_game
 from brainyard.games.rules import Rules
 from brainyard.tasks import TASKS
 
 DEFAULT_NUM_ENVS = 16
-_PETTINGZOO, _OPENSPIEL = "pettingzoo:", "openspiel:"
-_WITH_OPTIONS = re.compile(r"([\w-]+)\s*(?:\((.*)\))?")
+_PETTINGZOO = "pettingzoo:"
 
 Instance = Env | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
 Target = str | Callable[..., Any] | Instance | Game
@@ -73,7 +71,9 @@ def make_game(target: Target, env_args: Mapping[str, Any] | None = None) -> Game
     with _creating():
         game: Game = source(**env_args or {}) if callable(source) else source
     if not resembles_game(game):
-        raise InputError(f"{target} is not a board game. Name one of {', '.join(GAMES)}, openspiel:NAME or file.py:NAME.")
+        raise InputError(
+            f"{target} is not a board game. Name one of {', '.join(GAMES)}, openspiel:NAME or file.py:NAME."
+        )
     return game
 
 
@@ -102,10 +102,8 @@ def resolve(target: Target) -> Any:
         return target
     if task := TASKS.get(target.strip().lower()):
         return pkgutil.resolve_name(task)
-    if (parts := _WITH_OPTIONS.fullmatch(target.strip().lower())) and parts[1].replace("_", "-") in GAMES:
-        return partial(_built_in_game, parts[1].replace("_", "-"), **_options(parts[2] or "", target))
-    if target.strip().lower().startswith(_OPENSPIEL):
-        return partial(OpenSpielGame, target.strip()[len(_OPENSPIEL) :])
+    if game := find_game(target):
+        return game
     if target.lower().startswith(_PETTINGZOO):
         return find_factory(target[len(_PETTINGZOO) :])
     if target.lower().endswith(".py"):
@@ -117,22 +115,6 @@ def resolve(target: Target) -> Any:
         if hasattr(module, name) or ("-v" not in name and name not in gymnasium.registry):
             return find_attribute(module, name, place)
     return _registered(name)
-
-
-def _options(text: str, target: str) -> dict[str, int]:
-    pairs = [re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,9})\s*", each) for each in text.split(",") if each.strip()]
-    if not all(pairs):
-        raise InputError(f"Cannot read the options of '{target}'. Write them as in gomoku(size=9,line=4).")
-    return {pair[1]: int(pair[2]) for pair in pairs if pair}
-
-
-def _built_in_game(name: str, /, **options: Any) -> Game:
-    kind = pkgutil.resolve_name(GAMES[name])
-    known = inspect.signature(kind).parameters
-    if unknown := options.keys() - known.keys():
-        raise InputError(f"{name} has no option '{min(unknown)}'. It has {', '.join(known)}.")
-    game: Game = kind(**options)
-    return game
 
 
 def _registered(name: str) -> EnvSpec:

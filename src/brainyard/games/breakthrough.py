@@ -12,7 +12,7 @@ from brainyard.games.grids import MOVES, WINNER, GridGame, State, require_size
 _WAYS = 3  # forward and left, straight on, forward and right
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@register_jitable
 def _cell(game: Any, player: int, rank: int, column: int) -> int:
     """Ranks count from a player's own home row, so that both sides look alike to a network."""
     return int((game.rows - 1 - rank if player else rank) * game.columns + column)

@@ -29,7 +29,9 @@ class _Seen(NamedTuple):
 
     def differs(self, other: "_Seen") -> str | None:
         pairs = zip(self._fields, self, other, strict=True)
-        return next((f"{name}()" for name, a, b in pairs if a.shape != b.shape or not np.allclose(a, b)), None)
+        return next(
+            (f"{name}()" for name, a, b in pairs if a.shape != b.shape or not np.allclose(a, b)), None
+        )
 
 
 def rules_of(game: Game) -> Rules:
@@ -120,9 +122,13 @@ class _Tester:
             ]
 
     def _compare_images(self, seen: _Seen, mirrored: list[Any]) -> None:
-        for number, (image, (features, actions)) in enumerate(zip(mirrored, self._symmetries, strict=True), 1):
+        for number, (image, (features, actions)) in enumerate(
+            zip(mirrored, self._symmetries, strict=True), 1
+        ):
             legal = seen.legal[actions] if seen.legal.size else seen.legal
-            if what := seen._replace(legal=legal, features=seen.features[:, features]).differs(self._look(image)):
+            if what := seen._replace(legal=legal, features=seen.features[:, features]).differs(
+                self._look(image)
+            ):
                 raise _Fault(f"symmetry {number} is wrong: the game played in its image differs in {what}")
 
     def _look(self, state: Any) -> _Seen:
@@ -136,7 +142,9 @@ class _Tester:
         if (result := game.outcome(state)) is not None:
             outcome = np.array(result, np.float64)
             if outcome.shape != (game.n_players,) or not (np.abs(outcome) <= 1).all():
-                raise _Fault(f"outcome() must give None, or one number from -1 to 1 per player, not {result!r:.60}")
+                raise _Fault(
+                    f"outcome() must give None, or one number from -1 to 1 per player, not {result!r:.60}"
+                )
             return _Seen(outcome, nothing, nothing, flat)
         player, legal = game.to_play(state), np.array(game.legal(state))
         if not isinstance(player, Integral) or not 0 <= int(player) < game.n_players:
@@ -144,5 +152,7 @@ class _Tester:
         if legal.shape != (game.n_actions,) or not ((legal == 0) | (legal == 1)).all():
             raise _Fault(f"legal() must give true or false for each of the {game.n_actions} actions")
         if not legal.any():
-            raise _Fault("an unfinished game has no legal move; end it in outcome(), or add a move that passes")
+            raise _Fault(
+                "an unfinished game has no legal move; end it in outcome(), or add a move that passes"
+            )
         return _Seen(nothing, np.array(player), legal, flat)

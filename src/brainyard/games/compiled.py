@@ -89,7 +89,7 @@ def _explained(error: NumbaError) -> str:
     )
 
 
-@register_jitable(boundscheck=False)  # type: ignore[untyped-decorator]
+@register_jitable(boundscheck=False)
 def _copy(source: Any, target: Any) -> None:
     """Assigning a slice takes numba seconds to compile."""
     if len(source) != len(target):
@@ -108,7 +108,9 @@ def _loops_for(to_play: Any, legal: Any, play: Any, outcome: Any, features: Any)
         for row in range(len(states)):
             _copy(play(games[0], states[row], actions[row]), after[row])
 
-    def view_all(games: Any, states: Any, players: Any, masks: Any, seen: Any, is_over: Any, ends: Any) -> bool:
+    def view_all(
+        games: Any, states: Any, players: Any, masks: Any, seen: Any, is_over: Any, ends: Any
+    ) -> bool:
         for row in range(len(states)):
             result = outcome(games[0], states[row])
             if result is not None:
@@ -162,8 +164,10 @@ def _register(method: Any) -> None:
     register_jitable(boundscheck=True)(method)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _known(_context: Any, value: Any) -> Any:
+def _unwrap(_context: Any, value: Any) -> Any:
     """Tells numba that an optional value is not None."""
     inner = getattr(value, "type", value)
     return inner(inner), lambda context, builder, _, args: impl_ret_borrowed(context, builder, inner, args[0])
+
+
+_known: Any = intrinsic(_unwrap)

@@ -29,6 +29,8 @@ class Symmetries(NamedTuple):
         distinct = dict.fromkeys(
             (tuple(np.ravel(seen).tolist()), tuple(np.ravel(done).tolist())) for seen, done in images
         )
-        if any(sorted(seen) != features.tolist() or sorted(done) != actions.tolist() for seen, done in distinct):
+        if any(
+            sorted(seen) != features.tolist() or sorted(done) != actions.tolist() for seen, done in distinct
+        ):
             raise InputError("symmetries() may only rearrange the entries of the two arrays that it is given")
         return cls(*(np.array(side, np.int32) for side in zip(*distinct, strict=True)))

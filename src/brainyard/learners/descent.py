@@ -23,6 +23,7 @@ Loss = Callable[[Any, Any, Any, Any], tuple[Float[Array, ""], dict[str, Float[Ar
 _ADAM = optax.scale_by_adam(eps=1e-5)
 # Below this many multiplications per minibatch, sharing a product between cores costs more than it saves.
 _SMALL_PRODUCT = 2**24
+_MIN_MUON_SIDE = 32
 
 
 class Schedule(NamedTuple):
@@ -55,13 +56,24 @@ class Trainable(Generic[Network]):
         batch: Any,
         coefficients: Any,
         schedule: Schedule,
+        *,
+        orthogonalize: bool = False,
     ) -> tuple["Trainable[Network]", dict[str, float]]:
         """The network after every step of `schedule`, and the mean of each of the loss's metrics."""
         packing = Packing.of(self.network)
         weights = packing.pack(self.network)
         descend = _compiled(is_small=weights.size * schedule.minibatches.shape[1] < _SMALL_PRODUCT)
         weights, adam, metrics = jax.device_get(
-            descend(loss, packing, weights, self.adam, inputs, observations, batch, coefficients, schedule)
+            descend(
+                loss,
+                packing,
+                orthogonalize,
+                weights,
+                self.adam,
+                (inputs, observations, batch),
+                coefficients,
+                schedule,
+            )
         )
         if not all(np.isfinite(values).all() for values in (weights, adam.nu, *metrics.values())):
             raise BrainyardError(
@@ -93,24 +105,45 @@ class Trainable(Generic[Network]):
         return Trainable(network, optax.ScaleByAdamState(arrays[f"adam.{name}.count"], mean, square))
 
 
+def _muon(packing: Packing[Any], adam_step: Any, momentum: Any) -> Any:
+    """Adam's step, with that of each large matrix replaced by its momentum made nearly orthogonal.
+
+    This is Muon (Jordan et al., 2024), scaled to the usual size of Adam's steps (arXiv:2502.16982).
+    """
+
+    def step_for(plain: Any, x: Any) -> Any:
+        if x.ndim != 2 or min(x.shape) < _MIN_MUON_SIDE:
+            return plain.ravel()
+        is_tall = x.shape[0] > x.shape[1]
+        x = (x.T if is_tall else x) / (jnp.linalg.norm(x) + 1e-12)
+        for _ in range(4):  # a Newton-Schulz iteration, which moves every singular value towards 1
+            gram = x @ x.T
+            x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
+        return (0.2 * max(x.shape) ** 0.5 * (x.T if is_tall else x)).ravel()
+
+    return jnp.concatenate(
+        jax.tree.leaves(jax.tree.map(step_for, *map(packing.unpack, (adam_step, momentum))))
+    )
+
+
 @cache
 def _compiled(*, is_small: bool) -> Callable[..., Any]:
     return jax.jit(
-        _descend, static_argnums=(0, 1), compiler_options={"xla_cpu_multi_thread_eigen": not is_small}
+        _descend, static_argnums=(0, 1, 2), compiler_options={"xla_cpu_multi_thread_eigen": not is_small}
     )
 
 
 def _descend(
     loss: Loss,
     packing: Packing[Any],
+    orthogonalize: bool,
     weights: Float[Array, " weights"],
     adam: optax.ScaleByAdamState,
-    inputs: Inputs,
-    observations: Sequence[Any],
-    batch: Any,
+    given: tuple[Inputs, Sequence[Any], Any],
     coefficients: Any,
     schedule: Schedule,
 ) -> tuple[Any, Any, dict[str, Any]]:
+    inputs, observations, batch = given
     data = (inputs(observations), batch)
 
     @jax.jit  # so that finding the metrics' names and running the loop share one trace
@@ -127,6 +160,8 @@ def _descend(
         gradient, metrics = gradient_at(weights, index)
         gradient *= jnp.minimum(1.0, schedule.max_grad_norm / (jnp.linalg.norm(gradient) + 1e-6))
         direction, adam = _ADAM.update(gradient, adam)
+        if orthogonalize:
+            direction = _muon(packing, direction, 0.9 * adam.mu + 0.1 * gradient)
         direction += schedule.weight_decay * weights
         return weights - schedule.learning_rate * direction, adam, jax.tree.map(jnp.add, totals, metrics)
 

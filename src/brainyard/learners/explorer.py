@@ -1,5 +1,7 @@
 """The brain that plays while a planning learner trains."""
 
+from typing import Any
+
 import numpy as np
 
 from brainyard.brains.search_brain import SearchBrain
@@ -11,7 +13,9 @@ from brainyard.learners.replay import Visits
 class Explorer:
     """Searches, sometimes plays a random move instead, and hands the search's findings on as extras."""
 
-    def __init__(self, brain: SearchBrain, n_players: int, random_moves: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, brain: SearchBrain, n_players: int, random_moves: float, rng: np.random.Generator
+    ) -> None:
         self.brain = brain
         self._n_players, self._random_moves, self._rng = n_players, random_moves, rng
 
@@ -27,7 +31,12 @@ class Explorer:
             ends_return[rows] = found.is_solved
             rows = rows[self._rng.random(len(rows)) < self._random_moves]
             actions[rows], ends_return[rows] = random_actions(positions.legal[rows], self._rng), True
-        extras = {"actions": actions, "policy": policy, "values": values, "ends_return": ends_return}
+        extras: dict[str, Any] = {
+            "actions": actions,
+            "policy": policy,
+            "values": values,
+            "ends_return": ends_return,
+        }
         return Actions(None, self.brain.joint.values[actions], extras)
 
     def visits(self, steps: Steps, actions: Actions) -> Visits:

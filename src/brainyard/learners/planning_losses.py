@@ -18,7 +18,9 @@ def unrolled_loss(
     """`weights` are those of the value and of the consistency loss."""
     count, steps = batch.actions.shape
     seen = features.reshape(count, -1, planner.representation.entry.weight.shape[0])
-    states, turns, rewards = [planner.represent(seen[:, 0])], [], []
+    states = [planner.represent(seen[:, 0])]
+    turns: list[Array] = []
+    rewards: list[Array] = []
     for step in range(steps):
         assert planner.dynamics
         # Half the gradient passes each step, so that the first states do not get K times the rest's.
@@ -43,8 +45,12 @@ def unrolled_loss(
     total = losses["policy_loss"] + weights[0] * losses["value_loss"]
     if steps:
         is_turn = jax.nn.one_hot(by_step(batch.turns), planner.n_players)
-        losses["turn_loss"] = -live[count:] @ jnp.sum(is_turn * jax.nn.log_softmax(jnp.concatenate(turns)), axis=1)
-        losses["reward_loss"] = known[count:] @ planner.support.loss(jnp.concatenate(rewards), by_step(batch.rewards))
+        losses["turn_loss"] = -known[count:] @ jnp.sum(
+            is_turn * jax.nn.log_softmax(jnp.concatenate(turns)), axis=1
+        )
+        losses["reward_loss"] = known[count:] @ planner.support.loss(
+            jnp.concatenate(rewards), by_step(batch.rewards)
+        )
         total += losses["turn_loss"] + weights[0] * losses["reward_loss"]
     if seen.shape[1] > 1:
         real = jax.lax.stop_gradient(planner.represent(by_step(seen[:, 1:])))

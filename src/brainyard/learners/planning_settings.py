@@ -57,11 +57,17 @@ class PlanningSettings(LearnerSettings):
     priority_exponent: float = Field(default=0.0, ge=0, le=1)
     reanalyse: float = Field(default=0.0, ge=0, le=100)
     symmetries: bool = True
-    batch_size: int = Field(default=512, ge=1, le=65_536)
-    learning_rate: float = Field(default=3e-3, ge=0)
+    batch_size: int = Field(default=1024, ge=1, le=65_536)
+    optimizer: Literal["adam", "muon"] = "muon"
+    learning_rate: float = Field(default=1e-2, ge=0)
     learning_rate_schedule: Schedule = "linear"
     weight_decay: float = Field(default=0.03, ge=0)
     max_grad_norm: float = Field(default=2.0, gt=0)
+
+    @property
+    def unrolling(self) -> tuple[int, float]:
+        """How many moves are unrolled, and the weight of the consistency loss."""
+        return 0, 0.0
 
     def fitted(self, situation: Situation) -> Self:
         spec, rules = situation.spec, situation.rules
@@ -79,7 +85,9 @@ class PlanningSettings(LearnerSettings):
         exploring = {**_EXPLORATION[self.search], **({"c_scale": 1.0} if settings.is_gumbel_by_tree else {})}
         settings = settings.replace(**{k: v for k, v in exploring.items() if getattr(settings, k) is None})
         if settings.buffer_size * row_bytes > MAX_REPLAY_BYTES:
-            raise SettingsError([(("buffer_size",), f"{settings.buffer_size} steps need over 4 GiB. Lower it.")])
+            raise SettingsError(
+                [(("buffer_size",), f"{settings.buffer_size} steps need over 4 GiB. Lower it.")]
+            )
         if settings.buffer_size < (least := 2 * max(settings.steps_per_update, 2 * situation.agents)):
             problem = f"must be at least {least}: twice steps_per_update, and four steps for each agent."
             raise SettingsError([(("buffer_size",), problem)])
@@ -104,8 +112,15 @@ class PlanningSettings(LearnerSettings):
             self.simulations, self.search, discount=self.gamma, normalization=self.normalization, **own
         )
 
-    def playing_search(self) -> dict[str, Any]:
-        """What the exported model does unless it is told otherwise: the same search, without noise."""
+    def playing_search(self, *, is_game: bool) -> dict[str, Any]:
+        """What the exported model does unless it is told otherwise. It uses no noise.
+
+        In a game that is always PUCT, which makes far better use of many simulations than Gumbel search.
+        """
+        if is_game:
+            return SearchSettings(
+                self.simulations, discount=self.gamma, normalization="tree", c_puct=0.7
+            ).in_use()
         noises = ("gumbel_scale", "dirichlet_fraction", "dirichlet_alpha", "temperature")
         return {key: value for key, value in self.exploring_search().in_use().items() if key not in noises}
 
@@ -128,9 +143,20 @@ class MuZeroSettings(PlanningSettings):
     unroll_steps: int = Field(default=5, ge=1, le=100)
     consistency_weight: float = Field(default=0.0, ge=0)
 
+    @property
+    def unrolling(self) -> tuple[int, float]:
+        return self.unroll_steps, self.consistency_weight
+
     def _defaults_for(self, situation: Situation) -> dict[str, Any]:
         if situation.rules:
-            return {**super()._defaults_for(situation), "replay_ratio": 2.0, "batch_size": 256}
+            game = {
+                "simulations": 16,
+                "unroll_steps": 3,
+                "consistency_weight": 2.0,
+                "replay_ratio": 3.0,
+                "support_size": 3,
+            }
+            return {**super()._defaults_for(situation), **game}
         return {
             "simulations": 16,
             "normalization": "siblings",
@@ -148,6 +174,7 @@ class MuZeroSettings(PlanningSettings):
             "reanalyse": 2.0,
             "symmetries": False,
             "batch_size": 128,
+            "optimizer": "adam",
             "learning_rate": 1e-3,
             "weight_decay": 0.0,
         }

@@ -15,12 +15,16 @@ class Algorithm:
     settings: type[LearnerSettings]
     learner: str
     takes_rules: bool = False
+    # A search decides for many episodes in little more time than for one.
+    episodes_per_eval: int | None = None
 
     def create(
         self, situation: Situation, settings: LearnerSettings, network: NetworkSettings, seed: int
     ) -> Learner:
         rules = {"rules": situation.rules} if self.takes_rules else {}
-        learner: Learner = pkgutil.resolve_name(self.learner)(situation.spec, settings, network, seed=seed, **rules)
+        learner: Learner = pkgutil.resolve_name(self.learner)(
+            situation.spec, settings, network, seed=seed, **rules
+        )
         return learner
 
 
@@ -28,5 +32,5 @@ _PLANNING = "brainyard.learners.planning:PlanningLearner"
 ALGORITHMS = {
     "ppo": Algorithm(PPOSettings, "brainyard.learners.ppo:PPO"),
     "alphazero": Algorithm(AlphaZeroSettings, _PLANNING, takes_rules=True),
-    "muzero": Algorithm(MuZeroSettings, _PLANNING, takes_rules=True),
+    "muzero": Algorithm(MuZeroSettings, _PLANNING, takes_rules=True, episodes_per_eval=25),
 }

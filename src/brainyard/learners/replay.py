@@ -37,11 +37,15 @@ class Targets(NamedTuple):
     td_steps: int
     unroll_steps: int
     later_features: bool
+    # In a board game the outcome is the value of every absorbing state, and not a reward. Then only the
+    # prediction network has to recognise a win.
+    keeps_outcome: bool = False
 
 
 class Replay:
     def __init__(self, capacity: int, symmetries: Symmetries, n_players: int, *, keeps_states: bool) -> None:
-        n_features, n_actions = symmetries.features.shape[1], symmetries.actions.shape[1]
+        self.n_features = n_features = symmetries.features.shape[1]
+        self.n_actions = n_actions = symmetries.actions.shape[1]
         self.total = 0  # rows ever added; row n lies in slot n % capacity
         self._capacity, self._symmetries, self._keeps_states = capacity, symmetries, keeps_states
         self._rows = np.zeros(capacity, ROW)
@@ -62,7 +66,11 @@ class Replay:
         rows = np.empty(len(slots), ROW)
         rows["following"], rows["action"], rows["player"] = NO_ROW, visits.actions, positions.to_play
         rows["terminated"], rows["ends_return"] = visits.terminated, visits.ends_return
-        self._rows[slots], self._features[slots], self._legal[slots] = rows, positions.features, positions.legal
+        self._rows[slots], self._features[slots], self._legal[slots] = (
+            rows,
+            positions.features,
+            positions.legal,
+        )
         self._policy[slots], self._errors[slots], self._is_linked[slots] = visits.policy, np.nan, False
         self._values[slots, VALUE], self._values[slots, REWARD] = visits.values, visits.rewards
         if self._keeps_states and (states := positions.states) is not None:
@@ -89,7 +97,12 @@ class Replay:
         return np.concatenate([parts, np.flatnonzero(self._is_linked[: end - start - unwrapped])])
 
     def draw(
-        self, slots: NDArray[np.int64], count: int, exponent: float, targets: Targets, rng: np.random.Generator
+        self,
+        slots: NDArray[np.int64],
+        count: int,
+        exponent: float,
+        targets: Targets,
+        rng: np.random.Generator,
     ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         """Slots, drawn by how far search and return differ, and the weights that undo that bias."""
         if not exponent:
@@ -101,11 +114,15 @@ class Replay:
         return slots[picks], (priorities.mean() / priorities[picks]).astype(np.float32)
 
     def unrolled(
-        self, slots: NDArray[np.int64], weights: NDArray[np.float32], targets: Targets, rng: np.random.Generator
+        self,
+        slots: NDArray[np.int64],
+        weights: NDArray[np.float32],
+        targets: Targets,
+        rng: np.random.Generator,
     ) -> tuple[NDArray[np.float32], Unrolled]:
         """The features and targets of the sequences that start at `slots`, each in a random symmetry."""
         count, steps, n_players = len(slots), targets.unroll_steps, self._values.shape[2]
-        n_features, n_actions = self._features.shape[1], self._policy.shape[1]
+        n_features, n_actions = self.n_features, self.n_actions
         features = np.zeros((steps + 1 if targets.later_features else 1, count, n_features), np.float32)
         batch = Unrolled(
             weights=weights,
@@ -121,15 +138,30 @@ class Replay:
         images = rng.integers(len(self._symmetries.actions), size=count)
         stored = (self._rows, self._features, self._legal, self._policy, self._values)
         unrolling.unroll(
-            *stored, *self._symmetries, slots, images, *targets[:3], np.empty(n_players), features, *batch[1:]
+            *stored,
+            self._symmetries.features,
+            self._symmetries.actions,
+            slots,
+            images,
+            targets.gamma,
+            targets.lambd,
+            targets.td_steps,
+            targets.keeps_outcome,
+            np.empty(n_players),
+            features,
+            *batch[1:],
         )
         return features, batch
 
     def positions(self, slots: NDArray[np.int64]) -> Positions:
         states = None if self._states is None else self._states[slots]
-        return Positions(self._features[slots], self._legal[slots], self._rows["player"][slots].astype(np.int64), states)
+        return Positions(
+            self._features[slots], self._legal[slots], self._rows["player"][slots].astype(np.int64), states
+        )
 
-    def refresh(self, slots: NDArray[np.int64], policy: NDArray[np.float32], values: NDArray[np.float32]) -> None:
+    def refresh(
+        self, slots: NDArray[np.int64], policy: NDArray[np.float32], values: NDArray[np.float32]
+    ) -> None:
         self._policy[slots], self._values[slots, VALUE] = policy, values
 
     def _measure(self, slots: NDArray[np.int64], targets: Targets) -> None:

@@ -40,7 +40,9 @@ def scheduled(value: float, schedule: Schedule, progress: float) -> float:
 def require_same(state: LearnerState, algo: str, network: NetworkSettings) -> None:
     """Stored weights fit only the algorithm and the network that made them."""
     if (stored := state.values.get("algo", algo)) != algo:
-        raise InputError(f"The stored weights are for {stored}, not {algo}. Give --algo {stored}, or start anew.")
+        raise InputError(
+            f"The stored weights are for {stored}, not {algo}. Give --algo {stored}, or start anew."
+        )
     for key, value in network.model_dump().items():
         if (stored := state.values["network"].get(key, value)) != value:
             raise InputError(

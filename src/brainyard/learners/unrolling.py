@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from brainyard.core.kernels import leaf_kernel
+from brainyard.core.kernels import inner_kernel, leaf_kernel
 from brainyard.core.table import NO_ROW
 
 ROW = np.dtype(
@@ -17,7 +17,7 @@ VALUE, REWARD = range(2)  # the rows of `values[slot]`
 class Unrolled(NamedTuple):
     """Sequences of K moves and K + 1 states. Players are listed from each state's mover onwards.
 
-    After an episode's end, states absorb: any action gives no reward, and the value stays 0.
+    After an episode's end, states absorb: any action gives no reward and passes the turn, and the value stays.
     """
 
     weights: Any  # [batch]
@@ -31,8 +31,10 @@ class Unrolled(NamedTuple):
     is_live: Any  # [batch, K + 1]: known, and not absorbing
 
 
-@leaf_kernel
-def _return_from(rows: Any, values: Any, slot: int, gamma: float, lambd: float, td_steps: int, out: Any) -> None:
+@inner_kernel
+def _return_from(
+    rows: Any, values: Any, slot: int, gamma: float, lambd: float, td_steps: int, out: Any
+) -> None:
     """The lambda-return over at most `td_steps` moves, by seat: the search's value plus its later errors."""
     for seat in range(len(out)):
         out[seat] = values[slot, VALUE, seat]
@@ -61,19 +63,28 @@ def measure_errors(
 def unroll(
     rows: Any, stored_features: Any, stored_legal: Any, stored_policy: Any, stored_values: Any,
     feature_orders: Any, action_orders: Any, slots: Any, images: Any,
-    gamma: float, lambd: float, td_steps: int, scratch: Any,
+    gamma: float, lambd: float, td_steps: int, keeps_outcome: bool, scratch: Any,
     features: Any, legal: Any, actions: Any, policies: Any, values: Any, rewards: Any, turns: Any,
     is_known: Any, is_live: Any,
 ) -> None:  # fmt: skip
     seats, steps = values.shape[2], actions.shape[1]
     for sample in range(len(slots)):
-        slot, feature_order, action_order = slots[sample], feature_orders[images[sample]], action_orders[images[sample]]
+        slot, feature_order, action_order = (
+            slots[sample],
+            feature_orders[images[sample]],
+            action_orders[images[sample]],
+        )
         for action in range(len(action_order)):
             legal[sample, action] = stored_legal[slot, action_order[action]]
+        player = rows[slot].player
         for step in range(steps + 1):
             row = rows[slot]
             is_known[sample, step] = True
             if row.terminated:
+                for offset in range(seats if keeps_outcome else 0):
+                    values[sample, step, offset] = stored_values[slot, REWARD, (player + offset) % seats]
+                if step < steps:
+                    turns[sample, step], player = 1 % seats, (player + 1) % seats
                 continue
             is_live[sample, step] = True
             if step < len(features):
@@ -89,6 +100,7 @@ def unroll(
             if step == steps or row.following == NO_ROW:
                 break
             slot = row.following
-            turns[sample, step] = (rows[slot].player - row.player) % seats
-            for offset in range(seats):
+            player = (row.player + 1) % seats if rows[slot].terminated else rows[slot].player
+            turns[sample, step] = (player - row.player) % seats
+            for offset in range(0 if keeps_outcome else seats):
                 rewards[sample, step, offset] = stored_values[slot, REWARD, (row.player + offset) % seats]

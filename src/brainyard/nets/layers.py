@@ -89,7 +89,7 @@ class Residual(eqx.Module):
         x = activate(x)
         for block in self.blocks:
             x = activate(x + activate(block.inner(x)) @ block.outer)
-        return x
+        return jnp.asarray(x)
 
     def to_onnx(self, graph: Graph, x: str) -> str:
         x = _activated(graph, x, self.activation)

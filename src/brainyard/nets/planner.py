@@ -14,19 +14,15 @@ from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.support import Support
 
 Hidden = Float[Array, "batch hidden"]
-_MIN_SPREAD = 1e-5
 
 
 def scaled(hidden: Hidden) -> Hidden:
-    """Each row to [0, 1], so that an unrolled state can neither grow nor fade (arXiv:1911.08265, app. G)."""
-    lifted = hidden - hidden.min(axis=1, keepdims=True)
-    return lifted / (lifted.max(axis=1, keepdims=True) + _MIN_SPREAD)
+    """Each row to a root mean square of 1, so that an unrolled state can neither grow nor fade."""
+    return hidden * jax.lax.rsqrt(jnp.mean(hidden**2, axis=1, keepdims=True) + 1e-12)
 
 
-def scaled_onnx(graph: Graph, hidden: str) -> str:
-    lifted = graph.node("Sub", hidden, graph.node("ReduceMin", hidden, axes=[1]))
-    spread = graph.node("Add", graph.node("ReduceMax", lifted, axes=[1]), graph.constant([_MIN_SPREAD]))
-    return graph.node("Mul", lifted, graph.node("Reciprocal", spread))
+def scaled_onnx(graph: Graph, hidden: str, width: int) -> str:
+    return graph.node("Mul", graph.node("LpNormalization", hidden, axis=1, p=2), graph.constant([width**0.5]))
 
 
 class Representation(eqx.Module):
@@ -55,7 +51,8 @@ class Prediction(eqx.Module):
 
 
 class Dynamics(eqx.Module):
-    actions: Any  # a vector for each, which is added to the state
+    entry: Any  # a matrix: a move may change the whole point of view, which a residual would resist
+    actions: Any  # a vector for each
     tower: Residual
     head: Linear  # how many seats further on the next mover sits, then the rewards
     n_players: int = eqx.field(static=True)
@@ -64,15 +61,23 @@ class Dynamics(eqx.Module):
         self, hidden: Hidden, actions: Int[Array, " batch"]
     ) -> tuple[Hidden, Float[Array, "batch players"], Float[Array, "batch outputs"]]:
         # A product, since the gradient of an indexed read is a slow scatter.
-        after = self.tower(hidden + jax.nn.one_hot(actions, len(self.actions)) @ self.actions)
+        after = self.tower(hidden @ self.entry + jax.nn.one_hot(actions, len(self.actions)) @ self.actions)
         turns, rewards = jnp.split(self.head(after), [self.n_players], axis=1)
         return scaled(after), turns, rewards
 
     def to_onnx(self, graph: Graph, hidden: str, actions: str) -> list[str]:
-        moved = graph.node("Add", hidden, graph.node("Gather", graph.constant(self.actions), actions))
+        moved = graph.node(
+            "Gemm",
+            hidden,
+            graph.constant(self.entry),
+            graph.node("Gather", graph.constant(self.actions), actions),
+        )
         after = self.tower.to_onnx(graph, moved)
         widths = [self.n_players, len(self.head.bias) - self.n_players]
-        return [scaled_onnx(graph, after), *graph.split(self.head.to_onnx(graph, after), widths)]
+        return [
+            scaled_onnx(graph, after, self.actions.shape[1]),
+            *graph.split(self.head.to_onnx(graph, after), widths),
+        ]
 
 
 class Planner(eqx.Module):
@@ -103,12 +108,21 @@ class Planner(eqx.Module):
         def head(choices: int) -> Linear:
             return Linear.normal(width, choices + n_players * support.size, 0.01, rng)
 
-        representation = Representation(Linear.normal(n_features, width, 2**0.5, rng), tower(settings.num_layers))
+        entry = Linear.normal(n_features, width, 2**0.5, rng)
         if not learns_rules:
-            return cls(representation, Prediction(None, head(n_actions), n_actions), None, support, n_players)
-        actions = (0.2 * rng.standard_normal((n_actions, width))).astype(np.float32)
-        dynamics = Dynamics(actions, tower(max(1, settings.num_layers - 1)), head(n_players), n_players)
-        return cls(representation, Prediction(tower(1), head(n_actions), n_actions), dynamics, support, n_players)
+            trunk = Representation(entry, tower(settings.num_layers))
+            return cls(trunk, Prediction(None, head(n_actions), n_actions), None, support, n_players)
+        # The depth goes to the prediction network: a state close to the observation is easier to advance.
+        actions = rng.standard_normal((n_actions, width), np.float32) / 2
+        dynamics = Dynamics(
+            Linear.normal(width, width, 1.0, rng).weight,
+            actions,
+            tower(max(1, settings.num_layers // 2)),
+            head(n_players),
+            n_players,
+        )
+        prediction = Prediction(tower(settings.num_layers), head(n_actions), n_actions)
+        return cls(Representation(entry, tower(0)), prediction, dynamics, support, n_players)
 
     def represent(self, features: Float[Array, "batch features"]) -> Hidden:
         hidden = self.representation(features)
@@ -116,4 +130,4 @@ class Planner(eqx.Module):
 
     def represent_onnx(self, graph: Graph, features: str) -> str:
         hidden = self.representation.to_onnx(graph, features)
-        return scaled_onnx(graph, hidden) if self.dynamics else hidden
+        return scaled_onnx(graph, hidden, len(self.representation.entry.bias)) if self.dynamics else hidden

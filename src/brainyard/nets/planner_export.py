@@ -48,7 +48,9 @@ class PlannerExport:
     def model(self, spec: BehaviorSpec, search: SearchInfo) -> onnx.ModelProto:
         """The bare policy under ML-Agents' names, with `search` in its metadata."""
         graph, joint = self._graph(), JointActions(spec.actions)
-        observations = [graph.input(observation_name(i), each.shape) for i, each in enumerate(spec.observations)]
+        observations = [
+            graph.input(observation_name(i), each.shape) for i, each in enumerate(spec.observations)
+        ]
         features = graph.join([graph.node("Flatten", each, axis=1) for each in observations])
         logits = self.planner.prediction.to_onnx(graph, self._hidden(graph, features))[0]
         legal = graph.input(ACTION_MASKS, [spec.actions.mask_size])
@@ -69,7 +71,9 @@ class PlannerExport:
         return model
 
     def _graph(self) -> Graph:
-        return Graph({**named_arrays(self.planner, "planner."), **named_arrays(self.normalizer, "normalizer.")})
+        return Graph(
+            {**named_arrays(self.planner, "planner."), **named_arrays(self.normalizer, "normalizer.")}
+        )
 
     def _hidden(self, graph: Graph, features: str) -> str:
         features = self.normalizer.to_onnx(graph, features) if self.normalizer else features

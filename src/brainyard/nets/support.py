@@ -52,7 +52,9 @@ class Support:
         y = outputs
         if self.size > 1:
             by_player = graph.node("Reshape", outputs, graph.constant([-1, self.size], np.int64))
-            y = graph.node("MatMul", graph.node("Softmax", by_player, axis=1), graph.constant(self.bins[:, None]))
+            y = graph.node(
+                "MatMul", graph.node("Softmax", by_player, axis=1), graph.constant(self.bins[:, None])
+            )
             y = graph.node("Reshape", y, graph.constant([-1, players], np.int64))
         if not self.is_squashed:
             return graph.node("Clip", y, min=-self.bound, max=self.bound)

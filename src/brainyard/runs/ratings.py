@@ -24,7 +24,9 @@ def elo_of(share: float) -> float:
     return ELO_PER_LOGIT * math.log(share / (1 - share))
 
 
-def elo_with_interval(points: NDArray[np.float64], groups: NDArray[np.int64]) -> tuple[float, tuple[float, float]]:
+def elo_with_interval(
+    points: NDArray[np.float64], groups: NDArray[np.int64]
+) -> tuple[float, tuple[float, float]]:
     """The first player's lead, with Wilson's 95 % interval. Games of one group share an opening.
 
     Such games are not independent, so the spread is measured between groups. A clean sweep would be an
@@ -39,7 +41,9 @@ def elo_with_interval(points: NDArray[np.float64], groups: NDArray[np.int64]) ->
     centre = (share + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
     margin = _Z * math.sqrt(share * (1 - share) / size + (_Z / (2 * size)) ** 2) / (1 + _Z**2 / size)
     least = 0.25 / games
-    lead, low, high = (elo_of(min(max(x, least), 1 - least)) for x in (share, centre - margin, centre + margin))
+    lead, low, high = (
+        elo_of(min(max(x, least), 1 - least)) for x in (share, centre - margin, centre + margin)
+    )
     return lead, (low, high)
 
 

@@ -59,7 +59,9 @@ class Search:
         """
         count, settings = len(positions.legal), self.settings
         noise = self._noise(positions.legal.shape)
-        threads = max(1, min(self._threads, count, count * settings.leaves_per_call // _MIN_LEAVES_PER_THREAD))
+        threads = max(
+            1, min(self._threads, count, count * settings.leaves_per_call // _MIN_LEAVES_PER_THREAD)
+        )
         while len(self._forests) < threads:
             self._forests.append(Forest(self._make_world(), settings))
         has_failed = threading.Event()

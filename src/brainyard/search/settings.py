@@ -67,7 +67,9 @@ class SearchSettings:
         for field in fields(self):
             value, (low, high) = getattr(self, field.name), _RANGES.get(field.name, (0, 0))
             kind, words = (Integral, "a whole number") if field.type is int else (Real, "a number")
-            if high and not (isinstance(value, kind) and low <= float(value) <= high and math.isfinite(value)):
+            if high and not (
+                isinstance(value, kind) and low <= float(value) <= high and math.isfinite(value)
+            ):
                 span = f"from {low:,} to {high:,}" if high < math.inf else f"of at least {low}"
                 raise InputError(f"{field.name} must be {words} {span}, not {value!r}.")
             if field.name in self._unused() and value != field.default:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from brainyard.core.kernels import leaf_kernel
+from brainyard.core.kernels import inner_kernel, leaf_kernel
 
 NOWHERE = -1
 PUCT, GUMBEL, UCT = range(3)
@@ -43,7 +43,14 @@ EDGE = np.dtype(
     align=True,
 )
 TREE = np.dtype(
-    [("root", "i4"), ("next_node", "i4"), ("next_edge", "i4"), ("started", "i4"), ("low", "f4"), ("high", "f4")],
+    [
+        ("root", "i4"),
+        ("next_node", "i4"),
+        ("next_edge", "i4"),
+        ("started", "i4"),
+        ("low", "f4"),
+        ("high", "f4"),
+    ],
     align=True,
 )
 RULE = np.dtype(
@@ -54,12 +61,12 @@ RULE = np.dtype(
 MEAN, REWARD = range(2)  # the rows of `values[node]`
 
 
-@leaf_kernel
+@inner_kernel
 def _is_lost(edge: Any) -> Any:
     return edge.is_solved and edge.q <= -WIN
 
 
-@leaf_kernel
+@inner_kernel
 def _choose_by_puct(rule: Any, tree: Any, node: Any, edges: Any, value: Any) -> int:
     first, end = node.first_edge, node.first_edge + node.n_edges
     low, high, unvisited = tree.low, tree.high, value
@@ -87,7 +94,7 @@ def _choose_by_puct(rule: Any, tree: Any, node: Any, edges: Any, value: Any) -> 
     return int(best)
 
 
-@leaf_kernel
+@inner_kernel
 def _choose_by_uct(rule: Any, node: Any, edges: Any) -> int:
     log_visits = math.log(node.visits)
     best, best_score = node.first_edge, -np.inf
@@ -101,7 +108,7 @@ def _choose_by_uct(rule: Any, node: Any, edges: Any) -> int:
     return int(best)
 
 
-@leaf_kernel
+@inner_kernel
 def _gumbel_terms(rule: Any, tree: Any, node: Any, edges: Any) -> tuple[float, float, float]:
     """(mixed, top, scale): sigma(q) is `(q - top) * scale`, with `mixed` as the q of unvisited edges."""
     visits, most, weights, weighted, low, high = 0, 0, 0.0, 0.0, np.inf, -np.inf
@@ -121,7 +128,7 @@ def _gumbel_terms(rule: Any, tree: Any, node: Any, edges: Any) -> tuple[float, f
     return mixed, high, (rule.c_visit + most) * rule.c_scale / max(spread, _MIN_SPREAD)
 
 
-@leaf_kernel
+@inner_kernel
 def _improve_policy(rule: Any, tree: Any, node: Any, edges: Any, policy: Any) -> None:
     """softmax(logits + sigma(q)), by edge."""
     mixed, top, scale = _gumbel_terms(rule, tree, node, edges)
@@ -134,7 +141,7 @@ def _improve_policy(rule: Any, tree: Any, node: Any, edges: Any, policy: Any) ->
         policy[slot] /= total
 
 
-@leaf_kernel
+@inner_kernel
 def _choose_by_gumbel(rule: Any, tree: Any, node: Any, edges: Any, scratch: Any) -> int:
     """Below the root: the edge whose share of visits lags furthest behind the improved policy."""
     _improve_policy(rule, tree, node, edges, scratch)
@@ -147,7 +154,7 @@ def _choose_by_gumbel(rule: Any, tree: Any, node: Any, edges: Any, scratch: Any)
     return int(best)
 
 
-@leaf_kernel
+@inner_kernel
 def _choose_by_halving(rule: Any, tree: Any, node: Any, edges: Any, noise: Any, due_visits: int) -> int:
     """At the root: the best of the candidates that are due a visit in this round of sequential halving."""
     mixed, top, scale = _gumbel_terms(rule, tree, node, edges)
@@ -162,7 +169,7 @@ def _choose_by_halving(rule: Any, tree: Any, node: Any, edges: Any, noise: Any, 
     return int(best)
 
 
-@leaf_kernel
+@inner_kernel
 def _best_proof(node: Any, nodes: Any, edges: Any) -> int:
     """The edge that settles a node, if any: the quickest win, else the best and longest of all."""
     best, best_q, best_haste, has_open = NOWHERE, -np.inf, 0, False
@@ -177,8 +184,8 @@ def _best_proof(node: Any, nodes: Any, edges: Any) -> int:
     return best if best_q >= WIN or not has_open else NOWHERE
 
 
-@leaf_kernel
-def _back_up(rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, leaf: int, returns: Any) -> None:
+@inner_kernel
+def _back_up(rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, leaf: Any, returns: Any) -> None:
     seats = values.shape[2]
     for seat in range(seats):
         returns[seat] = values[leaf, MEAN, seat]
@@ -312,7 +319,7 @@ def mix_priors(trees: Any, nodes: Any, edges: Any, noise: Any, fraction: float) 
             edge.prior += fraction * (noise[number, edge.action] / total - edge.prior)
 
 
-@leaf_kernel
+@inner_kernel
 def _most_visited(node: Any, nodes: Any, edges: Any) -> int:
     if node.proof != NOWHERE:
         return _best_proof(node, nodes, edges)
@@ -379,7 +386,14 @@ def read_out(
 
 @leaf_kernel
 def copy_subtree(
-    nodes: Any, edges: Any, top: int, to_nodes: Any, to_edges: Any, first_node: int, first_edge: int, order: Any
+    nodes: Any,
+    edges: Any,
+    top: int,
+    to_nodes: Any,
+    to_edges: Any,
+    first_node: int,
+    first_edge: int,
+    order: Any,
 ) -> tuple[int, int]:
     """Copy `top` and all below it, breadth first. Gives the counts; `order` gets each node's old place."""
     order[0], to_nodes[first_node] = top, nodes[top]
@@ -393,7 +407,11 @@ def copy_subtree(
             if child != NOWHERE:
                 order[n_nodes], to_nodes[first_node + n_nodes] = child, nodes[child]
                 moved = to_nodes[first_node + n_nodes]
-                to_edges[place].child, moved.parent, moved.edge = first_node + n_nodes, first_node + done, place
+                to_edges[place].child, moved.parent, moved.edge = (
+                    first_node + n_nodes,
+                    first_node + done,
+                    place,
+                )
                 n_nodes += 1
             n_edges += 1
         done += 1

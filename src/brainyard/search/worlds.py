@@ -133,7 +133,9 @@ class LearnedModel:
         legal = np.ones((len(hidden), self.n_actions), np.bool_)
         return self._arrive(hidden, (movers + turns) % self.n_players, legal, by_seat(rewards, movers))
 
-    def _arrive(self, hidden: Floats, to_play: Integers, legal: NDArray[np.bool_], rewards: Floats) -> Arrivals:
+    def _arrive(
+        self, hidden: Floats, to_play: Integers, legal: NDArray[np.bool_], rewards: Floats
+    ) -> Arrivals:
         logits, values = self._predict(hidden)
         is_over = np.zeros(len(hidden), np.bool_)
         return Arrivals(hidden, to_play, legal, logits, by_seat(values, to_play), rewards, is_over)

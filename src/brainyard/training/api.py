@@ -103,13 +103,16 @@ def prepare(
             raise layer.error(
                 [(("eval_interval",), "a game's own loop has no second environment. Leave it out.")]
             )
-        run = run.replace(eval_interval=0)
+        layer = layer.under(layer_of({"eval_interval": 0}))
 
-    env, eval_env = _open_envs(source, run, stack)
-    layer = run_settings.game_layer(layer, rules_in(env))
+    env = make_env(source, run.num_envs, run.env_args)
+    if not is_instance(source):  # a live one is closed by its owner
+        stack.enter_context(closing(env))
+    layer = run_settings.over_defaults(layer, rules_in(env))
+    run = layer.build(RunConfig)
     if isinstance(env, GameCopies):
-        run = layer.build(RunConfig)
         env.opening_moves = run.opening_moves or 0
+    eval_env = _open_eval_env(source, env, run, stack) if run.eval_interval else None
     for each in filter(None, (env, eval_env)):
         set_parameters(each, run.environment_parameters)
     # A run that was killed before its first checkpoint starts over, from the same weights.
@@ -129,21 +132,16 @@ def _config_layer(config: str | os.PathLike[str] | Mapping[str, Any] | TrainerCo
     return read_layer(Path(config))
 
 
-def _open_envs(source: Target, run: RunConfig, stack: ExitStack) -> tuple[Env, Env | None]:
-    env = make_env(source, run.num_envs, run.env_args)
-    if is_instance(source):  # its owner closes it
-        if run.eval_interval:
-            log.warning(
-                "One live environment leaves none to evaluate on, so the training reward picks the best "
-                "model. Pass a class or function that makes the environment."
-            )
-        return env, None
-    stack.enter_context(closing(env))
-    if not run.eval_interval:
-        return env, None
-    if rules := rules_in(env):  # they hold no state, so they need compiling only once
-        return env, GameCopies(rules, 1)
-    return env, stack.enter_context(closing(make_eval_env(source, run.n_episodes_per_eval, run.env_args)))
+def _open_eval_env(source: Target, env: Env, run: RunConfig, stack: ExitStack) -> Env | None:
+    if rules := rules_in(env):  # they hold no state, so they need checking and compiling only once
+        return GameCopies(rules, min(run.n_episodes_per_eval, 1024))
+    if is_instance(source):
+        log.warning(
+            "One live environment leaves none to evaluate on, so the training reward picks the best "
+            "model. Pass a class or function that makes the environment."
+        )
+        return None
+    return stack.enter_context(closing(make_eval_env(source, run.n_episodes_per_eval, run.env_args)))
 
 
 def _create_learners(
@@ -158,10 +156,15 @@ def _create_learners(
     )
     if (discount := getattr(env, "discount", None)) is not None:
         layer = layer_of({"hyperparameters": {"gamma": discount}}).under(layer)
+    algos = {state.values.get("algo") for state in weights.values()} & ALGORITHMS.keys()
+    default_algo = algos.pop() if len(algos) == 1 else "alphazero" if rules_in(env) else "ppo"
+    layer = layer_of({"algo": default_algo}).under(layer)
     networks = {name: state.values.get("network") for name, state in weights.items()}
     counts = getattr(env, "agent_counts", {})
     situations = {name: Situation(spec, counts.get(name, 1), rules_in(env)) for name, spec in specs.items()}
-    choices = {name: run_settings.choose_learner(layer, name, situations[name], networks.get(name)) for name in specs}
+    choices = {
+        name: run_settings.choose_learner(layer, name, situations[name], networks.get(name)) for name in specs
+    }
     learners = {}
     for name, choice in choices.items():
         seed = derive_seed(run.seed, "learner", name)

@@ -1,6 +1,5 @@
 """Settings from YAML files, flags and arguments, each remembering where it was written."""
 
-import codecs
 import io
 import os
 import re
@@ -17,7 +16,8 @@ from ruamel.yaml.comments import TaggedScalar
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
-from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.errors import InputError
+from brainyard.core.files import read_text
 from brainyard.core.settings import Problem, Settings, SettingsError, fold_key
 
 CONFIG_FORMAT_VERSION = 1
@@ -91,7 +91,7 @@ def _without(values: Any, given: Mapping[str, Any]) -> Any:
 
 
 def read_layer(path: Path) -> Layer:
-    document = _parse(_read_text(path), str(path))
+    document = _parse(read_text(path, "config file", MAX_CONFIG_BYTES), str(path))
     if not isinstance(document, Mapping | None):
         raise InputError(f"{path} must hold 'key: value' lines, with a space after each colon.")
     layer = layer_of(document or {}, str(path))
@@ -123,25 +123,6 @@ def dump_yaml(values: Mapping[str, Any]) -> bytes:
     stream = io.BytesIO()
     yaml.dump({"format_version": CONFIG_FORMAT_VERSION, **values}, stream)
     return stream.getvalue()
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
-    except FileNotFoundError:
-        hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.y*ml")))
-        raise InputError(f"There is no config file {path}.{hint}") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > MAX_CONFIG_BYTES:
-        raise InputError(f"{path} is larger than the 256 KiB limit for a config.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
 def _parse(text: str, source: str) -> Any:

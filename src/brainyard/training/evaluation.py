@@ -17,9 +17,10 @@ from brainyard.core.protocols import Brain, Env
 from brainyard.core.scores import Score
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Steps
-from brainyard.envs.targets import Target, is_instance
+from brainyard.envs.targets import Target, is_instance, rules_in
 from brainyard.training.casting import Player, cast
 from brainyard.training.collector import LocalCollector
+from brainyard.training.league import League
 from brainyard.training.run_settings import open_for_play
 
 log = logging.getLogger("brainyard")
@@ -116,15 +117,23 @@ def evaluate(
     seed: int = 0,
     env_args: Mapping[str, Any] | None = None,
 ) -> Score:
-    """Score a model, or "random" or "heuristic", on fresh episodes of a target."""
+    """Score a model, or "random" or "heuristic", on fresh episodes of a target.
+
+    In a board game of several players, the score is the mean outcome against the last of the baselines.
+    """
     if not isinstance(episodes, int) or not 1 <= episodes <= 1_000_000:
         raise InputError(f"episodes must be a whole number from 1 to 1,000,000, not {episodes!r}.")
     env, config = open_for_play(target, episodes=episodes, seed=seed, env_args=env_args)
     with nullcontext() if is_instance(target) else closing(env):
         behavior, brains = cast(model, env, seed)
-        returns = Evaluator(env, episodes, config.eval_max_steps).play(
-            brains, derive_seed(seed, "eval command")
-        )
+        evaluator: Evaluator | League = Evaluator(env, episodes, config.eval_max_steps)
+        if (rules := rules_in(env)) and rules.n_players > 1:
+            evaluator = League(rules, config.baselines, episodes)
+            log.warning(
+                "The score is the mean outcome against %s. `brainyard arena` takes any opponent.",
+                evaluator.baselines[-1],
+            )
+        returns = evaluator.play(brains, derive_seed(seed, "eval command"))
     if behavior not in returns:
         raise EnvError(f"No agent of behaviour '{behavior}' appeared within {config.eval_max_steps:,} steps.")
     return Score.of(returns[behavior])

@@ -49,7 +49,10 @@ class Judge:
                 )
                 score = None
                 if standing:
-                    score, trainee.rating = trainee.contest.crown(current[name], values, plays[name]), standing
+                    score, trainee.rating = (
+                        trainee.contest.crown(current[name], values, plays[name]),
+                        standing,
+                    )
             else:
                 score = trainee.contest.duel(current[name], values, plays[name])
             if score:

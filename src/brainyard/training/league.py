@@ -30,7 +30,11 @@ class League:
     """The first baseline is rated 0. A model's reward is its mean outcome against the last one."""
 
     def __init__(
-        self, rules: Rules, baselines: Sequence[str] | None, games: int, on_move: Callable[[], None] = lambda: None
+        self,
+        rules: Rules,
+        baselines: Sequence[str] | None,
+        games: int,
+        on_move: Callable[[], None] = lambda: None,
     ) -> None:
         self.baselines = baselines or default_baselines(rules)
         self._rules, self._games, self._on_move = rules, games, on_move

@@ -97,7 +97,9 @@ def _openings(
         if not goes_on.any():
             if length is None:
                 break
-            raise InputError(f"No random game of {rules.name} outlasted {length} opening moves. Ask for fewer.")
+            raise InputError(
+                f"No random game of {rules.name} outlasted {length} opening moves. Ask for fewer."
+            )
         states, lines = after[goes_on], np.column_stack([lines, actions])[goes_on]
     distinct = list({tuple(line): row for row, line in enumerate(lines.tolist())}.items())[:count]
     return states[[row for _, row in distinct]], [line for line, _ in distinct]

@@ -64,17 +64,17 @@ def open_game(target: Target | os.PathLike[str], **env_args: Any) -> Game:
     return make_game(source, {**layer.build(RunConfig).env_args, **env_args})
 
 
-def game_layer(layer: Layer, rules: Rules | None) -> Layer:
-    """`layer` over the defaults of a board game. Without one, the keys that need one are refused."""
+def over_defaults(layer: Layer, rules: Rules | None) -> Layer:
+    """`layer` over the defaults of its algorithm and board game. Keys that need a game are refused without."""
     is_contest = rules is not None and rules.n_players > 1
     needs = {"opening_moves": (rules, "a board game"), "baselines": (is_contest, "a game of several players")}
     for key, (is_met, need) in needs.items():
         if not is_met and layer.values.get(key) is not None:
             raise layer.error([((key,), f"only {need} has them. Leave it out.")])
-    if rules is None:
-        return layer
-    defaults: dict[str, Any] = {"algo": "alphazero", "opening_moves": rules.typical_length // 2}
-    if is_contest:
+    defaults: dict[str, Any] = {"opening_moves": rules.typical_length // 2} if rules else {}
+    if episodes := ALGORITHMS[layer.build(RunConfig).algo].episodes_per_eval:
+        defaults["n_episodes_per_eval"] = episodes
+    if rules and is_contest:
         defaults["baselines"] = default_baselines(rules)
         defaults |= {"eval_interval": 30, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
     return layer_of(defaults).under(layer)
@@ -119,7 +119,10 @@ class LearnerChoice:
 
 
 def choose_learner(
-    layer: Layer, behavior: str | None, situation: Situation | None = None, network: Mapping[str, Any] | None = None
+    layer: Layer,
+    behavior: str | None,
+    situation: Situation | None = None,
+    network: Mapping[str, Any] | None = None,
 ) -> LearnerChoice:
     """A behaviour's checked settings. The situation fills the gaps, as does the `network` it starts from."""
     own = learner_layer(layer, behavior)

@@ -81,7 +81,9 @@ class Trainer:
             return None
         if rules and self._is_self_play:
             return League(rules, config.baselines, config.n_episodes_per_eval, self._interrupts.check)
-        return Evaluator(self.eval_env, config.n_episodes_per_eval, config.eval_max_steps, self._interrupts.check)
+        return Evaluator(
+            self.eval_env, config.n_episodes_per_eval, config.eval_max_steps, self._interrupts.check
+        )
 
     @property
     def learner(self) -> Learner:
@@ -185,7 +187,7 @@ class Trainer:
                 self._save_if_due()
         if self._evaluator and (self.opts > evaluated_at or not self._has_scores()):
             self._report(self._evaluate())
-        elif not self._evaluator and not self._has_scores():
+        elif not (self._evaluator or self._is_self_play or self._has_scores()):
             self._report({name: self._summarise(name, {}) for name in self._trainees})
         return reason
 
@@ -327,6 +329,10 @@ def _behavior_result(trainee: Trainee) -> BehaviorResult:
     best = trainee.keeper.saved
     assert best
     return BehaviorResult(
-        trainee.keeper.path, best.step or 0, best.score.mean if best.score else None, best.score,
-        best.standing.get("elo"), best.standing.get("opponent"),
+        trainee.keeper.path,
+        best.step or 0,
+        best.score.mean if best.score else None,
+        best.score,
+        best.standing.get("elo"),
+        best.standing.get("opponent"),
     )

@@ -46,7 +46,9 @@ def _read(path: Path) -> tuple[str, BehaviorSpec, LearnerState]:
     info = brain.info
     if info.step is None:
         raise InputError(f"--initialize-from: {path} was not made by Brainyard.")
-    constants = onnx.load_model_from_string(brain.model.data).graph.initializer
+    search = brain.model.search
+    graphs = [brain.model.data, *(search.networks.values() if search else ())]
+    constants = [tensor for data in graphs for tensor in onnx.load_model_from_string(data).graph.initializer]
     if any(onnx.external_data_helper.uses_external_data(tensor) for tensor in constants):
         raise InputError(f"{path} keeps its weights in other files. Only a self-contained model can be used.")
     arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in constants}
@@ -62,5 +64,8 @@ def _read(path: Path) -> tuple[str, BehaviorSpec, LearnerState]:
                 for name in state.arrays.keys() & arrays.keys()
             ):
                 return info.behavior, info.spec, state
+    values = {"network": info.network, "step": info.step}
+    if search:  # it holds every network
+        return info.behavior, info.spec, LearnerState(arrays, {**values, "algo": search.algo})
     log.warning("The checkpoint of %s is not beside it, so only the policy is taken over.", path)
-    return info.behavior, info.spec, LearnerState(arrays, {"network": info.network, "step": info.step})
+    return info.behavior, info.spec, LearnerState(arrays, {**values, "algo": "ppo"})

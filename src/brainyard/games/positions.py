@@ -1,0 +1,68 @@
+"""Files of positions: one a line, as the moves so far, by their action numbers with commas between."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from brainyard.core.errors import InputError
+from brainyard.core.files import read_text, write_atomically
+from brainyard.games.board import Board
+from brainyard.games.rules import Rules, States
+
+POSITIONS_FORMAT_VERSION = 1
+MAX_POSITIONS_BYTES = 2**24
+_VERSION_LINE = re.compile(r"#\s*format_version:\s*([0-9]{1,9})")
+_MOVE = re.compile(r"[0-9]{1,9}")
+
+Line = tuple[int, ...]
+
+
+def parse_moves(text: str, place: str) -> Line:
+    """Spreadsheets add quotes and empty cells, which are dropped."""
+    words = [word.strip() for word in text.replace('"', "").strip().rstrip(", \t").split(",")]
+    if words == [""]:
+        return ()
+    if bad := [word for word in words if not _MOVE.fullmatch(word)]:
+        raise InputError(f"{place}: {bad[0][:40]!r} is not an action number. Write the moves as in 3,3,2.")
+    return tuple(map(int, words))
+
+
+def read_positions(path: Path) -> dict[str, Line]:
+    """By their places. An empty line is the starting position, except at the end; `#` starts a comment."""
+    text = read_text(path, "positions file", MAX_POSITIONS_BYTES)
+    if (found := _VERSION_LINE.match(text)) and int(found[1]) > POSITIONS_FORMAT_VERSION:
+        raise InputError(f"{path} has format version {found[1]}. Upgrade Brainyard to open it.")
+    positions = {
+        f"{path}:{number}": parse_moves(line.partition("#")[0], f"{path}:{number}")
+        for number, line in enumerate(text.rstrip().splitlines() or text.splitlines()[:1], 1)
+        if not line.lstrip().startswith("#")
+    }
+    if not positions:
+        raise InputError(f"{path} has no positions. Write one on each line, as in 3,3,2.")
+    return positions
+
+
+def write_positions(path: Path, lines: Iterable[Sequence[int]]) -> None:
+    """Version 1 has no version line, so that any program can read it as plain rows."""
+    write_atomically(path, "".join(",".join(map(str, line)) + "\n" for line in lines).encode())
+
+
+def states_after(rules: Rules, positions: dict[str, Line]) -> States:
+    """Every position's state, played out together."""
+    places, lines = list(positions), list(positions.values())
+    states, rows = rules.start(len(lines)), list(range(len(lines)))
+    for depth in range(max(map(len, lines))):
+        rows = [row for row in rows if len(lines[row]) > depth]
+        actions = np.array([lines[row][depth] for row in rows], np.int64)
+        legal = rules.view(states[rows]).legal
+        is_legal = (actions < rules.n_actions) & legal[np.arange(len(rows)), actions % rules.n_actions]
+        if not is_legal.all():
+            row = rows[int(np.argmin(is_legal))]
+            try:
+                Board(rules, states[row], lines[row][:depth]).play(lines[row][depth])
+            except InputError as error:
+                raise InputError(f"{places[row]}: {error}") from None
+        states[rows] = rules.play(states[rows], actions)
+    return states
