@@ -29,7 +29,7 @@ ROUNDS, PLAYERS = 7, 64
 
 
 def small_network():
-    """MuZero's default for a small task. Its heads are scaled up, so that trees grow deep as trained ones do."""
+    """MuZero's default for a small task, with heads scaled up so that trees grow deep, as trained ones do."""
     shape = brainyard.NetworkSettings(hidden_units=64, num_layers=2, activation="relu")
     rng = np.random.default_rng(0)
     planner = Planner.create((FEATURES, ACTIONS, 1), Support(1, 1.0), shape, rng, learns_rules=True)
@@ -54,7 +54,9 @@ def peer_search(planner, features, simulations):
         hidden = planner.represent(features)
         logits, values = planner.prediction(hidden)
         root = mctx.RootFnOutput(prior_logits=logits, value=jnp.clip(values[:, 0], -1, 1), embedding=hidden)
-        found = mctx.muzero_policy(planner, jax.random.key(0), root, step, simulations, dirichlet_fraction=0)
+        found = mctx.muzero_policy(
+            planner, jax.random.key(0), root, step, simulations, dirichlet_fraction=0.0
+        )
         return found.action_weights
 
     planner, features = jax.device_put((planner, features))

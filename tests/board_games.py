@@ -23,12 +23,16 @@ QUICK_PLANNING = {"simulations": 8, "steps_per_update": 256, "batch_size": 128, 
 
 
 class Pile:
-    """Take one to three sticks, and win with the last. Whoever leaves a number in `again` moves again."""
+    """Take one to three sticks, and win with the last. Whoever leaves a number in `again` moves again.
+
+    All players but the first take at most `others_take`.
+    """
 
     n_actions = 3
 
-    def __init__(self, sticks=10, players=2, again=()):
+    def __init__(self, sticks=10, players=2, again=(), others_take=3):
         self.sticks, self.n_players, self.again = sticks, players, tuple(again)
+        self.others_take = others_take
 
     def start(self):
         return self.sticks, 0
@@ -37,7 +41,7 @@ class Pile:
         return state[1]
 
     def legal(self, state):
-        return [taken < state[0] for taken in range(3)]
+        return [taken < min(state[0], self.others_take if state[1] else 3) for taken in range(3)]
 
     def play(self, state, action):
         left = state[0] - action - 1

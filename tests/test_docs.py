@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from brainyard import NetworkSettings, PPOSettings
+from brainyard import NetworkSettings
+from brainyard.learners.registry import ALGORITHMS
 from brainyard.training.config import RunConfig
 from brainyard.training.config_files import read_layer
 from brainyard.training.run_settings import checked_config
@@ -35,5 +36,9 @@ def test_yaml_examples_are_valid(code):
 
 
 def test_every_config_key_is_documented():
-    keys = [key for settings in (RunConfig, PPOSettings, NetworkSettings) for key in settings.model_fields]
+    keys = [
+        key
+        for settings in (RunConfig, NetworkSettings, *(a.settings for a in ALGORITHMS.values()))
+        for key in settings.model_fields
+    ]
     assert [key for key in keys if f"`{key}`" not in PAGES["configuration.md"]] == []

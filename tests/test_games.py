@@ -23,7 +23,7 @@ PEERS = [
 
 
 def peer_actions(game, players, actions):
-    """Breakthrough's actions count from the mover's side. OpenSpiel's are absolute, and doubled for captures."""
+    """Breakthrough's count from the mover's side. OpenSpiel's are absolute, and doubled for captures."""
     if not hasattr(game, "line"):
         (rank, column), way = np.divmod(actions // 3, game.columns), actions % 3
         row = np.where(players, game.rows - 1 - rank, rank)
@@ -149,13 +149,19 @@ def test_a_broken_game_fails_check_and_is_refused_for_training(command):
     assert (trained.status, "it lacks outcome" in trained.err) == (2, True)
 
 
-def test_code_that_numba_cannot_compile_is_pointed_at(command):
-    source = Path(NIM_FILE).read_text().replace("return state[3]", "return self.start()[3] * 0 + state[3]")
-    Path("slow_game.py").write_text(source)
-    result = command("check", "slow_game.py:FastNim")
+@pytest.mark.parametrize(
+    ("code", "hint"),
+    [
+        ("self.start()[3] * 0", "it uses self.start"),
+        ("len(np.pad(state, 1)) * 0", ".py, line 52: return len(np.pad"),
+    ],
+)
+def test_code_that_numba_cannot_compile_is_pointed_at(command, code, hint):
+    name = f"slow_{len(code)}.py"
+    Path(name).write_text(Path(NIM_FILE).read_text().replace("return state[3]", f"return {code} + state[3]"))
+    result = command("check", f"{name}:FastNim")
     assert result.status == 2
-    assert "slow_game.py, line" in result.err
-    assert "self.start()" in result.err
+    assert hint in result.err
 
 
 @pytest.mark.parametrize(

@@ -264,7 +264,7 @@ class Treadmill(gymnasium.Env):
 
 def test_muzero_values_an_endless_task_through_its_time_limit():
     settings = {"gamma": 0.8, "unroll_steps": 2, "learning_rate": 0.01, "reanalyse": 1, "buffer_size": 2000}
-    model = train(Treadmill, "muzero", 50, hyperparameters=settings).best_model
+    model = train(Treadmill, "muzero", 30, hyperparameters=settings).run_dir / "Treadmill.onnx"
     networks = networks_of(model)
     assert networks.predict(networks.represent(np.zeros((1, 1), "f4")))[1][0, 0] == pytest.approx(5, abs=0.5)
     assert brainyard.evaluate(model, Treadmill, episodes=2).mean == 4

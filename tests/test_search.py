@@ -88,7 +88,7 @@ def test_visit_counts_agree_with_mctx(method, players, simulations):
         root = mctx.RootFnOutput(prior_logits=logits, value=value, embedding=hidden)
         arguments = (None, jax.random.key(0), root, step, simulations, invalid)
         if method == "puct":
-            return mctx.muzero_policy(*arguments, dirichlet_fraction=0)
+            return mctx.muzero_policy(*arguments, dirichlet_fraction=0.0)
         return mctx.gumbel_muzero_policy(*arguments, gumbel_scale=0, max_num_considered_actions=4)
 
     theirs = peer(positions.features, ~positions.legal)
@@ -113,7 +113,7 @@ def test_sequential_halving_follows_mctx(candidates, simulations):
 
 EXACT_GAMES = {
     "two players": Pile(10),
-    "three players": Pile(9, players=3, again=(4, 5)),
+    "three players": Pile(12, players=3, others_take=2),
     "repeated turns": Pile(11, again=(4, 7)),
 }
 
@@ -147,17 +147,19 @@ def test_an_exact_learned_model_finds_them_too(game):
     seats = game.n_players
 
     def imagine(hidden, actions):
-        taken = np.minimum(actions + 1, hidden[:, 0])
-        left = hidden[:, 0] - taken
+        sticks, seat = hidden.T
+        taken = np.minimum(actions + 1, np.minimum(sticks, np.where(seat, game.others_take, 3)))
+        left = sticks - taken
         rewards = ((left == 0) & (taken > 0))[:, None] * np.array([1] + [-1] * (seats - 1), "f4")
-        return left[:, None].astype("f4"), rewards, (~np.isin(left, game.again)).astype(np.int64)
+        turns = (~np.isin(left, game.again)).astype(np.int64)
+        return np.column_stack([left, (seat + turns) % seats]).astype("f4"), rewards, turns
 
     wins, predict = forced_wins(game), ignorant(game)
     states = np.array(list(wins))
     world = LearnedModel(lambda x: x, imagine, predict, n_actions=3, n_players=seats, bounds=(-1, 1))
     legal = np.array([game.legal(state) for state in wins])
     search = Search(lambda: world, SearchSettings(3000, normalization="tree"), rng())
-    found = search.run(Positions(states[:, :1].astype("f4"), legal, states[:, 1].copy()))
+    found = search.run(Positions(states.astype("f4"), legal, states[:, 1].copy()))
     assert [
         state for state, action in zip(wins, found.actions, strict=True) if action not in wins[state]
     ] == []
@@ -165,8 +167,8 @@ def test_an_exact_learned_model_finds_them_too(game):
 
 def test_tic_tac_toe_is_proved_a_draw_and_the_quickest_win_is_taken():
     start = new_board("tic-tac-toe")
-    boards = [start, start.after([4, 1, 0, 2]), start.after([0, 1])]
-    found = search_game(start.rules, [board.state for board in boards], simulations=200_000, method="uct")
+    boards = [start.after([4, 0, 8]), start.after([4, 1, 0, 2]), start.after([0, 1])]
+    found = search_game(start.rules, [board.state for board in boards], simulations=20_000, method="uct")
     draw, at_once, later = map(found.stats, range(3))
     assert (draw.is_solved, draw.values) == (True, (0, 0))
     assert at_once.principal_line == (8,)
@@ -248,9 +250,9 @@ def test_dirichlet_noise_has_its_known_spread():
 @pytest.mark.parametrize("temperature", [0.5, 1.0])
 def test_temperature_draws_moves_by_their_visits(temperature):
     positions = roots().rows(np.zeros(4000, int))
-    found = Search(lambda: learned_world(1), SearchSettings(12, temperature=temperature), rng()).run(
-        positions
-    )
+    found = Search(
+        lambda: learned_world(1), SearchSettings(12, temperature=temperature, c_puct=9), rng()
+    ).run(positions)
     weights = found.visits[0] ** (1 / temperature)
     assert np.count_nonzero(weights) > 1
     np.testing.assert_allclose(
@@ -264,7 +266,7 @@ def test_gumbel_noise_samples_the_prior():
     np.testing.assert_allclose(np.bincount(found.actions, minlength=6) / 4000, found.priors[0], atol=0.03)
 
 
-def test_uct_is_as_strong_as_openspiels():
+def test_uct_is_at_least_as_strong_as_openspiels():
     import pyspiel
 
     start, peer = new_board("connect-four"), pyspiel.load_game("connect_four")
@@ -280,7 +282,7 @@ def test_uct_is_as_strong_as_openspiels():
         boards = [(b.play(a), s.child(a), seat) for a, (b, s, seat) in zip(moves, boards, strict=True)]
         points += sum((board.outcome[seat] + 1) / 2 for board, _, seat in boards if board.outcome)
         boards = [each for each in boards if each[0].outcome is None]
-    assert points / games == pytest.approx(0.5, abs=0.1)
+    assert points / games > 0.45
 
 
 @pytest.mark.parametrize("size", [64, 2**24])

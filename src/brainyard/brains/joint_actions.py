@@ -18,7 +18,7 @@ def count_joint_actions(spec: ActionSpec) -> int:
         raise InputError("A search needs discrete actions, but this agent has continuous ones. Use ppo.")
     if len(spec.discrete_branches) > 1 and count > MAX_COMBINATIONS:
         raise InputError(
-            f"The action branches have {count:,} combinations, and a search takes {MAX_COMBINATIONS:,}. Use ppo."
+            f"The actions have {count:,} combinations, and a search takes {MAX_COMBINATIONS:,}. Use ppo."
         )
     return count
 

@@ -55,13 +55,12 @@ class SearchNetworks:
         info = self.info
         if problems := info.problems(rules):
             raise InputError(
-                f"{self.source} cannot be used: {'; '.join(problems)}. For its bare policy, give 0 simulations."
+                f"{self.source} cannot be used: {'; '.join(problems)}. Its bare policy is simulations=0."
             )
         if not self.needs_rules:
-            return LearnedModel(
-                self.represent, self.imagine, self.predict, n_actions=info.n_actions, n_players=info.n_players,
-                bounds=OUTCOME_BOUNDS if info.is_game else None,
-            )  # fmt: skip
+            sizes = {"n_actions": info.n_actions, "n_players": info.n_players}
+            bounds = OUTCOME_BOUNDS if info.is_game else None
+            return LearnedModel(self.represent, self.imagine, self.predict, **sizes, bounds=bounds)
         assert rules
         return RealGame(rules, PositionCache(self.predict, info.n_actions, info.n_players))
 

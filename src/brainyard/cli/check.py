@@ -70,7 +70,8 @@ def _check_game(target: str) -> tuple[list[str], str]:
     if problems:
         return problems, f"{target} breaks the rules for a game:"
     rules = rules_of(game)
+    form = "compiled" if rules.is_compiled else "plain Python"
     return [], (
         f"{target} passed {games} random games. Players: {rules.n_players}. Actions: {rules.n_actions}. "
-        f"Symmetries: {len(rules.symmetries.actions) - 1}. Rules: {'compiled' if rules.is_compiled else 'plain Python'}."
+        f"Symmetries: {len(rules.symmetries.actions) - 1}. Rules: {form}."
     )

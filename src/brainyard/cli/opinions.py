@@ -27,9 +27,8 @@ def opinion(board: "Board", stats: "SearchStats") -> list[str]:
     for move in moves:
         visits, value = stats.visits[move], f"{stats.q_values[move]:+.2f}" if stats.visits[move] else "-"
         bar = "#" * round(_BAR_WIDTH * visits / stats.visits.sum())
-        lines.append(
-            f"  {board.name_of(move):>{width}}  {visits:6}  {stats.priors[move]:5.0%}  {value:>5}  {bar}".rstrip()
-        )
+        figures = f"{visits:6}  {stats.priors[move]:5.0%}  {value:>5}  {bar}"
+        lines.append(f"  {board.name_of(move):>{width}}  {figures}".rstrip())
     return lines
 
 

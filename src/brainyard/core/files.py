@@ -1,4 +1,4 @@
-"""File names that are safe everywhere, text as people save it, and writes that a crash cannot leave half done."""
+"""Safe file names, text as people save it, and writes that a crash cannot leave half done."""
 
 import codecs
 import os

@@ -20,6 +20,10 @@ from brainyard.games.protocol import Game
 from brainyard.games.rules import MAX_MOVES, STUCK, Rules, States, View
 
 _METHODS = ("to_play", "legal", "play", "outcome", "features")
+_ADVICE = (
+    "Compiled rules may use NumPy, numbers and arrays on self, and functions marked @numba.njit, but not "
+    "other methods. Or remove `compiled = True`."
+)
 
 
 class _Loops(NamedTuple):
@@ -45,7 +49,11 @@ class CompiledRules(Rules):
         try:
             return loop(self._self, *arrays)
         except NumbaError as error:
-            raise InputError(_explained(error)) from error
+            raise InputError(f"numba cannot compile the game{_place_of(error)}\n  {_ADVICE}") from error
+        except KeyError as error:  # how numba reports a missing field
+            if not hasattr(self.game, name := str(error.args[0])):
+                raise
+            raise InputError(f"numba cannot compile the game: it uses self.{name}.\n  {_ADVICE}") from error
 
     def _play(self, states: States, actions: NDArray[np.int64]) -> States:
         after = np.empty_like(states)
@@ -78,15 +86,11 @@ def _as_record(game: Game) -> NDArray[Any]:
     return np.array([tuple(arrays.values())], layout)
 
 
-def _explained(error: NumbaError) -> str:
+def _place_of(error: NumbaError) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     places = re.findall(r'File "([^"]+)", line (\d+):\n.*\n(?:.*<source elided>\n)?\s*(.*)', text)
     theirs = [each for each in places if Path(each[0]).name != Path(__file__).name]
-    where = f" at {Path(theirs[0][0]).name}, line {theirs[0][1]}: {theirs[0][2]}" if theirs else ""
-    return (
-        f"numba cannot compile the game{where}\n  Compiled rules may use NumPy, numbers and arrays on self, "
-        "and functions marked @numba.njit, but not other methods. Or remove `compiled = True`."
-    )
+    return f" at {Path(theirs[0][0]).name}, line {theirs[0][1]}: {theirs[0][2]}" if theirs else "."
 
 
 @register_jitable(boundscheck=False)

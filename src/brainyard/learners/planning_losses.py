@@ -61,6 +61,6 @@ def unrolled_loss(
 
 
 def _dissimilarity(imagined: Hidden, real: Hidden) -> Float[Array, " batch"]:
-    """One minus the cosine (arXiv:2111.00210). Centred on the batch, so that a constant state earns nothing."""
+    """One minus the cosine (arXiv:2111.00210). Centred, so that a constant state earns nothing."""
     a, b = imagined - real.mean(axis=0), real - real.mean(axis=0)
     return 1 - jnp.sum(a * b, axis=1) * jax.lax.rsqrt(jnp.sum(a * a, axis=1) * jnp.sum(b * b, axis=1) + 1e-8)

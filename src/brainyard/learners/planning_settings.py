@@ -115,7 +115,7 @@ class PlanningSettings(LearnerSettings):
     def playing_search(self, *, is_game: bool) -> dict[str, Any]:
         """What the exported model does unless it is told otherwise. It uses no noise.
 
-        In a game that is always PUCT, which makes far better use of many simulations than Gumbel search.
+        In a game that is PUCT, which makes far better use of many simulations than Gumbel search does.
         """
         if is_game:
             return SearchSettings(

@@ -17,7 +17,7 @@ VALUE, REWARD = range(2)  # the rows of `values[slot]`
 class Unrolled(NamedTuple):
     """Sequences of K moves and K + 1 states. Players are listed from each state's mover onwards.
 
-    After an episode's end, states absorb: any action gives no reward and passes the turn, and the value stays.
+    After an episode's end, states absorb: any action passes the turn, with no reward or change of value.
     """
 
     weights: Any  # [batch]

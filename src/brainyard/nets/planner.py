@@ -112,6 +112,8 @@ class Planner(eqx.Module):
         if not learns_rules:
             trunk = Representation(entry, tower(settings.num_layers))
             return cls(trunk, Prediction(None, head(n_actions), n_actions), None, support, n_players)
+        # Without a bias, scaling the state would erase the size of the features.
+        entry = Linear(entry.weight, rng.standard_normal(width, np.float32) / 2)
         # The depth goes to the prediction network: a state close to the observation is easier to advance.
         actions = rng.standard_normal((n_actions, width), np.float32) / 2
         dynamics = Dynamics(

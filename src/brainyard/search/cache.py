@@ -12,7 +12,7 @@ _CACHED = -1
 
 
 class PositionCache:
-    """A `Predict` for one thread, keyed by a 64-bit hash of the features. A new entry evicts its slot's old one."""
+    """A `Predict` for one thread, keyed by a 64-bit hash of the features. New entries evict old ones."""
 
     def __init__(self, predict: Predict, n_actions: int, n_players: int) -> None:
         self._predict, self._widths = predict, (n_actions, n_players)

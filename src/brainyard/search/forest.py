@@ -67,6 +67,7 @@ class Forest:
         given = {
             **vars(settings),
             "method": METHODS.index(settings.method),
+            "n_actions": world.n_actions,
             "by_siblings": settings.normalization == "siblings",
         }
         self._rule = np.array([tuple(given[name] for name in walk.RULE.names or ())], walk.RULE)

@@ -54,7 +54,10 @@ TREE = np.dtype(
     align=True,
 )
 RULE = np.dtype(
-    [(name, "i4") for name in ("method", "simulations", "leaves_per_call", "by_siblings", "solve")]
+    [
+        (name, "i4")
+        for name in ("method", "n_actions", "simulations", "leaves_per_call", "by_siblings", "solve")
+    ]
     + [(name, "f4") for name in ("discount", "c_puct", "c_base", "c_visit", "c_scale", "c_uct")],
     align=True,
 )
@@ -112,7 +115,7 @@ def _choose_by_uct(rule: Any, node: Any, edges: Any) -> int:
 def _gumbel_terms(rule: Any, tree: Any, node: Any, edges: Any) -> tuple[float, float, float]:
     """(mixed, top, scale): sigma(q) is `(q - top) * scale`, with `mixed` as the q of unvisited edges."""
     visits, most, weights, weighted, low, high = 0, 0, 0.0, 0.0, np.inf, -np.inf
-    has_unvisited = False
+    has_unvisited = node.n_edges < rule.n_actions  # as in mctx, illegal actions count as unvisited
     for index in range(node.first_edge, node.first_edge + node.n_edges):
         edge = edges[index]
         if edge.visits:
@@ -170,18 +173,23 @@ def _choose_by_halving(rule: Any, tree: Any, node: Any, edges: Any, noise: Any, 
 
 
 @inner_kernel
-def _best_proof(node: Any, nodes: Any, edges: Any) -> int:
-    """The edge that settles a node, if any: the quickest win, else the best and longest of all."""
-    best, best_q, best_haste, has_open = NOWHERE, -np.inf, 0, False
+def _best_proof(tree: Any, node: Any, nodes: Any, edges: Any, values: Any) -> int:
+    """The edge that settles a node, if any: the quickest win, else the best and longest of all.
+
+    A player with nothing to gain picks what is worst for the root's mover, so a proved win is forced.
+    """
+    best, best_rank, has_open = NOWHERE, (-np.inf, 0.0, 0), False
     for index in range(node.first_edge, node.first_edge + node.n_edges):
-        edge = edges[index]
+        edge, seat = edges[index], nodes[tree.root].player
         if not edge.is_solved:
             has_open = True
             continue
-        haste = -nodes[edge.child].proof if edge.q >= WIN else nodes[edge.child].proof
-        if edge.q > best_q or (edge.q == best_q and haste > best_haste):
-            best, best_q, best_haste = index, edge.q, haste
-    return best if best_q >= WIN or not has_open else NOWHERE
+        harm = -np.float64(values[edge.child, REWARD, seat] + values[edge.child, MEAN, seat])
+        moves = np.int64(nodes[edge.child].proof)
+        rank: Any = (np.float64(edge.q), harm, -moves if edge.q >= WIN else moves)
+        if rank > best_rank:
+            best, best_rank = index, rank
+    return best if best_rank[0] >= WIN or not has_open else NOWHERE
 
 
 @inner_kernel
@@ -201,7 +209,7 @@ def _back_up(rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, leaf: An
         tree.low, tree.high = min(tree.low, edge.q), max(tree.high, edge.q)
         if rule.solve and nodes[child].proof != NOWHERE and not edge.is_solved:
             edge.is_solved = 1
-            proving = _best_proof(node, nodes, edges)
+            proving = _best_proof(tree, node, nodes, edges, values)
             if proving != NOWHERE:
                 below = edges[proving].child
                 node.proof = nodes[below].proof + 1
@@ -232,7 +240,7 @@ def descend(
             while True:
                 node = nodes[at]
                 if node.proof != NOWHERE:  # only a root is ever left once it is solved
-                    index = _best_proof(node, nodes, edges)
+                    index = _best_proof(tree, node, nodes, edges, values)
                 elif rule.method == PUCT:
                     index = _choose_by_puct(rule, tree, node, edges, values[at, MEAN, node.player])
                 elif rule.method == UCT:
@@ -320,9 +328,9 @@ def mix_priors(trees: Any, nodes: Any, edges: Any, noise: Any, fraction: float) 
 
 
 @inner_kernel
-def _most_visited(node: Any, nodes: Any, edges: Any) -> int:
+def _most_visited(tree: Any, node: Any, nodes: Any, edges: Any, values: Any) -> int:
     if node.proof != NOWHERE:
-        return _best_proof(node, nodes, edges)
+        return _best_proof(tree, node, nodes, edges, values)
     best, best_visits, best_q = NOWHERE, -1, -np.inf
     for index in range(node.first_edge, node.first_edge + node.n_edges):
         edge = edges[index]
@@ -343,7 +351,7 @@ def read_out(
     for number in range(len(trees)):
         tree = trees[number]
         root = nodes[tree.root]
-        chosen = best = _most_visited(root, nodes, edges)
+        chosen = best = _most_visited(tree, root, nodes, edges, values)
         if rule.method == GUMBEL:
             _improve_policy(rule, tree, root, edges, scratch)
         total, top, top_noisy = 0.0, -np.inf, -np.inf
@@ -379,7 +387,7 @@ def read_out(
             lines[number, depth] = edges[chosen].action
             if not edges[chosen].visits:
                 break
-            chosen = _most_visited(nodes[edges[chosen].child], nodes, edges)
+            chosen = _most_visited(tree, nodes[edges[chosen].child], nodes, edges, values)
             if chosen == NOWHERE or not edges[chosen].visits:
                 break
 

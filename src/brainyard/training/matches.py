@@ -59,7 +59,8 @@ def play_match(
     starts, lines = _openings(rules, int(pairs[-1]) + 1, opening_moves, rng)
     openings = pairs % len(starts)
     states, moves = starts[openings], [list(lines[number]) for number in openings]
-    is_alone = (pairs % rules.n_players)[:, None] == np.arange(rules.n_players)
+    lone_seats = pairs % rules.n_players if rules.n_players > 2 else 0 * pairs
+    is_alone = lone_seats[:, None] == np.arange(rules.n_players)
     is_first = is_alone ^ (np.arange(games) % 2 == 1)[:, None]
     outcomes, running = np.zeros(is_first.shape), np.arange(games)
     # Two deterministic players can go round in circles where random ones never would. That is a draw.
@@ -86,7 +87,7 @@ def play_match(
 def _openings(
     rules: Rules, count: int, length: int | None, rng: np.random.Generator
 ) -> tuple[States, list[tuple[int, ...]]]:
-    """Different random openings: by default the shortest of which there are `count`, within a third of a game."""
+    """Different random openings: by default the shortest that give `count`, within a third of a game."""
     states, lines = rules.start(8 * count), np.empty((8 * count, 0), np.int64)
     for _ in range(max(1, rules.typical_length // 3) if length is None else length):
         if length is None and len(np.unique(lines, axis=0)) >= count and lines.size:

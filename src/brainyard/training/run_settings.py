@@ -65,7 +65,7 @@ def open_game(target: Target | os.PathLike[str], **env_args: Any) -> Game:
 
 
 def over_defaults(layer: Layer, rules: Rules | None) -> Layer:
-    """`layer` over the defaults of its algorithm and board game. Keys that need a game are refused without."""
+    """`layer` over the defaults of its algorithm and board game. Keys that need a game are checked."""
     is_contest = rules is not None and rules.n_players > 1
     needs = {"opening_moves": (rules, "a board game"), "baselines": (is_contest, "a game of several players")}
     for key, (is_met, need) in needs.items():
