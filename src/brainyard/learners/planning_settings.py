@@ -23,6 +23,9 @@ _METHOD_KEYS = {key for keys in _EXPLORATION.values() for key in keys}
 
 class PlanningSettings(LearnerSettings):
     algo: ClassVar[str]
+    # Far below the papers' values: after a short training, values are more to be trusted than priors.
+    playing_c_puct: ClassVar[float]
+    tree_c_scale: ClassVar[float]
     known_as = {  # noqa: RUF012
         "discount": "gamma",
         "lr": "learning_rate",
@@ -82,7 +85,10 @@ class PlanningSettings(LearnerSettings):
             defaults["steps_per_update"], max(1, self.with_defaults(**defaults).buffer_size // 4)
         )
         settings = self.with_defaults(**defaults)
-        exploring = {**_EXPLORATION[self.search], **({"c_scale": 1.0} if settings.is_gumbel_by_tree else {})}
+        exploring = {
+            **_EXPLORATION[self.search],
+            **({"c_scale": self.tree_c_scale} if settings.is_gumbel_by_tree else {}),
+        }
         settings = settings.replace(**{k: v for k, v in exploring.items() if getattr(settings, k) is None})
         if settings.buffer_size * row_bytes > MAX_REPLAY_BYTES:
             raise SettingsError(
@@ -119,7 +125,7 @@ class PlanningSettings(LearnerSettings):
         """
         if is_game:
             return SearchSettings(
-                self.simulations, discount=self.gamma, normalization="tree", c_puct=0.7
+                self.simulations, discount=self.gamma, normalization="tree", c_puct=self.playing_c_puct
             ).in_use()
         noises = ("gumbel_scale", "dirichlet_fraction", "dirichlet_alpha", "temperature")
         return {key: value for key, value in self.exploring_search().in_use().items() if key not in noises}
@@ -129,7 +135,7 @@ class PlanningSettings(LearnerSettings):
 
 
 class AlphaZeroSettings(PlanningSettings):
-    algo = "alphazero"
+    algo, playing_c_puct, tree_c_scale = "alphazero", 0.7, 1.0
 
     def fitted(self, situation: Situation) -> Self:
         if situation.rules is None:
@@ -138,7 +144,7 @@ class AlphaZeroSettings(PlanningSettings):
 
 
 class MuZeroSettings(PlanningSettings):
-    algo = "muzero"
+    algo, playing_c_puct, tree_c_scale = "muzero", 0.3, 0.5
 
     unroll_steps: int = Field(default=5, ge=1, le=100)
     consistency_weight: float = Field(default=0.0, ge=0)

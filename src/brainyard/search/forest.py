@@ -15,6 +15,8 @@ from brainyard.search.results import MAX_LINE, SearchResults
 from brainyard.search.settings import METHODS, SearchSettings
 from brainyard.search.worlds import Arrivals, Positions, World
 
+_COLLISIONS_PER_LEAF = 8
+
 
 @dataclass(frozen=True)
 class Subtree:
@@ -74,6 +76,7 @@ class Forest:
         candidates = min(settings.candidates, world.n_actions) if settings.method == "gumbel" else 1
         self._schedule = halving_schedule(candidates, settings.simulations)
         self._scratch = np.empty(max(world.n_actions, world.n_players))
+        self._collisions = np.empty(_COLLISIONS_PER_LEAF * settings.leaves_per_call, np.int32)
         self._room = 0
 
     def search(
@@ -89,7 +92,16 @@ class Forest:
         if self._settings.dirichlet_fraction:
             walk.mix_priors(*arrays, noise, self._settings.dirichlet_fraction)
         leaves = np.empty((4, len(self._trees) * self._settings.leaves_per_call), np.int64)
-        descent = (self._rule, *arrays, self._values, noise, self._schedule, self._scratch, leaves)
+        descent = (
+            self._rule,
+            *arrays,
+            self._values,
+            noise,
+            self._schedule,
+            self._scratch,
+            self._collisions,
+            leaves,
+        )
         while count := walk.descend(*descent):
             new, parents, actions, movers = leaves[:, :count]
             self._grow(new, self._world.advance(self._states.take(parents, axis=0), actions, movers))

@@ -229,12 +229,12 @@ def _back_up(rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, leaf: An
 @leaf_kernel
 def descend(
     rules: Any, trees: Any, nodes: Any, edges: Any, values: Any, noise: Any, schedule: Any,
-    scratch: Any, leaves: Any,
+    scratch: Any, collisions: Any, leaves: Any,
 ) -> int:  # fmt: skip
     """Add leaves to every tree that is short of simulations. `leaves` gets node, parent, action and mover."""
     rule, count = rules[0], 0
     for number in range(len(trees)):
-        tree, gathered = trees[number], 0
+        tree, gathered, collided = trees[number], 0, 0
         while tree.started < rule.simulations and gathered < rule.leaves_per_call:
             at = tree.root
             while True:
@@ -264,13 +264,19 @@ def descend(
                 leaves[0, count], leaves[1, count] = edge.child, at
                 leaves[2, count], leaves[3, count] = edge.action, node.player
                 count, gathered = count + 1, gathered + 1
-            else:  # this leaf is already waiting, so the tree has to hear from the network first
-                edge.pending -= 1
-                while at != tree.root:
-                    edges[nodes[at].edge].pending -= 1
-                    at = nodes[at].parent
-                break
+            else:
+                # This leaf is already waiting. The descent stays pending for now, to turn the next one away.
+                collisions[collided] = edge.child
+                collided += 1
+                if collided == len(collisions) or rule.method == GUMBEL:
+                    break
+                continue
             tree.started += 1
+        for collision in range(collided):
+            at = collisions[collision]
+            while at != tree.root:
+                edges[nodes[at].edge].pending -= 1
+                at = nodes[at].parent
     return count
 
 

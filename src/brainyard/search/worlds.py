@@ -1,6 +1,7 @@
 """What a search moves through: a real game, or a learned model that acts like one."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -60,7 +61,7 @@ class World(Protocol):
     def advance(self, states: NDArray[Any], actions: Integers, movers: Integers) -> Arrivals: ...
 
 
-@kernel
+@partial(kernel, nogil=False)  # too short to be worth handing the GIL over
 def by_seat(from_mover: Floats, movers: Integers) -> Floats:
     values, seats = np.empty_like(from_mover), from_mover.shape[1]
     for row in range(len(movers)):

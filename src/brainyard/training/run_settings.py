@@ -76,7 +76,7 @@ def over_defaults(layer: Layer, rules: Rules | None) -> Layer:
         defaults["n_episodes_per_eval"] = episodes
     if rules and is_contest:
         defaults["baselines"] = default_baselines(rules)
-        defaults |= {"eval_interval": 30, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
+        defaults |= {"eval_interval": 50, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
     return layer_of(defaults).under(layer)
 
 
