@@ -68,7 +68,7 @@ def network_alone(networks, features, calls, threads):
         hidden = networks.represent(rows)
         actions = np.arange(len(rows)) % ACTIONS
         for _ in range(calls):
-            networks.predict(networks.imagine(hidden, actions)[0])
+            networks.imagine(hidden, actions)
 
     def on_threads():
         with ThreadPoolExecutor(threads) as pool:

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from board_games import untrained_model, write_model
 
-from brainyard import BrainyardError, Evaluators, InputError, PlayerFactory, new_board
+from brainyard import Board, BrainyardError, Evaluators, InputError, PlayerFactory, new_board
 from brainyard.brains.batcher import Batcher
 from brainyard.brains.search_networks import SearchNetworks
 from brainyard.core.files import write_atomically
+from brainyard.search.worlds import RealGame
 
 
 def wait_until(condition):
@@ -116,7 +117,10 @@ def test_the_three_queues_answer_as_the_networks_do_also_in_a_clone_of_an_unstar
         with pytest.raises(InputError, match="should have 32 numbers"):
             networks.prediction([1, 2])
     assert clone.generations.current().networks is direct
-    wanted = [*direct.imagine(direct.represent(features), np.arange(9)), *direct.predict(np.array(hidden))]
+    wanted = [
+        *direct.imagine(direct.represent(features), np.arange(9))[:3],
+        *direct.predict(np.array(hidden)),
+    ]
     for ours, theirs in zip([*zip(*moved, strict=True), *zip(*judged, strict=True)], wanted, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
@@ -146,15 +150,17 @@ def test_players_on_threads_and_in_asyncio_share_batches_and_find_the_win():
             PlayerFactory(evaluators, cpuct=2)
 
 
-def test_a_player_goes_on_from_its_last_tree():
-    start = new_board("connect-four")
+def test_a_player_goes_on_from_its_last_tree(monkeypatch):
+    start, played = new_board("connect-four"), []
+    advance = RealGame.advance
+    monkeypatch.setattr(RealGame, "advance", lambda *given: played.append(len(given[1])) or advance(*given))
     with Evaluators(write_model("model.onnx", "connect-four")) as evaluators:
         player = PlayerFactory(evaluators, 300, leaves_per_call=1).player()
-        move, world = player.choose(start), player._factory._search[2]._forests[0]._world
-        kept, before = player.stats.visits[move], world._predict.lookups
+        move = player.choose(start)
+        kept, before = player.stats.visits[move], sum(played)
         player.choose(start.play(move))
     assert kept > 20
-    assert world._predict.lookups - before <= 302 - kept
+    assert sum(played) - before <= 301 - kept
     assert player.stats.visits.sum() == 300
 
 
@@ -216,15 +222,32 @@ def test_a_model_of_another_game_does_not_replace_a_watched_one(monkeypatch, cap
         assert (watching.networks().generation, fixed.networks().generation) == (1, 0)
 
 
-def test_a_failing_network_fails_its_players_and_then_recovers(monkeypatch):
-    with Evaluators(write_model(algo="muzero")) as evaluators, ThreadPoolExecutor(8) as pool:
-        factory, board = PlayerFactory(evaluators, 4), new_board("tic-tac-toe")
-        with monkeypatch.context() as patch:
-            patch.setattr(SearchNetworks, "predict", lambda self, hidden: 1 / 0)
-            broken = PlayerFactory(evaluators, 4)
-            asked = [pool.submit(broken.player().choose, board) for _ in range(8)]
-            assert [type(each.exception(20)) for each in asked] == [ZeroDivisionError] * 8
-        assert factory.player().choose(board) in board.legal_moves
+@pytest.mark.parametrize(("algo", "network"), [("muzero", "imagine"), ("alphazero", "predict")])
+def test_a_network_that_fails_in_mid_search_fails_its_players_and_then_recovers(monkeypatch, algo, network):
+    working, calls, board = getattr(SearchNetworks, network), [], new_board("tic-tac-toe")
+    with Evaluators(write_model(algo=algo)) as evaluators, ThreadPoolExecutor(8) as pool:
+        (healthy := PlayerFactory(evaluators, 30).player()).choose(board)
+        limit = 3
+
+        def failing(*given):
+            calls.append(1)
+            return working(*given) if len(calls) < limit else 1 / 0
+
+        monkeypatch.setattr(SearchNetworks, network, failing)
+        factory = PlayerFactory(evaluators, 30)
+        asked = [pool.submit(factory.player().choose, board) for _ in range(8)]
+        assert [type(each.exception(20)) for each in asked] == [ZeroDivisionError] * 8
+        limit = np.inf
+        (player := factory.player()).choose(board)
+    np.testing.assert_array_equal(player.stats.visits, healthy.stats.visits)
+
+
+def test_a_tree_is_not_reused_for_another_position():
+    start = new_board("tic-tac-toe")
+    with Evaluators(write_model()) as evaluators:
+        player = PlayerFactory(evaluators, 30).player()
+        taken = Board(start.rules, start.play(player.choose(start)).state)
+        assert player.choose(taken) in taken.legal_moves
 
 
 @pytest.mark.parametrize("algo", ["alphazero", "muzero"])

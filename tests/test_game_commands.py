@@ -7,7 +7,7 @@ import onnx
 import pytest
 from board_games import GAMES_FILE, Pile, untrained_model, write_model
 
-from brainyard import Actions, HeuristicBrain, RandomBrain, new_board
+from brainyard import Actions, HeuristicBrain, RandomBrain, Steps, new_board
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.runs.ratings import Pairing, elo_with_interval, fit_ratings
 from brainyard.training.league import League
@@ -41,6 +41,30 @@ def test_seats_are_swapped_so_that_equal_players_tie(players):
     match = play_match(rules, (timid, timid), 6 * players, 0)
     assert match.points.mean() == 0.5
     assert set(match.points) == {0, 1}
+
+
+def test_a_long_match_is_played_in_parts(monkeypatch):
+    rules = new_board("tic-tac-toe").rules
+    brains = tuple(OnnxBrain(untrained_model(seed=seed), simulations=0) for seed in (0, 1))
+    whole = play_match(rules, brains, 20, 0)
+    monkeypatch.setattr("brainyard.training.matches._GAMES_AT_ONCE", 3)
+    parts = play_match(rules, brains, 20, 0)
+    assert (parts.moves, parts.points.tolist()) == (whole.moves, whole.points.tolist())
+
+
+@pytest.mark.parametrize(
+    ("shape", "masks", "message"),
+    [
+        ((3, 3, 3), [True], "masks have the shape"),
+        ((3, 3, 3), [False] * 9, "one legal action"),
+        ((5,), [True] * 9, "shapes"),
+    ],
+)
+def test_a_search_model_refuses_steps_that_do_not_fit(shape, masks, message):
+    with pytest.raises(ValueError, match=message):
+        OnnxBrain(untrained_model(algo="muzero")).decide(
+            Steps([0], [np.zeros((1, *shape))], action_masks=[masks])
+        )
 
 
 def test_a_weaker_challenger_does_not_take_the_title():
@@ -148,7 +172,7 @@ def test_bad_positions_are_refused_by_line(command, text, message):
         (["arena", "tic-tac-toe", "randm", "random"], "no model at randm"),
         (["arena", "tic-tac-toe", "random", "random", "--games=0"], "--games must be"),
         (["arena", "tic-tac-toe", "random", "random", "--opening-moves=9"], "Ask for fewer"),
-        (["arena", "tic-tac-toe", "random", "random", "--save=model.onnx"], "a text file"),
+        (["arena", "tic-tac-toe", "random", "random", "--save=model.onnx"], "no file of games"),
         (["arena", "connect-four", "model.onnx", "random"], "does not fit connect-four"),
         (["arena", f"{GAMES_FILE}:Lock", "random", "random"], "one player"),
         (["analyse", "tic-tac-toe", "random"], "needs a search"),

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numba
 import numpy as np
 import pyspiel
 import pytest
@@ -85,6 +86,7 @@ def test_playouts_give_the_known_odds_of_random_tic_tac_toe(kind):
         (f"{NIM_FILE}:FastNim", 0),
         (f"{GAMES_FILE}:Lock", 0),
         ("openspiel:mancala", 0),
+        ("openspiel:morpion_solitaire", 0),
     ],
 )
 def test_check_passes_sound_games(command, monkeypatch, game, symmetries):
@@ -139,6 +141,34 @@ def test_a_mirror_that_forgets_the_actions_is_caught():
             yield features[..., ::-1], actions
 
     assert "symmetry 1 is wrong" in find_problems(Lopsided(), games=1)[0]
+
+
+def test_compiled_rules_read_arrays_on_self_and_call_compiled_helpers():
+    @numba.njit
+    def minus(a, b):
+        return a - b
+
+    class Table(Pile):
+        compiled, takes = True, np.array([[1, 2, 3]])
+
+        def start(self):
+            return np.array([self.sticks, 0])
+
+        def legal(self, state):
+            return self.takes[0] <= state[0]
+
+        def play(self, state, action):
+            return np.array([minus(state[0], self.takes[0, action]), 1 - state[1]])
+
+        def outcome(self, state):
+            return None if state[0] else (2.0 * state[1] - 1, 1.0 - 2 * state[1])
+
+        def features(self, state, player):
+            return state
+
+    board = new_board(Table, sticks=4).play(1)
+    assert board.rules.is_compiled
+    assert (board.legal_moves, board.play(1).outcome) == ([0, 1], (-1, 1))
 
 
 def test_a_broken_game_fails_check_and_is_refused_for_training(command):

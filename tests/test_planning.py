@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 from pathlib import Path
@@ -25,6 +26,7 @@ from brainyard.learners.replay import Replay, Targets, Visits
 from brainyard.learners.settings import Situation
 from brainyard.nets.support import Support, squashed
 from brainyard.runs.retention import stamped
+from brainyard.search.forest import Forest
 from brainyard.search.worlds import Positions
 from brainyard.training.contestants import decided
 
@@ -182,6 +184,10 @@ def test_the_exported_networks_match_the_trained_ones(size, bound):
     (after, _, rewards), (logits, values) = ours.dynamics(hidden, moves), ours.prediction(hidden)
     exported = [*networks.imagine(np.array(hidden), moves)[:2], *networks.predict(np.array(hidden))]
     np.testing.assert_allclose(exported[0], after, atol=1e-4)
+    for fused, apart in zip(
+        networks.imagine(np.array(hidden), moves)[3:], networks.predict(exported[0]), strict=True
+    ):
+        np.testing.assert_allclose(fused, apart, atol=1e-5)
     np.testing.assert_allclose(exported[2], logits, atol=1e-4)
     for outputs, decoded in ((rewards, exported[1]), (values, exported[3])):
         mean = outputs if size == 1 else jax.nn.softmax(outputs) @ ours.support.bins[:, None]
@@ -315,6 +321,29 @@ def test_a_model_file_alone_starts_a_run_with_all_its_networks():
     assert load(later.best_model).model.search.networks == load(trained).model.search.networks
     with pytest.raises(InputError, match="for muzero, not alphazero"):
         brainyard.train(Pile(13), algo="alphazero", initialize_from="alone.onnx", max_steps=1)
+
+
+def test_without_evaluation_the_best_file_follows_the_checkpoints():
+    class Watcher(list):
+        def write(self, record):
+            self.append(load("results/run/tic-tac-toe-best.onnx", simulations=0).info.step)
+
+    train("tic-tac-toe", "alphazero", 4, "run", checkpoint_interval=256, recorders=[seen := Watcher()])
+    assert seen == [0, 512, 768, 1024]
+
+
+def test_replaced_searches_are_freed_without_the_garbage_collector():
+    class Counter(list):
+        def write(self, record):
+            self.append(sum(type(each) in (Forest, SearchNetworks) for each in gc.get_objects()))
+
+    gc.collect()
+    gc.disable()
+    try:
+        train("tic-tac-toe", "alphazero", 8, recorders=[alive := Counter()])
+    finally:
+        gc.enable()
+    assert alive[-1] == alive[1]
 
 
 def test_ppo_can_play_itself_and_is_rated_too():

@@ -37,6 +37,16 @@ def search_game(rules, states, predict=None, subtrees=None, seed=0, **settings):
     return search.run(Positions.of(rules, rules.batch(states)), subtrees)
 
 
+def model_of(imagine, predict, **sizes):
+    """A learned model whose hidden state is its features."""
+
+    def step(hidden, actions):
+        after, rewards, turns = imagine(hidden, actions)
+        return after.copy(), rewards, turns, *predict(after)
+
+    return LearnedModel(lambda features: features, step, predict, state_bytes=32, **sizes)
+
+
 WEIGHTS = [rng(seed).standard_normal(shape, "f4") for seed, shape in enumerate([(8, 8), (6, 8), (8, 8)])]
 
 
@@ -62,7 +72,7 @@ def learned_world(players):
         logits, value = prediction(np, hidden)
         return logits, value[:, None] * signs
 
-    return LearnedModel(lambda x: x, imagine, predict, n_actions=ACTIONS, n_players=players)
+    return model_of(imagine, predict, n_actions=ACTIONS, n_players=players)
 
 
 def roots():
@@ -156,7 +166,7 @@ def test_an_exact_learned_model_finds_them_too(game):
 
     wins, predict = forced_wins(game), ignorant(game)
     states = np.array(list(wins))
-    world = LearnedModel(lambda x: x, imagine, predict, n_actions=3, n_players=seats, bounds=(-1, 1))
+    world = model_of(imagine, predict, n_actions=3, n_players=seats, bounds=(-1, 1))
     legal = np.array([game.legal(state) for state in wins])
     search = Search(lambda: world, SearchSettings(3000, normalization="tree"), rng())
     found = search.run(Positions(states.astype("f4"), legal, states[:, 1].copy()))
@@ -182,7 +192,7 @@ def test_rewards_are_discounted_along_the_path():
     def predict(hidden):
         return np.zeros((len(hidden), 1), "f4"), np.zeros((len(hidden), 1), "f4")
 
-    world = LearnedModel(lambda x: x, imagine, predict, n_actions=1, n_players=1)
+    world = model_of(imagine, predict, n_actions=1, n_players=1)
     root = Positions(np.zeros((1, 1), "f4"), np.ones((1, 1), bool), np.zeros(1, np.int64))
     found = Search(lambda: world, SearchSettings(4, discount=0.5), rng()).run(root)
     assert found.q_values[0, 0] == pytest.approx(np.mean([1, 1.5, 1.75, 1.875]))
@@ -301,6 +311,19 @@ def test_the_cache_answers_as_the_network_does_and_asks_it_less(monkeypatch, siz
             np.testing.assert_array_equal(ours, direct)
     misses = sum(asked) - 800
     assert misses == 32 if size > 64 else 32 < misses < 800
+
+
+def test_a_disappointing_forced_move_still_has_a_policy():
+    def predict(hidden):
+        return np.zeros((len(hidden), 2), "f4"), hidden
+
+    def imagine(hidden, actions):
+        return 0 * hidden, 0 * hidden, np.zeros(len(hidden), np.int64)
+
+    world = model_of(imagine, predict, n_actions=2, n_players=1)
+    root = Positions(np.ones((1, 1), "f4"), np.array([[False, True]]), np.zeros(1, np.int64))
+    found = Search(lambda: world, SearchSettings(800, "gumbel", c_scale=1.0), rng()).run(root)
+    assert found.policy.tolist() == [[0, 1]]
 
 
 def test_a_network_that_gives_nan_is_an_error():

@@ -32,7 +32,7 @@ class Generation:
 
     def imagine(self, moves: Sequence[Any]) -> list[Any]:
         hidden, actions = zip(*moves, strict=True)
-        return [*zip(*self.networks.imagine(np.array(hidden), np.array(actions, np.int64)), strict=True)]
+        return [*zip(*self.networks.imagine(np.array(hidden), np.array(actions, np.int64))[:3], strict=True)]
 
     def predict(self, hidden: Sequence[Any]) -> list[Any]:
         return [*zip(*self.networks.predict(np.array(hidden)), strict=True)]

@@ -34,6 +34,8 @@ class JointActions:
     def legal(self, masks: NDArray[np.bool_] | None, rows: int) -> NDArray[np.bool_]:
         if masks is None:
             return np.ones((rows, self.count), np.bool_)
+        if masks.shape != (wanted := (rows, int(self.mask_columns.max()) + 1)):
+            raise InputError(f"The action masks have the shape {masks.shape}, not {wanted}.")
         if self.choices.shape[1] == 1:
             return masks.copy()
         return np.ascontiguousarray(masks[:, self.mask_columns].all(axis=2))

@@ -101,6 +101,9 @@ class OnnxBrain:
         running = self._current()
         model = running.model
         if running.search:
+            shapes = [each.shape[1:] for each in steps.observations]
+            if shapes != (wanted := [each.shape for each in model.info.spec.observations]):
+                raise InputError(f"{model.source} needs observations of the shapes {wanted}, not {shapes}.")
             with self.timer["search"]:
                 return running.search.decide(steps)
         with self.timer["inputs"]:

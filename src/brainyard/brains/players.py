@@ -15,6 +15,7 @@ from brainyard.games.rules import Rules
 from brainyard.search.forest import Subtree
 from brainyard.search.results import SearchStats
 from brainyard.search.search import Search
+from brainyard.search.settings import SearchSettings
 from brainyard.search.worlds import Positions
 
 _MAX_DEFAULT_LEAVES = 16
@@ -33,8 +34,15 @@ class _Thought(NamedTuple):
     def tree_for(self, board: Board, generation: Generation) -> Subtree | None:
         known = len(self.board.moves)
         is_later = board.rules is self.board.rules and board.moves[:known] == self.board.moves
-        if self.tree and is_later and generation is self.generation:
-            return self.tree.after(board.moves[known:])
+        # Among three players, a proof holds only for the one who was to move.
+        is_valid = generation is self.generation and (
+            board.rules.n_players < 3 or board.to_play == self.board.to_play
+        )
+        tree = self.tree.after(board.moves[known:]) if self.tree and is_later and is_valid else None
+        if tree and np.array_equal(
+            Board(board.rules, tree.states[tree.top]).view.features, board.view.features
+        ):
+            return tree
         return None
 
 
@@ -49,14 +57,20 @@ class PlayerFactory:
         seed: int | None = None,
         **search: Any,
     ) -> None:
-        self.evaluators, networks = evaluators, evaluators.generations.current().networks
-        given = search if simulations is None else {**search, "simulations": simulations}
-        leaves = networks.settings(**given).simulations // _SIMULATIONS_PER_LEAF
-        self.settings = networks.settings(
-            **{"leaves_per_call": min(max(leaves, 1), _MAX_DEFAULT_LEAVES), **given}
-        )
+        self.evaluators = evaluators
+        self._given = search if simulations is None else {**search, "simulations": simulations}
+        self._settings_for(evaluators.generations.current())
         self._rng = np.random.default_rng(seed)
         self._search: tuple[Generation, Rules, Search] | None = None
+
+    @property
+    def settings(self) -> SearchSettings:
+        return self._settings_for(self.evaluators.generations.current())
+
+    def _settings_for(self, generation: Generation) -> SearchSettings:
+        settings = generation.networks.settings
+        leaves = settings(**self._given).simulations // _SIMULATIONS_PER_LEAF
+        return settings(**{"leaves_per_call": min(max(leaves, 1), _MAX_DEFAULT_LEAVES), **self._given})
 
     def player(self, seat: int | None = None) -> "Player":
         """Without a seat, it moves for whoever is to play."""
@@ -75,12 +89,11 @@ class PlayerFactory:
         networks = generation.networks
         if self._search is None or self._search[:2] != (generation, rules):
             require_fit(generation.spec, rules.spec, networks.source)
-            threads = None if rules.is_compiled or not networks.needs_rules else 1
-            search = Search(lambda: networks.world(rules), self.settings, self._rng, threads=threads)
+            search = Search(lambda: networks.world(rules), self._settings_for(generation), self._rng)
             self._search = generation, rules, search
         trees = [last and last.tree_for(board, generation) for board, last in requests]
         # An imagined state is no real position, and sequential halving plans for an empty tree.
-        reuses = networks.needs_rules and self.settings.method != "gumbel"
+        reuses = networks.needs_rules and self._search[2].settings.method != "gumbel"
         positions = Positions.of(rules, rules.batch([board.state for board, _ in requests]))
         results = self._search[2].run(positions, trees if reuses else None)
         return [

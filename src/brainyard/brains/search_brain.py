@@ -1,6 +1,7 @@
 """Brains that search before they decide."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +25,10 @@ class SearchBrain:
         actions: ActionSpec,
         settings: SearchSettings,
         rng: np.random.Generator,
-        *,
-        threads: int | None = None,
     ) -> None:
         self.settings, self.joint = settings, JointActions(actions)
         self.last: SearchResults | None = None
-        self._make_world, self._rng, self._threads = make_world, rng, threads
+        self._make_world, self._rng = make_world, rng
         self._search: tuple[Rules | None, Search] | None = None
 
     def decide(self, steps: Steps) -> Actions:
@@ -48,8 +47,8 @@ class SearchBrain:
 
     def search(self, positions: Positions, rules: Rules | None) -> SearchResults:
         if self._search is None or self._search[0] is not rules:
-            search = Search(lambda: self._make_world(rules), self.settings, self._rng, threads=self._threads)
-            self._search = rules, search
+            # No closure over self: in a cycle, the trees of each replaced brain would wait for the collector.
+            self._search = rules, Search(partial(self._make_world, rules), self.settings, self._rng)
         return self._search[1].run(positions)
 
 
@@ -57,9 +56,8 @@ def uct_brain(rules: Rules, simulations: int, seed: int) -> SearchBrain:
     """The baseline: plain UCT, with one random playout per leaf."""
     rng = np.random.default_rng(seed)
     return SearchBrain(
-        lambda _: RandomPlayouts(rules, rng.spawn(1)[0]),
+        lambda _: RandomPlayouts(rules, rng),
         rules.spec.actions,
         SearchSettings(simulations, "uct", solve=False),
         rng,
-        threads=None if rules.is_compiled else 1,
     )

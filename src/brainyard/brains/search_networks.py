@@ -13,6 +13,8 @@ from brainyard.search.cache import PositionCache
 from brainyard.search.settings import SearchSettings
 from brainyard.search.worlds import OUTCOME_BOUNDS, Floats, Integers, LearnedModel, RealGame, World
 
+_DYNAMICS_OUTPUTS = ["hidden", "rewards", "turn", "logits", "values"]
+
 
 class SearchNetworks:
     """Any number of threads may call it at once."""
@@ -38,14 +40,14 @@ class SearchNetworks:
         hidden: Floats = self._sessions[REPRESENTATION].run(["hidden"], {"features": features})[0]
         return hidden
 
-    def imagine(self, hidden: Floats, actions: Integers) -> tuple[Floats, Floats, Integers]:
+    def imagine(self, hidden: Floats, actions: Integers) -> tuple[Floats, Floats, Integers, Floats, Floats]:
         if self.needs_rules:
             raise InputError(
                 "An AlphaZero model has no dynamics network. Play the move on the board instead."
             )
         feed = {"state": hidden, "action": actions}
-        after, rewards, turns = self._sessions[DYNAMICS].run(["hidden", "rewards", "turn"], feed)
-        return after, rewards, turns
+        after, rewards, turns, logits, values = self._sessions[DYNAMICS].run(_DYNAMICS_OUTPUTS, feed)
+        return after, rewards, turns, logits, values
 
     def predict(self, hidden: Floats) -> tuple[Floats, Floats]:
         logits, values = self._sessions[PREDICTION].run(["logits", "values"], {"state": hidden})
@@ -58,7 +60,11 @@ class SearchNetworks:
                 f"{self.source} cannot be used: {'; '.join(problems)}. Its bare policy is simulations=0."
             )
         if not self.needs_rules:
-            sizes = {"n_actions": info.n_actions, "n_players": info.n_players}
+            sizes = {
+                "n_actions": info.n_actions,
+                "n_players": info.n_players,
+                "state_bytes": 4 * self.hidden_size,
+            }
             bounds = OUTCOME_BOUNDS if info.is_game else None
             return LearnedModel(self.represent, self.imagine, self.predict, **sizes, bounds=bounds)
         assert rules
@@ -71,6 +77,12 @@ class SearchNetworks:
             if name not in known:
                 raise InputError(f"'{name}' is not a search setting.{did_you_mean(name, known)}")
         own = SearchSettings(**self.info.settings)
+        if "solve" in changes and not self.needs_rules:
+            raise InputError("solve needs the real rules, which a MuZero model does not use. Leave it out.")
+        if "normalization" in changes and changes.get("method") == "uct":
+            raise InputError("normalization has no effect on uct search. Leave it out.")
+        if "dirichlet_alpha" in changes and not changes.get("dirichlet_fraction"):
+            raise InputError("dirichlet_alpha has no effect without a dirichlet_fraction. Give both.")
         kept = own.shared() if changes.get("method", own.method) != own.method else own.in_use()
         return SearchSettings(**{**kept, **changes})
 
@@ -83,7 +95,7 @@ class SearchNetworks:
         wanted: list[Any] = [(2, info.n_actions), (2, info.n_players)]
         if not self.needs_rules:
             outputs += self.imagine(hidden, np.array([0, info.n_actions - 1]))
-            wanted += [hidden.shape, (2, info.n_players), (2,)]
-        if (shapes := [each.shape for each in outputs]) != wanted:
+            wanted += [hidden.shape, (2, info.n_players), (2,), *wanted]
+        if (shapes := [each.shape for each in outputs]) != wanted or len(hidden.shape) != 2:
             raise ValueError(f"their outputs have the shapes {shapes}, not {wanted}")
         return n_features, hidden.shape[1]

@@ -46,7 +46,7 @@ def arena_command(
         Print the result as one JSON object.
     """
     from brainyard.games.checks import rules_of
-    from brainyard.games.positions import write_positions
+    from brainyard.games.positions import read_positions, write_positions
     from brainyard.runs.ratings import elo_with_interval
     from brainyard.training.contestants import contestants
     from brainyard.training.matches import play_match
@@ -56,8 +56,11 @@ def arena_command(
         raise InputError(f"--games must be from 1 to {MAX_GAMES:,}, not {games}.")
     if opening_moves is not None and opening_moves < 0:
         raise InputError(f"--opening-moves must be at least 0, not {opening_moves}.")
-    if save and (save.is_dir() or save.suffix.lower() == ".onnx"):
-        raise InputError(f"--save needs a name for a text file, such as games.txt, not {save}.")
+    if save and save.exists():
+        try:
+            read_positions(save)
+        except InputError:
+            raise InputError(f"{save} exists, and is no file of games. Give --save another name.") from None
     with quiet_stdout():
         rules = rules_of(open_game(game))
         if rules.n_players == 1:
@@ -72,7 +75,9 @@ def arena_command(
         f"{a} against {b}: {wins} won, {draws} drawn, {losses} lost ({score:.1%} of the points)",
         f"Elo {elo:+.0f} (95 %: {low:+.0f} to {high:+.0f}), from {openings} opening{'s' * (openings > 1)}",
     ]
-    if save:
-        write_positions(save, match.moves)
-        lines.append(f"Wrote {save}")
-    show({**data, "openings": openings}, lines, as_json=json)
+    try:
+        if save:
+            write_positions(save, match.moves)
+            lines.append(f"Wrote {save}")
+    finally:  # a file that cannot be written does not cost the result
+        show({**data, "openings": openings}, lines, as_json=json)

@@ -1,10 +1,10 @@
 """`brainyard check`."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from brainyard.cli.output import EXIT_FAILED, quiet_stdout, show
-from brainyard.core.errors import InputError
+from brainyard.core.errors import EnvError, InputError
 
 _MOST_GAMES = 500
 _MOVES_TO_TRY = 3000
@@ -63,7 +63,9 @@ def _check_game(target: str) -> tuple[list[str], str]:
         raise InputError(f"Name a target too: brainyard check {target} TARGET.")
     game = open_game(target)
     if not (problems := find_problems(game, games=1)):
-        games = min(max(_MOVES_TO_TRY // max(1, Rules(game).typical_length), 3), _MOST_GAMES)
+        games = _MOST_GAMES
+        with suppress(EnvError):  # the games below will say more about it
+            games = min(max(_MOVES_TO_TRY // max(1, Rules(game).typical_length), 3), _MOST_GAMES)
         problems = find_problems(game, games, seed=1)
     if not problems and getattr(game, "compiled", False):
         problems = compiled_problems(game, games)

@@ -41,7 +41,7 @@ def play_command(
         An ONNX file, which is followed as it changes; or random. By default the heuristic plays.
         In a board game it is your opponent, and may be uct:N. By default uct:1000.
     human
-        Steer the first agent by keyboard.
+        Steer the first agent by keyboard. In a board game you always play.
     video
         Write a .gif or .mp4. Without --human, no window opens.
     seconds
@@ -60,14 +60,12 @@ def play_command(
     from brainyard.training import casting
     from brainyard.training.run_settings import open_for_play
 
-    if human and model:
-        raise InputError("Give either --model or --human.")
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"--seconds must be above 0, not {seconds:g}.")
     with quiet_stdout():
         env = open_for_play(target, episodes=1, seed=seed, visible=True)[0]
     if rules := rules_in(env):
-        _refuse("a board game", {"--human": human or None, "--video": video, "--seconds": seconds})
+        _refuse("a board game", {"--video": video, "--seconds": seconds})
         from brainyard.cli.play_board import play_board
         from brainyard.training.contestants import contestants
 
@@ -79,6 +77,8 @@ def play_command(
         show(*result, as_json=json)
         return
     with quiet_stdout(), closing(env), ExitStack() as stack:
+        if human and model:
+            raise InputError("Give either --model or --human.")
         _refuse("this target", {"--seat": seat, "--simulations": simulations})
         rate = float(getattr(env, "frames_per_second", None) or 30)
         if model:

@@ -45,7 +45,9 @@ def _think(board: Board, brain: Brain, words: str) -> int:
 def _ask(board: Board, brain: Brain, *, can_undo: bool) -> int | str:
     names = {board.name_of(move): move for move in board.legal_moves}
     # A move's name comes before its number, and its own letter case before any other.
-    known = {str(move): move for move in names.values()} | {k.casefold(): v for k, v in names.items()} | names
+    known = (
+        {str(move): move for move in board.legal_moves} | {k.casefold(): v for k, v in names.items()} | names
+    )
     while True:
         print("Your move: ", end="", file=sys.stderr, flush=True)
         line = sys.stdin.readline()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from brainyard.core.errors import InputError, describe
 from brainyard.games.compiled import CompiledRules
 from brainyard.games.protocol import REQUIRED, Game
-from brainyard.games.rules import MAX_MOVES, Rules
+from brainyard.games.rules import MAX_MOVES, Rules, random_actions
 from brainyard.games.symmetries import Symmetries
 
 MAX_PLAYERS, MAX_ACTIONS, MAX_FEATURES = 16, 2**16, 2**20
@@ -70,7 +70,7 @@ def compiled_problems(game: Game, games: int, seed: int = 0) -> list[str]:
                 return [f"the compiled rules and plain Python disagree on {name}"]
         if plain.is_over.all():
             break
-        actions = (rng.random(plain.legal.shape) + plain.legal).argmax(axis=1)[~plain.is_over]
+        actions = random_actions(plain.legal, rng)[~plain.is_over]
         states = [rules.play(each[~plain.is_over], actions) for rules, each in zip(both, states, strict=True)]
     return []
 

@@ -77,7 +77,7 @@ class PlanningSettings(LearnerSettings):
         n_actions = count_joint_actions(spec.actions)
         for key in _METHOD_KEYS - _EXPLORATION[self.search].keys():
             if getattr(self, key) is not None:
-                raise SettingsError([((key,), f"has no effect on {self.search} search. Leave it out.")])
+                raise SettingsError([((key,), f"has no effect on {self.search} search. Set it to null.")])
         row_bytes = 4 * sum(each.size for each in spec.observations) + 5 * n_actions + 64
         defaults = self._defaults_for(situation)
         defaults["buffer_size"] = min(defaults["buffer_size"], _DEFAULT_REPLAY_BYTES // row_bytes)

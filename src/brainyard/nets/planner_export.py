@@ -30,9 +30,7 @@ class PlannerExport:
             hidden = graph.input("state", [width])
         else:
             hidden = self._hidden(graph, graph.input("state", [n_features]))
-        logits, values = planner.prediction.to_onnx(graph, hidden)
-        graph.output("logits", logits, (BATCH, planner.prediction.n_actions))
-        graph.output("values", planner.support.to_onnx(graph, values, players), (BATCH, players))
+        self._add_prediction(graph, hidden)
         if planner.dynamics:
             graph = graphs[REPRESENTATION] = self._graph()
             graph.output("hidden", self._hidden(graph, graph.input("features", [n_features])), (BATCH, width))
@@ -43,6 +41,7 @@ class PlannerExport:
             graph.output("rewards", planner.support.to_onnx(graph, rewards, players), (BATCH, players))
             turn = graph.node("ArgMax", turns, axis=1, keepdims=0)
             graph.output("turn", turn, (BATCH,), onnx.TensorProto.INT64)
+            self._add_prediction(graph, hidden)
         return {name: each.model().SerializeToString() for name, each in graphs.items()}
 
     def model(self, spec: BehaviorSpec, search: SearchInfo) -> onnx.ModelProto:
@@ -69,6 +68,12 @@ class PlannerExport:
         model = graph.model()
         onnx.helper.set_model_props(model, {SEARCH_KEY: search.to_json()})
         return model
+
+    def _add_prediction(self, graph: Graph, hidden: str) -> None:
+        planner, players = self.planner, self.planner.n_players
+        logits, values = planner.prediction.to_onnx(graph, hidden)
+        graph.output("logits", logits, (BATCH, planner.prediction.n_actions))
+        graph.output("values", planner.support.to_onnx(graph, values, players), (BATCH, players))
 
     def _graph(self) -> Graph:
         return Graph(

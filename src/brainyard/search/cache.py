@@ -20,14 +20,12 @@ class PositionCache:
         self._keys = np.zeros(slots, np.uint64)
         self._askers = np.zeros(slots, np.int32)
         self._answers = np.empty((slots, n_actions + n_players), np.float32)
-        self.lookups = self.misses = 0
 
     def __call__(self, features: Floats) -> tuple[Floats, Floats]:
         count = len(features)
         logits, values = (np.empty((count, width), np.float32) for width in self._widths)
         places, table = np.empty((3, count), np.int64), (self._keys, self._askers, self._answers)
         misses = _look_up(*table, features.view(np.uint32), logits, values, places)
-        self.lookups, self.misses = self.lookups + count, self.misses + misses
         if misses:
             try:
                 answers = self._predict(features.take(places[1, :misses], axis=0))

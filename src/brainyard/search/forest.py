@@ -41,9 +41,10 @@ class Subtree:
         return Subtree(self.nodes, self.edges, self.values, self.states, top)
 
 
-def bytes_per_tree(simulations: int, n_actions: int) -> int:
-    """The most that its edges can take. Only the pages that hold legal moves are ever touched."""
-    return (simulations + 1) * n_actions * walk.EDGE.itemsize
+def bytes_per_tree(simulations: int, world: World) -> int:
+    """The most that it can take. Of its edges, only the pages that hold legal moves are ever touched."""
+    node = walk.NODE.itemsize + 8 * world.n_players + world.state_bytes
+    return (simulations + 1) * (node + world.n_actions * walk.EDGE.itemsize)
 
 
 @lru_cache(8)
@@ -58,6 +59,10 @@ def halving_schedule(candidates: int, simulations: int) -> NDArray[np.int32]:
             alive = max(2, alive // 2)
         schedule[count - 1] = np.repeat(np.arange(len(sweeps)), sweeps)[:simulations]
     return schedule
+
+
+def _bytes_of(states: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.empty((len(states), 0), np.uint8) if states.dtype.hasobject else states.view(np.uint8)
 
 
 class Forest:
@@ -87,24 +92,38 @@ class Forest:
         on_round: Callable[[], None] = lambda: None,
     ) -> SearchResults:
         """`noise` has a Gumbel or a gamma variate for each tree and action."""
-        self._plant(self._world.begin(positions), subtrees)
-        arrays = (self._trees, self._nodes, self._edges)
+        roots = self._world.begin(positions)
+        self._make_room(roots.states)
+        trees, count, states = self._trees, len(roots.states), self._states
+        width = count * self._settings.leaves_per_call
+        leaves, grown = np.zeros((2, 4, width), np.int64)
+        parents = np.empty((width, *states.shape[1:]), states.dtype)
+        forest = (self._rule, trees, self._nodes, self._edges, self._values, _bytes_of(states), noise)
+        fixed = (*forest, self._schedule, self._scratch, self._collisions, _bytes_of(parents))
+
+        def advance(arrivals: Arrivals, count: int, *, gathers: bool = True) -> int:
+            if states.dtype.hasobject:  # compiled code cannot move these
+                states[grown[walk.LEAF, :count]] = arrivals.states[:count]
+            new = (_bytes_of(arrivals.states), *arrivals[1:])
+            gathered = walk.advance(*fixed, gathers, leaves, grown, count, *new)  # type: ignore[call-arg]
+            if gathered == walk.NOWHERE:
+                raise BrainyardError("The network gave NaN, infinity or too few answers during a search.")
+            if states.dtype.hasobject:
+                parents[:gathered] = states[leaves[walk.PARENT, :gathered]]
+            return gathered
+
+        grown[walk.LEAF, :count] = trees["root"]
+        advance(roots, count, gathers=False)
+        for number, subtree in enumerate(subtrees):
+            if subtree:
+                self._graft(trees[number], subtree)
         if self._settings.dirichlet_fraction:
-            walk.mix_priors(*arrays, noise, self._settings.dirichlet_fraction)
-        leaves = np.empty((4, len(self._trees) * self._settings.leaves_per_call), np.int64)
-        descent = (
-            self._rule,
-            *arrays,
-            self._values,
-            noise,
-            self._schedule,
-            self._scratch,
-            self._collisions,
-            leaves,
-        )
-        while count := walk.descend(*descent):
-            new, parents, actions, movers = leaves[:, :count]
-            self._grow(new, self._world.advance(self._states.take(parents, axis=0), actions, movers))
+            walk.mix_priors(trees, self._nodes, self._edges, noise, self._settings.dirichlet_fraction)
+        count = advance(roots, 0)
+        while count:
+            leaves, grown = grown, leaves
+            moves = grown[walk.ACTION, :count], grown[walk.MOVER, :count]
+            count = advance(self._world.advance(parents[:count], *moves), count)
             on_round()
         return self._results(noise)
 
@@ -117,22 +136,18 @@ class Forest:
         walk.copy_subtree(self._nodes, self._edges, root, nodes, edges, 0, 0, order)
         return Subtree(nodes, edges, self._values[order], self._states[order])
 
-    def _plant(self, roots: Arrivals, subtrees: Sequence[Subtree | None]) -> None:
-        count, world = len(roots.states), self._world
+    def _make_room(self, roots: NDArray[Any]) -> None:
+        count, world = len(roots), self._world
         if count > self._room:
             self._room, size = count, count * self._capacity
             self._nodes = np.empty(size, walk.NODE)
             self._edges = np.empty(size * world.n_actions, walk.EDGE)
             self._values = np.empty((size, 2, world.n_players), np.float32)
-            self._states = np.empty((size, *roots.states.shape[1:]), roots.states.dtype)
+            self._states = np.empty((size, *roots.shape[1:]), roots.dtype)
         trees = self._trees = np.zeros(count, walk.TREE)
         places = np.arange(count) * self._capacity
         trees["root"], trees["next_node"], trees["next_edge"] = places, places + 1, places * world.n_actions
         trees["low"], trees["high"] = world.bounds or (np.inf, -np.inf)
-        self._grow(places, roots)
-        for number, subtree in enumerate(subtrees):
-            if subtree:
-                self._graft(trees[number], subtree)
 
     def _graft(self, tree: Any, subtree: Subtree) -> None:
         root, order = int(tree["root"]), np.empty(len(subtree.nodes), np.int64)
@@ -144,12 +159,6 @@ class Forest:
         self._states[root : root + n_nodes] = subtree.states[order[:n_nodes]]
         tree["next_node"], tree["next_edge"] = root + n_nodes, first_edge + n_edges
         tree["started"] = self._edges["visits"][first_edge:][: self._nodes["n_edges"][root]].sum()
-
-    def _grow(self, leaves: NDArray[np.int64], arrivals: Arrivals) -> None:
-        self._states[leaves] = arrivals.states
-        arrays = (self._rule, self._trees, self._nodes, self._edges, self._values)
-        if not walk.grow(*arrays, leaves, self._capacity, self._scratch, *arrivals[1:]):
-            raise BrainyardError("The network gave NaN or infinity during a search.")
 
     def _results(self, noise: NDArray[np.float64]) -> SearchResults:
         roots = self._trees["root"]

@@ -41,9 +41,10 @@ class Search:
         threads: int | None = None,
     ) -> None:
         self.settings, self._make_world, self._rng = settings, make_world, rng
-        self._threads = threads or usable_cores()
         world = make_world()
-        size = bytes_per_tree(settings.simulations, world.n_actions)
+        self._threads = threads or (usable_cores() if world.suits_threads else 1)
+        self._n_actions = world.n_actions
+        size = bytes_per_tree(settings.simulations, world)
         if size > MAX_TREE_BYTES:
             raise InputError(
                 f"{settings.simulations:,} simulations over {world.n_actions:,} actions need more than "
@@ -58,6 +59,8 @@ class Search:
         Trees go on from their entries in `subtrees`, which are replaced by the finished trees.
         """
         count, settings = len(positions.legal), self.settings
+        if positions.legal.shape[1] != self._n_actions or not positions.legal.any(axis=1).all():
+            raise InputError(f"A search needs at least one legal action among {self._n_actions}.")
         noise = self._noise(positions.legal.shape)
         threads = max(
             1, min(self._threads, count, count * settings.leaves_per_call // _MIN_LEAVES_PER_THREAD)

@@ -64,6 +64,8 @@ class SearchSettings:
         for name, choices in (("method", METHODS), ("normalization", NORMALIZATIONS)):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
+        if not isinstance(self.solve, bool):
+            raise InputError(f"solve must be True or False, not {self.solve!r}.")
         for field in fields(self):
             value, (low, high) = getattr(self, field.name), _RANGES.get(field.name, (0, 0))
             kind, words = (Integral, "a whole number") if field.type is int else (Real, "a number")

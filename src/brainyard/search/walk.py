@@ -62,6 +62,7 @@ RULE = np.dtype(
     align=True,
 )
 MEAN, REWARD = range(2)  # the rows of `values[node]`
+LEAF, PARENT, ACTION, MOVER = range(4)  # the rows of `leaves`
 
 
 @inner_kernel
@@ -115,7 +116,7 @@ def _choose_by_uct(rule: Any, node: Any, edges: Any) -> int:
 def _gumbel_terms(rule: Any, tree: Any, node: Any, edges: Any) -> tuple[float, float, float]:
     """(mixed, top, scale): sigma(q) is `(q - top) * scale`, with `mixed` as the q of unvisited edges."""
     visits, most, weights, weighted, low, high = 0, 0, 0.0, 0.0, np.inf, -np.inf
-    has_unvisited = node.n_edges < rule.n_actions  # as in mctx, illegal actions count as unvisited
+    has_unvisited = False
     for index in range(node.first_edge, node.first_edge + node.n_edges):
         edge = edges[index]
         if edge.visits:
@@ -125,10 +126,11 @@ def _gumbel_terms(rule: Any, tree: Any, node: Any, edges: Any) -> tuple[float, f
         else:
             has_unvisited = True
     mixed = (node.estimate + visits * weighted / weights) / (visits + 1) if visits else node.estimate
-    if has_unvisited:
+    top = max(high, mixed) if has_unvisited else high
+    if has_unvisited or node.n_edges < rule.n_actions:  # as in mctx, illegal actions widen the range too
         low, high = min(low, mixed), max(high, mixed)
     spread = high - low if rule.by_siblings else tree.high - tree.low
-    return mixed, high, (rule.c_visit + most) * rule.c_scale / max(spread, _MIN_SPREAD)
+    return mixed, top, (rule.c_visit + most) * rule.c_scale / max(spread, _MIN_SPREAD)
 
 
 @inner_kernel
@@ -226,99 +228,138 @@ def _back_up(rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, leaf: An
         child = above
 
 
-@leaf_kernel
-def descend(
-    rules: Any, trees: Any, nodes: Any, edges: Any, values: Any, noise: Any, schedule: Any,
-    scratch: Any, collisions: Any, leaves: Any,
-) -> int:  # fmt: skip
-    """Add leaves to every tree that is short of simulations. `leaves` gets node, parent, action and mover."""
-    rule, count = rules[0], 0
-    for number in range(len(trees)):
-        tree, gathered, collided = trees[number], 0, 0
-        while tree.started < rule.simulations and gathered < rule.leaves_per_call:
-            at = tree.root
-            while True:
-                node = nodes[at]
-                if node.proof != NOWHERE:  # only a root is ever left once it is solved
-                    index = _best_proof(tree, node, nodes, edges, values)
-                elif rule.method == PUCT:
-                    index = _choose_by_puct(rule, tree, node, edges, values[at, MEAN, node.player])
-                elif rule.method == UCT:
-                    index = _choose_by_uct(rule, node, edges)
-                elif at == tree.root:
-                    due = schedule[min(node.n_edges, len(schedule)) - 1, tree.started]
-                    index = _choose_by_halving(rule, tree, node, edges, noise[number], due)
-                else:
-                    index = _choose_by_gumbel(rule, tree, node, edges, scratch)
-                edge = edges[index]
-                edge.pending += 1
-                if not edge.visits or nodes[edge.child].proof != NOWHERE:
-                    break
-                at = edge.child
-            if edge.visits:  # its value is known, so no network is needed
-                _back_up(rule, tree, nodes, edges, values, np.int64(edge.child), scratch)
-            elif edge.child == NOWHERE:
-                edge.child = tree.next_node
-                tree.next_node += 1
-                nodes[edge.child].parent, nodes[edge.child].edge = at, index
-                leaves[0, count], leaves[1, count] = edge.child, at
-                leaves[2, count], leaves[3, count] = edge.action, node.player
-                count, gathered = count + 1, gathered + 1
-            else:
-                # This leaf is already waiting. The descent stays pending for now, to turn the next one away.
-                collisions[collided] = edge.child
-                collided += 1
-                if collided == len(collisions) or rule.method == GUMBEL:
-                    break
-                continue
-            tree.started += 1
-        for collision in range(collided):
-            at = collisions[collision]
-            while at != tree.root:
-                edges[nodes[at].edge].pending -= 1
-                at = nodes[at].parent
+@inner_kernel
+def _descend(
+    rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, noise: Any, schedule: Any, scratch: Any
+) -> tuple[int, int]:  # fmt: skip
+    """From the root to an edge that is unvisited or solved: its node and its index."""
+    at = np.int64(tree.root)
+    while True:
+        node = nodes[at]
+        if node.proof != NOWHERE:  # only a root is ever left once it is solved
+            index = _best_proof(tree, node, nodes, edges, values)
+        elif rule.method == PUCT:
+            index = _choose_by_puct(rule, tree, node, edges, values[at, MEAN, node.player])
+        elif rule.method == UCT:
+            index = _choose_by_uct(rule, node, edges)
+        elif at == tree.root:
+            due = schedule[min(node.n_edges, len(schedule)) - 1, tree.started]
+            index = _choose_by_halving(rule, tree, node, edges, noise, due)
+        else:
+            index = _choose_by_gumbel(rule, tree, node, edges, scratch)
+        edge = edges[index]
+        edge.pending += 1
+        if not edge.visits or nodes[edge.child].proof != NOWHERE:
+            return int(at), index
+        at = np.int64(edge.child)
+
+
+@inner_kernel
+def _gather(
+    rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, noise: Any, schedule: Any, scratch: Any,
+    collisions: Any, leaves: Any, count: Any,
+) -> Any:  # fmt: skip
+    """Add one tree's next leaves to the `count` in `leaves`, and give the new count."""
+    end, collided = count + rule.leaves_per_call, 0
+    while tree.started < rule.simulations and count < end:
+        at, index = _descend(rule, tree, nodes, edges, values, noise, schedule, scratch)
+        edge = edges[index]
+        if edge.visits:  # its value is known, so no network is needed
+            _back_up(rule, tree, nodes, edges, values, np.int64(edge.child), scratch)
+        elif edge.child == NOWHERE:
+            edge.child = tree.next_node
+            tree.next_node += 1
+            nodes[edge.child].parent, nodes[edge.child].edge = at, index
+            leaves[LEAF, count], leaves[PARENT, count] = edge.child, at
+            leaves[ACTION, count], leaves[MOVER, count] = edge.action, nodes[at].player
+            count += 1
+        else:
+            # This leaf is already waiting. The descent stays pending for now, to turn the next one away.
+            collisions[collided] = edge.child
+            collided += 1
+            if collided == len(collisions) or rule.method == GUMBEL:
+                break
+            continue
+        tree.started += 1
+    for collision in range(collided):
+        above = collisions[collision]
+        while above != tree.root:
+            edges[nodes[above].edge].pending -= 1
+            above = nodes[above].parent
     return count
 
 
+@inner_kernel
+def _add_edges(tree: Any, node: Any, edges: Any, legal: Any, logits: Any) -> bool:
+    top, total = np.float32(-np.inf), np.float32(0)
+    for action in range(len(logits)):
+        if legal[action]:
+            top = max(top, logits[action])
+    first = end = np.int64(tree.next_edge)
+    for action in range(len(logits)):
+        if legal[action]:
+            edge = edges[end]
+            edge.action, edge.child, edge.visits, edge.pending = action, NOWHERE, 0, 0
+            edge.is_solved, edge.q, edge.prior = 0, 0, math.exp(logits[action] - top)
+            total, end = total + edge.prior, end + 1
+    for index in range(first, end):
+        edges[index].prior = max(edges[index].prior / total, np.float32(_TINY))
+    node.first_edge, node.n_edges, tree.next_edge = first, end - first, end
+    return bool(total >= 1)
+
+
+@inner_kernel
+def _copy_row(source: Any, target: Any) -> None:
+    for index in range(len(target)):
+        target[index] = source[index]
+
+
 @leaf_kernel
-def grow(
-    rules: Any, trees: Any, nodes: Any, edges: Any, values: Any, leaves: Any, capacity: int, scratch: Any,
-    to_play: Any, legal: Any, logits: Any, estimates: Any, rewards: Any, is_over: Any,
-) -> bool:  # fmt: skip
-    """Give each leaf its edges and its value, and back that up. False if an evaluation is not finite."""
-    rule = rules[0]
-    for row in range(len(leaves)):
-        leaf = leaves[row]
-        tree, node = trees[leaf // capacity], nodes[leaf]
-        node.first_edge, node.n_edges, node.player, node.visits = tree.next_edge, 0, to_play[row], 0
-        node.proof = 0 if is_over[row] else NOWHERE
-        for seat in range(values.shape[2]):
-            values[leaf, MEAN, seat] = 0 if is_over[row] else estimates[row, seat]
-            values[leaf, REWARD, seat] = rewards[row, seat]
-            if not math.isfinite(values[leaf, MEAN, seat] + rewards[row, seat]):
-                return False
-        node.estimate = values[leaf, MEAN, node.player]
-        if not is_over[row]:
-            top, total = np.float32(-np.inf), np.float32(0)
-            for action in range(logits.shape[1]):
-                if legal[row, action]:
-                    top = max(top, logits[row, action])
-            for action in range(logits.shape[1]):
-                if legal[row, action]:
-                    edge = edges[node.first_edge + node.n_edges]
-                    edge.action, edge.child, edge.visits, edge.pending = action, NOWHERE, 0, 0
-                    edge.is_solved, edge.q, edge.prior = 0, 0, math.exp(logits[row, action] - top)
-                    total += edge.prior
-                    node.n_edges += 1
-            if not total >= 1:
-                return False
-            for index in range(node.first_edge, node.first_edge + node.n_edges):
-                edges[index].prior = max(edges[index].prior / total, np.float32(_TINY))
-            tree.next_edge += node.n_edges
-        if leaf == tree.root:
-            tree.low, tree.high = min(tree.low, node.estimate), max(tree.high, node.estimate)
-        _back_up(rule, tree, nodes, edges, values, leaf, scratch)
-    return True
+def advance(
+    rules: Any, trees: Any, nodes: Any, edges: Any, values: Any, states: Any, noise: Any, schedule: Any,
+    scratch: Any, collisions: Any, parent_states: Any, gathers: bool, leaves: Any, grown: Any, count: int,
+    new_states: Any, to_play: Any, legal: Any, logits: Any, estimates: Any, rewards: Any, is_over: Any,
+) -> int:  # fmt: skip
+    """One round: grow the `count` leaves in `grown` and back their values up, then gather the next `leaves`.
+
+    Gives their number, or NOWHERE if an evaluation is missing or not finite. It is one call, and goes tree
+    by tree, so that the GIL changes hands once and each tree is fetched from memory once.
+    States are rows of bytes.
+    """
+    rule, seats = rules[0], values.shape[2]
+    row = gathered = np.int64(0)
+    if min(len(new_states), len(to_play), len(logits), len(estimates), len(rewards)) < count:
+        return NOWHERE
+    for number in range(len(trees)):
+        tree = trees[number]
+        while row < count and grown[LEAF, row] < tree.next_node:
+            leaf = grown[LEAF, row]
+            node = nodes[leaf]
+            node.first_edge, node.n_edges, node.player, node.visits = 0, 0, to_play[row] % seats, 0
+            node.proof = 0 if is_over[row] else NOWHERE
+            for offset in range(seats):
+                value = 0 if is_over[row] else estimates[row, offset]
+                if not math.isfinite(value + rewards[row, offset]):
+                    return NOWHERE
+                seat, paid = node.player + offset, offset if is_over[row] else grown[MOVER, row] + offset
+                values[leaf, MEAN, seat if seat < seats else seat - seats] = value
+                values[leaf, REWARD, paid if paid < seats else paid - seats] = rewards[row, offset]
+            node.estimate = values[leaf, MEAN, node.player]
+            if not (is_over[row] or _add_edges(tree, node, edges, legal[row], logits[row])):
+                return NOWHERE
+            if leaf == tree.root:
+                tree.low, tree.high = min(tree.low, node.estimate), max(tree.high, node.estimate)
+            _copy_row(new_states[row], states[leaf])
+            _back_up(rule, tree, nodes, edges, values, leaf, scratch)
+            row += 1
+        if gathers:
+            gathered = _gather(
+                rule, tree, nodes, edges, values, noise[number], schedule, scratch, collisions, leaves,
+                gathered,
+            )  # fmt: skip
+    for index in range(gathered):
+        _copy_row(states[leaves[PARENT, index]], parent_states[index])
+    return int(gathered)
 
 
 @leaf_kernel

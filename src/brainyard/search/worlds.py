@@ -1,13 +1,11 @@
 """What a search moves through: a real game, or a learned model that acts like one."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.kernels import kernel
 from brainyard.games.rules import Rules, States
 
 Floats = NDArray[np.float32]
@@ -15,10 +13,12 @@ Integers = NDArray[np.int64]
 # Networks list the players from the one to move onwards, so that every seat looks alike to them.
 Represent = Callable[[Floats], Floats]  # features -> hidden state
 Predict = Callable[[Floats], tuple[Floats, Floats]]  # hidden state or features -> logits, values
-# hidden state, action -> hidden state, rewards, how many seats further on the next mover sits
-Imagine = Callable[[Floats, Integers], tuple[Floats, Floats, Integers]]
+# hidden state, action -> hidden state, rewards, how many seats further on the next mover sits; and the
+# logits and values of the new state, which saves a second call.
+Imagine = Callable[[Floats, Integers], tuple[Floats, Floats, Integers, Floats, Floats]]
 
 OUTCOME_BOUNDS = (-1.0, 1.0)
+_OBJECT_BYTES = 1024  # a guess at the size of a state in Python
 
 
 class Positions(NamedTuple):
@@ -40,7 +40,11 @@ class Positions(NamedTuple):
 
 
 class Arrivals(NamedTuple):
-    """New nodes, one per row. `values` and the `rewards` for getting here are by seat."""
+    """New nodes, one per row. `to_play` may count on past the last seat.
+
+    `values` start with the player to move. `rewards` start with the one who moved here, or, in a finished
+    game, with seat 0.
+    """
 
     states: NDArray[Any]
     to_play: Integers
@@ -55,20 +59,12 @@ class World(Protocol):
     n_actions: int
     n_players: int
     bounds: tuple[float, float] | None  # of any value, where they are known
+    state_bytes: int
+    suits_threads: bool
 
     def begin(self, positions: Positions) -> Arrivals: ...
 
     def advance(self, states: NDArray[Any], actions: Integers, movers: Integers) -> Arrivals: ...
-
-
-@partial(kernel, nogil=False)  # too short to be worth handing the GIL over
-def by_seat(from_mover: Floats, movers: Integers) -> Floats:
-    values, seats = np.empty_like(from_mover), from_mover.shape[1]
-    for row in range(len(movers)):
-        for offset in range(seats):
-            seat = movers[row] + offset
-            values[row, seat - seats if seat >= seats else seat] = from_mover[row, offset]
-    return values
 
 
 class RealGame:
@@ -76,9 +72,12 @@ class RealGame:
 
     bounds: tuple[float, float] | None = OUTCOME_BOUNDS
 
-    def __init__(self, rules: Rules, predict: Predict) -> None:
+    def __init__(self, rules: Rules, predict: Predict | None) -> None:
         self._rules, self._predict = rules, predict
         self.n_actions, self.n_players = rules.n_actions, rules.n_players
+        # Threads cannot speed Python up, and a user's may not expect them.
+        self.suits_threads = rules.is_compiled
+        self.state_bytes = rules.start(1).nbytes if rules.is_compiled else _OBJECT_BYTES
 
     def begin(self, positions: Positions) -> Arrivals:
         assert positions.states is not None
@@ -93,24 +92,28 @@ class RealGame:
         return Arrivals(states, view.to_play, view.legal, logits, values, view.outcomes, view.is_over)
 
     def _judge(self, states: States, features: Floats, to_play: Integers) -> tuple[Floats, Floats]:
-        logits, values = self._predict(features)
-        return logits, by_seat(values, to_play)
+        assert self._predict
+        return self._predict(features)
 
 
 class RandomPlayouts(RealGame):
     """One random game judges each leaf. The priors only shuffle the order in which moves are first tried."""
 
     def __init__(self, rules: Rules, rng: np.random.Generator) -> None:
-        self._rules, self._rng = rules, rng
-        self.n_actions, self.n_players = rules.n_actions, rules.n_players
+        super().__init__(rules, None)
+        self._rng = rng
+        self.suits_threads = False  # so that a seed gives the same playouts on any number of cores
 
     def _judge(self, states: States, features: Floats, to_play: Integers) -> tuple[Floats, Floats]:
         logits = self._rng.random((len(states), self.n_actions), np.float32) * np.float32(1e-3)
-        return logits, self._rules.play_out(states, self._rng)[0]
+        seats = (to_play[:, None] + np.arange(self.n_players)) % self.n_players
+        return logits, np.take_along_axis(self._rules.play_out(states, self._rng)[0], seats, axis=1)
 
 
 class LearnedModel:
     """Its state is the hidden state. Below the root every action is allowed, and no game ever ends."""
+
+    suits_threads = True
 
     def __init__(
         self,
@@ -120,23 +123,26 @@ class LearnedModel:
         *,
         n_actions: int,
         n_players: int,
+        state_bytes: int,
         bounds: tuple[float, float] | None = None,
     ) -> None:
         self._represent, self._imagine, self._predict = represent, imagine, predict
         self.n_actions, self.n_players, self.bounds = n_actions, n_players, bounds
+        self.state_bytes = state_bytes
+        self._all_legal, self._none_over = np.ones((0, n_actions), np.bool_), np.zeros(0, np.bool_)
 
     def begin(self, positions: Positions) -> Arrivals:
-        rewards = np.zeros((len(positions.legal), self.n_players), np.float32)
-        return self._arrive(self._represent(positions.features), positions.to_play, positions.legal, rewards)
+        hidden = self._represent(positions.features)
+        logits, values = self._predict(hidden)
+        rewards, is_over = np.zeros_like(values), np.zeros(len(hidden), np.bool_)
+        return Arrivals(hidden, positions.to_play, positions.legal, logits, values, rewards, is_over)
 
     def advance(self, states: NDArray[Any], actions: Integers, movers: Integers) -> Arrivals:
-        hidden, rewards, turns = self._imagine(states, actions)
-        legal = np.ones((len(hidden), self.n_actions), np.bool_)
-        return self._arrive(hidden, (movers + turns) % self.n_players, legal, by_seat(rewards, movers))
-
-    def _arrive(
-        self, hidden: Floats, to_play: Integers, legal: NDArray[np.bool_], rewards: Floats
-    ) -> Arrivals:
-        logits, values = self._predict(hidden)
-        is_over = np.zeros(len(hidden), np.bool_)
-        return Arrivals(hidden, to_play, legal, logits, by_seat(values, to_play), rewards, is_over)
+        hidden, rewards, turns, logits, values = self._imagine(states, actions)
+        if len(hidden) > len(self._none_over):
+            self._all_legal, self._none_over = (
+                np.ones(logits.shape, np.bool_),
+                np.zeros(len(hidden), np.bool_),
+            )
+        # The two arrays of flags may have rows to spare.
+        return Arrivals(hidden, movers + turns, self._all_legal, logits, values, rewards, self._none_over)

@@ -14,6 +14,7 @@ from brainyard.envs.game_copies import moves_of, steps_of
 from brainyard.games.rules import Rules, States, random_actions
 from brainyard.search.settings import MAX_SIMULATIONS
 
+_GAMES_AT_ONCE, _MAX_OPENINGS = 2048, 4096
 _UCT = re.compile(r"uct\s*:\s*([0-9]{1,7})")
 
 
@@ -56,13 +57,32 @@ def play_match(
 ) -> Match:
     """Each opening is played twice. One brain has one seat and the other the rest; then they swap."""
     rng, pairs = np.random.default_rng(seed), np.arange(games) // 2
-    starts, lines = _openings(rules, int(pairs[-1]) + 1, opening_moves, rng)
+    starts, lines = _openings(rules, min(int(pairs[-1]) + 1, _MAX_OPENINGS), opening_moves, rng)
     openings = pairs % len(starts)
-    states, moves = starts[openings], [list(lines[number]) for number in openings]
+    moves = [list(lines[number]) for number in openings]
     lone_seats = pairs % rules.n_players if rules.n_players > 2 else 0 * pairs
     is_alone = lone_seats[:, None] == np.arange(rules.n_players)
     is_first = is_alone ^ (np.arange(games) % 2 == 1)[:, None]
-    outcomes, running = np.zeros(is_first.shape), np.arange(games)
+    outcomes = np.concatenate(
+        [
+            _play_out(rules, brains, starts[openings[part]], is_first[part], moves[part], on_move)
+            for part in (slice(start, start + _GAMES_AT_ONCE) for start in range(0, games, _GAMES_AT_ONCE))
+        ]
+    )
+    ours, theirs = (np.mean(outcomes, axis=1, where=seats) for seats in (is_first, ~is_first))
+    return Match((np.sign(np.round(ours - theirs, 6)) + 1) / 2, ours, openings, moves)
+
+
+def _play_out(
+    rules: Rules,
+    brains: tuple[Brain, Brain],
+    states: States,
+    is_first: NDArray[np.bool_],
+    moves: list[list[int]],
+    on_move: Callable[[], None],
+) -> NDArray[np.float64]:
+    """Each game's outcome. `is_first` marks the first brain's seats, and `moves` is added to."""
+    outcomes, running = np.zeros(is_first.shape), np.arange(len(states))
     # Two deterministic players can go round in circles where random ones never would. That is a draw.
     for _ in range(max(1000, 10 * rules.typical_length)):
         view = rules.view(states[running])
@@ -80,8 +100,7 @@ def play_match(
                 states[boards] = rules.play(states[boards], actions)
                 for board, action in zip(boards.tolist(), actions.tolist(), strict=True):
                     moves[board].append(action)
-    ours, theirs = (np.mean(outcomes, axis=1, where=seats) for seats in (is_first, ~is_first))
-    return Match((np.sign(np.round(ours - theirs, 6)) + 1) / 2, ours, openings, moves)
+    return outcomes
 
 
 def _openings(

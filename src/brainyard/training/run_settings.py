@@ -58,10 +58,10 @@ def open_for_play(
     return env, config
 
 
-def open_game(target: Target | os.PathLike[str], **env_args: Any) -> Game:
+def open_game(target: Target | os.PathLike[str]) -> Game:
     """A board game outside training, with the options in the target's config."""
     source, layer = target_layer(target)
-    return make_game(source, {**layer.build(RunConfig).env_args, **env_args})
+    return make_game(source, layer.build(RunConfig).env_args)
 
 
 def over_defaults(layer: Layer, rules: Rules | None) -> Layer:

@@ -75,11 +75,15 @@ class Trainer:
     def _choose_evaluator(self) -> Evaluator | League | None:
         config, rules = self.config, rules_in(self.env)
         self._is_self_play = rules is not None and rules.n_players > 1
+        if config.baselines and not self._is_self_play:
+            raise InputError("Only a game of several players has baselines. Leave them out.")
         if self.eval_env is None or not config.eval_interval:
             if self._is_self_play and config.eval_threshold is not None:
                 raise InputError("In self-play only evaluation can meet eval_threshold. Turn it on.")
             return None
         if rules and self._is_self_play:
+            if config.eval_max_steps != TrainerConfig().eval_max_steps:
+                raise InputError("Rated games are played to their end. Leave eval_max_steps out.")
             return League(rules, config.baselines, config.n_episodes_per_eval, self._interrupts.check)
         return Evaluator(
             self.eval_env, config.n_episodes_per_eval, config.eval_max_steps, self._interrupts.check
@@ -280,9 +284,16 @@ class Trainer:
             self.steps // interval > steps // interval
             or self._timer.elapsed - seconds > _MAX_SECONDS_BETWEEN_SAVES
         ):
+            self._refresh_stand_ins()
             if failure := self._save():
                 log.warning("%s Trying again at the next checkpoint.", failure)
             self._saved_at = (self.steps, self._timer.elapsed)
+
+    def _refresh_stand_ins(self) -> None:
+        """While nothing has been scored, the latest model stands in for the best."""
+        for trainee in self._trainees.values():
+            if trainee.contest.holder is None and trainee.opts:
+                trainee.keep_as_best(trainee.snapshot(), None, None)
 
     def _save(self) -> str | None:
         try:
@@ -300,9 +311,8 @@ class Trainer:
 
     def _finish(self) -> list[str]:
         """Save everything, however the run ended. Gives what could not be saved."""
+        self._refresh_stand_ins()
         for trainee in self._trainees.values():
-            if trainee.contest.holder is None and trainee.opts:  # nothing was scored, so the latest stands in
-                trainee.keep_as_best(trainee.snapshot(), None, None)
             trainee.keeper.flush()
         failures = [self._save(), *(trainee.keeper.failure for trainee in self._trainees.values())]
         return [failure for failure in failures if failure]
