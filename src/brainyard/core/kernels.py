@@ -27,7 +27,7 @@ def kernel(function: Function, *, cache: bool = True, **options: Any) -> Functio
 
 def inner_kernel(function: Function) -> Function:
     """For a `leaf_kernel` to call. It has no entry from Python, which would only take time to compile."""
-    return kernel(function, cache=False, _nrt=False, no_cpython_wrapper=True)
+    return kernel(function, cache=False, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
 def leaf_kernel(function: Function) -> Function:
