@@ -12,8 +12,8 @@ SIMULATIONS = 16
 # The game, its theoretical result by seat, the algorithm, and the seconds of training.
 RUNS = [
     ("tic-tac-toe", (0, 0), "alphazero", 40),
-    ("tic-tac-toe", (0, 0), "muzero", 100),
-    ("openspiel:dots_and_boxes", (1, -1), "muzero", 100),
+    ("tic-tac-toe", (0, 0), "muzero", 60),
+    ("openspiel:dots_and_boxes", (1, -1), "muzero", 60),
 ]
 
 
@@ -38,11 +38,11 @@ def games(folder, seeds):
 
 
 def cartpole(folder):
-    print_header("Seed", "Steps", "Whole process", "Mean of 100 fresh episodes")
+    print_header("Seed", "Steps", "Mean of 100 fresh episodes")
     for seed in range(5):
-        result, took = train("CartPole-v1", folder, "--algo", "muzero", "--seed", seed)
+        result = train("CartPole-v1", folder, "--algo", "muzero", "--seed", seed)[0]
         score = brainyard.evaluate(best_model(result), "CartPole-v1", seed=1000 + seed)
-        print_row(seed, f"{result['steps']:,}", f"{took:.0f} s", f"{score.mean:.1f}")
+        print_row(seed, f"{result['steps']:,}", f"{score.mean:.1f}")
 
 
 if __name__ == "__main__":

@@ -65,8 +65,8 @@ def compiled_problems(game: Game, games: int, seed: int = 0) -> list[str]:
     states = [rules.start(games) for rules in both]
     for _ in range(MAX_MOVES):
         plain, compiled = (rules.view(each) for rules, each in zip(both, states, strict=True))
-        for name, a, b in zip(plain._fields, plain, compiled, strict=True):
-            if not np.allclose(a, b):
+        for name in plain._fields:
+            if not np.allclose(getattr(plain, name), getattr(compiled, name)):
                 return [f"the compiled rules and plain Python disagree on {name}"]
         if plain.is_over.all():
             break

@@ -105,7 +105,7 @@ class Forest:
             if states.dtype.hasobject:  # compiled code cannot move these
                 states[grown[walk.LEAF, :count]] = arrivals.states[:count]
             new = (_bytes_of(arrivals.states), *arrivals[1:])
-            gathered = walk.advance(*fixed, gathers, leaves, grown, count, *new)  # type: ignore[call-arg]
+            gathered = walk.advance(*fixed, gathers, leaves, grown, count, *new)
             if gathered == walk.NOWHERE:
                 raise BrainyardError("The network gave NaN, infinity or too few answers during a search.")
             if states.dtype.hasobject:

@@ -71,30 +71,37 @@ def _is_lost(edge: Any) -> Any:
 
 
 @inner_kernel
+def _q_or(edge: Any, fallback: Any) -> Any:
+    """By arithmetic, since a processor cannot guess which edges have been visited."""
+    is_visited = np.float32(min(edge.visits, 1))
+    return is_visited * edge.q + (np.float32(1) - is_visited) * fallback
+
+
+@inner_kernel
 def _choose_by_puct(rule: Any, tree: Any, node: Any, edges: Any, value: Any) -> int:
     first, end = node.first_edge, node.first_edge + node.n_edges
     low, high, unvisited = tree.low, tree.high, value
     if rule.by_siblings:
         low = high = value
         for index in range(first, end):
-            q = edges[index].q if edges[index].visits else value
+            q = _q_or(edges[index], value)
             low, high = min(low, q), max(high, q)
         unvisited = low
     scale = np.float32(1) / max(high - low, np.float32(_MIN_SPREAD))
     visits = np.float32(node.visits)
     growth = (visits + np.float32(1)) / rule.c_base
-    # log(1 + x) by its series while that is exact in float32: the call would cost a fifth of a descent.
+    # log(1 + x) by its series while that is exact in float32, which is cheaper than the call.
     bonus = growth * (np.float32(1) - growth * (np.float32(1 / 2) - growth * np.float32(1 / 3)))
     weight = math.sqrt(visits) * (rule.c_puct + (bonus if growth < 0.02 else math.log1p(growth)))
     best, best_score = first, np.float32(-np.inf)
     for index in range(first, end):
         edge = edges[index]
-        worth = ((edge.q if edge.visits else unvisited) - low) * scale
+        worth = (_q_or(edge, unvisited) - low) * scale
         if edge.pending:  # a descent under way counts as a loss, which steers the next one elsewhere
             worth *= np.float32(edge.visits) / np.float32(edge.visits + edge.pending)
         score = worth + weight * edge.prior / np.float32(1 + edge.visits + edge.pending)
-        if score > best_score and not (rule.solve and _is_lost(edge)):
-            best, best_score = index, score
+        if not _is_lost(edge):
+            best, best_score = best + (score > best_score) * (index - best), max(best_score, score)
     return int(best)
 
 

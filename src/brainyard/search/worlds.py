@@ -141,7 +141,7 @@ class LearnedModel:
         hidden, rewards, turns, logits, values = self._imagine(states, actions)
         if len(hidden) > len(self._none_over):
             self._all_legal, self._none_over = (
-                np.ones(logits.shape, np.bool_),
+                np.ones((len(hidden), self.n_actions), np.bool_),
                 np.zeros(len(hidden), np.bool_),
             )
         # The two arrays of flags may have rows to spare.
