@@ -23,7 +23,6 @@ from brainyard import (
     RandomBrain,
     Steps,
 )
-from brainyard.brains import onnx_brain
 from brainyard.brains.model import Model
 from brainyard.brains.model_info import ModelInfo
 from brainyard.runs.retention import stamped
@@ -101,7 +100,7 @@ def test_no_prefix_of_a_model_is_taken_for_one():
 
 
 def test_a_thousand_changes_of_a_watched_file_lose_no_decision_and_leak_nothing(monkeypatch, caplog):
-    monkeypatch.setattr(onnx_brain, "SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr("brainyard.brains.file_watch.SECONDS_BETWEEN_LOOKS", 0)
     caplog.set_level("ERROR", "brainyard")
     good = [model_bytes(seed=seed, hidden_units=256) for seed in range(3)]  # 270 kB each
     answers = [brainyard.load(saved(content)).decide(STEPS).continuous for content in good]

@@ -86,7 +86,6 @@ def test_playouts_give_the_known_odds_of_random_tic_tac_toe(kind):
         (f"{NIM_FILE}:FastNim", 0),
         (f"{GAMES_FILE}:Lock", 0),
         ("openspiel:mancala", 0),
-        ("openspiel:morpion_solitaire", 0),
     ],
 )
 def test_check_passes_sound_games(command, monkeypatch, game, symmetries):
@@ -198,6 +197,7 @@ def test_code_that_numba_cannot_compile_is_pointed_at(command, code, hint):
     ("game", "reason"),
     [
         ("openspiel:backgammon", "chance moves"),
+        ("openspiel:morpion_solitaire", "no observation tensor"),
         ("openspiel:dark_hex", "hidden information"),
         ("openspiel:oshi_zumo", "simultaneous moves"),
         ("openspiel:conect_four", "Did you mean 'connect_four'"),

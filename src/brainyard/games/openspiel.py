@@ -24,7 +24,6 @@ class OpenSpielGame:
             )
         self.n_players, self.n_actions = game.num_players(), game.num_distinct_actions()
         self._scale = max(abs(game.min_utility()), abs(game.max_utility()))
-        self._has_tensor = game.get_type().provides_observation_tensor
         self._seats = np.eye(self.n_players, dtype=np.float32)
 
     def start(self) -> Any:
@@ -45,12 +44,8 @@ class OpenSpielGame:
         return [each / self._scale for each in state.returns()] if state.is_terminal() else None
 
     def features(self, state: Any, player: int) -> NDArray[np.float32]:
-        """Its observation, or else the moves so far. With the seat, since many show all players the same."""
-        if self._has_tensor:
-            seen = state.observation_tensor(player)
-        else:
-            seen = np.bincount(np.array(state.history(), np.int64), minlength=self.n_actions)
-        return np.concatenate([np.array(seen, np.float32), self._seats[player]])
+        """With the player's seat, since many of these games show the same board to all."""
+        return np.concatenate([np.array(state.observation_tensor(player), np.float32), self._seats[player]])
 
     def picture(self, state: Any) -> str:
         return str(state).rstrip()
@@ -94,5 +89,6 @@ def _objections(kind: Any) -> list[str]:
         "has chance moves": kind.chance_mode != kind.ChanceMode.DETERMINISTIC,
         "has hidden information": kind.information == kind.Information.IMPERFECT_INFORMATION,
         "has simultaneous moves": kind.dynamics != kind.Dynamics.SEQUENTIAL,
+        "gives no observation tensor": not kind.provides_observation_tensor,
     }
     return [text for text, applies in faults.items() if applies]
