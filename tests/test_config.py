@@ -91,7 +91,7 @@ MISTAKES = [
         "behaviors:\n  Bot:\n    network_settings: {num_layers: 0}",
         "c.yaml:3: behaviors.Bot.network_settings.num_layers",
     ),
-    ("behaviors:\n  Bot:\n    max_steps: 5", "c.yaml:3: behaviors.Bot.max_steps: unknown key"),
+    ("behaviors:\n  Bot:\n    max_time: 5", "c.yaml:3: behaviors.Bot.max_time: unknown key"),
     ("max_steps: -1", "greater than or equal to 1"),
     ("max_steps: 1.5", "valid integer"),
     ("max_steps: true", "true and false are not allowed"),

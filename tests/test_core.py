@@ -55,7 +55,7 @@ def test_episodes_are_summed_per_agent_however_the_rows_are_batched(rows, batch_
     for agent, reward, ending in rows:
         total, length = running.pop(agent, (0, 0))
         if ending:
-            expected.append((agent, total + reward, length))
+            expected.append((agent, total + reward, length, (total + reward) / 2))
         else:
             running[agent] = (total + reward, length + 1)
     tracker, found = EpisodeTracker(), []

@@ -91,7 +91,7 @@ def test_onnx_matches_jax(kind, network):
     # The exploring brain shares that graph, and its log-probabilities expose the logits themselves.
     extras = PolicyBrain(policy, spec, np.random.default_rng(0)).decide(steps).extras
     taken = [extras.get(name, np.empty((64, 0))) for name in ("continuous", "choices")]
-    np.testing.assert_allclose(extras["log_prob"], expected.log_prob(*taken), atol=1e-5, rtol=1e-6)
+    np.testing.assert_allclose(extras["log_probs"], expected.log_probs(*taken), atol=1e-5, rtol=1e-6)
 
 
 @pytest.mark.parametrize("sampler", ["model", "explorer"])

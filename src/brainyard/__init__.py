@@ -22,7 +22,7 @@ _HOMES = {
     "brains.onnx_brain": ("OnnxBrain", "load"),
     "brains.players": ("Player", "PlayerFactory"),
     "brains.simple": ("HeuristicBrain", "RandomBrain"),
-    "core.errors": ("BrainyardError", "EnvError", "InputError"),
+    "core.errors": ("BrainyardError", "EnvClosedError", "EnvError", "InputError"),
     "core.protocols": ("Brain", "Env"),
     "core.scores": ("Score",),
     "core.specs": ("ActionSpec", "BehaviorSpec", "ObservationSpec"),
@@ -36,6 +36,7 @@ _HOMES = {
     "learners.ppo_settings": ("PPOSettings",),
     "learners.protocol": ("Learner", "LearnerState"),
     "nets.settings": ("NetworkSettings",),
+    "runs.keep_best": ("keep_best",),
     "runs.recorders": ("JsonLinesRecorder", "MemoryRecorder", "Recorder"),
     "runs.tensorboard": ("TensorBoardRecorder",),
     "runs.terminal": ("TerminalRecorder",),
@@ -44,8 +45,12 @@ _HOMES = {
     "training.attachment": ("attach",),
     "training.config": ("TrainerConfig",),
     "training.evaluation": ("evaluate",),
+    "training.ml_agents.learn": ("learn",),
     "training.results": ("TrainResult",),
     "training.trainer": ("Trainer",),
+    "unity.env": ("UnityEnv",),
+    "unity.remote_brain": ("RemoteBrain", "connect"),
+    "unity.side_channels": ("SideChannel",),
 }
 
 if TYPE_CHECKING:
@@ -61,7 +66,7 @@ if TYPE_CHECKING:
     from brainyard.brains.onnx_brain import OnnxBrain, load
     from brainyard.brains.players import Player, PlayerFactory
     from brainyard.brains.simple import HeuristicBrain, RandomBrain
-    from brainyard.core.errors import BrainyardError, EnvError, InputError
+    from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, InputError
     from brainyard.core.protocols import Brain, Env
     from brainyard.core.scores import Score
     from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
@@ -75,6 +80,7 @@ if TYPE_CHECKING:
     from brainyard.learners.ppo_settings import PPOSettings
     from brainyard.learners.protocol import Learner, LearnerState
     from brainyard.nets.settings import NetworkSettings
+    from brainyard.runs.keep_best import keep_best
     from brainyard.runs.recorders import JsonLinesRecorder, MemoryRecorder, Recorder
     from brainyard.runs.tensorboard import TensorBoardRecorder
     from brainyard.runs.terminal import TerminalRecorder
@@ -83,8 +89,12 @@ if TYPE_CHECKING:
     from brainyard.training.attachment import attach
     from brainyard.training.config import TrainerConfig
     from brainyard.training.evaluation import evaluate
+    from brainyard.training.ml_agents.learn import learn
     from brainyard.training.results import TrainResult
     from brainyard.training.trainer import Trainer
+    from brainyard.unity.env import UnityEnv
+    from brainyard.unity.remote_brain import RemoteBrain, connect
+    from brainyard.unity.side_channels import SideChannel
 
 __all__ = [
     "PPO",
@@ -102,6 +112,7 @@ __all__ = [
     "BrainyardError",
     "EntitySensor",
     "Env",
+    "EnvClosedError",
     "EnvError",
     "Evaluators",
     "Game",
@@ -124,10 +135,12 @@ __all__ = [
     "RandomBrain",
     "RaySensor",
     "Recorder",
+    "RemoteBrain",
     "Scene",
     "Score",
     "SearchStats",
     "Sensor",
+    "SideChannel",
     "StackedSensor",
     "Steps",
     "TensorBoardRecorder",
@@ -135,9 +148,13 @@ __all__ = [
     "TrainResult",
     "Trainer",
     "TrainerConfig",
+    "UnityEnv",
     "VectorSensor",
     "attach",
+    "connect",
     "evaluate",
+    "keep_best",
+    "learn",
     "load",
     "make_env",
     "new_board",

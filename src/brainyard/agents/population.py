@@ -132,6 +132,10 @@ class Population(ABC):
         self._vacate(over[self._leaving[over]])
         self._ending[over] = self.episode_steps[over] = 0
 
+    @property
+    def has_starters(self) -> bool:
+        return bool(self._starting.any())
+
     def open_episodes(self) -> None:
         while len(rows := np.flatnonzero(self._starting)):  # beginning may spawn more
             self.alive[rows] = True

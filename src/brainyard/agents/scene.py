@@ -15,6 +15,7 @@ from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.simple import HeuristicBrain
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain
+from brainyard.core.samplers import Parameter, Sampler
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.timers import Timer
@@ -45,6 +46,7 @@ class Scene:
         self._populations: dict[str, Population] = {}
         self._brains: dict[str, Brain] = {}
         self._statistics: dict[str, tuple[float, int]] = {}
+        self._samplers: dict[str, Sampler] = {}
         self._has_started = False
         self._unanswered: Mapping[str, Steps] | None = None
         for member in members:
@@ -157,11 +159,27 @@ class Scene:
 
     # Parameters and statistics.
 
-    def set_parameters(self, values: Mapping[str, float]) -> None:
+    def set_parameters(self, values: Mapping[str, Parameter]) -> None:
+        """A parameter with a sampler takes a new value whenever any agent's episode begins."""
         for name in values.keys() - self.parameters.keys():
             hint = did_you_mean(name, self.parameters) or f" It has {list(self.parameters)}."
             raise InputError(f"The scene has no parameter {name!r}.{hint}")
-        self.parameters.update(values)
+        for name, value in values.items():
+            if isinstance(value, Sampler):
+                self._samplers[name] = value
+            else:
+                self._samplers.pop(name, None)
+                self.parameters[name] = value
+
+    def draw(self, name: str, count: int) -> NDArray[np.float64]:
+        """`count` values of a parameter, for agents that each keep their own through an episode."""
+        if sampler := self._samplers.get(name):
+            rng = np.random.default_rng([sampler.seed % 2**32, int(self.rng.integers(2**32))])
+            return sampler.draw(rng, count)
+        return np.full(count, self.parameters[name], np.float64)
+
+    def _redraw(self) -> None:
+        self.parameters.update({name: float(self.draw(name, 1)[0]) for name in self._samplers})
 
     def record_statistic(self, name: str, values: ArrayLike) -> None:
         """One value or many. Their mean appears in a run's records and in TensorBoard."""
@@ -203,6 +221,8 @@ class Scene:
         self._unanswered = None
         with self.timer["brains"]:
             answers = self.trainer(batches) if self.trainer else None
+            if self._unanswered is not None:  # the trainer has reset the scene
+                batches, self._unanswered = self._unanswered, None
             if answers is None:
                 answers = {name: self._brain_for(name).decide(steps) for name, steps in batches.items()}
         self._advance(answers)
@@ -224,6 +244,7 @@ class Scene:
                 brain.clear_memory()
         self._has_started = True
         self._unanswered = None
+        self._redraw()
         self.begin()
 
     def _collect(self) -> Mapping[str, Steps]:
@@ -231,6 +252,8 @@ class Scene:
             # Every last observation comes first, as one agent's new start may move what another sees.
             for population in self._populations.values():
                 population.close_episodes()
+            if self._samplers and any(each.has_starters for each in self._populations.values()):
+                self._redraw()
             for population in self._populations.values():
                 population.open_episodes()
             asked: dict[str, Any] = {name: population.ask() for name, population in self._populations.items()}

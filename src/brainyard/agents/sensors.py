@@ -5,6 +5,7 @@ that leading axis is the same for all, which is also the form that a single `Age
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,9 @@ Out = NDArray[np.float32]
 class Sensor:
     """The base of all sensors. A subclass implements `write`."""
 
-    def __init__(self, name: str, shape: tuple[int, ...]) -> None:
+    def __init__(self, name: str, shape: tuple[int, ...], *, goal: bool = False) -> None:
         self.name = name
-        self.spec = ObservationSpec(shape, name)
+        self.spec = ObservationSpec(shape, name, goal)
         self.agents = 1
 
     def prepare(self, agents: int) -> None:
@@ -58,10 +59,10 @@ class Sensor:
 
 
 class VectorSensor(Sensor):
-    """`size` numbers."""
+    """`size` numbers. A `goal` says what the agent should do."""
 
-    def __init__(self, name: str, size: int, read: Read) -> None:
-        super().__init__(name, (size,))
+    def __init__(self, name: str, size: int, read: Read, *, goal: bool = False) -> None:
+        super().__init__(name, (size,), goal=goal)
         self._read = read
 
     def write(self, out: Out, rows: Rows) -> None:
@@ -92,6 +93,7 @@ class EntitySensor(Sensor):
 
     def __init__(self, name: str, limit: int, size: int, read: Read, *, present: Read | None = None) -> None:
         super().__init__(name, (limit, size))
+        self.spec = replace(self.spec, is_entity_list=True)
         self._read, self._present = read, present
 
     def write(self, out: Out, rows: Rows) -> None:
@@ -112,7 +114,7 @@ class StackedSensor(Sensor):
         if depth < 1:
             raise InputError(f"Sensor {sensor.name!r}: the stack's depth must be at least 1, not {depth}.")
         first, *rest = sensor.spec.shape
-        super().__init__(sensor.name, (depth * first, *rest))
+        super().__init__(sensor.name, (depth * first, *rest), goal=sensor.spec.is_goal)
         self._sensor = sensor
 
     def prepare(self, agents: int) -> None:

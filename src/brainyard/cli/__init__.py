@@ -10,11 +10,13 @@ from types import FrameType
 from cyclopts import App, CycloptsError, Parameter
 
 from brainyard import __version__
+from brainyard.cli import learn, player
 from brainyard.cli.analyse import analyse_command
 from brainyard.cli.arena import arena_command
 from brainyard.cli.check import check_command
 from brainyard.cli.eval import eval_command
 from brainyard.cli.inspect import inspect_command
+from brainyard.cli.keep_best import keep_best_command
 from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, showing_warnings
 from brainyard.cli.play import play_command
 from brainyard.cli.tasks import tasks_command
@@ -28,6 +30,9 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 app.command(train_command, name="train")
+app.command(learn.learn_command, name="learn")
+app.command(keep_best_command, name="keep-best")
+app.command(player.player_command, name="player")
 app.command(eval_command, name="eval")
 app.command(inspect_command, name="inspect")
 app.command(check_command, name="check")
@@ -35,10 +40,14 @@ app.command(play_command, name="play")
 app.command(arena_command, name="arena")
 app.command(analyse_command, name="analyse")
 app.command(tasks_command, name="tasks")
+# These two take other programs' command lines.
+_RESPELLINGS = {"learn": learn.respell, "player": player.respell}
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
+    if arguments and arguments[0] in _RESPELLINGS:
+        arguments = _RESPELLINGS[arguments[0]](list(arguments))
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
         with showing_warnings():

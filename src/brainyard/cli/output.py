@@ -34,17 +34,42 @@ def quiet_stdout() -> Iterator[None]:
         os.close(original)
 
 
-class _WarningHandler(logging.Handler):
+class _StderrHandler(logging.Handler):
+    """Shows warnings, and the notices that a user must not miss. `verbose` adds all that is logged."""
+
+    verbose = False
+
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since the live view swaps sys.stderr to print above itself.
-        print(f"Warning: {record.getMessage()}", file=sys.stderr)
+        if record.levelno < logging.WARNING or getattr(record, "is_notice", False):
+            if self.verbose:
+                print(
+                    f"[{'DEBUG' if record.levelno < logging.INFO else 'INFO'}] {record.getMessage()}",
+                    file=sys.stderr,
+                )
+            elif record.levelno >= logging.WARNING:
+                print(record.getMessage(), file=sys.stderr)
+        else:
+            print(f"Warning: {record.getMessage()}", file=sys.stderr)
+
+
+_handler = _StderrHandler()
 
 
 @contextmanager
 def showing_warnings() -> Iterator[None]:
-    log, handler = logging.getLogger("brainyard"), _WarningHandler(logging.WARNING)
-    log.addHandler(handler)
+    log = logging.getLogger("brainyard")
+    level = log.level
+    log.addHandler(_handler)
     try:
         yield
     finally:
-        log.removeHandler(handler)
+        log.removeHandler(_handler)
+        log.setLevel(level)
+        _handler.verbose = False
+
+
+def show_progress() -> None:
+    """For the rest of this command, show what is logged below a warning too."""
+    logging.getLogger("brainyard").setLevel(logging.INFO)
+    _handler.verbose = True

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -124,9 +125,11 @@ def _play(
 
     from brainyard.core.episodes import EpisodeTracker
     from brainyard.core.errors import describe
+    from brainyard.training.casting import random_brain
     from brainyard.training.collector import LocalCollector
 
-    collector, episodes = LocalCollector(env, brains, seed, phase="play"), EpisodeTracker()
+    newcomer = partial(random_brain, env, seed=seed)
+    collector, episodes = LocalCollector(env, brains, seed, newcomer=newcomer, phase="play"), EpisodeTracker()
     frames, returns = 0, []
     while frames < max_frames:
         if asked := collector.exchange().get(lead):

@@ -1,21 +1,13 @@
 """`brainyard train`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import brainyard
-from brainyard.cli.output import EXIT_INTERRUPTED, quiet_stdout, show
-
-_REASONS = {
-    "threshold": "Reached the reward threshold",
-    "max_steps": "Reached the step limit",
-    "max_opts": "Reached the limit on optimisation steps",
-    "max_time": "Reached the time limit",
-    "interrupt": "Interrupted and saved",
-}
+from brainyard.cli.output import quiet_stdout
+from brainyard.cli.results import show_result
 
 
 def train_command(
@@ -44,8 +36,8 @@ def train_command(
     Parameters
     ----------
     target
-        A built-in task or game, a Gymnasium id, pettingzoo:MODULE, openspiel:NAME, file.py:name,
-        module:name, or a YAML config.
+        A built-in task or game, a Gymnasium id, pettingzoo:MODULE, openspiel:NAME, unity, unity:PATH,
+        file.py:name, module:name, or a YAML config.
     algo
         The learning algorithm: ppo, muzero or alphazero. By default alphazero for a board game, else ppo.
     config
@@ -101,14 +93,4 @@ def train_command(
             overrides=overrides or (),
             **{key: value for key, value in flags.items() if value is not None},  # type: ignore[arg-type]
         )
-    lines = [f"{_REASONS[result.stopped_by]} after {result.steps:,} steps and {result.seconds:.1f} s."]
-    for behavior in result.behaviors.values():
-        lines.append(f"Best model: {behavior.best_model}")
-        merit = f"reward {behavior.score or 'not yet scored'}"
-        if behavior.elo is not None:
-            merit = f"Elo {behavior.elo:.0f}, mean outcome against {behavior.opponent} {behavior.score}"
-        lines.append(f"  step {behavior.best_step:,}, {merit}")
-    if result.stopped_by == "interrupt":
-        lines.append("Add --resume to the same command to go on.")
-    show(asdict(result), lines, as_json=json)
-    return EXIT_INTERRUPTED if result.stopped_by == "interrupt" else 0
+    return show_result(result, as_json=json)

@@ -18,6 +18,10 @@ class EnvError(BrainyardError):
     """The environment raised, or gave data that cannot be learned from."""
 
 
+class EnvClosedError(EnvError):
+    """The environment was closed from its own side, as when the Editor leaves Play mode."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the closest known word; empty if none is close."""
     by_folded = {name.casefold(): name for name in known}

@@ -26,18 +26,24 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def read_text(path: Path, what: str, max_bytes: int) -> str:
+def read_bytes(path: Path, what: str, max_bytes: int) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+            is_too_large = os.fstat(file.fileno()).st_size > max_bytes
+            data = b"" if is_too_large else file.read(max_bytes + 1)
     except FileNotFoundError:
         hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.*")))
         raise InputError(f"There is no {what} {path}.{hint}") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > max_bytes:
+    if is_too_large or len(data) > max_bytes:
         limit = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
         raise InputError(f"{path} is larger than the {limit} limit for a {what}.")
+    return data
+
+
+def read_text(path: Path, what: str, max_bytes: int) -> str:
+    data = read_bytes(path, what, max_bytes)
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return data.decode("utf-16" if is_utf16 else "utf-8-sig")

@@ -1,7 +1,8 @@
 """The base of every group of settings: frozen, lenient about spelling, strict about meaning."""
 
+import os
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
@@ -34,7 +35,9 @@ class Settings(BaseModel):
         try:
             super().__init__(**tidy)
         except ValidationError as error:
-            raise SettingsError([self._explain(details) for details in error.errors()]) from None
+            raise SettingsError(
+                [each for details in error.errors() for each in self._explain(details)]
+            ) from None
 
     @classmethod
     def _tidy(cls, key: str, value: Any) -> Any:
@@ -46,6 +49,8 @@ class Settings(BaseModel):
             raise SettingsError(
                 [((key,), f"true and false are not allowed here (got {str(value).lower()}).")]
             )
+        if isinstance(value, os.PathLike | int | float) and set(options) & {str} and int not in options:
+            return str(value)  # a path, or a name such as 2024
         if not isinstance(value, str):
             return value
         word = value.strip().lower()
@@ -59,13 +64,19 @@ class Settings(BaseModel):
         return word if _choices(annotation) else value
 
     @classmethod
-    def _explain(cls, details: ErrorDetails) -> Problem:
+    def _explain(cls, details: ErrorDetails) -> list[Problem]:
         path, given = tuple(str(part) for part in details["loc"]), details["input"]
+        if isinstance(inner := details.get("ctx", {}).get("error"), SettingsError):  # from a nested group
+            return [((*path, *rest), text) for rest, text in inner.problems]
         if details["type"] == "extra_forbidden":
-            return path, f"unknown key.{cls.hint_for(path[-1])}"
+            return [(path, f"unknown key.{cls.hint_for(path[-1])}")]
+        if details["type"] == "missing":
+            return [(path, "this key is needed.")]
         text = details["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        hint = did_you_mean(str(given), cls.choices_for(path[0]))
-        return path[:1], f"{text}, not {given!r:.60}.{hint}"
+        if details["type"] in ("model_type", "dict_type"):
+            text = "should hold indented 'key: value' lines"
+        hint = did_you_mean(str(given), cls.choices_for(path[0])) if path else ""
+        return [(path[:1], f"{text}, not {given!r:.60}.{hint}")]
 
     @classmethod
     def choices_for(cls, key: str) -> list[str]:
@@ -84,6 +95,21 @@ class Settings(BaseModel):
     def with_defaults(self, **defaults: Any) -> Self:
         """A validated copy in which `defaults` fill the keys that were not given."""
         return type(self)(**{**defaults, **self.model_dump(exclude_unset=True)})
+
+
+Group = TypeVar("Group", bound=Settings)
+
+
+def nested(group: type[Group], values: Any, *path: str) -> Group:
+    """Builds a group whose kind depends on another key. Its problems are reported under `path`."""
+    if isinstance(values, group):
+        return values
+    if not isinstance(values, Mapping | None):
+        raise SettingsError([(path, f"should hold indented 'key: value' lines, not {values!r:.60}.")])
+    try:
+        return group(**values or {})
+    except SettingsError as error:
+        raise SettingsError([((*path, *rest), text) for rest, text in error.problems]) from None
 
 
 def _choices(annotation: Any) -> list[str]:

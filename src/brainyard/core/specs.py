@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,17 +12,23 @@ from brainyard.core.spaces import Space
 
 @dataclass(frozen=True)
 class ObservationSpec:
-    """One observation: a vector `(n,)`, a table `(rows, n)` or an image `(channels, height, width)`."""
+    """One observation: a vector `(n,)`, a table `(rows, n)` or an image `(channels, height, width)`.
+
+    A goal says what the agent should do. In an entity list the order of rows means nothing, and rows
+    of zeros are padding.
+    """
 
     shape: tuple[int, ...]
     name: str = ""
+    is_goal: bool = False
+    is_entity_list: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
         if not 1 <= len(self.shape) <= 3 or min(self.shape) < 1:
             raise InputError(f"An observation needs one to three positive dimensions, not {self.shape}.")
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -90,6 +96,9 @@ class BehaviorSpec:
             raise InputError("A behaviour needs at least one observation.")
         if not self.actions.continuous_size and not self.actions.discrete_branches:
             raise InputError("A behaviour needs at least one action.")
+
+    def unnamed(self) -> "BehaviorSpec":
+        return replace(self, observations=tuple(replace(each, name="") for each in self.observations))
 
     def to_dict(self) -> dict[str, Any]:
         data = asdict(self)

@@ -83,6 +83,30 @@ class Steps:
         return self.rewards if self.group_rewards is None else self.rewards + self.group_rewards
 
 
+def join_steps(parts: Sequence[Steps]) -> Steps:
+    """The rows of several batches of one behaviour, in order."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def column(name: str) -> Any:
+        arrays = [getattr(steps, name) for steps in parts]
+        if (like := next((array for array in arrays if array is not None), None)) is None:
+            return None
+        default = name == "action_masks"
+        return np.concatenate(
+            [
+                np.full((len(steps), *like.shape[1:]), default) if array is None else array
+                for array, steps in zip(arrays, parts, strict=True)
+            ]
+        )
+
+    observations = [
+        np.concatenate(each) for each in zip(*(steps.observations for steps in parts), strict=True)
+    ]
+    columns = ("rewards", "terminated", "truncated", "action_masks", "team_ids", "group_ids", "group_rewards")
+    return Steps(column("agent_ids"), observations, **{name: column(name) for name in columns})
+
+
 class Actions:
     """One row per row of the `Steps` that it answers, in the environment's own units.
 

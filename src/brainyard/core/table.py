@@ -58,3 +58,14 @@ def link_rows(agent_ids: NDArray[np.int64], done: NDArray[np.bool_]) -> NDArray[
     following = np.full(len(agent_ids), NO_ROW)
     following[earlier[continues]] = later[continues]
     return following
+
+
+def positions(following: NDArray[np.intp]) -> NDArray[np.intp]:
+    """How many rows come before each one in its chain."""
+    earlier = np.flatnonzero(following != NO_ROW)
+    previous, counts = np.arange(len(following)), np.zeros(len(following), np.intp)
+    previous[following[earlier]], counts[following[earlier]] = earlier, 1
+    while (further := counts[previous]).any():  # each pass doubles how far back a row has counted
+        counts += further
+        previous = previous[previous]
+    return counts

@@ -1,13 +1,15 @@
 """Several copies of a small scene as one `Env`, so that a brain gets batches worth its while."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from copy import copy as shallow_copy
 
 import numpy as np
 
 from brainyard.agents.scene import Scene
+from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.specs import BehaviorSpec
+from brainyard.core.steps import Actions, Steps, join_steps
 
 
 class SceneCopies:
@@ -15,9 +17,16 @@ class SceneCopies:
         self._scenes = list(scenes)
         self._batches: list[Mapping[str, Steps]] = []
         first = self._scenes[0]
-        self.specs, self.reward_threshold, self.num_envs = first.specs, first.reward_threshold, len(scenes)
-        self.discount = first.discount
+        self.reward_threshold, self.discount, self.num_envs = (
+            first.reward_threshold,
+            first.discount,
+            len(scenes),
+        )
         self.agent_counts = {name: count * self.num_envs for name, count in first.agent_counts.items()}
+
+    @property
+    def specs(self) -> Mapping[str, BehaviorSpec]:
+        return {name: spec for scene in self._scenes for name, spec in scene.specs.items()}
 
     def reset(self, seed: int) -> Mapping[str, Steps]:
         return self._joined([scene.reset(derive_seed(seed, copy)) for copy, scene in enumerate(self._scenes)])
@@ -35,7 +44,7 @@ class SceneCopies:
             batches.append(scene.step(own))
         return self._joined(batches)
 
-    def set_parameters(self, values: Mapping[str, float]) -> None:
+    def set_parameters(self, values: Mapping[str, Parameter]) -> None:
         for scene in self._scenes:
             scene.set_parameters(values)
 
@@ -59,25 +68,9 @@ class SceneCopies:
         }
 
     def _join(self, by_copy: Mapping[int, Steps]) -> Steps:
-        parts = list(by_copy.values())
-
-        def column(name: str) -> Any:
-            arrays = [getattr(steps, name) for steps in parts]
-            if all(array is None for array in arrays):
-                return None
-            return np.concatenate(
-                [np.zeros(len(s), int) if a is None else a for a, s in zip(arrays, parts, strict=True)]
-            )
-
-        copies, groups = np.repeat(list(by_copy), [len(steps) for steps in parts]), column("group_ids")
-        return Steps(
-            column("agent_ids") * self.num_envs + copies,
-            [np.concatenate(arrays) for arrays in zip(*(steps.observations for steps in parts), strict=True)],
-            column("rewards"),
-            column("terminated"),
-            column("truncated"),
-            action_masks=column("action_masks"),
-            team_ids=column("team_ids"),
-            group_ids=None if groups is None else np.where(groups, groups * self.num_envs + copies, 0),
-            group_rewards=column("group_rewards"),
-        )
+        joined = shallow_copy(join_steps(list(by_copy.values())))
+        copies = np.repeat(list(by_copy), [len(steps) for steps in by_copy.values()])
+        joined.agent_ids = joined.agent_ids * self.num_envs + copies
+        if (groups := joined.group_ids) is not None:
+            joined.group_ids = np.where(groups, groups * self.num_envs + copies, 0)
+        return joined

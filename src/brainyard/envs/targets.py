@@ -14,6 +14,7 @@ from gymnasium.vector import VectorEnv
 from brainyard.agents.scene import Scene
 from brainyard.core.errors import BrainyardError, InputError, describe, did_you_mean
 from brainyard.core.protocols import Env
+from brainyard.core.samplers import Parameter
 from brainyard.envs.game_copies import GameCopies
 from brainyard.envs.gym_copies import GymCopies
 from brainyard.envs.gym_vector import GymVector
@@ -35,6 +36,8 @@ Target = str | Callable[..., Any] | Instance | Game
 
 def make_env(target: Target, num_envs: int | None = None, env_args: Mapping[str, Any] | None = None) -> Env:
     """Build the `Env` for anything that `train` takes as a target."""
+    if is_unity(target):
+        return _open_unity(str(target), num_envs or 1, env_args or {})
     source = resolve(target)
     env = _build(source, num_envs, env_args or {}, is_training=True)
     actual = getattr(env, "num_envs", num_envs if callable(source) and _parameter(source, "num_envs") else 1)
@@ -49,12 +52,18 @@ def make_env(target: Target, num_envs: int | None = None, env_args: Mapping[str,
 
 def make_eval_env(target: Target, episodes: int, env_args: Mapping[str, Any] | None = None) -> Env:
     """An `Env` sized to play `episodes` episodes in few rounds."""
+    if is_unity(target):
+        return make_env(target, 1, env_args)
     rounds = -(-episodes // (2 * DEFAULT_NUM_ENVS))
     return _build(resolve(target), -(-episodes // rounds), env_args or {}, is_training=False)
 
 
 def make_visible_env(target: Target, env_args: Mapping[str, Any]) -> Env:
     """One copy, whose `render` gives pictures if it can draw at all."""
+    if is_unity(target):
+        raise InputError(
+            "Unity draws its own window. Watch a model there with `brainyard learn --inference`."
+        )
     source = resolve(target)
     if isinstance(source, EnvSpec):
         source = partial(gymnasium.make, source, disable_env_checker=True, render_mode="rgb_array")
@@ -82,11 +91,21 @@ def rules_in(env: Env | None) -> Rules | None:
     return env.rules if isinstance(env, GameCopies) else None
 
 
-def set_parameters(env: Env, values: Mapping[str, float]) -> None:
+def set_parameters(env: Env, values: Mapping[str, Parameter]) -> None:
     if values and not hasattr(env, "set_parameters"):
         raise InputError("This target has no environment_parameters. To pass it arguments, use env_args.")
     if values:
         env.set_parameters(values)  # type: ignore[attr-defined]
+
+
+def is_unity(target: object) -> bool:
+    return isinstance(target, str) and target.partition(":")[0].strip().lower() == "unity"
+
+
+def _open_unity(target: str, count: int, env_args: Mapping[str, Any]) -> Env:
+    from brainyard.unity.env import UnityEnv  # here, since it imports gRPC
+
+    return UnityEnv(target.partition(":")[2] or None, **{**env_args, "num_envs": count})
 
 
 def is_instance(target: object) -> bool:

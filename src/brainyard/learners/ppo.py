@@ -16,7 +16,7 @@ from brainyard.core.steps import Actions, Steps
 from brainyard.learners.descent import Schedule, Trainable
 from brainyard.learners.experience import Experience, Rollout
 from brainyard.learners.policy_brain import PolicyBrain
-from brainyard.learners.ppo_losses import Decisions, actor_loss, critic_loss
+from brainyard.learners.ppo_losses import Decisions, actor_loss, actor_loss_by_action, critic_loss
 from brainyard.learners.ppo_settings import PPOSettings
 from brainyard.learners.protocol import LearnerState
 from brainyard.learners.returns import generalized_advantages
@@ -54,6 +54,7 @@ class PPO:
         configure_jax()
         self.spec = spec
         self.settings = (settings or PPOSettings()).completed(spec)
+        self.reward_strength = self.settings.reward_strength
         self.network = (network or NetworkSettings()).completed()
         self._rng = np.random.default_rng(seed)
         self._actor = Trainable.start(Actor.create(spec, self.network, self._rng))
@@ -85,8 +86,15 @@ class PPO:
     def _update(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, columns, rows = self.settings, rollout.columns, rollout.transitions
         values = self.values(rollout.observations)
-        outcomes = (columns["reward"], values, columns["terminated"], rollout.following)
-        advantages = generalized_advantages(*outcomes, gamma=settings.gamma, lambd=settings.lambd)[rows]
+        outcomes = (
+            settings.reward_strength * columns["reward"],
+            values,
+            columns["terminated"],
+            rollout.following,
+        )
+        advantages = generalized_advantages(
+            *outcomes, gamma=settings.gamma, lambd=settings.lambd, horizon=settings.time_horizon
+        )[rows]
         targets = values[rows] + advantages
 
         observations = [observation[rows] for observation in rollout.observations]
@@ -95,14 +103,14 @@ class PPO:
             for moments, observation in zip(self._observed, observations, strict=True)
         )
         returns = self._returns.updated(targets) if settings.normalize_returns else self._returns
-        legal, continuous, choices, log_prob = (_column(rollout, name) for name in Decisions._fields[:4])
+        legal, continuous, choices, log_probs = (_column(rollout, name) for name in Decisions._fields[:4])
         # Standardised over the whole rollout, so that a minibatch of one keeps its signal.
         standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        decisions = Decisions(legal, continuous, choices, log_prob, standardised)
+        decisions = Decisions(legal, continuous, choices, log_probs, standardised)
 
         seen = (Inputs.of(observed), self._padded(observations))
-        epsilon = scheduled(settings.epsilon, settings.epsilon_schedule, progress)
-        beta = scheduled(settings.beta, settings.beta_schedule, progress)
+        epsilon = scheduled(settings.epsilon, settings.epsilon_schedule, progress, settings.final_epsilon)
+        beta = scheduled(settings.beta, settings.beta_schedule, progress, settings.final_beta)
         schedule = self._schedule(len(rows), progress)
         # The two networks share nothing, so each takes a core.
         with ThreadPoolExecutor(1) as other_core:
@@ -111,7 +119,11 @@ class PPO:
                 self._critic_for(returns).descended, critic_loss, *seen, scaled_targets, None, schedule
             )
             actor, actor_metrics = self._actor.descended(
-                actor_loss, *seen, self._padded(decisions), (epsilon, beta), schedule
+                actor_loss_by_action if settings.clip_each_action else actor_loss,
+                *seen,
+                self._padded(decisions),
+                (epsilon, beta),
+                schedule,
             )
             critic, critic_metrics = job.result()
 

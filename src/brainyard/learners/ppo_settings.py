@@ -34,8 +34,13 @@ class PPOSettings(LearnerSettings):
     lambd: float = Field(default=0.9, ge=0, le=1)
     epsilon: float = Field(default=0.2, gt=0)
     epsilon_schedule: Schedule = "constant"
+    final_epsilon: float = Field(default=0.0, ge=0)
+    clip_each_action: bool = False
     beta: float = Field(default=0.005, ge=0)
     beta_schedule: Schedule = "constant"
+    final_beta: float = Field(default=0.0, ge=0)
+    time_horizon: int | None = Field(default=None, ge=1)
+    reward_strength: float = 1.0
     max_grad_norm: float = Field(default=0.5, gt=0)
     normalize_returns: bool = True
 

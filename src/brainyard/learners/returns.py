@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.table import NO_ROW
+from brainyard.core.table import NO_ROW, positions
 
 
 def generalized_advantages(
@@ -14,17 +14,21 @@ def generalized_advantages(
     *,
     gamma: float,
     lambd: float,
+    horizon: int | None = None,
 ) -> NDArray[np.float64]:
     """GAE (arXiv:1506.02438, eq. 16) for each row that has a following row, and 0 for the others.
 
     A decision's reward and ending are in the following row. Only termination zeroes that row's
-    value, so a truncated or unfinished episode bootstraps from its last observation.
+    value, so a truncated or unfinished episode bootstraps from its last observation. So does
+    each stretch of `horizon` rows.
     """
     has_next = following != NO_ROW
     future = np.where(terminated[following], 0.0, values[following])
     advantages = np.where(has_next, rewards[following] + gamma * future - values, 0.0)
     # Each pass doubles the number of errors that a row has summed, so a chain of n rows takes log n.
     weights = np.where(has_next, gamma * lambd, 0.0)
+    if horizon:
+        weights[positions(following) % horizon == horizon - 1] = 0.0
     while weights.any():
         advantages += weights * advantages[following]
         weights *= weights[following]

@@ -30,11 +30,18 @@ class LearnerSettings(Settings):
         raise NotImplementedError
 
     def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
+        for each in situation.spec.observations:
+            if network.style == "ml-agents" and len(each.shape) > 1:
+                raise InputError(
+                    f"Observation {each.name!r}: image and entity networks are not supported yet."
+                )
+            if each.is_goal and network.goal_conditioning_type == "hyper":
+                raise InputError(f"Observation {each.name!r} is a goal. Set goal_conditioning_type to none.")
         return network.completed()
 
 
-def scheduled(value: float, schedule: Schedule, progress: float) -> float:
-    return value * (1 - progress) if schedule == "linear" else value
+def scheduled(value: float, schedule: Schedule, progress: float, final: float = 0.0) -> float:
+    return final + (value - final) * (1 - progress) if schedule == "linear" else value
 
 
 def require_same(state: LearnerState, algo: str, network: NetworkSettings) -> None:
@@ -47,5 +54,5 @@ def require_same(state: LearnerState, algo: str, network: NetworkSettings) -> No
         if (stored := state.values["network"].get(key, value)) != value:
             raise InputError(
                 f"The stored network has {key}: {stored}, but this run asks for {value}. "
-                f"Leave network_settings.{key} out, or start a new run."
+                f"Set network_settings.{key} to {str(stored).lower()}, or start a new run."
             )

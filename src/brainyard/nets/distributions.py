@@ -20,19 +20,24 @@ class ActionDistribution:
     log_std: Float[Array, " continuous"]
     branch_logits: list[Float[Array, "batch choices"]]
 
-    def log_prob(
+    def log_probs(
         self, continuous: Float[Array, "batch continuous"], choices: Int[Array, "batch branches"]
-    ) -> Float[Array, " batch"]:
+    ) -> Float[Array, "batch actions"]:
+        """One for each continuous action, then one for each branch."""
         deviation = (continuous - self.mean) * jnp.exp(-self.log_std)
-        total = jnp.sum(-0.5 * deviation**2 - self.log_std - LOG_ROOT_TWO_PI, axis=1)
+        parts = [-0.5 * deviation**2 - self.log_std - LOG_ROOT_TWO_PI]
         for branch, logits in enumerate(self.branch_logits):
             # A comparison, since the gradient of an indexed read is a slow scatter.
             chosen = choices[:, branch, None] == jnp.arange(logits.shape[1])
-            total += jnp.sum(jax.nn.log_softmax(logits) * chosen, axis=1)
-        return total
+            parts.append(jnp.sum(jax.nn.log_softmax(logits) * chosen, axis=1, keepdims=True))
+        return jnp.concatenate(parts, axis=1)
 
-    def entropy(self) -> Float[Array, " batch"]:
-        total = jnp.full(len(self.mean), jnp.sum(self.log_std + 0.5 + LOG_ROOT_TWO_PI))
+    def entropy(self, *, average_continuous: bool = False) -> Float[Array, " batch"]:
+        """ML-Agents counts all continuous actions as one, by their average."""
+        gaussian = jnp.sum(self.log_std + 0.5 + LOG_ROOT_TWO_PI)
+        total = jnp.full(
+            len(self.mean), gaussian / max(len(self.log_std), 1) if average_continuous else gaussian
+        )
         for logits in self.branch_logits:
             log_probs = jax.nn.log_softmax(logits)
             total -= jnp.sum(jnp.exp(log_probs) * log_probs, axis=1)

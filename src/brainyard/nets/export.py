@@ -71,7 +71,7 @@ def masked(graph: Graph, logits: str, legal: str) -> str:
 def export_sampler(policy: Policy, spec: BehaviorSpec) -> onnx.ModelProto:
     """Takes its noise as inputs. Gives `bounded` actions, and the `continuous` and `choices` behind them.
 
-    The last two are in the network's units, and `log_prob` is theirs.
+    The last two are in the network's units, and `log_probs` has a column for each of them.
     """
     graph, actions = Graph(named_arrays(policy)), spec.actions
     mean, branches = _mean_and_logits(graph, policy, spec)
@@ -91,9 +91,10 @@ def export_sampler(policy: Policy, spec: BehaviorSpec) -> onnx.ModelProto:
             noisy = graph.node("Add", logits, noise)
             choices.append(graph.node("ArgMax", noisy, axis=1))
             one_hot = graph.node("Hardmax", noisy, axis=1)
-            log_probs.append(graph.node("Mul", graph.node("LogSoftmax", logits, axis=1), one_hot))
+            chosen = graph.node("Mul", graph.node("LogSoftmax", logits, axis=1), one_hot)
+            log_probs.append(graph.node("ReduceSum", chosen, axes=[1]))
         graph.output("choices", graph.join(choices), (BATCH, len(branches)), _INT64)
-    graph.output("log_prob", graph.node("ReduceSum", graph.join(log_probs), axes=[1], keepdims=0), (BATCH,))
+    graph.output("log_probs", graph.join(log_probs), (BATCH, actions.continuous_size + len(branches)))
     return graph.model()
 
 

@@ -36,6 +36,8 @@ class Actor(eqx.Module):
         # A small last layer starts the policy close to uniform.
         draw, gain = (Linear.normal, 0.1) if is_unity else (Linear.orthogonal, 0.01)
         head = draw(settings.hidden_units, actions.continuous_size + actions.mask_size, gain, rng)
+        if is_unity:
+            head.weight[:, : actions.continuous_size] *= 2
         return cls(
             body, head, np.zeros(actions.continuous_size, np.float32), actions, 3.0 if is_unity else 1.0
         )

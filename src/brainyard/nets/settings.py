@@ -18,6 +18,7 @@ class NetworkSettings(Settings):
     # "ml-agents" takes that trainer's activation, initial weights, normaliser and action scale.
     style: Literal["standard", "ml-agents"] = "standard"
     activation: Activation = "tanh"
+    goal_conditioning_type: Literal["hyper", "none"] = "none"
 
     def completed(self) -> Self:
         return self.with_defaults(activation="swish" if self.style == "ml-agents" else "tanh")

@@ -33,18 +33,37 @@ class RunFolder:
     def best_model(self, behavior: str) -> Path:
         return self.path / f"{safe_name(behavior)}-best.onnx"
 
-    def checkpoint(self, behavior: str, step: int) -> Path:
-        return self.behavior_dir(behavior) / f"{safe_name(behavior)}-{step}{CHECKPOINT_SUFFIX}"
+    def checkpoint(self, behavior: str, step: int, suffix: str = CHECKPOINT_SUFFIX) -> Path:
+        return self.behavior_dir(behavior) / f"{safe_name(behavior)}-{step}{suffix}"
 
-    def checkpoint_steps(self, behavior: str) -> list[int]:
+    def checkpoint_steps(self, behavior: str, suffix: str = CHECKPOINT_SUFFIX) -> list[int]:
         """Oldest first."""
         folder = self.behavior_dir(behavior)
-        pattern = re.compile(rf"{re.escape(folder.name)}-(\d+){re.escape(CHECKPOINT_SUFFIX)}")
-        matches = (pattern.fullmatch(path.name) for path in folder.glob(f"*{CHECKPOINT_SUFFIX}"))
+        pattern = re.compile(rf"{re.escape(folder.name)}-(\d+){re.escape(suffix)}")
+        matches = (pattern.fullmatch(path.name) for path in folder.glob(f"*{suffix}"))
         return sorted(int(match[1]) for match in matches if match)
 
     def stored_behaviors(self) -> list[str]:
         return sorted(path.name for path in self.path.glob("*/") if self.checkpoint_steps(path.name))
+
+    def model_steps(self, behavior: str) -> list[int]:
+        """Of the checkpoints' models, oldest first."""
+        return self.checkpoint_steps(behavior, ".onnx")
+
+    def trained_model(self, behavior: str, *, prefer_best: bool) -> Path | None:
+        """A run of ML-Agents that was killed has only its checkpoints' models."""
+        paths = [self.latest_model(behavior), self.best_model(behavior)]
+        numbered = [self.checkpoint(behavior, step, ".onnx") for step in self.model_steps(behavior)]
+        # --force leaves ML-Agents' older checkpoints, often with higher steps.
+        numbered.sort(key=lambda path: path.stat().st_mtime)
+        return next(
+            filter(Path.is_file, [*(reversed(paths) if prefer_best else paths), *reversed(numbered)]), None
+        )
+
+    def behaviors_with_models(self) -> list[str]:
+        names = {path.stem.removesuffix("-best") for path in self.path.glob("*.onnx")}
+        names |= {path.name for path in self.path.glob("*/")}
+        return sorted(name for name in names if self.trained_model(name, prefer_best=True))
 
     def check_names(self, behaviors: list[str]) -> None:
         """Two behaviours must not share a file, even where the file system ignores case."""
@@ -63,14 +82,28 @@ class RunFolder:
             raise InputError("--resume continues a run and --force replaces it. Give only one of them.")
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, not a run folder. Choose another --run-id.")
+        if (
+            resume
+            and not self.stored_behaviors()
+            and any(map(self.model_steps, self.behaviors_with_models()))
+        ):
+            raise InputError(
+                f"{self.path} has models but no Brainyard checkpoint, and ML-Agents' .pt files are not read. "
+                f"To train on from its models, use --initialize-from={self.path.name} with a new --run-id."
+            )
         if resume and not self.configuration.is_file():
             hint = did_you_mean(self.path.name, (each.name for each in self.path.parent.glob("*/")))
             raise InputError(f"There is no run to resume in {self.path}.{hint or ' Leave out --resume.'}")
-        if not (resume or force) and any(not each.name.startswith(".") for each in self.path.glob("*")):
+        if not (resume or force) and self._holds_a_run():
             raise InputError(
                 f"{self.path} already holds a run. Continue it with --resume, replace it with --force, "
                 "or choose another --run-id."
             )
+
+    def _holds_a_run(self) -> bool:
+        """A Unity build writes its log before the run begins."""
+        paths = [*self.path.glob("[!.]*"), *self.logs.glob("[!.]*")]
+        return any(path != self.logs and path.suffix != ".log" for path in paths)
 
     @contextmanager
     def claimed(self, *, resume: bool, force: bool) -> Iterator[None]:
@@ -112,13 +145,17 @@ class RunFolder:
                 path.unlink(missing_ok=True)
             if written and not any(folder.iterdir()):
                 folder.rmdir()
-        shutil.rmtree(self.logs, ignore_errors=True)
+        for path in self.logs.glob("*"):
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.suffix != ".log":  # the new run's builds are writing these
+                path.unlink()
 
 
 def choose_folder(results_dir: Path, run_id: str | None, name: str, *, reuse: bool) -> RunFolder:
     """Without a run id, runs are called `name`, `name-2`, ...; `reuse` picks the last, else the next."""
     if run_id is not None:
-        if run_id != safe_name(run_id):
+        if any(part != safe_name(part) for part in run_id.split("/")):  # users group runs as a/b
             raise InputError(f"The run id {run_id!r} is not a plain folder name. Try '{safe_name(run_id)}'.")
         return RunFolder(results_dir / run_id)
     name = safe_name(name)

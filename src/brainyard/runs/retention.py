@@ -81,7 +81,7 @@ class BestKeeper:
             if best.info != self.saved:
                 write_atomically(self.path, best.model)
                 self.saved = best.info
-                log.info(
+                log.debug(
                     "%s: best model at step %d, reward %s", self._behavior, best.info.step, best.info.score
                 )
             if self._copy and (best.info.step or best.info.score):  # not the untrained stand-in

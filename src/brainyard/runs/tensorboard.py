@@ -1,22 +1,20 @@
-"""TensorBoard event files, with ML-Agents' tag names.
-
-Scalars need only a few protobuf fields, written here directly: importing tensorboardX takes
-seconds wherever PyTorch is installed.
-"""
+"""A run's records as TensorBoard events, with ML-Agents' tag names."""
 
 import os
-import struct
 import time
 from pathlib import Path
+from typing import Any
 
-import google_crc32c
 import numpy as np
 
+from brainyard.runs.events import encode_event
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.recorders import STATISTIC, Record
 
 TAGS = {
     "mean_reward": "Environment/Cumulative Reward",
+    "mean_group_reward": "Environment/Group Cumulative Reward",
+    "extrinsic_reward": "Policy/Extrinsic Reward",
     "episode_length": "Environment/Episode Length",
     "policy_loss": "Losses/Policy Loss",
     "value_loss": "Losses/Value Loss",
@@ -40,7 +38,7 @@ TAGS = {
     "eval_seconds": "Speed/Evaluation Seconds",
     "steps_per_second": "Speed/Steps per Second",
 }
-_NOT_PLOTTED = ("progress", "seconds")
+_NOT_PLOTTED = ("progress", "seconds", "std_reward")
 
 
 class TensorBoardRecorder:
@@ -57,16 +55,11 @@ class TensorBoardRecorder:
             folder.mkdir(parents=True, exist_ok=True)
             seconds, fraction = divmod(time.time_ns(), 10**9)
             self._files[behavior] = folder / f"events.out.tfevents.{seconds}.brainyard.{fraction:09}"
-            events = _event(0, _nested(3, b"brain.Event:2"))
-        values = b"".join(
-            _scalar(_tag(key), value)
-            for key, value in record.items()
-            if isinstance(value, float) and key not in _NOT_PLOTTED
-        )
+            events = encode_event(file_version="brain.Event:2")
         # After a failed write the next record starts a new file, as nothing behind a torn event is read.
         path = self._files.pop(behavior)
         with path.open("ab") as file:
-            file.write(events + _event(record["n_steps"], _nested(5, values)))
+            file.write(events + encode_event(step=record["n_steps"], summary={"values": _values(record)}))
         self._files[behavior] = path
 
 
@@ -74,28 +67,14 @@ def _tag(key: str) -> str:
     return key.removeprefix(STATISTIC) if key.startswith(STATISTIC) else TAGS.get(key, f"Learner/{key}")
 
 
-def _scalar(tag: str, value: float) -> bytes:
-    """Summary.value (1), holding tag (1) and simple_value (2)."""
+def _values(record: Record) -> list[dict[str, Any]]:
+    scalars = {
+        key: value for key, value in record.items() if isinstance(value, float) and key not in _NOT_PLOTTED
+    }
+    if "mean_group_reward" in scalars:  # ML-Agents plots the two shares apart
+        scalars["mean_reward"] -= scalars["mean_group_reward"]
     with np.errstate(over="ignore"):
-        number = np.array(value, "<f4").tobytes()
-    return _nested(1, _nested(1, tag.encode()) + b"\x15" + number)
-
-
-def _event(step: int, content: bytes) -> bytes:
-    """An Event with wall_time (1) and step (2), framed as a TFRecord."""
-    body = b"\x09" + struct.pack("<d", time.time()) + b"\x10" + _varint(step) + content
-    length = struct.pack("<Q", len(body))
-    return length + _checksum(length) + body + _checksum(body)
-
-
-def _nested(field: int, payload: bytes) -> bytes:
-    return _varint(field << 3 | 2) + _varint(len(payload)) + payload
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-
-
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+        values = [{"tag": _tag(key), "scalar": float(np.float32(value))} for key, value in scalars.items()]
+    if histogram := record.get("reward_histogram"):
+        values.append({"tag": f"{TAGS['mean_reward']}_hist", "histogram": histogram})
+    return values

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,42 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
 from brainyard.envs.game_copies import GameCopies
-from brainyard.envs.targets import Target, is_instance, make_env, make_eval_env, rules_in, set_parameters
-from brainyard.learners.protocol import Learner
-from brainyard.learners.registry import ALGORITHMS
-from brainyard.learners.settings import Situation
-from brainyard.runs.folder import choose_folder
+from brainyard.envs.targets import (
+    Target,
+    is_instance,
+    is_unity,
+    make_env,
+    make_eval_env,
+    rules_in,
+    set_parameters,
+)
+from brainyard.runs.folder import RunFolder, choose_folder
 from brainyard.runs.recorders import Recorder
 from brainyard.runs.terminal import TerminalRecorder
 from brainyard.training import run_settings
-from brainyard.training.config import RunConfig, TrainerConfig, check_behavior_names
-from brainyard.training.config_files import Layer, assignment_layer, layer_of, read_layer
+from brainyard.training.config import RunConfig, TrainerConfig
+from brainyard.training.config_files import Layer, assignment_layer, layer_of
+from brainyard.training.ml_agents.translation import read_config
 from brainyard.training.results import TrainResult
+from brainyard.training.roster import Describe, Roster
 from brainyard.training.trainer import Trainer
-from brainyard.training.warm_start import find_weights
+from brainyard.training.warm_start import find_source
+from brainyard.unity.side_channels import Greeter, SideChannel
+from brainyard.unity.wire import BASE_PORT
 
 log = logging.getLogger("brainyard")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What a run needs beside its settings."""
+
+    folder: RunFolder
+    results_dir: Path
+    resume: bool
+    force: bool
+    recorders: Sequence[Recorder] = ()
+    side_channels: Sequence[SideChannel] = ()
 
 
 def train(
@@ -80,7 +102,10 @@ def prepare(
         )
     source, from_target = run_settings.target_layer(target)
     layer = run_settings.overlaid(
-        from_target, _config_layer(config), layer_of(settings), *map(assignment_layer, overrides)
+        from_target,
+        _config_layer(config, is_unity(source)),
+        layer_of(settings),
+        *map(assignment_layer, overrides),
     )
     if layer.values.get("target") not in (None, from_target.values.get("target")):
         log.warning(
@@ -91,87 +116,94 @@ def prepare(
     folder = choose_folder(results, run_id, name or run_settings.run_name(source), reuse=resume or force)
     folder.check(resume=resume, force=force)
     if resume:
-        stored = read_layer(folder.configuration)
+        stored = read_config(folder.configuration, with_player=is_unity(source))
         if layer.values.get("initialize_from") not in (None, stored.values.get("initialize_from")):
             raise InputError(
                 "--initialize-from starts a new run and --resume continues one. Give only one of them."
             )
         layer = run_settings.over_stored(stored, layer)
-    run = run_settings.checked_config(layer)
     if not can_evaluate:
         if layer.values.get("eval_interval"):
             raise layer.error(
                 [(("eval_interval",), "a game's own loop has no second environment. Leave it out.")]
             )
         layer = layer.under(layer_of({"eval_interval": 0}))
+    terminal = TerminalRecorder()
+    launch = Launch(folder, results, resume, force, [*recorders, terminal] if progress else recorders)
+    trainer = assemble(stack, source, layer, launch)
+    if progress:
+        stack.enter_context(terminal)
+    return trainer, {"resume": resume, "force": force}
 
-    env = make_env(source, run.num_envs, run.env_args)
-    if not is_instance(source):  # a live one is closed by its owner
-        stack.enter_context(closing(env))
+
+def assemble(
+    stack: ExitStack, source: Target, layer: Layer, launch: Launch, describe: Describe | None = None
+) -> Trainer:
+    """Opens the environments, and builds a trainer from the finished settings."""
+    run = run_settings.checked_config(layer)
+    starts = [run.initialize_from, *(own.get("initialize_from") for own in run.behaviors.values())]
+    for start in () if launch.resume else filter(None, starts):  # before anyone waits for a player
+        find_source(str(start), launch.results_dir)
+    if is_unity(source) and not run.eval_target:
+        layer = layer_of({"eval_interval": 0}).under(layer)
+    env = open_env(stack, source, run, launch.folder.logs, launch.side_channels)
     layer = run_settings.over_defaults(layer, rules_in(env))
     run = layer.build(RunConfig)
     if isinstance(env, GameCopies):
         env.opening_moves = run.opening_moves or 0
-    eval_env = _open_eval_env(source, env, run, stack) if run.eval_interval else None
-    for each in filter(None, (env, eval_env)):
-        set_parameters(each, run.environment_parameters)
-    # A run that was killed before its first checkpoint starts over, from the same weights.
-    is_warm = bool(run.initialize_from) and not (resume and folder.stored_behaviors())
-    run, learners = _create_learners(layer, run, env, results if is_warm else None)
-    if progress:
-        recorders = [*recorders, stack.enter_context(TerminalRecorder())]
-    trainer = Trainer(env, eval_env, learners, recorders, run, run_dir=folder.path)
-    return trainer, {"resume": resume, "force": force, "evaluate_first": is_warm}
+    if run.eval_target and not run.eval_interval:
+        raise layer.error([(("eval_target",), "eval_interval is 0, so nothing is evaluated. Leave one out.")])
+    eval_env = _open_eval_env(source, env, run, launch, stack) if run.eval_interval else None
+    resumed = launch.folder.stored_behaviors() if launch.resume else []
+    roster = Roster(layer, env, launch.results_dir, resumed, describe)
+    return Trainer(env, eval_env, roster, launch.recorders, roster.config, run_dir=launch.folder.path)
 
 
-def _config_layer(config: str | os.PathLike[str] | Mapping[str, Any] | TrainerConfig | None) -> Layer:
+def open_env(
+    stack: ExitStack, source: Target, run: RunConfig, logs: Path | None, side_channels: Sequence[SideChannel]
+) -> Env:
+    arguments = dict(run.env_args)
+    if is_unity(source):
+        arguments = {"seed": run.seed, "log_dir": logs, "side_channels": side_channels, **arguments}
+    env = make_env(source, run.num_envs, arguments)
+    if not is_instance(source):  # a live one is closed by its owner
+        stack.enter_context(closing(env))
+    set_parameters(env, run.parameters)
+    return env
+
+
+def _config_layer(
+    config: str | os.PathLike[str] | Mapping[str, Any] | TrainerConfig | None, with_player: bool
+) -> Layer:
     if isinstance(config, TrainerConfig):
         return layer_of(config.model_dump(exclude_unset=True))
     if config is None or isinstance(config, Mapping):
         return layer_of(config or {})
-    return read_layer(Path(config))
+    return read_config(Path(config), with_player=with_player)
 
 
-def _open_eval_env(source: Target, env: Env, run: RunConfig, stack: ExitStack) -> Env | None:
+def _open_eval_env(source: Target, env: Env, run: RunConfig, launch: Launch, stack: ExitStack) -> Env | None:
     if rules := rules_in(env):  # they hold no state, so they need checking and compiling only once
+        if run.eval_target:
+            raise InputError("A board game is evaluated on itself. Leave eval_target out.")
         return GameCopies(rules, min(run.n_episodes_per_eval, 1024))
+    source, arguments = run.eval_target or source, dict(run.env_args)
     if is_instance(source):
         log.warning(
             "One live environment leaves none to evaluate on, so the training reward picks the best "
             "model. Pass a class or function that makes the environment."
         )
         return None
-    return stack.enter_context(closing(make_eval_env(source, run.n_episodes_per_eval, run.env_args)))
-
-
-def _create_learners(
-    layer: Layer, run: RunConfig, env: Env, warm_start_dir: Path | None
-) -> tuple[RunConfig, dict[str, Learner]]:
-    specs = dict(env.specs)
-    check_behavior_names(layer, list(specs))
-    weights = (
-        find_weights(run.initialize_from, warm_start_dir, specs)
-        if run.initialize_from and warm_start_dir
-        else {}
-    )
-    if (discount := getattr(env, "discount", None)) is not None:
-        layer = layer_of({"hyperparameters": {"gamma": discount}}).under(layer)
-    algos = {state.values.get("algo") for state in weights.values()} & ALGORITHMS.keys()
-    default_algo = algos.pop() if len(algos) == 1 else "alphazero" if rules_in(env) else "ppo"
-    layer = layer_of({"algo": default_algo}).under(layer)
-    networks = {name: state.values.get("network") for name, state in weights.items()}
-    counts = getattr(env, "agent_counts", {})
-    situations = {name: Situation(spec, counts.get(name, 1), rules_in(env)) for name, spec in specs.items()}
-    choices = {
-        name: run_settings.choose_learner(layer, name, situations[name], networks.get(name)) for name in specs
-    }
-    learners = {}
-    for name, choice in choices.items():
-        seed = derive_seed(run.seed, "learner", name)
-        learners[name] = ALGORITHMS[choice.algo].create(
-            situations[name], choice.hyperparameters, choice.network_settings, seed
-        )
-        if name in weights:
-            learners[name].restore(weights[name], weights_only=True)
-    run = run.replace(num_envs=getattr(env, "num_envs", run.num_envs))
-    return run_settings.with_choices(run, choices), learners
+    if is_unity(source):
+        port = int(arguments.get("base_port", BASE_PORT)) + (run.num_envs or 1)
+        seed = derive_seed(run.seed, "evaluation")
+        arguments |= {
+            "base_port": port,
+            "seed": seed,
+            "log_dir": launch.folder.logs,
+            "log_name": "Evaluation",
+        }
+        arguments["side_channels"] = [Greeter(channel) for channel in launch.side_channels]
+    eval_env = stack.enter_context(closing(make_eval_env(source, run.n_episodes_per_eval, arguments)))
+    set_parameters(eval_env, run.parameters)
+    return eval_env

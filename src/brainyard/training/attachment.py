@@ -10,6 +10,7 @@ from brainyard.agents.scene import Scene
 from brainyard.brains.onnx_brain import load
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
+from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.training.api import prepare
 from brainyard.training.results import TrainResult
@@ -19,10 +20,14 @@ class _Mailbox:
     """An `Env` whose next batches are whatever the game's loop last left in it."""
 
     def __init__(self, scene: Scene) -> None:
-        self.specs, self.agent_counts = scene.specs, scene.agent_counts
+        self._scene, self.agent_counts = scene, scene.agent_counts
         self.reward_threshold, self.discount = scene.reward_threshold, scene.discount
         self.set_parameters, self.statistics = scene.set_parameters, scene.statistics
         self.batches: Mapping[str, Steps] = {}
+
+    @property
+    def specs(self) -> Mapping[str, BehaviorSpec]:
+        return self._scene.specs
 
     def reset(self, seed: int) -> Mapping[str, Steps]:
         return self.batches

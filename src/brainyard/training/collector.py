@@ -1,10 +1,11 @@
 """Running the exchange between an environment and its brains."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from brainyard.core.errors import BrainyardError, EnvError, describe
 from brainyard.core.protocols import Brain, Env
+from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.timers import Timer
 from brainyard.training.step_checks import find_fault
@@ -18,7 +19,10 @@ class Collector(Protocol):
 
 
 class LocalCollector:
-    """Collects in this process. The first exchange resets the environment with `seed`."""
+    """Collects in this process. The first exchange resets the environment with `seed`.
+
+    `newcomer` gives the brain of a behaviour that has none yet.
+    """
 
     def __init__(
         self,
@@ -26,11 +30,14 @@ class LocalCollector:
         brains: Mapping[str, Brain],
         seed: int,
         *,
+        newcomer: Callable[[str], Brain],
         timer: Timer | None = None,
         first_step: int = 0,
         phase: str = "training",
     ) -> None:
-        self._env, self._brains, self._seed, self._phase = env, brains, seed, phase
+        self._env, self._brains, self._seed, self._phase = env, dict(brains), seed, phase
+        self._newcomer = newcomer
+        self._specs: dict[str, BehaviorSpec] = {}
         timer = timer or Timer()
         self._env_timer, self._brain_timer = timer["environment"], timer["deciding"]
         self._step = first_step
@@ -61,8 +68,15 @@ class LocalCollector:
                 f"At {self._phase} step {self._step:,}, the environment raised {describe(error)}"
             ) from error
         for behavior, steps in ready.items():
-            if behavior not in self._brains:
-                raise EnvError(f"The environment gave steps for '{behavior}', which is not in its specs.")
-            if fault := find_fault(steps, self._env.specs[behavior], thorough=self._actions is None):
+            if is_new := behavior not in self._specs:
+                self._meet(behavior)
+            if fault := find_fault(steps, self._specs[behavior], thorough=is_new):
                 raise EnvError(f"At {self._phase} step {self._step:,}, behaviour '{behavior}': {fault}")
         return ready
+
+    def _meet(self, behavior: str) -> None:
+        if behavior not in (specs := self._env.specs):
+            raise EnvError(f"The environment gave steps for '{behavior}', which is not in its specs.")
+        self._specs[behavior] = specs[behavior]
+        if behavior not in self._brains:
+            self._brains[behavior] = self._newcomer(behavior)

@@ -5,17 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from brainyard.core.errors import did_you_mean
 from brainyard.core.files import write_atomically
-from brainyard.core.settings import Settings
+from brainyard.core.samplers import Parameter
+from brainyard.core.seeds import derive_seed
+from brainyard.core.settings import Settings, SettingsError
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.nets.settings import NetworkSettings
 from brainyard.training.config_files import Layer, dump_yaml, read_layer
 from brainyard.training.matches import baseline_name
+from brainyard.training.parameters import curricula
 
 DEFAULT_MAX_STEPS = 1_000_000
+OTHER_BEHAVIORS = "*"  # in `behaviors`, stands for each one that is not named
 LIMITS = ("max_steps", "max_opts", "max_time")
 
 
@@ -42,13 +46,9 @@ class TrainerConfig(Settings):
     baselines: tuple[str, ...] | None = Field(default=None, min_length=1, max_length=16)
     reward_window: int = Field(default=50, ge=1, le=100_000)
     model_dir: str | None = None
+    summary_freq: int | None = Field(default=None, ge=1)
     checkpoint_interval: int = Field(default=100_000, ge=1)
     keep_checkpoints: int = Field(default=5, ge=1)
-
-    @field_validator("model_dir", "initialize_from", mode="before", check_fields=False)
-    @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        return str(value) if isinstance(value, os.PathLike | int) else value
 
     @field_validator("baselines", mode="before")
     @classmethod
@@ -106,26 +106,71 @@ class LearnerConfig(Settings):
         return super().hint_for(key)
 
 
+class Pace(Settings):
+    """What a behaviour may set for itself, counted in its own steps. Left out, the run's value holds."""
+
+    max_steps: int | None = Field(default=None, ge=1)
+    summary_freq: int | None = Field(default=None, ge=1)
+    checkpoint_interval: int | None = Field(default=None, ge=1)
+    keep_checkpoints: int | None = Field(default=None, ge=1)
+
+
+class BehaviorConfig(LearnerConfig, Pace):
+    initialize_from: str | None = None
+
+
 class RunConfig(LearnerConfig, TrainerConfig):
-    """All of configuration.yaml. `behaviors` overrides the learner's settings by behaviour name."""
+    """All of configuration.yaml. `behaviors` holds a `BehaviorConfig` by behaviour name."""
 
     target: str | None = None
+    eval_target: str | None = None
     env_args: Mapping[str, Any] = Field(default_factory=dict)
-    environment_parameters: Mapping[str, float] = Field(default_factory=dict)
+    environment_parameters: Mapping[str, Any] = Field(default_factory=dict)
     num_envs: int | None = Field(default=None, ge=1, le=65_536)
     opening_moves: int | None = Field(default=None, ge=0, le=10_000)
     initialize_from: str | None = None
     behaviors: Mapping[str, Mapping[str, Any]] = Field(default_factory=dict)
+    only_named_behaviors: bool = False
+
+    @model_validator(mode="after")
+    def _check_parameters(self) -> Self:
+        for name, each in curricula(self.environment_parameters).items():
+            if len(each.curriculum) > 1:
+                raise SettingsError(
+                    [
+                        (
+                            ("environment_parameters", name, "curriculum"),
+                            "lessons are not supported yet. Give one value.",
+                        )
+                    ]
+                )
+        return self
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return {
+            name: each.curriculum[0].value.parameter(derive_seed(self.seed, "parameter", name))
+            for name, each in curricula(self.environment_parameters).items()
+        }
+
+    def with_default_limits(self, reward_threshold: float | None) -> Self:
+        has_own_limits = any(own.get("max_steps") for own in self.behaviors.values())
+        return self if has_own_limits else super().with_default_limits(reward_threshold)
 
 
 def learner_layer(layer: Layer, behavior: str | None) -> Layer:
     """The run's learner settings, with one behaviour's own on top."""
     shared = layer.only(LearnerConfig.model_fields)
-    return shared if behavior is None else shared.under(layer.section("behaviors", behavior))
+    if behavior is None:
+        return shared
+    is_named = behavior in layer.values.get("behaviors", {})
+    return shared.under(layer.section("behaviors", behavior if is_named else OTHER_BEHAVIORS))
 
 
 def check_behavior_names(layer: Layer, known: list[str]) -> None:
-    for name in layer.values.get("behaviors", {}):
-        if name not in known:
+    """Once every known behaviour has an entry, a further one is no misspelling. It may appear later."""
+    named = layer.values.get("behaviors", {})
+    for name in () if named.keys() >= set(known) else named:
+        if name not in (*known, OTHER_BEHAVIORS):
             hint = did_you_mean(name, known) or f" It has {', '.join(known)}."
             raise layer.error([(("behaviors", name), f"the environment has no such behaviour.{hint}")])

@@ -53,7 +53,7 @@ class Layer:
         for key in path:
             values = values.get(key, {})
         places = {key[len(path) :]: place for key, place in self.places.items() if key[: len(path)] == path}
-        return Layer(values, places)
+        return Layer(values or {}, places)
 
     def build(self, settings: type[SomeSettings]) -> SomeSettings:
         with self.naming_places():
@@ -91,11 +91,13 @@ def _without(values: Any, given: Mapping[str, Any]) -> Any:
 
 
 def read_layer(path: Path) -> Layer:
-    document = _parse(read_text(path, "config file", MAX_CONFIG_BYTES), str(path))
+    text = read_text(path, "config file", MAX_CONFIG_BYTES)
+    document = _parse(text, str(path))
     if not isinstance(document, Mapping | None):
         raise InputError(f"{path} must hold 'key: value' lines, with a space after each colon.")
     layer = layer_of(document or {}, str(path))
-    version = layer.values.pop("format_version", CONFIG_FORMAT_VERSION)
+    comment = re.match(r"# format_version: (\d+)", text)
+    version = layer.values.pop("format_version", comment[1] if comment else CONFIG_FORMAT_VERSION)
     if str(version) not in map(str, range(1, CONFIG_FORMAT_VERSION + 1)):
         raise layer.error([(("format_version",), f"version {version} is unknown here. Upgrade Brainyard.")])
     return layer
@@ -117,10 +119,11 @@ def layer_of(values: Mapping[str, Any], source: str = "") -> Layer:
     return Layer(reader.plain(values, ()), reader.places)
 
 
-def dump_yaml(values: Mapping[str, Any]) -> bytes:
+def dump_yaml(values: Mapping[str, Any], *, version_as_comment: bool = False) -> bytes:
     yaml = YAML()
     yaml.width = 4096
     stream = io.BytesIO()
+    stream.write(b"# " if version_as_comment else b"")
     yaml.dump({"format_version": CONFIG_FORMAT_VERSION, **values}, stream)
     return stream.getvalue()
 
@@ -166,7 +169,9 @@ class _Reader:
         if isinstance(value, list | tuple):
             return [self.plain(item, (*path, str(index))) for index, item in enumerate(value)]
         if value is None:
-            is_empty_section = path[-1] in _SECTIONS or path[:-1] == ("behaviors",)
+            is_empty_section = (path[-1] in _SECTIONS and path[0] != "env_settings") or path[:-1] == (
+                "behaviors",
+            )
             return {} if is_empty_section else None
         if isinstance(value, ScalarBoolean | bool | np.bool_):
             return bool(value)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -18,7 +19,7 @@ from brainyard.core.scores import Score
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Steps
 from brainyard.envs.targets import Target, is_instance, rules_in
-from brainyard.training.casting import Player, cast
+from brainyard.training.casting import Player, cast, random_brain
 from brainyard.training.collector import LocalCollector
 from brainyard.training.league import League
 from brainyard.training.run_settings import open_for_play
@@ -48,7 +49,7 @@ class _Round:
             self.returns.update(dict.fromkeys(new))
         self._tracker.add(steps)
         if steps.n_decisions < len(steps):
-            self._close(*self._tracker.take_finished()[:2])
+            self._close(*self._tracker.take_finished().played()[:2])
 
     def cut_off(self) -> None:
         self._tracker.take_finished()
@@ -89,7 +90,9 @@ class Evaluator:
         self, brains: Mapping[str, Brain], wanted: Mapping[str, int], seed: int
     ) -> dict[str, _Round]:
         rounds = {behavior: _Round(number, seed) for behavior, number in wanted.items()}
-        collector = LocalCollector(self.env, brains, seed, phase="evaluation")
+        collector = LocalCollector(
+            self.env, brains, seed, newcomer=partial(random_brain, self.env, seed=seed), phase="evaluation"
+        )
         for _ in range(self.max_steps + 1):
             self.on_step()
             for behavior, (steps, _actions) in collector.exchange().items():

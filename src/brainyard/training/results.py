@@ -28,7 +28,10 @@ class BehaviorResult:
 
 @dataclass(frozen=True)
 class TrainResult:
-    """The counts cover the whole run, with the parts before a resume."""
+    """The counts cover the whole run, with the parts before a resume.
+
+    `env_closed` says that the interrupt came from the environment, as when Unity leaves Play mode.
+    """
 
     run_dir: Path
     steps: int
@@ -36,6 +39,7 @@ class TrainResult:
     seconds: float
     stopped_by: StopReason
     behaviors: Mapping[str, BehaviorResult]
+    env_closed: bool = False
 
     @property
     def best_model(self) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from brainyard.brains.model_info import ModelInfo
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.recorders import JsonLinesRecorder, Recorder
 from brainyard.runs.tensorboard import TensorBoardRecorder
@@ -14,17 +15,19 @@ log = logging.getLogger("brainyard")
 
 
 class RunLog:
-    def __init__(
-        self, folder: RunFolder, recorders: Sequence[Recorder], trainees: Mapping[str, Trainee]
-    ) -> None:
+    def __init__(self, folder: RunFolder, recorders: Sequence[Recorder]) -> None:
         self._files: list[Recorder] = [JsonLinesRecorder(folder.metrics), TensorBoardRecorder(folder.path)]
         self._recorders = recorders
-        self._announced = {name: trainee.keeper.saved for name, trainee in trainees.items()}
-        self._speed_marks = {name: (trainee.steps, 0.0) for name, trainee in trainees.items()}
+        self._announced: dict[str, ModelInfo | None] = {}
+        self._speed_marks: dict[str, tuple[int, float]] = {}
         self._has_warned = False
 
+    def enrol(self, trainee: Trainee, training_seconds: float) -> None:
+        self._announced[trainee.name] = trainee.keeper.saved
+        self._speed_marks[trainee.name] = trainee.steps, training_seconds
+
     def speed(self, trainee: Trainee, training_seconds: float) -> float:
-        """Steps per second of training alone, since the behaviour's previous optimisation step."""
+        """Steps per second of training alone, since the behaviour's previous record."""
         steps, seconds = self._speed_marks[trainee.name]
         self._speed_marks[trainee.name] = trainee.steps, training_seconds
         return (trainee.steps - steps) / max(training_seconds - seconds, 1e-9)

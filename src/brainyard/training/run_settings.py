@@ -8,7 +8,14 @@ from typing import Any
 
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
-from brainyard.envs.targets import Target, make_eval_env, make_game, make_visible_env, set_parameters
+from brainyard.envs.targets import (
+    Target,
+    make_env,
+    make_eval_env,
+    make_game,
+    make_visible_env,
+    set_parameters,
+)
 from brainyard.envs.user_code import reference_to
 from brainyard.games import GAMES
 from brainyard.games.protocol import Game
@@ -17,9 +24,10 @@ from brainyard.learners.registry import ALGORITHMS
 from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
 from brainyard.tasks import TASKS
-from brainyard.training.config import LIMITS, LearnerConfig, RunConfig, learner_layer
-from brainyard.training.config_files import Layer, layer_of, read_layer
+from brainyard.training.config import LIMITS, BehaviorConfig, RunConfig, learner_layer
+from brainyard.training.config_files import Layer, layer_of
 from brainyard.training.league import default_baselines
+from brainyard.training.ml_agents.translation import read_config
 
 
 def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
@@ -31,7 +39,7 @@ def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
     if not text.lower().endswith((".yaml", ".yml")):
         return text, layer_of({"target": text})
     path = Path(text)
-    layer = read_layer(path)
+    layer = read_config(path, with_player=True)
     named = layer.build(RunConfig).target
     if named is None:
         raise InputError(
@@ -54,8 +62,17 @@ def open_for_play(
         if visible
         else make_eval_env(source, episodes, config.env_args)
     )
-    set_parameters(env, config.environment_parameters)
+    set_parameters(env, config.parameters)
     return env, config
+
+
+def open_for_training(target: Target | os.PathLike[str], num_envs: int | None) -> Env:
+    """The environment as `train` would build it, for a trainer in another process."""
+    source, layer = target_layer(target)
+    config = layer.build(RunConfig)
+    env = make_env(source, num_envs or config.num_envs, config.env_args)
+    set_parameters(env, config.parameters)
+    return env
 
 
 def open_game(target: Target | os.PathLike[str]) -> Game:
@@ -126,7 +143,7 @@ def choose_learner(
 ) -> LearnerChoice:
     """A behaviour's checked settings. The situation fills the gaps, as does the `network` it starts from."""
     own = learner_layer(layer, behavior)
-    algo = own.build(LearnerConfig).algo
+    algo = own.build(BehaviorConfig).algo
     section, network_section = own.section("hyperparameters"), own.section("network_settings")
     hyperparameters = section.build(ALGORITHMS[algo].settings)
     network_settings = network_section.build(NetworkSettings).with_defaults(**(network or {}))
@@ -144,13 +161,6 @@ def checked_config(layer: Layer) -> RunConfig:
     for behavior in (None, *config.behaviors):
         own = learner_layer(layer, behavior)
         own.section("network_settings").build(NetworkSettings)
-        if own.build(LearnerConfig).model_fields_set >= {"algo"}:
+        if own.build(BehaviorConfig).model_fields_set >= {"algo"}:
             choose_learner(layer, behavior)
     return config
-
-
-def with_choices(config: RunConfig, choices: Mapping[str, LearnerChoice]) -> RunConfig:
-    """The config with every default written out, so that it repeats the run in any later release."""
-    if len(choices) == 1:
-        return config.replace(**next(iter(choices.values())).to_dict(), behaviors={})
-    return config.replace(behaviors={name: choice.to_dict() for name, choice in choices.items()})

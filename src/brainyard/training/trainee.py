@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,13 @@ from brainyard.core.files import write_atomically
 from brainyard.core.scores import Score
 from brainyard.core.specs import BehaviorSpec, require_fit
 from brainyard.core.timers import Timer
-from brainyard.learners.protocol import Learner
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.retention import BestKeeper, stamped
 from brainyard.runs.selection import Contest, Evidence
+from brainyard.runs.summaries import episode_figures, reward_histogram
 from brainyard.training.checkpoints import Checkpoint, DamagedCheckpointError
-from brainyard.training.config import TrainerConfig
+from brainyard.training.config import DEFAULT_MAX_STEPS, LIMITS, TrainerConfig
+from brainyard.training.roster import Recruit
 
 log = logging.getLogger("brainyard")
 
@@ -33,12 +35,18 @@ class Trainee:
         self,
         name: str,
         spec: BehaviorSpec,
-        learner: Learner,
+        recruit: Recruit,
         folder: RunFolder,
         config: TrainerConfig,
         clock: Timer,
     ) -> None:
-        self.name, self.spec, self.learner = name, spec, learner
+        self.name, self.spec, self.learner = name, spec, recruit.learner
+        self._pace = pace = recruit.pace
+        has_limit = any(getattr(config, limit) for limit in LIMITS)
+        self.max_steps = pace.max_steps or (None if has_limit else DEFAULT_MAX_STEPS)
+        self.summary_freq = pace.summary_freq or config.summary_freq
+        self.unreported: list[Mapping[str, float]] = []  # each update's metrics since the last summary
+        self.summarised_at = self._checkpointed_at = 0
         self.steps = self.opts = 0
         self.earlier_seconds = 0.0
         self.episodes = EpisodeTracker()
@@ -52,18 +60,42 @@ class Trainee:
         self._kept: OnnxBrain | None = None
         self._rewards_by_step: dict[int, float | None] = {}
 
-    def summarise_episodes(self) -> tuple[dict[str, Any], NDArray[np.float64]]:
-        """Figures for the episodes since the last call, and the returns that the smoothed reward covers."""
-        _, returns, lengths = self.episodes.take_finished()
-        if not len(returns):
-            return {}, returns
+    @property
+    def is_finished(self) -> bool:
+        """Whether it has had its own `max_steps`. It then acts on, but learns no more."""
+        return self.max_steps is not None and self.steps >= self.max_steps
+
+    @property
+    def summary_is_due(self) -> bool:
+        if self.summary_freq is None:
+            return bool(self.unreported)
+        return self.steps // self.summary_freq > self.summarised_at // self.summary_freq
+
+    def checkpoint_is_due(self, is_due_for_the_run: bool) -> bool:
+        if (interval := self._pace.checkpoint_interval) is None:
+            return is_due_for_the_run
+        is_due = self.steps // interval > self._checkpointed_at // interval
+        self._checkpointed_at = self.steps
+        return is_due
+
+    def summarise(self) -> tuple[dict[str, Any], NDArray[np.float64]]:
+        """Figures since the last call, and the returns that the smoothed reward covers."""
+        episodes = self.episodes.take_finished().played()
+        figures, returns = episode_figures(episodes), episodes.returns
+        for key in {key: None for metrics in self.unreported for key in metrics}:
+            figures[key] = fmean(metrics[key] for metrics in self.unreported if key in metrics)
+        if self.summary_freq and self.summary_is_due:  # round numbers, as in ML-Agents
+            figures["n_steps"] = self.steps - self.steps % self.summary_freq
+        if self.summary_freq and len(returns):
+            figures["reward_histogram"] = reward_histogram(episodes)
+            figures["extrinsic_reward"] = figures["mean_reward"] * getattr(
+                self.learner, "reward_strength", 1.0
+            )
+        self.unreported, self.summarised_at = [], self.steps
         self._recent.extend(returns[-self._config.reward_window :].tolist())
-        figures = {
-            "n_episodes": len(returns),
-            "mean_reward": float(returns.mean()),
-            "episode_length": float(lengths.mean()),
-        }
-        return figures, returns if len(returns) > len(self._recent) else np.array(self._recent)
+        return figures, returns if len(returns) > len(self._recent) or not len(returns) else np.array(
+            self._recent
+        )
 
     def snapshot(self) -> OnnxBrain:
         """The current policy as it would ship, so that evaluation scores the very file that users get."""
@@ -78,21 +110,26 @@ class Trainee:
         self._kept = model
         self.keeper.keep(info, model.model.data, self._checkpoint().to_bytes() if is_new else None)
 
-    def save(self) -> None:
-        """Write a checkpoint, its model and the latest model."""
+    def save(self, *, is_lasting: bool) -> None:
+        """Write a checkpoint and the latest model. A lasting one has its model beside it."""
         path = self._folder.checkpoint(self.name, self.steps)
         if not (self._best_step() == self.steps and path.exists()):
             write_atomically(path, self._checkpoint().to_bytes())
         model = stamped(self.learner.export(), self._info())
-        write_atomically(path.with_suffix(".onnx"), model)
+        if is_lasting:
+            write_atomically(path.with_suffix(".onnx"), model)
         write_atomically(self._folder.latest_model(self.name), model)
         self._rewards_by_step[self.steps] = float(np.mean(self._recent)) if self._recent else None
         self.prune()
 
     def prune(self) -> None:
-        """Keep the newest checkpoints, and the best model's."""
-        for step in self._folder.checkpoint_steps(self.name)[: -self._config.keep_checkpoints]:
-            if step != self._best_step():
+        """Keep the newest lasting checkpoints, the best model's, and the newest of all."""
+        steps = self._folder.checkpoint_steps(self.name)
+        lasting = self._folder.model_steps(self.name)[
+            -(self._pace.keep_checkpoints or self._config.keep_checkpoints) :
+        ]
+        for step in steps[:-1]:
+            if step != self._best_step() and step not in lasting:
                 path = self._folder.checkpoint(self.name, step)
                 path.with_suffix(".onnx").unlink(missing_ok=True)
                 path.unlink(missing_ok=True)
@@ -109,6 +146,7 @@ class Trainee:
                 checkpoint.seconds,
             )
             self._recent.extend(checkpoint.recent_returns)
+            self.summarised_at = self._checkpointed_at = self.steps
         if best := self.keeper.reopen():
             self._kept = best
             if best.info.score:

@@ -1,6 +1,8 @@
 """Finding the weights that `--initialize-from` means."""
 
 import logging
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,34 +10,69 @@ import onnx
 
 from brainyard.brains.onnx_brain import load
 from brainyard.core.errors import InputError, did_you_mean
-from brainyard.core.specs import BehaviorSpec, require_fit
+from brainyard.core.files import safe_name
+from brainyard.core.specs import BehaviorSpec
 from brainyard.learners.protocol import LearnerState
+from brainyard.nets.ml_agents_models import read_policy
 from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
 from brainyard.training.checkpoints import Checkpoint
+from brainyard.training.widening import fitted_to
 
 log = logging.getLogger("brainyard")
 
+# How many observations the normaliser of an ML-Agents model is taken to have seen. Its file does not say.
+_ASSUMED_STEPS = 200_000
 
-def find_weights(source: str, results_dir: Path, specs: dict[str, BehaviorSpec]) -> dict[str, LearnerState]:
-    """Weights by behaviour, from a run id, a run folder, a model or a checkpoint."""
-    path = next((each for each in (results_dir / source, Path(source).expanduser()) if each.exists()), None)
-    if path is None:
-        hint = did_you_mean(source, (each.name for each in results_dir.glob("*/")))
-        raise InputError(f"--initialize-from: '{source}' is neither a run in {results_dir} nor a file.{hint}")
-    files = sorted(path.glob("*-best.onnx")) if path.is_dir() else [path]
-    found = [_read(file) for file in files]
-    if len(found) == len(specs) == 1:  # one brain on each side, whatever their names
-        found = [(next(iter(specs)), *found[0][1:])]
-    weights = {}
-    for behavior, spec, state in found:
-        if behavior in specs:
-            require_fit(spec, specs[behavior], str(path))
-            weights[behavior] = state
-    if not weights:
-        raise InputError(f"--initialize-from: {path} has no best model for {', '.join(specs)}.")
-    for behavior in specs.keys() - weights.keys():
-        log.warning("%s has no model for '%s', which starts fresh.", path, behavior)
-    return weights
+
+def find_source(source: str, results_dir: Path) -> Path:
+    """A run id, a run folder, a model or a checkpoint. PyTorch's stands for the model saved with it."""
+    for path in (results_dir / source, Path(source).expanduser()):
+        if path.suffix.lower() == ".pt":  # a pickle, which is never opened
+            is_latest = path.stem == "checkpoint"
+            latest = RunFolder(path.parent.parent).trained_model(path.parent.name, prefer_best=False)
+            path = (is_latest and latest) or path.with_suffix(".onnx")
+        if path.exists():
+            return path
+    if source.lower().endswith(".pt"):
+        raise InputError(
+            f"{source}: PyTorch files are not read, and no .onnx model lies beside it. Name one."
+        )
+    hint = did_you_mean(source, (each.name for each in results_dir.glob("*/")))
+    raise InputError(f"--initialize-from: '{source}' is neither a run in {results_dir} nor a file.{hint}")
+
+
+class WarmStart:
+    """Reads at once, since the new run may replace the old one."""
+
+    def __init__(self, source: str, results_dir: Path) -> None:
+        self._path = path = find_source(source, results_dir)
+        folder = RunFolder(path)
+        self._found: dict[str, tuple[BehaviorSpec, LearnerState] | InputError] = {}
+        if path.is_file():
+            behavior, spec, state = _read(path)
+            self._found[safe_name(behavior)] = spec, state
+        for name in folder.behaviors_with_models():
+            try:
+                self._found[name] = _read(folder.trained_model(name, prefer_best=True) or path)[1:]
+            except InputError as error:  # it matters only if that behaviour appears
+                self._found[name] = error
+
+    def match(self, behaviors: Sequence[str], *, may_add: bool) -> None:
+        """Checks it against a run's first behaviours. `may_add` says that others can follow."""
+        by_name_only = may_add and self._path.is_dir()
+        if len(self._found) == len(behaviors) == 1 and not by_name_only:  # one brain on each side
+            self._found = {safe_name(behaviors[0]): self._found.popitem()[1]}
+        if not (self._found if by_name_only else self._found.keys() & map(safe_name, behaviors)):
+            raise InputError(f"--initialize-from: {self._path} has no model for {', '.join(behaviors)}.")
+
+    def weights_for(self, behavior: str, spec: BehaviorSpec) -> LearnerState | None:
+        found = self._found.get(safe_name(behavior))
+        if isinstance(found, InputError):
+            raise found
+        if found is None:
+            log.warning("%s has no model for '%s', which starts fresh.", self._path, behavior)
+            return None
+        return fitted_to(spec, *found, str(self._path))
 
 
 def _read(path: Path) -> tuple[str, BehaviorSpec, LearnerState]:
@@ -43,14 +80,16 @@ def _read(path: Path) -> tuple[str, BehaviorSpec, LearnerState]:
         checkpoint = Checkpoint.read(path)
         return checkpoint.behavior, checkpoint.spec, checkpoint.learner
     brain = load(path)
-    info = brain.info
-    if info.step is None:
-        raise InputError(f"--initialize-from: {path} was not made by Brainyard.")
-    search = brain.model.search
-    graphs = [brain.model.data, *(search.networks.values() if search else ())]
-    constants = [tensor for data in graphs for tensor in onnx.load_model_from_string(data).graph.initializer]
+    info, search = brain.info, brain.model.search
+    files = [brain.model.data, *(search.networks.values() if search else ())]
+    graphs = [onnx.load_model_from_string(data).graph for data in files]
+    constants = [tensor for graph in graphs for tensor in graph.initializer]
     if any(onnx.external_data_helper.uses_external_data(tensor) for tensor in constants):
         raise InputError(f"{path} keeps its weights in other files. Only a self-contained model can be used.")
+    if info.step is None:
+        arrays, network = read_policy(graphs[0], info.spec, str(path))
+        values = {"network": network, "step": _ASSUMED_STEPS, "algo": "ppo"}
+        return re.sub(r"-(best|\d+)$", "", path.stem), info.spec, LearnerState(arrays, values)
     arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in constants}
     for beside in (
         path.with_suffix(CHECKPOINT_SUFFIX),

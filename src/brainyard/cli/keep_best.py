@@ -1,0 +1,59 @@
+"""`brainyard keep-best`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import brainyard
+from brainyard.cli.output import show, show_progress
+
+
+def keep_best_command(
+    run_dir: Path,
+    /,
+    *,
+    watch: bool = False,
+    until_end: bool = False,
+    tag: str = "reward",
+    smoothing: float = 0.0,
+    lesson_first: bool = False,
+    interval: float = 1.0,
+    json: bool = False,
+) -> None:
+    """Keep the best checkpoint of a run of mlagents-learn as <Behavior>-best.onnx.
+
+    Parameters
+    ----------
+    run_dir
+        The run's folder, such as results/ppo.
+    watch
+        Follow the run, through resumes and restarts, until Ctrl-C.
+    until_end
+        Follow the run until its trainer has exited.
+    tag
+        The TensorBoard tag to maximise, or one of reward, group and elo.
+    smoothing
+        The weight of earlier events, as on TensorBoard's slider.
+    lesson_first
+        A later lesson of a curriculum outranks any score in an earlier one.
+    interval
+        Seconds between looks at a run that is followed.
+    json
+        Print the result as one JSON object.
+    """
+    show_progress()
+    kept = brainyard.keep_best(
+        run_dir,
+        watch=watch,
+        until_end=until_end,
+        tag=tag,
+        smoothing=smoothing,
+        lesson_first=lesson_first,
+        interval=interval,
+    )
+    lines = [
+        f"{each.best_model}: step {each.best_step:,}, {tag} {each.best_reward:.6g}"
+        if each.best_model
+        else f"{name}: no best model yet"
+        for name, each in kept.items()
+    ]
+    show({"behaviors": {name: asdict(each) for name, each in kept.items()}}, lines, as_json=json)

@@ -1,0 +1,166 @@
+"""`brainyard learn`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+import brainyard
+from brainyard.cli.output import quiet_stdout, show_progress
+from brainyard.cli.results import show_result
+from brainyard.core.errors import InputError
+
+log = logging.getLogger("brainyard")
+
+_Hidden = Annotated[bool, Parameter(show=False)]
+_ENV_ARGS = "--env-args"
+
+
+def respell(arguments: list[str]) -> list[str]:
+    """All that follows --env-args is the build's, whatever it looks like."""
+    if _ENV_ARGS not in arguments:
+        return arguments
+    place = arguments.index(_ENV_ARGS)
+    return [*arguments[:place], *(f"{_ENV_ARGS}={each}" for each in arguments[place + 1 :])]
+
+
+def learn_command(
+    config: Path | None = None,
+    /,
+    *,
+    run_id: str | None = None,
+    results_dir: str | None = None,
+    resume: bool = False,
+    force: bool = False,
+    initialize_from: str | None = None,
+    inference: bool = False,
+    deterministic: bool = False,
+    seed: int | None = None,
+    env: str | None = None,
+    env_args: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)] = None,
+    num_envs: int | None = None,
+    num_areas: int | None = None,
+    base_port: int | None = None,
+    timeout_wait: int | None = None,
+    max_lifetime_restarts: int | None = None,
+    restarts_rate_limit_n: int | None = None,
+    restarts_rate_limit_period_s: int | None = None,
+    width: int | None = None,
+    height: int | None = None,
+    quality_level: int | None = None,
+    time_scale: float | None = None,
+    target_frame_rate: int | None = None,
+    capture_frame_rate: int | None = None,
+    no_graphics: bool = False,
+    no_graphics_monitor: bool = False,
+    torch_device: str | None = None,
+    debug: bool = False,
+    eval_env: str | None = None,
+    eval_episodes: int | None = None,
+    side_channel: list[str] | None = None,
+    editor_port: int | None = None,
+    host: str | None = None,
+    float_images: Literal["channels_last", "channels_first"] | None = None,
+    json: bool = False,
+    load: _Hidden = False,
+    train: _Hidden = False,
+    torch: _Hidden = False,
+    tensorflow: _Hidden = False,
+) -> int:
+    """Train a Unity project, with the config and flags of mlagents-learn, and keep its best model.
+
+    Parameters
+    ----------
+    config
+        An ML-Agents YAML config. Without one, every behaviour has ML-Agents' defaults.
+    run_id
+        The run folder's name. By default ppo.
+    results_dir
+        Where run folders go. By default results.
+    resume
+        Continue the run from its newest checkpoint.
+    force
+        Replace the run, with its best model.
+    initialize_from
+        Start from a run id, run folder or model, of Brainyard or of ML-Agents.
+    inference
+        Do not train. Play the models of --resume or --initialize-from.
+    deterministic
+        With --inference, take the most likely action.
+    seed
+        By default a random one, which configuration.yaml records.
+    env
+        A build to start. Without one, press Play in the Editor.
+    env_args
+        All that follows is passed to the build.
+    num_envs
+        Builds to run at once.
+    num_areas
+        Training areas in each.
+    base_port
+        The first build's port. By default 5005.
+    timeout_wait
+        Seconds that a player may be silent. By default 60.
+    max_lifetime_restarts
+        Restarts of one build. By default 10; -1 is no limit.
+    restarts_rate_limit_n
+        Restarts of one build within the period. By default 1; -1 is no limit.
+    restarts_rate_limit_period_s
+        That period. By default 60.
+    width
+        Of a build's window. By default 84.
+    height
+        Of a build's window. By default 84.
+    quality_level
+        Unity's quality level. By default 5.
+    time_scale
+        Unity's Time.timeScale. By default 20.
+    target_frame_rate
+        Unity's Application.targetFrameRate. By default -1.
+    capture_frame_rate
+        Unity's Time.captureFramerate. By default 60.
+    no_graphics
+        Start builds with no graphics.
+    no_graphics_monitor
+        The same, except for the first build.
+    torch_device
+        Where updates run: cpu, cuda or cuda:N.
+    debug
+        Show the whole config, and what builds print.
+    eval_env
+        A build on which each summary's model is evaluated. Without one, the training reward picks the best.
+    eval_episodes
+        Episodes in each evaluation. By default 10.
+    side_channel
+        file.py:NAME of a brainyard.SideChannel class. May be repeated.
+    editor_port
+        By default 5004, as in Unity's project settings.
+    host
+        The address to listen on. By default loopback alone.
+    float_images
+        The order of uncompressed images' numbers. By default channels_last, as Unity writes them.
+    json
+        Print the result as one JSON object.
+    """
+    flags = {key: value for key, value in locals().items() if value is not None and value is not False}
+    show_progress()
+    for removed in ("torch", "tensorflow"):
+        if flags.pop(removed, None):
+            log.warning("--%s has no effect, in ML-Agents too.", removed)
+    flags.pop("json", None)
+    with quiet_stdout():
+        result = brainyard.learn(
+            side_channels=list(map(_side_channel, flags.pop("side_channel", ()))), **flags
+        )
+    return show_result(result, as_json=json)
+
+
+def _side_channel(reference: str) -> Any:
+    from brainyard.envs.user_code import find_attribute, import_module
+
+    place, _, name = reference.rpartition(":")
+    if not place:
+        raise InputError(f"--side-channel {reference}: write file.py:NAME or module:NAME.")
+    found = find_attribute(import_module(place), name, place)
+    return found() if callable(found) else found

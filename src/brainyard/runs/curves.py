@@ -1,0 +1,81 @@
+"""The scalars in one behaviour's event files, read a little at a time."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from brainyard.runs.events import EVENT_FILES, read_events
+
+
+@dataclass
+class EventFile:
+    started: float
+    last_written: float
+    offset: int = 0
+
+
+@dataclass
+class Curves:
+    """`points` is by tag, then by step. After a resume a step can come twice, and the later one counts."""
+
+    files: dict[str, EventFile] = field(default_factory=dict)
+    points: dict[str, dict[int, float]] = field(default_factory=dict)
+
+    @property
+    def started(self) -> float:
+        return min((file.started for file in self.files.values()), default=math.inf)
+
+    @property
+    def last_written(self) -> float:
+        return max((file.last_written for file in self.files.values()), default=-math.inf)
+
+    @property
+    def writers(self) -> set[str]:
+        """The host and process of each file, from its name."""
+        return {name.split(".", 4)[-1].rpartition(".")[0] for name in self.files}
+
+    def is_replaced(self, folder: Path) -> bool:
+        """Whether the files that were read are gone, and others have taken their place."""
+        present = {path.name for path in folder.glob(EVENT_FILES)}
+        return bool(self.files and present) and not present & self.files.keys()
+
+    def read(self, folder: Path, is_wanted: Callable[[str], bool]) -> None:
+        for path in sorted(folder.glob(EVENT_FILES), key=lambda path: (_time_in_name(path), path.name)):
+            file = self.files.setdefault(path.name, EventFile(_time_in_name(path), _time_in_name(path)))
+            with suppress(FileNotFoundError):
+                for event, offset in read_events(path, file.offset):
+                    if not file.offset:
+                        file.started = event.wall_time
+                    file.offset, file.last_written = offset, event.wall_time
+                    for value in event.summary.values:
+                        if value.HasField("scalar"):
+                            points = self.points.setdefault(value.tag, {})
+                            if is_wanted(value.tag):
+                                points[event.step] = value.scalar
+
+
+class Curve:
+    """`smoothing` is the weight of the past, as on TensorBoard's slider."""
+
+    def __init__(self, points: dict[int, float], smoothing: float = 0.0) -> None:
+        self.steps = sorted(points)
+        self._values = [points[step] for step in self.steps]
+        total = weight = 0.0
+        for index, value in enumerate(self._values if smoothing else ()):
+            if math.isfinite(value):
+                total, weight = smoothing * total + value, smoothing * weight + 1
+                self._values[index] = total / weight
+
+    def nearest(self, step: int) -> float:
+        """On a tie, the later point's value. NaN if there is no point."""
+        after = bisect_left(self.steps, step)
+        near = [index for index in (after, after - 1) if 0 <= index < len(self.steps)]
+        return self._values[min(near, key=lambda index: abs(self.steps[index] - step))] if near else math.nan
+
+
+def _time_in_name(path: Path) -> float:
+    digits = path.name.split(".")[3]
+    return float(digits) if digits.isdecimal() else 0.0

@@ -1,0 +1,48 @@
+"""TensorBoard's event files: Events, each framed as a TFRecord.
+
+Importing TensorBoard or tensorboardX takes seconds wherever PyTorch is installed.
+"""
+
+import struct
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+from google.protobuf.message import DecodeError
+
+from brainyard.core.protos import load_messages
+
+EVENT_FILES = "events.out.tfevents.*"
+_HEADER = struct.Struct("<Q4s")
+_MAX_RECORD_BYTES = 2**28
+_messages = load_messages(Path(__file__).with_suffix(".binpb"))
+
+
+def encode_event(**fields: Any) -> bytes:
+    body: bytes = _messages.Event(wall_time=time.time(), **fields).SerializeToString()
+    length = struct.pack("<Q", len(body))
+    return length + _checksum(length) + body + _checksum(body)
+
+
+def read_events(path: Path, offset: int = 0) -> Iterator[tuple[Any, int]]:
+    """Each whole Event from `offset` on, with the offset after it. A damaged one is skipped."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        while len(header := file.read(_HEADER.size)) == _HEADER.size:
+            size, checksum = _HEADER.unpack(header)
+            if checksum != _checksum(header[:8]) or size > _MAX_RECORD_BYTES:
+                return  # with no length to trust, the next record cannot be found
+            body, checksum = file.read(size), file.read(4)
+            offset += _HEADER.size + size + 4
+            if checksum == _checksum(body):
+                try:
+                    yield _messages.Event.FromString(body), offset
+                except DecodeError:
+                    continue
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

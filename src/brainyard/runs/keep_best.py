@@ -1,0 +1,170 @@
+"""`brainyard.keep_best`: the best checkpoint of a run of `mlagents-learn`, finished or not."""
+
+import logging
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.files import write_atomically
+from brainyard.runs.events import EVENT_FILES
+from brainyard.runs.folder import RunFolder
+from brainyard.runs.lineage import Lineage
+from brainyard.runs.shortlist import LESSON_TAG, Rule, Shortlist, start_anew
+from brainyard.runs.tensorboard import TAGS
+
+log = logging.getLogger("brainyard")
+
+STATE_FORMAT_VERSION = 1
+_SHORT_TAGS = {"reward": TAGS["mean_reward"], "elo": TAGS["elo"], "group": TAGS["mean_group_reward"]}
+
+
+@dataclass(frozen=True)
+class KeptModel:
+    """All None until a checkpoint has a score."""
+
+    best_model: Path | None
+    best_step: int | None
+    best_reward: float | None
+
+
+@dataclass
+class _Version:
+    format_version: int = STATE_FORMAT_VERSION
+
+
+@dataclass
+class _State(_Version):
+    __pydantic_config__ = ConfigDict(ser_json_inf_nan="strings")
+
+    rule: Rule | None = None
+    behaviors: dict[str, Shortlist] = field(default_factory=dict)
+
+
+class _Keeper:
+    def __init__(self, folder: RunFolder, rule: Rule) -> None:
+        self._folder, self._rule = folder, rule
+        self._path = folder.logs / "keep_best.json"
+        self._adapter = TypeAdapter(_State)
+        self._state, self._stored = _State(), b""
+        self.has_ended = False
+
+    @property
+    def behaviors(self) -> list[str]:
+        return sorted(path.name for path in self._folder.path.glob("*/") if any(path.glob(EVENT_FILES)))
+
+    def update(self) -> dict[str, KeptModel]:
+        folder = self._folder
+        if folder.stored_behaviors():
+            raise InputError(f"{folder.path} is a run of Brainyard, which keeps its own best model.")
+        if not (names := self.behaviors):  # and write nothing: mlagents-learn refuses a folder that exists
+            return {}
+        folder.logs.mkdir(exist_ok=True)
+        with FileLock(folder.logs / ".keep_best.lock"):
+            lists = self._load().behaviors
+            for name in names:
+                if name in lists and lists[name].curves.is_replaced(folder.behavior_dir(name)):
+                    log.info("%s: the run was started anew.", name)
+                    start_anew(folder, name)
+                    del lists[name]
+                lists.setdefault(name, Shortlist()).curves.read(folder.behavior_dir(name), self._is_wanted)
+            lineage = Lineage(folder, {name: lists[name].curves for name in names})
+            self.has_ended, kept = lineage.has_ended, {}
+            for name, own in lists.items():
+                if name in lineage.behaviors:
+                    own.take_copies(folder, name, lineage)
+                    own.choose(folder, name, self._rule)
+                    kept[name] = KeptModel(
+                        None if own.best is None else folder.best_model(name), own.best, own.score
+                    )
+                elif own.seen and name in names:
+                    start_anew(folder, name)
+                    lists[name] = Shortlist(own.curves)
+            if (data := self._adapter.dump_json(self._state)) != self._stored:
+                write_atomically(self._path, data)
+                self._stored = data
+        return kept
+
+    def explain_missing(self, behavior: str) -> str:
+        points, tag = self._state.behaviors[behavior].curves.points, self._rule.tag
+        if tag in points:
+            return f"{behavior} has no whole checkpoint with a score yet."
+        return f"{behavior} has no '{tag}' event yet.{did_you_mean(tag, points)}"
+
+    def _is_wanted(self, tag: str) -> bool:
+        return tag == self._rule.tag or tag.startswith(LESSON_TAG)
+
+    def _load(self) -> _State:
+        """Another keeper may have been here since."""
+        stored = self._path.read_bytes() if self._path.exists() else b""
+        if stored != self._stored:
+            self._state, self._stored = _State(), stored
+            with suppress(ValidationError):  # a damaged state is rebuilt from the run
+                if (
+                    version := TypeAdapter(_Version).validate_json(stored).format_version
+                ) > STATE_FORMAT_VERSION:
+                    raise InputError(
+                        f"{self._path} has format version {version}. Upgrade Brainyard to use it."
+                    )
+                self._state = self._adapter.validate_json(stored)
+        if self._state.rule != self._rule:  # look at everything again
+            self._state.rule = self._rule
+            for own in self._state.behaviors.values():
+                own.curves.points.clear()
+                own.seen, own.best, own.score = dict.fromkeys(own.seen, (0, 0)), None, None
+                for file in own.curves.files.values():
+                    file.offset = 0
+        return self._state
+
+
+def keep_best(
+    run_dir: str | os.PathLike[str],
+    *,
+    watch: bool = False,
+    until_end: bool = False,
+    tag: str = "reward",
+    smoothing: float = 0.0,
+    lesson_first: bool = False,
+    interval: float = 1.0,
+) -> dict[str, KeptModel]:
+    """Copy each behaviour's best checkpoint to `<Behavior>-best.onnx`.
+
+    `watch` goes on until Ctrl-C, and `until_end` until the trainer has exited. Both look every `interval`
+    seconds, and wait for a run that has not begun.
+    """
+    if not 0 <= smoothing < 1 or not 0 < interval <= 3600:
+        raise InputError("--smoothing must be at least 0 and below 1, and --interval from 0 to 3600 seconds.")
+    path = Path(run_dir).expanduser()
+    keeper = _Keeper(
+        RunFolder(path), Rule(_SHORT_TAGS.get(tag.strip().lower(), tag), smoothing, lesson_first)
+    )
+    is_watching = watch or until_end
+    if not keeper.behaviors:
+        inside = sorted({str(each.parents[1]) for each in path.glob(f"*/*/{EVENT_FILES}")})
+        if inside or path.is_file() or not is_watching:
+            hint = f" Name one run, such as {inside[0]}." if inside else ""
+            hint = hint or (
+                ""
+                if path.exists()
+                else did_you_mean(path.name, (each.name for each in path.parent.glob("*/")))
+            )
+            raise InputError(
+                f"There is no run of mlagents-learn in {path}.{hint or ' Name results/<run-id>.'}"
+            )
+        log.info("Waiting for a run in %s.", path)
+    kept = keeper.update()
+    try:
+        while is_watching and not (until_end and keeper.has_ended):
+            time.sleep(interval)
+            kept = keeper.update()
+    except KeyboardInterrupt:
+        kept = keeper.update()
+    for behavior, model in kept.items():
+        if model.best_model is None:
+            log.warning("%s", keeper.explain_missing(behavior))
+    return kept

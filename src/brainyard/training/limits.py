@@ -1,0 +1,50 @@
+"""When a run stops, and how far along it is."""
+
+from collections.abc import Mapping
+
+from brainyard.core.timers import Timer
+from brainyard.training.config import TrainerConfig
+from brainyard.training.results import StopReason
+from brainyard.training.trainee import Trainee
+
+
+class Limits:
+    def __init__(self, config: TrainerConfig, trainees: Mapping[str, Trainee], clock: Timer) -> None:
+        self._config, self._trainees, self._clock = config, trainees, clock
+        self.steps = 0  # decisions so far, over all agents and behaviours
+        self.opts = 0  # optimisation steps so far, over all behaviours
+
+    @property
+    def seconds(self) -> float:
+        return max(trainee.earlier_seconds for trainee in self._trainees.values()) + self._clock.elapsed
+
+    def reached(self) -> StopReason | None:
+        config = self._config
+        if config.max_steps and self.steps >= config.max_steps:
+            return "max_steps"
+        if config.max_opts and self.opts >= config.max_opts:
+            return "max_opts"
+        if config.max_time and self._clock.elapsed >= config.max_time:
+            return "max_time"
+        return "max_steps" if all(trainee.is_finished for trainee in self._trainees.values()) else None
+
+    def progress(self, trainee: Trainee) -> float:
+        """What schedules follow. Time counts only as the sole limit, since it is not repeatable."""
+        config = self._config
+        if config.max_steps or config.max_opts or trainee.max_steps:
+            return min(
+                1.0,
+                max(
+                    self.steps / config.max_steps if config.max_steps else 0.0,
+                    self.opts / config.max_opts if config.max_opts else 0.0,
+                    trainee.steps / trainee.max_steps if trainee.max_steps else 0.0,
+                ),
+            )
+        assert config.max_time
+        seconds = self.seconds
+        return min(1.0, seconds / (seconds - self._clock.elapsed + config.max_time))
+
+    def spent(self) -> float:
+        """How near the nearest limit is, from 0 to 1."""
+        by_time = self._clock.elapsed / self._config.max_time if self._config.max_time else 0.0
+        return min(1.0, max(min(map(self.progress, self._trainees.values())), by_time))

@@ -1,0 +1,1 @@
+"""`mlagents-learn`'s options, and running them on the one trainer."""

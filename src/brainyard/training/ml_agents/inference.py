@@ -1,0 +1,72 @@
+"""`--inference`: a run's models play in Unity, and nothing is learned or written."""
+
+from collections import Counter
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from time import perf_counter
+
+from brainyard.brains.onnx_brain import OnnxBrain, load
+from brainyard.core.episodes import EpisodeTracker
+from brainyard.core.errors import EnvClosedError, InputError
+from brainyard.runs.folder import RunFolder
+from brainyard.runs.summaries import episode_figures
+from brainyard.training.api import Launch, open_env
+from brainyard.training.collector import LocalCollector
+from brainyard.training.config import RunConfig
+from brainyard.training.config_files import Layer, layer_of
+from brainyard.training.ml_agents.behaviors import Behavior
+from brainyard.training.ml_agents.options import Options
+from brainyard.training.results import TrainResult
+from brainyard.training.warm_start import find_source
+
+
+def run_inference(options: Options, player: Layer, launch: Launch, *, deterministic: bool) -> TrainResult:
+    """Until Ctrl-C, or until the player closes."""
+    source = options.sections.checkpoint_settings.initialize_from
+    if not (launch.resume or source):
+        raise InputError("--inference needs a trained model. Add --resume, or --initialize-from.")
+    path = find_source(source, launch.results_dir) if source else launch.folder.path
+    if (path.is_dir() and not RunFolder(path).behaviors_with_models()) or not path.exists():
+        raise InputError(f"There is no model in {path}. Check --run-id and --results-dir.")
+    parameters = {"environment_parameters": options.sections.environment_parameters}
+    run = player.under(Layer(layer_of(parameters).values, options.layer.places)).build(RunConfig)
+    assert run.target
+    steps: Counter[str] = Counter()
+    episodes: dict[str, EpisodeTracker] = {}
+    started, env_closed = perf_counter(), False
+
+    def settings(name: str) -> Behavior:
+        return options.behaviors.get(name) or options.default or Behavior()
+
+    def brain_for(name: str) -> OnnxBrain:
+        model = _model_of(name, path, prefer_best=not launch.resume)
+        is_fixed = deterministic or settings(name).network_settings.deterministic
+        brain = load(model, deterministic=is_fixed, seed=run.seed)
+        brain.bind(env.specs[name])
+        episodes[name] = EpisodeTracker()
+        return brain
+
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        env = open_env(stack, run.target, run, None, launch.side_channels)
+        collector = LocalCollector(env, {}, run.seed, newcomer=brain_for, phase="inference")
+        try:
+            while True:
+                for name, (batch, _) in collector.exchange().items():
+                    episodes[name].add(batch)
+                    interval = settings(name).summary_freq
+                    before, steps[name] = steps[name], steps[name] + batch.n_decisions
+                    if steps[name] // interval > before // interval:
+                        record = {"behavior": name, "n_steps": steps[name] // interval * interval}
+                        figures = episode_figures(episodes[name].take_finished())
+                        for recorder in launch.recorders:
+                            recorder.write({**record, "seconds": perf_counter() - started, **figures})
+        except EnvClosedError:
+            env_closed = True
+    return TrainResult(path, steps.total(), 0, perf_counter() - started, "interrupt", {}, env_closed)
+
+
+def _model_of(behavior: str, path: Path, *, prefer_best: bool) -> Path:
+    model = RunFolder(path).trained_model(behavior, prefer_best=prefer_best) if path.is_dir() else path
+    if model is None:
+        raise InputError(f"{path} has no model for {behavior!r}. Train that behaviour first.")
+    return model

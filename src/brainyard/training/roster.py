@@ -1,0 +1,118 @@
+"""Each behaviour's settings and learner, made when the behaviour first appears."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.files import safe_name
+from brainyard.core.protocols import Env
+from brainyard.core.seeds import derive_seed
+from brainyard.envs.targets import rules_in
+from brainyard.learners.protocol import Learner, LearnerState
+from brainyard.learners.registry import ALGORITHMS
+from brainyard.learners.settings import Situation
+from brainyard.training import run_settings
+from brainyard.training.config import (
+    OTHER_BEHAVIORS,
+    BehaviorConfig,
+    Pace,
+    RunConfig,
+    check_behavior_names,
+    learner_layer,
+)
+from brainyard.training.config_files import Layer, dump_yaml, layer_of
+from brainyard.training.warm_start import WarmStart
+
+log = logging.getLogger("brainyard")
+
+# The text of configuration.yaml, given the behaviours so far.
+Describe = Callable[[Sequence[str]], bytes]
+
+
+@dataclass(frozen=True)
+class Recruit:
+    learner: Learner
+    pace: Pace
+    is_warm: bool = False
+
+
+class Roster:
+    """`resumed` names the behaviours that have a checkpoint to go on from."""
+
+    def __init__(
+        self,
+        layer: Layer,
+        env: Env,
+        results_dir: Path,
+        resumed: Sequence[str],
+        describe: Describe | None = None,
+    ) -> None:
+        if (discount := getattr(env, "discount", None)) is not None:
+            layer = layer_of({"hyperparameters": {"gamma": discount}}).under(layer)
+        self._layer, self._env, self._results_dir, self._resumed = layer, env, results_dir, resumed
+        self._describe = describe
+        self._is_open = getattr(env, "may_add_behaviors", False)
+        run = layer.build(RunConfig)
+        self.config = run.replace(num_envs=getattr(env, "num_envs", run.num_envs))
+        self._choices: dict[str, run_settings.LearnerChoice] = {}
+        source = None if resumed else run.initialize_from
+        self._start = WarmStart(source, results_dir) if source else None
+        first = list(env.specs)
+        if not self._is_open:
+            check_behavior_names(layer, first)
+        if self._start:
+            self._start.match(first, may_add=self._is_open)
+
+    def recruit(self, name: str) -> Recruit:
+        self._require_named(name)
+        own = learner_layer(self._layer, name).build(BehaviorConfig)
+        weights = None if safe_name(name) in self._resumed else self._weights(name, own)
+        rules, stored = rules_in(self._env), weights.values if weights else {}
+        algo = stored["algo"] if stored.get("algo") in ALGORITHMS else "alphazero" if rules else "ppo"
+        agents = getattr(self._env, "agent_counts", {}).get(name, 1)
+        situation = Situation(self._env.specs[name], agents, rules)
+        choice = self._choices[name] = run_settings.choose_learner(
+            layer_of({"algo": algo}).under(self._layer), name, situation, stored.get("network")
+        )
+        seed = derive_seed(self.config.seed, "learner", name)
+        learner = ALGORITHMS[choice.algo].create(
+            situation, choice.hyperparameters, choice.network_settings, seed
+        )
+        if weights:
+            learner.restore(weights, weights_only=True)
+        return Recruit(learner, own, weights is not None)
+
+    def configuration(self, limits: Mapping[str, object]) -> bytes:
+        """With every default written out, so that it repeats the run in any later release."""
+        if self._describe:
+            return self._describe(list(self._choices))
+        config = self.config.replace(**limits)
+        sections = {
+            name: {**learner_layer(self._layer, name).values, **choice.to_dict()}
+            for name, choice in self._choices.items()
+        }
+        first, *others = sections.values()
+        if not (others or self._is_open or first.keys() - {"algo", "hyperparameters", "network_settings"}):
+            return dump_yaml(config.replace(**first, behaviors={}).model_dump())
+        return dump_yaml(config.replace(behaviors={**config.behaviors, **sections}).model_dump())
+
+    def warn_of_absent(self) -> None:
+        if absent := self.config.behaviors.keys() - {*self._choices, OTHER_BEHAVIORS}:
+            log.warning("No agent of the behaviour %s appeared.", " or ".join(map(repr, sorted(absent))))
+
+    def _require_named(self, name: str) -> None:
+        if self.config.only_named_behaviors and name not in self.config.behaviors:
+            hint = did_you_mean(name, self.config.behaviors).replace("Did you mean", "Is it the one called")
+            raise InputError(
+                f"The config has no entry for the behaviour {name!r}.{hint} Add it under 'behaviors', or "
+                "add default_settings."
+            )
+
+    def _weights(self, name: str, own: BehaviorConfig) -> LearnerState | None:
+        start = self._start
+        if own.initialize_from:
+            start = WarmStart(own.initialize_from, self._results_dir)
+            start.match([name], may_add=False)
+        return start.weights_for(name, self._env.specs[name]) if start else None

@@ -1,0 +1,65 @@
+"""When checkpoints are written, and the run's status files."""
+
+import json
+import logging
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from brainyard import __version__
+from brainyard.core.files import write_atomically
+from brainyard.core.timers import Timer
+from brainyard.runs.folder import RunFolder
+from brainyard.training.trainee import Trainee
+
+log = logging.getLogger("brainyard")
+
+STATUS_FORMAT_VERSION = 1
+# However slow the environment, a crash costs little more than this.
+_MAX_SECONDS_BETWEEN_SAVES = 120.0
+
+
+class Saver:
+    """`interval` counts the run's steps, for the behaviours that have no interval of their own."""
+
+    def __init__(
+        self, folder: RunFolder, trainees: Mapping[str, Trainee], interval: int, steps: int, clock: Timer
+    ) -> None:
+        self._folder, self._trainees, self._interval, self._clock = folder, trainees, interval, clock
+        self._steps, self._seconds = steps, 0.0
+        self._earlier_status: dict[str, Any] = {}  # of a resumed run, whose behaviours may not all be back
+        with suppress(OSError, TypeError, ValueError):
+            self._earlier_status = dict(json.loads(folder.status.read_bytes()))
+
+    def save_if_due(self, steps: int, *, has_learned: bool) -> None:
+        is_time = has_learned and steps // self._interval > self._steps // self._interval
+        due = [each for each in self._trainees.values() if each.checkpoint_is_due(is_time)]
+        if due or (has_learned and self._clock.elapsed - self._seconds > _MAX_SECONDS_BETWEEN_SAVES):
+            if failure := self._save(due):
+                log.warning("%s Trying again at the next checkpoint.", failure)
+            self._steps, self._seconds = steps if is_time else self._steps, self._clock.elapsed
+
+    def finish(self) -> list[str]:
+        """Save everything, however the run ended. Gives what could not be saved."""
+        for trainee in self._trainees.values():
+            trainee.keeper.flush()
+        failures = [self._save(self._trainees.values())]
+        failures += [trainee.keeper.failure for trainee in self._trainees.values()]
+        return [failure for failure in failures if failure]
+
+    def _save(self, numbered: Collection[Trainee]) -> str | None:
+        for trainee in self._trainees.values():
+            if trainee.contest.holder is None and trainee.opts:  # until a score exists, the latest stands in
+                trainee.keep_as_best(trainee.snapshot(), None, None)
+        try:
+            with self._clock["saving"]:
+                for trainee in self._trainees.values():
+                    trainee.save(is_lasting=trainee in numbered)
+            metadata = {"format_version": STATUS_FORMAT_VERSION, "brainyard_version": __version__}
+            status = self._earlier_status | {name: each.status() for name, each in self._trainees.items()}
+            timers = {"name": "root", **self._clock.to_dict()}
+            for path, content in ((self._folder.status, status), (self._folder.timers, timers)):
+                write_atomically(path, json.dumps({**content, "metadata": metadata}, indent=2).encode())
+        except OSError as error:
+            return f"Could not save a checkpoint: {error}."
+        return None

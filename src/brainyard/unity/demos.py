@@ -1,0 +1,84 @@
+"""ML-Agents' `.demo` files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from brainyard.core.errors import InputError
+from brainyard.core.files import read_bytes
+from brainyard.core.specs import BehaviorSpec
+from brainyard.core.steps import Actions, Steps
+from brainyard.unity.decoding import AgentDecoder, ImageLayout, decode_actions
+from brainyard.unity.images import png_size
+from brainyard.unity.wire import SPATIAL_AXIS, MalformedError, messages, parse, split_name, varint
+
+MAX_DEMO_BYTES = 2**30
+_DEMO_VERSIONS = (0, 1)
+_BEHAVIOR_OFFSET = 33
+
+
+@dataclass(frozen=True)
+class Demo:
+    """The rows as they are stored.
+
+    Unity's recorder puts in row t the action taken before row t was seen. Files converted from its
+    oldest format `look_ahead`: they have the one taken after it, and so none in their last row.
+    """
+
+    name: str
+    behavior: str
+    spec: BehaviorSpec
+    steps: Steps
+    actions: Actions
+    look_ahead: bool
+
+
+def read_demo(path: Path) -> Demo:
+    data = read_bytes(path, "demonstration", MAX_DEMO_BYTES)
+    try:
+        summary = parse(messages.DemoSummary, next(_records(data, 0), b""))
+        if summary.version not in _DEMO_VERSIONS:
+            raise InputError(f"{path} has format version {summary.version}. Upgrade Brainyard to open it.")
+        records = _records(data, _BEHAVIOR_OFFSET)
+        behavior = parse(messages.Behavior, next(records, b""))
+        rows = [parse(messages.DemoRow, record) for record in islice(records, max(summary.steps, 0))]
+        if not rows or len(rows) < summary.steps:
+            raise MalformedError(f"it has {len(rows):,} of its {summary.steps:,} steps")
+        first = parse(messages.Agent, rows[0].agent)
+        decoder = AgentDecoder(behavior, first, _guess_layout(first))
+        # With its action gone, a row is an AgentList of one, and lists join end to end.
+        steps = decoder.decode(b"".join(b"\n" + varint(len(row.agent)) + row.agent for row in rows))
+        look_ahead = not rows[-1].action.ByteSize()
+        actions = decode_actions([row.action for row in rows[: len(rows) - look_ahead]], decoder.spec.actions)
+    except MalformedError as error:
+        raise InputError(f"{path} is not a whole .demo file: {error}. Record it again.") from None
+    return Demo(summary.name, split_name(behavior.name)[0], decoder.spec, steps, actions, look_ahead)
+
+
+def _records(data: bytes, place: int) -> Iterator[bytes]:
+    """Each has its length in front, as a varint."""
+    while True:
+        size = 0
+        for shift, byte in zip(range(0, 35, 7), data[place : place + 5], strict=False):
+            size, place = size | (byte & 0x7F) << shift, place + 1
+            if byte < 0x80:
+                break
+        else:
+            return
+        if place + size > len(data):
+            return
+        yield data[place : place + size]
+        place += size
+
+
+def _guess_layout(agent: Any) -> ImageLayout:
+    """A file does not say which package wrote it, but its first image does."""
+    for each in agent.observations:
+        if len(shape := tuple(each.shape)) == 3:
+            if each.is_png and shape[:2] != shape[1:]:
+                return ImageLayout(png_size(each.pngs) == shape[1:])
+            axes = list(each.axis_kinds)
+            return ImageLayout(axes[0] != SPATIAL_AXIS if SPATIAL_AXIS in axes else shape[0] < shape[2])
+    return ImageLayout(True)
