@@ -106,7 +106,7 @@ def train_and_watch(python):
     learn = [
         python.with_name("mlagents-learn"),
         "config.yaml",
-        "--env=balance",
+        "--env=./balance",
         "--seed=0",
         "--base-port=5415",
     ]

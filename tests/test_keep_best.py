@@ -23,7 +23,7 @@ from brainyard.runs import curves
 class Run:
     """Writes a folder as `mlagents-learn` does, on a clock of its own."""
 
-    def __init__(self, path="run", behavior="My Agent-2.v1"):
+    def __init__(self, path="run", behavior="My Agent-2.v1."):
         self.path, self.behavior, self.clock, self.steps = Path(path), behavior, 1_700_000_000.5, []
         self.folder = self.path / behavior
         self.folder.mkdir(parents=True)
@@ -164,6 +164,24 @@ def test_force_starts_anew_and_resume_does_not():
     assert run.best() == 100
 
 
+def test_trainers_that_were_killed_before_a_resume():
+    run = Run()
+    run.log({100: 1, 500: 1})
+    run.save(500)
+    run.end()
+    listed = json.loads((run.path / "run_logs/training_status.json").read_text())[run.behavior]["checkpoints"]
+    run.start(force=True)
+    run.log({100: 5, 200: 2, 500: 9})
+    run.save(100)
+    run.start()
+    run.save(200)
+    listed.append({"steps": 200, "creation_time": run.clock})
+    (run.path / "run_logs/training_status.json").write_text(
+        json.dumps({run.behavior: {"checkpoints": listed}})
+    )
+    assert run.best() == 100
+
+
 def test_half_written_files_wait_and_only_what_is_new_is_read(monkeypatch):
     run = Run()
     run.log({100: 1})
@@ -197,7 +215,7 @@ def test_smoothing_lessons_and_other_tags(caplog):
     assert "no 'Self-play/ELO' event" in caplog.text
     kept = keep_best("run", smoothing=0.5)[run.behavior]
     assert (kept.best_step, kept.best_reward) == (500, pytest.approx((9 + 8 / 2 + 10 / 8) / (2 - 1 / 16)))
-    assert not list(Path("run").rglob("*previous*"))
+    assert len(list(Path("run").rglob("*previous*"))) == 2  # the choices of the other rules
 
 
 def test_mistakes():

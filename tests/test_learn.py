@@ -384,6 +384,12 @@ def test_switching_from_an_ml_agents_run(learn):
     assert sorted(result.behaviors) == ["Guess", "New"]
     assert brainyard.load("results/new/Guess.onnx").decide(steps).discrete.tolist() == wanted.tolist()
 
+    for run in ("old", "new"):  # a run that replaces its own source keeps it
+        source = Path(f"results/{run}/Guess.onnx").read_bytes()
+        Replay(port := free_port(), [*hello(), *map(call, range(20)), wire.GOODBYE])
+        brainyard.learn("config.yaml", run_id=run, initialize_from=run, force=True, editor_port=port)
+        assert Path(f"results/{run}/previous-1/Guess.onnx").read_bytes() == source
+
 
 def test_train_takes_an_ml_agents_config_and_late_behaviours_for_any_target():
     Path("config.yaml").write_text(f"default_settings:{SETTINGS}")

@@ -259,6 +259,13 @@ def test_images_are_what_unitys_inference_sees_whatever_the_package(editor, pack
         assert compressed == wanted.tolist() != uncompressed
 
 
+def test_a_one_channel_grid_keeps_its_whole_value(editor):
+    pixels = np.zeros((2, 2, 3), np.uint8)
+    pixels[0, 1, 0] = 255
+    Replay(editor.port, [*hello(), one_agent({"shape": [1, 2, 2], "is_png": True, "pngs": png(pixels)})])
+    assert editor.reset(0)["A"].observations[0].tolist() == [[[[0, 1], [0, 0]]]]
+
+
 def test_float_images_can_be_declared_channels_first():
     image = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
     with UnityEnv(editor_port=(port := free_port()), float_images="channels_first") as env:

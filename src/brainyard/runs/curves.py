@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from brainyard.runs.events import EVENT_FILES, read_events
+from brainyard.runs.events import EVENT_FILES, read_events, start_time
 
 
 @dataclass
@@ -43,8 +43,8 @@ class Curves:
         return bool(self.files and present) and not present & self.files.keys()
 
     def read(self, folder: Path, is_wanted: Callable[[str], bool]) -> None:
-        for path in sorted(folder.glob(EVENT_FILES), key=lambda path: (_time_in_name(path), path.name)):
-            file = self.files.setdefault(path.name, EventFile(_time_in_name(path), _time_in_name(path)))
+        for path in sorted(folder.glob(EVENT_FILES), key=lambda path: (start_time(path), path.name)):
+            file = self.files.setdefault(path.name, EventFile(start_time(path), start_time(path)))
             with suppress(FileNotFoundError):
                 for event, offset in read_events(path, file.offset):
                     if not file.offset:
@@ -74,8 +74,3 @@ class Curve:
         after = bisect_left(self.steps, step)
         near = [index for index in (after, after - 1) if 0 <= index < len(self.steps)]
         return self._values[min(near, key=lambda index: abs(self.steps[index] - step))] if near else math.nan
-
-
-def _time_in_name(path: Path) -> float:
-    digits = path.name.split(".")[3]
-    return float(digits) if digits.isdecimal() else 0.0

@@ -20,6 +20,12 @@ _MAX_RECORD_BYTES = 2**28
 _messages = load_messages(Path(__file__).with_suffix(".binpb"))
 
 
+def start_time(path: Path) -> float:
+    """From an event file's name."""
+    digits = path.name.split(".")[3]
+    return float(digits) if digits.isdecimal() else 0.0
+
+
 def encode_event(**fields: Any) -> bytes:
     body: bytes = _messages.Event(wall_time=time.time(), **fields).SerializeToString()
     length = struct.pack("<Q", len(body))

@@ -1,23 +1,31 @@
 """Where everything lies in a run folder, and who may write there."""
 
+import logging
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.files import PARTIAL_SUFFIX, safe_name
+from brainyard.runs.events import EVENT_FILES, start_time
+
+log = logging.getLogger("brainyard")
 
 CHECKPOINT_SUFFIX = ".safetensors"
 _LOCK_NAME = ".lock"
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    """`verbatim` is for names that were read from the folder itself."""
+
+    def __init__(self, path: Path, *, verbatim: bool = False) -> None:
         self.path = path
+        self._spell = str if verbatim else safe_name
         self.configuration = path / "configuration.yaml"
         self.logs = path / "run_logs"
         self.metrics = self.logs / "metrics.jsonl"
@@ -25,16 +33,16 @@ class RunFolder:
         self.timers = self.logs / "timers.json"
 
     def behavior_dir(self, behavior: str) -> Path:
-        return self.path / safe_name(behavior)
+        return self.path / self._spell(behavior)
 
     def latest_model(self, behavior: str) -> Path:
-        return self.path / f"{safe_name(behavior)}.onnx"
+        return self.path / f"{self._spell(behavior)}.onnx"
 
     def best_model(self, behavior: str) -> Path:
-        return self.path / f"{safe_name(behavior)}-best.onnx"
+        return self.path / f"{self._spell(behavior)}-best.onnx"
 
     def checkpoint(self, behavior: str, step: int, suffix: str = CHECKPOINT_SUFFIX) -> Path:
-        return self.behavior_dir(behavior) / f"{safe_name(behavior)}-{step}{suffix}"
+        return self.behavior_dir(behavior) / f"{self._spell(behavior)}-{step}{suffix}"
 
     def checkpoint_steps(self, behavior: str, suffix: str = CHECKPOINT_SUFFIX) -> list[int]:
         """Oldest first."""
@@ -51,14 +59,17 @@ class RunFolder:
         return self.checkpoint_steps(behavior, ".onnx")
 
     def trained_model(self, behavior: str, *, prefer_best: bool) -> Path | None:
-        """A run of ML-Agents that was killed has only its checkpoints' models."""
-        paths = [self.latest_model(behavior), self.best_model(behavior)]
+        """ML-Agents writes its latest model only at exit, and its --force leaves older files behind."""
+        latest, best = self.latest_model(behavior), self.best_model(behavior)
         numbered = [self.checkpoint(behavior, step, ".onnx") for step in self.model_steps(behavior)]
-        # --force leaves ML-Agents' older checkpoints, often with higher steps.
-        numbered.sort(key=lambda path: path.stat().st_mtime)
-        return next(
-            filter(Path.is_file, [*(reversed(paths) if prefer_best else paths), *reversed(numbered)]), None
-        )
+        numbered.sort(key=_written, reverse=True)
+        paths = [
+            path for path in ([best, latest] if prefer_best else [latest, best]) if path.is_file()
+        ] + numbered
+        starts = sorted(map(start_time, self.behavior_dir(behavior).glob(EVENT_FILES)))
+        if starts and not self.checkpoint_steps(behavior):
+            paths.sort(key=lambda path: _written(path) < starts[0 if path == best else -1])
+        return paths[0] if paths else None
 
     def behaviors_with_models(self) -> list[str]:
         names = {path.stem.removesuffix("-best") for path in self.path.glob("*.onnx")}
@@ -106,8 +117,11 @@ class RunFolder:
         return any(path != self.logs and path.suffix != ".log" for path in paths)
 
     @contextmanager
-    def claimed(self, *, resume: bool, force: bool) -> Iterator[None]:
-        """Hold the folder against other processes. The system frees the lock if this one dies."""
+    def claimed(self, *, resume: bool, force: bool, is_own_source: bool = False) -> Iterator[None]:
+        """Hold the folder against other processes. The system frees the lock if this one dies.
+
+        `is_own_source` says that the new run starts from the models that it replaces.
+        """
         self.check(resume=resume, force=force)
         lock = FileLock(self.path / _LOCK_NAME)
         try:
@@ -124,7 +138,8 @@ class RunFolder:
         try:
             self.check(resume=resume, force=force)
             if force:
-                self._clear()
+                # ML-Agents' own --force deletes no models, so its users expect to find them.
+                self._clear(keeps_models=is_own_source or not self.stored_behaviors())
             for pattern in (f".*{PARTIAL_SUFFIX}", f"*/.*{PARTIAL_SUFFIX}"):
                 for leftover in self.path.glob(pattern):
                     leftover.unlink()
@@ -132,9 +147,10 @@ class RunFolder:
         finally:
             lock.release()
 
-    def _clear(self) -> None:
+    def _clear(self, *, keeps_models: bool) -> None:
         """Remove what a run wrote, and nothing that its user put beside it."""
-        for folder in self.path.glob("*/"):
+        attic = next(path for number in count(1) if not (path := self.path / f"previous-{number}").exists())
+        for folder in list(self.path.glob("*/")):
             name = folder.name
             own = re.compile(
                 rf"{re.escape(name)}-\d+\.(onnx|safetensors)(\.damaged)?|events\.out\.tfevents\..*"
@@ -142,14 +158,23 @@ class RunFolder:
             written = [path for path in folder.iterdir() if own.fullmatch(path.name)]
             # The best model goes first, so that a crash here never leaves it without its checkpoint.
             for path in (self.best_model(name), self.latest_model(name), *written):
+                if keeps_models and path.exists() and not path.match(EVENT_FILES):
+                    (attic / path.relative_to(self.path)).parent.mkdir(parents=True, exist_ok=True)
+                    path.replace(attic / path.relative_to(self.path))
                 path.unlink(missing_ok=True)
             if written and not any(folder.iterdir()):
                 folder.rmdir()
+        if attic.exists():
+            log.warning("The models of the run that is replaced are now in %s.", attic)
         for path in self.logs.glob("*"):
             if path.is_dir():
                 shutil.rmtree(path, ignore_errors=True)
             elif path.suffix != ".log":  # the new run's builds are writing these
                 path.unlink()
+
+
+def _written(path: Path) -> float:
+    return path.stat().st_mtime
 
 
 def choose_folder(results_dir: Path, run_id: str | None, name: str, *, reuse: bool) -> RunFolder:

@@ -116,7 +116,8 @@ class _Keeper:
             self._state.rule = self._rule
             for own in self._state.behaviors.values():
                 own.curves.points.clear()
-                own.seen, own.best, own.score = dict.fromkeys(own.seen, (0, 0)), None, None
+                own.seen = dict.fromkeys(own.seen, (0, 0))
+                own.best = own.score = own.checksum = None  # so the other rule's choice is set aside
                 for file in own.curves.files.values():
                     file.offset = 0
         return self._state
@@ -141,7 +142,8 @@ def keep_best(
         raise InputError("--smoothing must be at least 0 and below 1, and --interval from 0 to 3600 seconds.")
     path = Path(run_dir).expanduser()
     keeper = _Keeper(
-        RunFolder(path), Rule(_SHORT_TAGS.get(tag.strip().lower(), tag), smoothing, lesson_first)
+        RunFolder(path, verbatim=True),
+        Rule(_SHORT_TAGS.get(tag.strip().lower(), tag), smoothing, lesson_first),
     )
     is_watching = watch or until_end
     if not keeper.behaviors:
@@ -158,8 +160,10 @@ def keep_best(
             )
         log.info("Waiting for a run in %s.", path)
     kept = keeper.update()
+    was_going = False  # a run that had ended already may be about to resume
     try:
-        while is_watching and not (until_end and keeper.has_ended):
+        while is_watching and not (until_end and was_going and keeper.has_ended):
+            was_going |= not keeper.has_ended
             time.sleep(interval)
             kept = keeper.update()
     except KeyboardInterrupt:

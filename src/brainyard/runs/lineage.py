@@ -4,6 +4,7 @@ Its `--force` deletes only event files, and only those of the behaviours that co
 """
 
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,15 @@ class Lineage:
         self.behaviors = set(self._listed) if self.has_ended else self._living_behaviors()
 
     def owns(self, behavior: str, step: int, model: Path) -> bool:
-        if self.has_ended:
-            return step in self._listed.get(behavior, ())
-        written = model.stat().st_mtime
-        return written + _CLOCK_SLACK_SECONDS * written.is_integer() >= self._curves[behavior].started
+        curves, written = self._curves[behavior], model.stat().st_mtime
+        is_since_start = written + _CLOCK_SLACK_SECONDS * written.is_integer() >= curves.started
+        if not self.has_ended:
+            return is_since_start
+        if (created := self._listed[behavior].get(step)) is not None:
+            # After --force, a kill and --resume, the status file lists the replaced run's too.
+            return not 0 < created < curves.started < math.inf
+        # A trainer that was killed before a resume has listed nothing.
+        return is_since_start and written < max(file.started for file in curves.files.values())
 
     def _living_behaviors(self) -> set[str]:
         """Those that wrote since the most recently active one began, or in the same process as it."""
@@ -48,17 +54,20 @@ class Lineage:
         }
 
 
-def _last_ending(folder: RunFolder) -> tuple[dict[str, set[int]], float]:
-    """The steps of each behaviour's checkpoints when the trainer last exited, and when that was."""
+def _last_ending(folder: RunFolder) -> tuple[dict[str, dict[int, float]], float]:
+    """Each behaviour's checkpoints, with their times, when the trainer last exited, and when that was."""
     try:
         entries = {
             name: [*own["checkpoints"], *filter(None, [own.get("final_checkpoint")])]
             for name, own in _read_json(folder.status).items()
             if "checkpoints" in own
         }
-        times = [float(entry.get("creation_time") or 0) for own in entries.values() for entry in own]
+        listed = {
+            name: {int(entry["steps"]): float(entry.get("creation_time") or 0) for entry in own}
+            for name, own in entries.items()
+        }
+        times = [time for own in listed.values() for time in own.values()]
         times.append(float(_read_json(folder.timers).get("metadata", {}).get("end_time_seconds", -1)) + 1)
-        listed = {name: {int(entry["steps"]) for entry in own} for name, own in entries.items()}
         return listed, max(times) or folder.status.stat().st_mtime
     except (AttributeError, KeyError, OSError, TypeError, ValueError):
         return {}, 0.0

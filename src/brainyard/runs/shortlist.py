@@ -95,7 +95,7 @@ def start_anew(folder: RunFolder, behavior: str) -> None:
 
 
 def _copy_of(folder: RunFolder, behavior: str, step: int) -> Path:
-    return RunFolder(folder.logs / "keep_best").checkpoint(behavior, step, ".onnx")
+    return RunFolder(folder.logs / "keep_best", verbatim=True).checkpoint(behavior, step, ".onnx")
 
 
 def _set_aside(folder: RunFolder, behavior: str) -> None:

@@ -59,11 +59,15 @@ class Roster:
         self._choices: dict[str, run_settings.LearnerChoice] = {}
         source = None if resumed else run.initialize_from
         self._start = WarmStart(source, results_dir) if source else None
+        own_sources = {each.get("initialize_from") for each in run.behaviors.values()} - {None}
+        self._own_starts = {
+            each: WarmStart(str(each), results_dir) for each in ([] if resumed else own_sources)
+        }
         first = list(env.specs)
         if not self._is_open:
             check_behavior_names(layer, first)
         if self._start:
-            self._start.match(first, may_add=self._is_open)
+            self._start.match(first, may_add=self._is_open, expected=run.behaviors)
 
     def recruit(self, name: str) -> Recruit:
         self._require_named(name)
@@ -98,6 +102,9 @@ class Roster:
             return dump_yaml(config.replace(**first, behaviors={}).model_dump())
         return dump_yaml(config.replace(behaviors={**config.behaviors, **sections}).model_dump())
 
+    def starts_from(self, folder: Path) -> bool:
+        return any(start and start.lies_in(folder) for start in (self._start, *self._own_starts.values()))
+
     def warn_of_absent(self) -> None:
         if absent := self.config.behaviors.keys() - {*self._choices, OTHER_BEHAVIORS}:
             log.warning("No agent of the behaviour %s appeared.", " or ".join(map(repr, sorted(absent))))
@@ -113,6 +120,8 @@ class Roster:
     def _weights(self, name: str, own: BehaviorConfig) -> LearnerState | None:
         start = self._start
         if own.initialize_from:
-            start = WarmStart(own.initialize_from, self._results_dir)
+            start = self._own_starts.get(own.initialize_from) or WarmStart(
+                own.initialize_from, self._results_dir
+            )
             start.match([name], may_add=False)
         return start.weights_for(name, self._env.specs[name]) if start else None

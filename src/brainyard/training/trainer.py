@@ -131,7 +131,9 @@ class Trainer:
             raise InputError("A Trainer runs once. To go on, build another and call train(resume=True).")
         stopped_by: StopReason = "interrupt"
         ending: BaseException | None = None
-        with self._interrupts, self._folder.claimed(resume=resume, force=force), self._timer:
+        is_own_source = bool(self._roster and self._roster.starts_from(self._folder.path))
+        claim = self._folder.claimed(resume=resume, force=force, is_own_source=is_own_source)
+        with self._interrupts, claim, self._timer:
             self._start(resume)
             try:
                 stopped_by = yield from self._run()
@@ -161,7 +163,11 @@ class Trainer:
 
     def _start(self, resume: bool) -> None:
         self._is_resuming = resume
-        stored = self._folder.stored_behaviors() if resume else []
+        stored = (
+            self._folder.stored_behaviors()
+            if resume and not getattr(self.env, "may_add_behaviors", False)
+            else []
+        )
         if stored and not set(stored) & {safe_name(name) for name in self._trainees}:
             raise InputError(
                 f"{self._folder.path} trains {', '.join(stored)}, not {', '.join(self._trainees)}. "
@@ -287,6 +293,11 @@ class Trainer:
             shared = self.env.statistics() if figures and hasattr(self.env, "statistics") else {}
             for name, own in figures.items():
                 measured = self.env.statistics_for(name) if hasattr(self.env, "statistics_for") else shared
+                lessons = {
+                    f"Environment/Lesson Number/{key}": 0
+                    for key in getattr(self.config, "environment_parameters", ())
+                }
+                measured = {**measured, **lessons}
                 statistics = {STATISTIC + key: float(value) for key, value in measured.items()}
                 clock = {"seconds": self._limits.seconds, "progress": self._limits.spent()}
                 self._trainees[name].keeper.flush()

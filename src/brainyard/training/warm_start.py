@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -57,9 +57,12 @@ class WarmStart:
             except InputError as error:  # it matters only if that behaviour appears
                 self._found[name] = error
 
-    def match(self, behaviors: Sequence[str], *, may_add: bool) -> None:
-        """Checks it against a run's first behaviours. `may_add` says that others can follow."""
-        by_name_only = may_add and self._path.is_dir()
+    def lies_in(self, folder: Path) -> bool:
+        return self._path.resolve().is_relative_to(folder.resolve())
+
+    def match(self, behaviors: Sequence[str], *, may_add: bool, expected: Collection[str] = ()) -> None:
+        """Checks it against a run's first behaviours. With `may_add`, others can follow: the `expected`."""
+        by_name_only = may_add and (self._path.is_dir() or self._found.keys() & map(safe_name, expected))
         if len(self._found) == len(behaviors) == 1 and not by_name_only:  # one brain on each side
             self._found = {safe_name(behaviors[0]): self._found.popitem()[1]}
         if not (self._found if by_name_only else self._found.keys() & map(safe_name, behaviors)):

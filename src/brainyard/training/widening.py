@@ -61,7 +61,11 @@ def _homes(old: Sequence[ObservationSpec], new: Sequence[ObservationSpec]) -> li
 
     def fits(before: ObservationSpec, after: ObservationSpec) -> bool:
         if len(before.shape) == len(after.shape) == 1:
-            return after.size >= before.size and _depth(after) % _depth(before) == 0
+            # Without a name, whole frames may as well mean that the stack has grown deeper.
+            is_unclear = (
+                not before.name and _depth(after) > 1 and before.size * _depth(after) % after.size == 0
+            )
+            return after.size >= before.size and not is_unclear
         return before.shape == after.shape
 
     def may_be(before: ObservationSpec, after: ObservationSpec) -> bool:

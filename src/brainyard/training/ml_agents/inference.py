@@ -16,6 +16,7 @@ from brainyard.training.config import RunConfig
 from brainyard.training.config_files import Layer, layer_of
 from brainyard.training.ml_agents.behaviors import Behavior
 from brainyard.training.ml_agents.options import Options
+from brainyard.training.ml_agents.translation import init_path
 from brainyard.training.results import TrainResult
 from brainyard.training.warm_start import find_source
 
@@ -39,7 +40,10 @@ def run_inference(options: Options, player: Layer, launch: Launch, *, determinis
         return options.behaviors.get(name) or options.default or Behavior()
 
     def brain_for(name: str) -> OnnxBrain:
-        model = _model_of(name, path, prefer_best=not launch.resume)
+        own = init_path(name, settings(name), options)
+        model = _model_of(
+            name, find_source(own, launch.results_dir) if own else path, prefer_best=not launch.resume
+        )
         is_fixed = deterministic or settings(name).network_settings.deterministic
         brain = load(model, deterministic=is_fixed, seed=run.seed)
         brain.bind(env.specs[name])

@@ -65,7 +65,7 @@ def learning_layer(options: Options) -> Layer:
             if place := places.get(("behaviors", name, *theirs)):
                 places["behaviors", name, *ours] = place
     values = {
-        "behaviors": {name: _behavior(each, options) for name, each in behaviors.items()},
+        "behaviors": {name: _behavior(name, each, options) for name, each in behaviors.items()},
         "only_named_behaviors": not options.default,
         "environment_parameters": options.sections.environment_parameters,
     }
@@ -109,7 +109,7 @@ def _refusals(behavior: Behavior) -> Iterator[Problem]:
         )
 
 
-def _behavior(behavior: Behavior, options: Options) -> dict[str, Any]:
+def _behavior(name: str, behavior: Behavior, options: Options) -> dict[str, Any]:
     extrinsic: Signal = behavior.reward_signals["extrinsic"]
     hyperparameters = {
         **behavior.hyperparameters.model_dump(exclude={"shared_critic"}),
@@ -126,14 +126,14 @@ def _behavior(behavior: Behavior, options: Options) -> dict[str, Any]:
         "algo": behavior.trainer_type,
         "hyperparameters": hyperparameters,
         "network_settings": {**network, "style": "ml-agents"},
-        "initialize_from": _init_path(behavior, options),
+        "initialize_from": init_path(name, behavior, options),
         **behavior.model_dump(include=set(Pace.model_fields)),
     }
 
 
-def _init_path(behavior: Behavior, options: Options) -> str | None:
+def init_path(name: str, behavior: Behavior, options: Options) -> str | None:
     """A bare file name is one of the checkpoints of the run that `initialize_from` names."""
     run, path = options.sections.checkpoint_settings, behavior.init_path
     if path and run.initialize_from and Path(path).name == path:
-        return str(next(Path(run.results_dir, run.initialize_from).glob(f"*/{Path(path).stem}.*"), path))
+        return str(Path(run.results_dir, run.initialize_from, name, path).absolute())
     return path
