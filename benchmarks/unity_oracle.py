@@ -7,7 +7,6 @@
 
 import json
 import math
-import signal
 import subprocess
 import sys
 import tempfile
@@ -120,7 +119,7 @@ def train_and_watch(python):
             if has_ended:
                 break
             time.sleep(0.5)
-    watcher.send_signal(signal.SIGINT)
+    watcher.terminate()
     kept = json.loads(watcher.communicate()[0])["behaviors"]["Balance"]
     step, reward = independent_choice("results/ppo/Balance", models)
     print(f"Of {len(models)} checkpoints, the events pick step {step}, reward {reward:.2f}.")
