@@ -32,19 +32,23 @@ def test_each_row_links_to_its_agents_next_row_in_the_episode(rows):
     assert link_rows(ids, endings > 0).tolist() == [next_row(rows, i) for i in range(len(rows))]
 
 
-@given(ROWS, st.floats(0, 1), st.floats(0, 1))
-def test_advantages_equal_the_recursive_definition(rows, gamma, lambd):
+@given(ROWS, st.floats(0, 1), st.floats(0, 1), st.none() | st.integers(1, 4))
+def test_advantages_equal_the_recursive_definition(rows, gamma, lambd, horizon):
     ids, rewards, endings = np.array(rows).T
     values = np.random.default_rng(0).normal(size=len(rows))
+
+    def position(index):
+        return next((position(i) + 1 for i in range(index) if next_row(rows, i) == index), 0)
 
     def advantage(index):
         if (after := next_row(rows, index)) == NO_ROW:
             return 0.0
         error = rewards[after] + gamma * values[after] * (endings[after] != 1) - values[index]
-        return error + gamma * lambd * advantage(after)
+        return error + (0 if horizon and position(after) % horizon == 0 else gamma * lambd * advantage(after))
 
+    links = link_rows(ids, endings > 0)
     found = generalized_advantages(
-        rewards, values, endings == 1, link_rows(ids, endings > 0), gamma=gamma, lambd=lambd
+        rewards[links], values, endings[links] == 1, links, gamma=gamma, lambd=lambd, horizon=horizon
     )
     np.testing.assert_allclose(found, [advantage(i) for i in range(len(rows))], atol=1e-9)
 

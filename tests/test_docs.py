@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from brainyard import NetworkSettings
-from brainyard.learners.registry import ALGORITHMS
-from brainyard.training.config import RunConfig
+from brainyard.learners.guidance_settings import CloningSettings, GAILSettings, NoveltySettings
+from brainyard.learners.registry import BUILT_IN
+from brainyard.training.config import RunConfig, SelfPlaySettings
 from brainyard.training.config_files import read_layer
 from brainyard.training.run_settings import checked_config
 
@@ -36,9 +37,10 @@ def test_yaml_examples_are_valid(code):
 
 
 def test_every_config_key_is_documented():
+    groups = (RunConfig, NetworkSettings, SelfPlaySettings, CloningSettings, GAILSettings, NoveltySettings)
     keys = [
         key
-        for settings in (RunConfig, NetworkSettings, *(a.settings for a in ALGORITHMS.values()))
+        for settings in (*groups, *(algorithm.settings for algorithm in BUILT_IN.values()))
         for key in settings.model_fields
     ]
     assert [key for key in keys if f"`{key}`" not in PAGES["configuration.md"]] == []

@@ -14,6 +14,7 @@ from worlds import UNITY_DATA, needs_unity_data
 
 import brainyard
 from brainyard import BehaviorSpec, ObservationSpec, Steps
+from brainyard.brains.sessions import open_session
 from brainyard.cli import app
 from brainyard.training.config_files import read_layer
 from brainyard.training.ml_agents.options import flag_layer, read_options
@@ -259,10 +260,11 @@ def test_a_start_that_fails_loses_nothing(learn):
         ("    reward_signals: {extrinsic: {gamma: 2}}", [], "reward_signals.extrinsic.gamma: should be less"),
         ("    reward_signals: {curiosty: {}}", [], "Did you mean 'curiosity'?"),
         (
-            "    self_play: {window: 3}",
+            "    self_play: {window: 0}",
             [],
-            "config.yaml:10: behaviors.Guess.self_play: self-play is not supported yet",
+            "config.yaml:10: behaviors.Guess.self_play.window: should be greater",
         ),
+        ("    reward_signals: {gail: {demo_path: a.demo}}", [], "gail.demo_path: there is no demonstration"),
         ("    init_path: old.pt", [], "PyTorch files are not read"),
         ("environment_parameters: {a: [1]}", [], "environment_parameters.a: should be a number or a sampler"),
         ("env_settings: 3", [], "env_settings: should hold indented"),
@@ -286,7 +288,14 @@ def test_mistakes_are_named_before_anyone_waits_for_a_player(learn, addition, fl
 
 @needs_unity_data
 @pytest.mark.parametrize(
-    "name", ["models/3DBall", "models/Basic", "models/BigWallJump", "runs/forced/Striker"]
+    "name",
+    [
+        "models/3DBall",
+        "models/Basic",
+        "models/BigWallJump",
+        "runs/resumed/connect_4_ai",
+        "runs/forced/Striker",
+    ],
 )
 def test_an_ml_agents_model_is_taken_over_exactly_and_exported_with_its_interface(name):
     theirs = brainyard.load(path := UNITY_DATA / f"{name}.onnx")
@@ -297,6 +306,15 @@ def test_an_ml_agents_model_is_taken_over_exactly_and_exported_with_its_interfac
     assert {node.op_type for node in exported.graph.node} <= set(
         (UNITY_DATA / "sentis-operators.txt").read_text().split()
     )
+
+
+@needs_unity_data
+def test_an_ml_agents_model_with_memory_is_taken_over_exactly():
+    theirs = brainyard.load(path := UNITY_DATA / "models/Hallway.onnx")
+    ours, rng = taken_over(path, theirs.spec).export(), np.random.default_rng(0)
+    feed = {name: rng.random((1, *shape), np.float32) for name, shape in theirs.model.inputs.items()}
+    sessions = theirs.model.session, open_session(ours.SerializeToString(), "ours")
+    np.testing.assert_allclose(*(each.run(["recurrent_out"], feed)[0] for each in sessions), atol=1e-5)
 
 
 @pytest.mark.parametrize("source", ["results/old", "alone.onnx"])

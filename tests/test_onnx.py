@@ -107,7 +107,7 @@ def test_samples_follow_the_distribution(sampler):
         continuous, discrete = actions.continuous, actions.discrete
     expected = policy([steps.observations[0][:1]], steps.action_masks[:1])
     assert continuous.mean() == pytest.approx(float(expected.mean[0, 0]), abs=0.03)
-    assert continuous.std() == pytest.approx(float(np.exp(expected.log_std[0])), abs=0.03)
+    assert continuous.std() == pytest.approx(float(np.exp(expected.log_std[0, 0])), abs=0.03)
     shares = np.bincount(discrete[:, 0]) / 20_000
     np.testing.assert_allclose(shares, jax.nn.softmax(expected.branch_logits[0][0]), atol=0.015)
     assert shares[2] == 0

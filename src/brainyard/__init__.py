@@ -34,6 +34,8 @@ _HOMES = {
     "games.starting": ("new_board",),
     "learners.ppo": ("PPO",),
     "learners.ppo_settings": ("PPOSettings",),
+    "learners.registry": ("Algorithm",),
+    "learners.settings": ("LearnerSettings",),
     "learners.protocol": ("Learner", "LearnerState"),
     "nets.settings": ("NetworkSettings",),
     "runs.keep_best": ("keep_best",),
@@ -79,6 +81,8 @@ if TYPE_CHECKING:
     from brainyard.learners.ppo import PPO
     from brainyard.learners.ppo_settings import PPOSettings
     from brainyard.learners.protocol import Learner, LearnerState
+    from brainyard.learners.registry import Algorithm
+    from brainyard.learners.settings import LearnerSettings
     from brainyard.nets.settings import NetworkSettings
     from brainyard.runs.keep_best import keep_best
     from brainyard.runs.recorders import JsonLinesRecorder, MemoryRecorder, Recorder
@@ -106,6 +110,7 @@ __all__ = [
     "ActuatorManager",
     "Agent",
     "AgentBatch",
+    "Algorithm",
     "BehaviorSpec",
     "Board",
     "Brain",
@@ -124,6 +129,7 @@ __all__ = [
     "KeyboardBrain",
     "Keys",
     "Learner",
+    "LearnerSettings",
     "LearnerState",
     "MemoryRecorder",
     "NetworkSettings",

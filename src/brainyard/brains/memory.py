@@ -15,13 +15,16 @@ class AgentMemory:
         return len(self._ids)
 
     def recall(self, steps: Steps) -> NDArray[np.float32]:
-        """Each row's memory. Finished episodes are dropped first, so the same id's next starts from zeros."""
-        if steps.n_decisions < len(steps):
-            kept = ~np.isin(self._ids, steps.agent_ids[steps.done])
-            self._ids, self._values = self._ids[kept], self._values[kept]
+        """Each row's memory. A finished row has its episode's, and the same id's next starts from zeros."""
         places, known = self._find(steps.agent_ids)
         memory = np.zeros((len(steps), self._values.shape[1]), np.float32)
         memory[known] = self._values[places[known]]
+        if steps.n_decisions < len(steps):
+            kept = np.ones(len(self._ids), bool)
+            kept[places[known & steps.done]] = False
+            known[known] = ~kept[places[known]]
+            memory[known & ~steps.done] = 0
+            self._ids, self._values = self._ids[kept], self._values[kept]
         return memory
 
     def remember(self, steps: Steps, memory: NDArray[np.float32]) -> None:

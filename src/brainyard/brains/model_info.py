@@ -35,6 +35,7 @@ class ModelInfo:
     network: Mapping[str, Any] = field(default_factory=dict)
     # What the best-model rule knows of this model, so that the contest goes on after a resume.
     standing: Mapping[str, Any] = field(default_factory=dict)
+    algo: str | None = None
 
     def to_json(self) -> str:
         data = {**asdict(self), "spec": self.spec.to_dict(), "format_version": MODEL_FORMAT_VERSION}
@@ -51,7 +52,7 @@ class ModelInfo:
                 score = data["score"] and Score(**{**data["score"], "ci95": tuple(data["score"]["ci95"])})
                 spec = BehaviorSpec.from_dict(data["spec"])
                 rest = (data["score_source"], dict(data["network"]), dict(data["standing"]))
-                return cls(str(data["behavior"]), spec, int(data["step"]), score, *rest)
+                return cls(str(data["behavior"]), spec, int(data["step"]), score, *rest, data.get("algo"))
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise InputError(f"{source} has damaged metadata ({error!r}). Use another copy of it.") from error
         raise InputError(f"{source} has format version {version}. Upgrade Brainyard to open it.")

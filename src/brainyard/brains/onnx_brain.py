@@ -171,6 +171,10 @@ class OnnxBrain:
         if running := self._running:
             running.memory = AgentMemory(running.model.memory_size)
 
+    def take_memory(self, other: "OnnxBrain") -> None:
+        """Carry on the episodes of another model of the same shape."""
+        self._current().memory = other._current().memory
+
     def close(self) -> None:
         self.path = self._running = None
 

@@ -19,6 +19,7 @@ from brainyard.cli.inspect import inspect_command
 from brainyard.cli.keep_best import keep_best_command
 from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, showing_warnings
 from brainyard.cli.play import play_command
+from brainyard.cli.record import record_command
 from brainyard.cli.tasks import tasks_command
 from brainyard.cli.train import train_command
 from brainyard.core.errors import BrainyardError, InputError, describe
@@ -37,6 +38,7 @@ app.command(eval_command, name="eval")
 app.command(inspect_command, name="inspect")
 app.command(check_command, name="check")
 app.command(play_command, name="play")
+app.command(record_command, name="record")
 app.command(arena_command, name="arena")
 app.command(analyse_command, name="analyse")
 app.command(tasks_command, name="tasks")

@@ -7,15 +7,17 @@ from brainyard.cli.output import show
 
 
 def inspect_command(model: Path, /, *, json: bool = False) -> None:
-    """Show a model's behaviour, step, score and tensors.
+    """Show a model's behaviour, step, score and tensors, or what demonstrations hold.
 
     Parameters
     ----------
     model
-        An ONNX file.
+        An ONNX file, a .demo file, or a folder of those.
     json
         Print the result as one JSON object.
     """
+    if model.suffix.lower() == ".demo" or any(model.glob("*.[dD][eE][mM][oO]")):
+        return show_demos(model, as_json=json)
     from brainyard.brains.model import Model
     from brainyard.brains.sessions import read_model
 
@@ -32,7 +34,7 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
         "elo": info.standing.get("elo"),
         "spec": info.spec.to_dict(),
     }
-    network = ", ".join(f"{key} {value}" for key, value in info.network.items())
+    network = ", ".join(f"{key} {value}" for key, value in info.network.items() if value not in (None, {}))
     lines = [
         f"Behaviour  {info.behavior}",
         f"Step       {'unknown' if info.step is None else format(info.step, ',')}",
@@ -53,4 +55,23 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
             lines.append(
                 f"  {tensor['name']:34}{tensor['type']:9}[{shape}]  {notes.get(tensor['name'], '')}".rstrip()
             )
-    show(data, lines, as_json=json)
+    return show(data, lines, as_json=json)
+
+
+def show_demos(path: Path, *, as_json: bool) -> None:
+    from brainyard.unity.demos import demo_files, read_demo
+
+    summaries, lines = [], []
+    for file in demo_files(path):
+        demo = read_demo(file)
+        returns, steps, actions = demo.returns(), len(demo.decisions()[0]), demo.spec.actions
+        figures = {"episodes": len(returns), "steps": steps, "mean_reward": float(returns.mean())}
+        summaries.append({"path": file, "behavior": demo.behavior, **figures, "spec": demo.spec.to_dict()})
+        seen = ", ".join(f"{each.name} {list(each.shape)}".strip() for each in demo.spec.observations)
+        lines += [
+            f"{file}: {demo.behavior}",
+            f"  Episodes      {len(returns):,}, with {steps:,} decisions; mean reward {returns.mean():.5g}",
+            f"  Observations  {seen}",
+            f"  Actions       {actions.continuous_size} continuous, branches {[*actions.discrete_branches]}",
+        ]
+    show({"demos": summaries}, lines, as_json=as_json)

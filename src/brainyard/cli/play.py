@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -78,26 +78,16 @@ def play_command(
         show(*result, as_json=json)
         return
     with quiet_stdout(), closing(env), ExitStack() as stack:
-        if human and model:
-            raise InputError("Give either --model or --human.")
         _refuse("this target", {"--seat": seat, "--simulations": simulations})
-        rate = float(getattr(env, "frames_per_second", None) or 30)
-        if model:
-            lead, brains = casting.cast(model, env, seed, watch=video is None)
-        else:
-            brains = {
-                name: casting.heuristic_of(env, name) or casting.random_brain(env, name, seed)
-                for name in env.specs
-            }
-            lead = next(iter(brains))
+        rate = casting.frame_rate(env)
+        lead, brains = cast_for_play(env, model, seed, human=human, watch=video is None)
         screens = [stack.enter_context(closing(open_video(video, rate)))] if video else []
         if human or not video:
             screens.append(stack.enter_context(closing(Window(f"{target} - Brainyard", rate))))
         if human:
-            brains[lead] = casting.HumanLead(env, lead, brains[lead])
             print(f"Keys: {brains[lead]}. Escape quits.", file=sys.stderr)
         seconds = seconds or (_VIDEO_SECONDS if video and not human else math.inf)
-        frames, returns = _play(env, brains, lead, screens, seed, seconds * rate)
+        frames, returns = play_frames(env, brains, lead, screens, seed, seconds * rate)
     mean = sum(returns) / len(returns) if returns else None
     lines = [
         f"{len(returns)} episodes ended in {frames} frames"
@@ -113,13 +103,36 @@ def _refuse(where: str, flags: Mapping[str, object]) -> None:
             raise InputError(f"{flag} has no meaning for {where}. Leave it out.")
 
 
-def _play(
+def cast_for_play(
+    env: Any, model: str | None, seed: int, *, human: bool, watch: bool = False, lead: str | None = None
+) -> tuple[str, dict[str, "Brain"]]:
+    """Without a model, each behaviour has its heuristic, or else random actions."""
+    from brainyard.training import casting
+
+    if human and model:
+        raise InputError("Give either --model or --human.")
+    if model:
+        first, brains = casting.cast(model, env, seed, watch=watch)
+    else:
+        brains = {
+            name: casting.heuristic_of(env, name) or casting.random_brain(env, name, seed)
+            for name in env.specs
+        }
+        first = next(iter(brains))
+    lead = lead or first
+    if human:
+        brains[lead] = casting.HumanLead(env, lead, brains[lead])
+    return lead, brains
+
+
+def play_frames(
     env: Any,
     brains: Mapping[str, "Brain"],
     lead: str,
     screens: Sequence["Screen"],
     seed: int,
     max_frames: float,
+    is_over: Callable[[], bool] = bool,
 ) -> tuple[int, list[float]]:
     import numpy as np
 
@@ -131,10 +144,12 @@ def _play(
     newcomer = partial(random_brain, env, seed=seed)
     collector, episodes = LocalCollector(env, brains, seed, newcomer=newcomer, phase="play"), EpisodeTracker()
     frames, returns = 0, []
-    while frames < max_frames:
+    while frames < max_frames and not is_over():
         if asked := collector.exchange().get(lead):
             episodes.add(asked[0])
             returns += episodes.take_finished().returns.tolist()
+        if not screens:
+            continue
         try:
             frame: Any = env.render() if hasattr(env, "render") else None
         except Exception as error:

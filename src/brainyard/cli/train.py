@@ -15,6 +15,7 @@ def train_command(
     /,
     *,
     algo: str | None = None,
+    demos: str | None = None,
     config: Path | None = None,
     run_id: str | None = None,
     results_dir: Path = Path("results"),
@@ -39,7 +40,10 @@ def train_command(
         A built-in task or game, a Gymnasium id, pettingzoo:MODULE, openspiel:NAME, unity, unity:PATH,
         file.py:name, module:name, or a YAML config.
     algo
-        The learning algorithm: ppo, muzero or alphazero. By default alphazero for a board game, else ppo.
+        The learning algorithm: ppo, poca, sac, dqn, bc, muzero or alphazero. By default alphazero for a
+        board game, bc with demonstrations, else ppo.
+    demos
+        A .demo file, or a folder of them, for bc to clone.
     config
         A YAML file of settings.
     run_id
@@ -72,7 +76,8 @@ def train_command(
         Print the result as one JSON object.
     """
     flags = {
-        "algo": algo,
+        "algo": algo or (demos and "bc"),
+        "hyperparameters": demos and {"demo_path": demos},
         "seed": seed,
         "max_steps": max_steps,
         "max_opts": max_opts,

@@ -51,6 +51,12 @@ class EpisodeTracker:
         rows.keep(lasts[~rows["done"][lasts]])
         return finished
 
+    def disregard_all(self) -> None:
+        """Neither the episodes so far nor those under way will count as played."""
+        self.take_finished()
+        if len(self._rows):
+            self._rows["rows"][:] = -(2**62)
+
     def unfinished(self) -> Episodes:
         """The episodes under way, with their totals as of the last `take_finished`."""
         return Episodes(self._rows["id"], self._rows["reward"], self._rows["rows"], self._rows["group"])

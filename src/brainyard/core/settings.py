@@ -45,6 +45,8 @@ class Settings(BaseModel):
             return value
         annotation = cls.model_fields[key].annotation
         options = (annotation, *get_args(annotation))
+        if isinstance(value, bool) and type(None) in options and any(map(_is_group, options)):
+            return {} if value else None  # a group that is turned on or off
         if isinstance(value, bool) and bool not in options:
             raise SettingsError(
                 [((key,), f"true and false are not allowed here (got {str(value).lower()}).")]
@@ -95,6 +97,10 @@ class Settings(BaseModel):
     def with_defaults(self, **defaults: Any) -> Self:
         """A validated copy in which `defaults` fill the keys that were not given."""
         return type(self)(**{**defaults, **self.model_dump(exclude_unset=True)})
+
+
+def _is_group(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Settings)
 
 
 Group = TypeVar("Group", bound=Settings)

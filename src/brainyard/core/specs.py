@@ -6,6 +6,9 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from brainyard.core.errors import InputError
 from brainyard.core.spaces import Space
 
@@ -69,6 +72,22 @@ class ActionSpec:
     @cached_property
     def mask_size(self) -> int:
         return sum(self.discrete_branches)
+
+    @cached_property
+    def unit_scale(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The centre and half-width that map -1 and 1 to each continuous action's bounds.
+
+        Without both bounds there is no natural scale: it is 1, and starts inside the bound that exists.
+        """
+        low, high = np.array(self.low), np.array(self.high)
+        has_both = np.isfinite(low) & np.isfinite(high)
+        lower = np.where(has_both, low, np.maximum(low, np.minimum(high - 2, -1)))
+        upper = np.where(has_both, high, lower + 2)
+        return (upper + lower) / 2, (upper - lower) / 2
+
+    def to_unit(self, continuous: NDArray[Any]) -> NDArray[np.float32]:
+        centre, half = self.unit_scale
+        return np.asarray((continuous - centre) / np.where(half > 0, half, 1), np.float32)
 
     @cached_property
     def branch_slices(self) -> list[slice]:

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 if TYPE_CHECKING:
     from brainyard.games.rules import Rules
 
+_COLUMNS = ("rewards", "terminated", "truncated", "action_masks", "team_ids", "group_ids", "group_rewards")
+
 
 class Steps:
     """A batch of one behaviour's agents, one row each.
@@ -77,6 +79,16 @@ class Steps:
     def __len__(self) -> int:
         return len(self.agent_ids)
 
+    def rows(self, chosen: Any) -> "Steps":
+        """A copy of some rows, by mask or by number."""
+        columns = {
+            name: None if (each := getattr(self, name)) is None else each[chosen]
+            for name in (*_COLUMNS, "states")
+        }
+        return Steps(
+            self.agent_ids[chosen], [each[chosen] for each in self.observations], rules=self.rules, **columns
+        )
+
     @property
     def total_rewards(self) -> NDArray[np.float64]:
         """Each agent's own reward plus its group's."""
@@ -103,8 +115,7 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
     observations = [
         np.concatenate(each) for each in zip(*(steps.observations for steps in parts), strict=True)
     ]
-    columns = ("rewards", "terminated", "truncated", "action_masks", "team_ids", "group_ids", "group_rewards")
-    return Steps(column("agent_ids"), observations, **{name: column(name) for name in columns})
+    return Steps(column("agent_ids"), observations, **{name: column(name) for name in _COLUMNS})
 
 
 class Actions:
@@ -132,3 +143,7 @@ class Actions:
 
     def __len__(self) -> int:
         return len(self.continuous)
+
+    def rows(self, chosen: Any) -> "Actions":
+        extras = {name: values[chosen] for name, values in self.extras.items()}
+        return Actions(self.continuous[chosen], self.discrete[chosen], extras)

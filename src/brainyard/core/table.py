@@ -60,6 +60,11 @@ def link_rows(agent_ids: NDArray[np.int64], done: NDArray[np.bool_]) -> NDArray[
     return following
 
 
+def continuations(rows: NDArray[np.intp], following: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Which of `rows` follow on from the one before them."""
+    return np.concatenate([[False], following[rows[:-1]] == rows[1:]])
+
+
 def positions(following: NDArray[np.intp]) -> NDArray[np.intp]:
     """How many rows come before each one in its chain."""
     earlier = np.flatnonzero(following != NO_ROW)

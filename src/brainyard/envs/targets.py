@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -98,6 +99,10 @@ def set_parameters(env: Env, values: Mapping[str, Parameter]) -> None:
         env.set_parameters(values)  # type: ignore[attr-defined]
 
 
+def is_demo(target: object) -> bool:
+    return isinstance(target, str) and target.lower().endswith(".demo")
+
+
 def is_unity(target: object) -> bool:
     return isinstance(target, str) and target.partition(":")[0].strip().lower() == "unity"
 
@@ -119,6 +124,10 @@ def resolve(target: Target) -> Any:
     """A registered `EnvSpec`, a callable or an instance."""
     if not isinstance(target, str):
         return target
+    if is_demo(target):
+        from brainyard.envs.demo_env import DemoEnv  # here, since it imports Pillow and protobuf
+
+        return partial(DemoEnv, Path(target).expanduser())
     if task := TASKS.get(target.strip().lower()):
         return pkgutil.resolve_name(task)
     if game := find_game(target):

@@ -20,14 +20,17 @@ Network = TypeVar("Network")
 # (network, features, minibatch, coefficients) -> (loss, metrics by name)
 Loss = Callable[[Any, Any, Any, Any], tuple[Float[Array, ""], dict[str, Float[Array, ""]]]]
 
-_ADAM = optax.scale_by_adam(eps=1e-5)
+ADAM = optax.scale_by_adam(eps=1e-5)
 # Below this many multiplications per minibatch, sharing a product between cores costs more than it saves.
 _SMALL_PRODUCT = 2**24
 _MIN_MUON_SIDE = 32
 
 
 class Schedule(NamedTuple):
-    """Row numbers for each step, padded so that the shape seldom changes, and how to take the steps."""
+    """Row numbers for each step, padded so that the shape seldom changes, and how to take the steps.
+
+    With a third axis, a step's rows come in pieces, whose gradients are averaged.
+    """
 
     minibatches: NDArray[np.int32]
     n_minibatches: int
@@ -57,12 +60,16 @@ class Trainable(Generic[Network]):
         coefficients: Any,
         schedule: Schedule,
         *,
+        sources: NDArray[np.int32] | None = None,
         orthogonalize: bool = False,
     ) -> tuple["Trainable[Network]", dict[str, float]]:
-        """The network after every step of `schedule`, and the mean of each of the loss's metrics."""
+        """The network after every step of `schedule`, and the mean of each of the loss's metrics.
+
+        `sources` gives each row of `batch` its row of `observations`, or several. By default they match.
+        """
         packing = Packing.of(self.network)
         weights = packing.pack(self.network)
-        descend = _compiled(is_small=weights.size * schedule.minibatches.shape[1] < _SMALL_PRODUCT)
+        descend = compiled(_descend, 3, weights.size * schedule.minibatches.shape[-1])
         weights, adam, metrics = jax.device_get(
             descend(
                 loss,
@@ -70,15 +77,12 @@ class Trainable(Generic[Network]):
                 orthogonalize,
                 weights,
                 self.adam,
-                (inputs, observations, batch),
+                (inputs, observations, batch, sources),
                 coefficients,
                 schedule,
             )
         )
-        if not all(np.isfinite(values).all() for values in (weights, adam.nu, *metrics.values())):
-            raise BrainyardError(
-                "The update diverged and was dropped. Lower learning_rate, or turn normalisation on."
-            )
+        require_finite(weights, adam.nu, *metrics.values())
         return Trainable(packing.unpack(weights), adam), {
             name: float(value) for name, value in metrics.items()
         }
@@ -105,6 +109,22 @@ class Trainable(Generic[Network]):
         return Trainable(network, optax.ScaleByAdamState(arrays[f"adam.{name}.count"], mean, square))
 
 
+def require_finite(*arrays: Any) -> None:
+    if not all(np.isfinite(values).all() for values in arrays):
+        raise BrainyardError(
+            "The update diverged and was dropped. Lower learning_rate, or turn normalisation on."
+        )
+
+
+def clipped(gradient: Any, max_norm: Any) -> Any:
+    return gradient * jnp.minimum(1.0, max_norm / (jnp.linalg.norm(gradient) + 1e-6))
+
+
+def features_at(inputs: Inputs, observations: Sequence[Any], rows: Any) -> Any:
+    picked = [each.at[rows.ravel()].get(mode="promise_in_bounds") for each in observations]
+    return inputs(picked).reshape(*rows.shape, -1)
+
+
 def _muon(packing: Packing[Any], adam_step: Any, momentum: Any) -> Any:
     """Adam's step, with that of each large matrix replaced by its momentum made nearly orthogonal.
 
@@ -126,11 +146,14 @@ def _muon(packing: Packing[Any], adam_step: Any, momentum: Any) -> Any:
     )
 
 
+def compiled(function: Callable[..., Any], n_static: int, multiplications: int) -> Callable[..., Any]:
+    return _compiled(function, n_static, multiplications >= _SMALL_PRODUCT)
+
+
 @cache
-def _compiled(*, is_small: bool) -> Callable[..., Any]:
-    return jax.jit(
-        _descend, static_argnums=(0, 1, 2), compiler_options={"xla_cpu_multi_thread_eigen": not is_small}
-    )
+def _compiled(function: Callable[..., Any], n_static: int, is_large: bool) -> Callable[..., Any]:
+    options = {"xla_cpu_multi_thread_eigen": is_large}
+    return jax.jit(function, static_argnums=tuple(range(n_static)), compiler_options=options)
 
 
 def _descend(
@@ -139,17 +162,18 @@ def _descend(
     orthogonalize: bool,
     weights: Float[Array, " weights"],
     adam: optax.ScaleByAdamState,
-    given: tuple[Inputs, Sequence[Any], Any],
+    given: tuple[Inputs, Sequence[Any], Any, Any],
     coefficients: Any,
     schedule: Schedule,
 ) -> tuple[Any, Any, dict[str, Any]]:
-    inputs, observations, batch = given
-    data = (inputs(observations), batch)
+    inputs, observations, batch, sources = given
 
     @jax.jit  # so that finding the metrics' names and running the loop share one trace
-    def gradient_at(weights: Any, index: Any) -> tuple[Any, dict[str, Any]]:
-        rows = schedule.minibatches[index]
-        features, minibatch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), data)
+    def gradient_at(weights: Any, rows: Any) -> tuple[Any, dict[str, Any]]:
+        minibatch, seen = jax.tree.map(
+            lambda column: column.at[rows].get(mode="promise_in_bounds"), (batch, sources)
+        )
+        features = features_at(inputs, observations, rows if seen is None else seen)
         gradient_of = jax.grad(
             lambda w: loss(packing.unpack(w), features, minibatch, coefficients), has_aux=True
         )
@@ -157,15 +181,26 @@ def _descend(
 
     def step(index: Any, carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         weights, adam, totals = carry
-        gradient, metrics = gradient_at(weights, index)
-        gradient *= jnp.minimum(1.0, schedule.max_grad_norm / (jnp.linalg.norm(gradient) + 1e-6))
-        direction, adam = _ADAM.update(gradient, adam)
+        if (rows := schedule.minibatches[index]).ndim == 1:
+            gradient, metrics = gradient_at(weights, rows)
+        else:
+            gradient, metrics = jax.lax.scan(
+                lambda sums, piece: (
+                    jax.tree.map(lambda a, b: a + b / len(rows), sums, gradient_at(weights, piece)),
+                    None,
+                ),
+                jax.tree.map(jnp.zeros_like, (weights, totals)),
+                rows,
+            )[0]
+        gradient = clipped(gradient, schedule.max_grad_norm)
+        direction, adam = ADAM.update(gradient, adam)
         if orthogonalize:
             direction = _muon(packing, direction, 0.9 * adam.mu + 0.1 * gradient)
         direction += schedule.weight_decay * weights
         return weights - schedule.learning_rate * direction, adam, jax.tree.map(jnp.add, totals, metrics)
 
     first, last = jnp.int32(0), jnp.int32(schedule.n_minibatches)
-    totals = dict.fromkeys(jax.eval_shape(gradient_at, weights, first)[1], jnp.float32(0))
+    some_rows = jax.ShapeDtypeStruct(schedule.minibatches.shape[-1:], jnp.int32)
+    totals = dict.fromkeys(jax.eval_shape(gradient_at, weights, some_rows)[1], jnp.float32(0))
     weights, adam, totals = jax.lax.fori_loop(first, last, step, (weights, adam, totals))
     return weights, adam, {name: total / schedule.n_minibatches for name, total in totals.items()}

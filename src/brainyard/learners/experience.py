@@ -13,16 +13,24 @@ from brainyard.core.table import NO_ROW, Table, link_rows
 
 @dataclass(frozen=True)
 class Rollout:
-    """Views of the log. A row with a `following` row is a whole transition."""
+    """Views of the log. A row with a `following` row is a whole transition.
+
+    `transitions` has each agent's together and in order.
+    """
 
     columns: Table
     observations: list[NDArray[np.float32]]
     following: NDArray[np.intp]
     transitions: NDArray[np.intp]
 
+    def column(self, name: str) -> NDArray[Any]:
+        """For every row. A kind of action or memory that the behaviour lacks has no width."""
+        return self.columns[name] if name in self.columns else np.empty((len(self.columns), 0), np.float32)
+
 
 class Experience:
-    def __init__(self, spec: BehaviorSpec, size: int) -> None:
+    def __init__(self, spec: BehaviorSpec, size: int, *, with_groups: bool = False) -> None:
+        self._with_groups, self._moment = with_groups, 0
         self._rows = Table()
         self._size = size
         self._observation_keys = [f"observation_{index}" for index in range(len(spec.observations))]
@@ -39,6 +47,11 @@ class Experience:
             "done": steps.done,
             "legal": self._all_legal if legal is None else legal,
         }
+        if self._with_groups:
+            self._moment += 1
+            columns["moment"] = np.array([self._moment])
+            columns["group"] = np.zeros(1, np.int64) if steps.group_ids is None else steps.group_ids
+            columns["group_reward"] = np.zeros(1) if steps.group_rewards is None else steps.group_rewards
         columns.update(actions.extras)
         columns.update(zip(self._observation_keys, steps.observations, strict=True))
         self._rows.append(len(steps), columns)
@@ -53,6 +66,7 @@ class Experience:
         if len(transitions) < self._size:
             self._rows_needed = len(rows) + self._size - len(transitions)
             return None
+        transitions = transitions[np.argsort(rows["id"][transitions], kind="stable")]
         return Rollout(rows, [rows[key] for key in self._observation_keys], following, transitions)
 
     def discard(self, rollout: Rollout) -> None:

@@ -106,6 +106,11 @@ class PlanningSettings(LearnerSettings):
         return self.search == "gumbel" and self.normalization == "tree"
 
     def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
+        for key in ("memory", "encoders", "vis_encode_type", "entity_encode_type", "goal_conditioning_type"):
+            if getattr(network, key) != getattr(NetworkSettings(), key):
+                raise SettingsError(
+                    [((key,), "a search's networks read all observations as one flat vector.")]
+                )
         if network.style != "standard":
             raise SettingsError([(("style",), f"{self.algo} has only the standard style. Leave it out.")])
         is_large = situation.rules is not None and situation.rules.typical_length > 12
@@ -144,6 +149,9 @@ class AlphaZeroSettings(PlanningSettings):
 
 
 class MuZeroSettings(PlanningSettings):
+    # A search decides for many episodes in little more time than for one.
+    run_defaults = {"n_episodes_per_eval": 25}  # noqa: RUF012
+
     algo, playing_c_puct, tree_c_scale = "muzero", 0.3, 0.5
 
     unroll_steps: int = Field(default=5, ge=1, le=100)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike, NDArray
@@ -13,35 +13,54 @@ from numpy.typing import ArrayLike, NDArray
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.learners.descent import Schedule, Trainable
+from brainyard.core.table import continuations
+from brainyard.learners.cloning import CloningAid, Usual
+from brainyard.learners.demonstrations import one_hot
+from brainyard.learners.descent import Loss, Trainable
 from brainyard.learners.experience import Experience, Rollout
+from brainyard.learners.minibatches import Minibatches, outputs_of, sequence_length
 from brainyard.learners.policy_brain import PolicyBrain
-from brainyard.learners.ppo_losses import Decisions, actor_loss, actor_loss_by_action, critic_loss
+from brainyard.learners.ppo_losses import Decisions, actor_loss, critic_loss
 from brainyard.learners.ppo_settings import PPOSettings
 from brainyard.learners.protocol import LearnerState
 from brainyard.learners.returns import generalized_advantages
 from brainyard.learners.settings import require_same, scheduled
-from brainyard.nets.export import export_policy
-from brainyard.nets.normalizer import Inputs, Moments, initial_moments
+from brainyard.learners.signals import RewardSignals, Transitions
+from brainyard.learners.stored_policies import has_all, restored_policy
+from brainyard.nets.body import Body
+from brainyard.nets.export import MEMORY, export_policy
+from brainyard.nets.lstm import Recall
+from brainyard.nets.normalizer import Inputs, Moments, initial_moments, updated_moments
 from brainyard.nets.policy import Actor, Critic, Policy
-from brainyard.nets.runtime import bucket_size, configure_jax
+from brainyard.nets.runtime import configure_jax
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import named_arrays, with_arrays
 
-
-@jax.jit
-def _critic_outputs(critic: Critic, inputs: Inputs, observations: Sequence[Any]) -> jax.Array:
-    return critic(inputs(observations))
+Floats = NDArray[np.float64]
 
 
-def _column(rollout: Rollout, name: str) -> NDArray[Any]:
-    """A kind of action that the behaviour lacks has no column."""
-    rows = rollout.transitions
-    return rollout.columns[name][rows] if name in rollout.columns else np.empty((len(rows), 0), np.float32)
+@dataclass(frozen=True)
+class Appraisal:
+    """A critic's view of every row of a rollout. Values and baselines have a column for each signal.
+
+    `rewards` and `terminates` are what each row led to. The critic learns from `sources` and `context`.
+    """
+
+    values: Floats
+    baselines: Floats
+    rewards: Floats
+    terminates: NDArray[np.bool_]
+    following: NDArray[np.intp]
+    loss: Loss
+    sources: NDArray[np.intp]
+    context: Any
 
 
 class PPO:
     """One optimisation step is a whole update: `num_epoch` passes over `buffer_size` transitions."""
+
+    algo = "ppo"
+    sees_groups = False
 
     def __init__(
         self,
@@ -53,23 +72,33 @@ class PPO:
     ) -> None:
         configure_jax()
         self.spec = spec
-        self.settings = (settings or PPOSettings()).completed(spec)
-        self.reward_strength = self.settings.reward_strength
-        self.network = (network or NetworkSettings()).completed()
-        self._rng = np.random.default_rng(seed)
-        self._actor = Trainable.start(Actor.create(spec, self.network, self._rng))
-        self._critic = Trainable.start(Critic.create(spec, self.network, self._rng))
-        self._observed = initial_moments(spec.observations, self.network)
-        self._returns = Moments.unit(())
-        self._experience = Experience(spec, self.settings.buffer_size)
-        self._padded_rows = bucket_size(self.settings.buffer_size + 1)
-        self._explorer = PolicyBrain(self._policy(), spec, self._rng)
+        self.settings = settings = (settings or PPOSettings()).completed(spec)
+        self.network = network = (network or NetworkSettings()).completed()
+        self.reward_strength, self._steps = settings.reward_strength, 0
+        self._rng = rng = np.random.default_rng(seed)
+        size, epochs = settings.batch_size, settings.num_epoch
+        self._signals = RewardSignals(settings, spec, rng, size, epochs)
+        actor = Actor.create(
+            spec, network, rng, signals=len(self._signals), with_value=settings.shared_critic
+        )
+        self._actor = Trainable.start(actor)
+        self._critic = None if settings.shared_critic else Trainable.start(self._new_critic())
+        usual = Usual(size, epochs, settings.learning_rate)
+        self._cloning = CloningAid(settings.behavioral_cloning, spec, actor, rng, usual)
+        self._observed = initial_moments(spec.observations, network)
+        self._returns = Moments.unit((len(self._signals),))
+        self._experience = Experience(spec, settings.buffer_size, with_groups=self.sees_groups)
+        self._batches = Minibatches(
+            size, epochs, rng, spec, sequence_length(network), settings.buffer_size + 1
+        )
+        self._explorer = PolicyBrain(self._policy(), spec, rng, companion=self._companion())
 
     def brain(self, training: bool) -> Brain:
         return self._explorer if training else PolicyBrain(self._policy(), self.spec)
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
         self._experience.add(steps, actions)
+        self._steps += steps.n_decisions
         rollout = self._experience.full_rollout()
         if rollout is None:
             return None
@@ -77,94 +106,143 @@ class PPO:
         self._experience.discard(rollout)
         return metrics
 
-    def values(self, observations: Sequence[ArrayLike]) -> NDArray[np.float64]:
-        """The critic's estimate of the discounted return from each row, in units of reward."""
+    def values(self, observations: Sequence[ArrayLike]) -> Floats:
+        """The critic's estimate of the discounted reward from each row, with an empty memory."""
         arrays = [np.asarray(observation, np.float32) for observation in observations]
-        outputs = _critic_outputs(self._critic.network, Inputs.of(self._observed), self._padded(arrays))
-        return np.array(np.asarray(outputs)[: len(arrays[0])] * self._returns.std + self._returns.mean)
+        return self._values(
+            arrays, np.zeros((len(arrays[0]), self._actor.network.body.memory_size), np.float32)
+        )[:, 0]
 
     def _update(self, rollout: Rollout, progress: float) -> dict[str, float]:
-        settings, columns, rows = self.settings, rollout.columns, rollout.transitions
-        values = self.values(rollout.observations)
-        outcomes = (
-            settings.reward_strength * columns["reward"],
-            values,
-            columns["terminated"],
-            rollout.following,
-        )
-        advantages = generalized_advantages(
-            *outcomes, gamma=settings.gamma, lambd=settings.lambd, horizon=settings.time_horizon
-        )[rows]
-        targets = values[rows] + advantages
-
-        observations = [observation[rows] for observation in rollout.observations]
-        observed = tuple(
-            moments and moments.updated(observation.reshape(len(rows), -1))
-            for moments, observation in zip(self._observed, observations, strict=True)
-        )
-        returns = self._returns.updated(targets) if settings.normalize_returns else self._returns
-        legal, continuous, choices, log_probs = (_column(rollout, name) for name in Decisions._fields[:4])
+        settings, signals, rows = self.settings, self._signals, rollout.transitions
+        legal, continuous, choices, log_probs = (rollout.column(name)[rows] for name in Decisions._fields[:4])
+        seen = Transitions(
+            rollout.observations, rows, rollout.following[rows], self._encoded(continuous, choices),
+            rollout.columns["done"][rollout.following[rows]],
+        )  # fmt: skip
+        appraisal = self._appraise(rollout)
+        rewards = np.zeros_like(appraisal.values)
+        rewards[rows] = signals.rewards(appraisal.rewards[rows], seen)
+        targets = self._targets(appraisal, rewards)[rows]
+        errors = targets - appraisal.baselines[rows]
+        advantages = errors.sum(axis=1)
         # Standardised over the whole rollout, so that a minibatch of one keeps its signal.
-        standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        decisions = Decisions(legal, continuous, choices, log_probs, standardised)
+        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
-        seen = (Inputs.of(observed), self._padded(observations))
+        observed = updated_moments(self._observed, rollout.observations, rows)
+        returns = self._returns.updated(targets) if settings.normalize_returns else self._returns
+        scaled = (targets - returns.mean) / returns.std
+        actor, critic = self._rescaled_for(returns)
+        recall = self._recall(rollout, slice(actor.network.body.memory_size))
+        decisions = Decisions(
+            legal, continuous, choices, log_probs, advantages, recall, None if critic else scaled
+        )
         epsilon = scheduled(settings.epsilon, settings.epsilon_schedule, progress, settings.final_epsilon)
         beta = scheduled(settings.beta, settings.beta_schedule, progress, settings.final_beta)
-        schedule = self._schedule(len(rows), progress)
-        # The two networks share nothing, so each takes a core.
-        with ThreadPoolExecutor(1) as other_core:
-            scaled_targets = self._padded((targets - returns.mean) / returns.std)
-            job = other_core.submit(
-                self._critic_for(returns).descended, critic_loss, *seen, scaled_targets, None, schedule
+        rate = scheduled(settings.learning_rate, settings.learning_rate_schedule, progress)
+
+        pad = self._batches.padded
+        shared = (Inputs.of(observed), pad(rollout.observations))
+        schedule = self._batches.schedule(len(rows), rate, settings.max_grad_norm)
+        with ThreadPoolExecutor(1) as other_core:  # two networks share nothing, so each takes a core
+            job = critic and other_core.submit(
+                critic.descended, appraisal.loss, *shared, pad((scaled, appraisal.context)), None, schedule,
+                sources=pad(appraisal.sources),
+            )  # fmt: skip
+            loss = actor_loss(each_action=settings.clip_each_action)
+            actor, metrics = actor.descended(
+                loss, *shared, pad(decisions), (epsilon, beta), schedule, sources=pad(rows)
             )
-            actor, actor_metrics = self._actor.descended(
-                actor_loss_by_action if settings.clip_each_action else actor_loss,
-                *seen,
-                self._padded(decisions),
-                (epsilon, beta),
-                schedule,
-            )
-            critic, critic_metrics = job.result()
+            critic, critic_metrics = job.result() if job else (None, {})
+        if self._cloning.is_active(self._steps):
+            network, cloning_metrics = self._cloning.improved(actor.network, shared[0], self._steps)
+            actor, metrics = replace(actor, network=network), metrics | cloning_metrics
 
         self._actor, self._critic, self._observed, self._returns = actor, critic, observed, returns
-        self._explorer.follow(self._policy())
+        self._explorer.follow(self._policy(), self._companion())
+        spread, values = targets[:, 0].var(), appraisal.values[rows].mean(axis=0)
         return {
-            **actor_metrics,
+            **metrics,
             **critic_metrics,
-            "explained_variance": float(1 - advantages.var() / targets.var()) if targets.var() > 0 else 0.0,
-            "value_estimate": float(values[rows].mean()),
-            "learning_rate": schedule.learning_rate,
+            **signals.learn(seen),
+            **signals.figures(rewards[rows]),
+            **{
+                f"{name}_value_estimate".removeprefix("extrinsic_"): float(x)
+                for name, x in zip(signals.names, values, strict=True)
+            },
+            "explained_variance": float(1 - errors[:, 0].var() / spread) if spread > 0 else 0.0,
+            "learning_rate": rate,
             "epsilon": epsilon,
             "beta": beta,
         }
 
-    def _critic_for(self, returns: Moments) -> Trainable[Critic]:
-        """The same values in the new units (PopArt, arXiv:1602.07714)."""
-        old = self._returns
+    def _targets(self, appraisal: Appraisal, rewards: Floats) -> Floats:
+        """Each signal's lambda-return."""
+        signals, settings = self._signals, self.settings
+        estimate = partial(generalized_advantages, lambd=settings.lambd, horizon=settings.time_horizon)
+        columns = zip(rewards.T, appraisal.values.T, signals.are_episodic, signals.gammas, strict=True)
+        advantages = [
+            estimate(earned, values, appraisal.terminates & is_episodic, appraisal.following, gamma=gamma)
+            for earned, values, is_episodic, gamma in columns
+        ]
+        return appraisal.values + np.column_stack(advantages)
+
+    def _encoded(self, continuous: NDArray[Any], choices: NDArray[Any]) -> NDArray[np.float32]:
+        """Actions as a network's input."""
+        unit = np.clip(continuous / self._actor.network.reach, -1, 1)
+        return np.hstack([unit, one_hot(choices, self.spec.actions)], dtype=np.float32)
+
+    # The critic. POCA replaces these.
+
+    def _new_critic(self) -> Any:
+        return Critic.create(self.spec, self.network, self._rng, len(self._signals))
+
+    def _appraise(self, rollout: Rollout) -> Appraisal:
+        columns, following = rollout.columns, rollout.following
+        own = slice(self._actor.network.body.memory_size if self._critic else 0, None)
+        values = self._values(rollout.observations, rollout.column(MEMORY)[:, own])
+        outcomes = (columns["reward"][following], columns["terminated"][following], following)
+        return Appraisal(
+            values, values, *outcomes, critic_loss, rollout.transitions, self._recall(rollout, own)
+        )
+
+    def _values(self, observations: Sequence[NDArray[Any]], memory: NDArray[Any]) -> Floats:
+        actor = self._actor.network
+        critic = self._critic.network if self._critic else Critic(actor.body, actor.value)  # type: ignore[arg-type]
+        outputs = outputs_of(
+            Critic.__call__,
+            critic,
+            Inputs.of(self._observed),
+            observations,
+            np.arange(len(memory)),
+            Recall(memory),
+        )
+        return outputs * self._returns.std + self._returns.mean
+
+    def _recall(self, rollout: Rollout, part: slice) -> Recall | None:
+        rows = rollout.transitions
+        if not self.network.memory:
+            return None
+        return Recall(rollout.column(MEMORY)[rows, part], continuations(rows, rollout.following))
+
+    def _companion(self) -> Body | None:
+        """A critic with memory must follow the episodes as they are played."""
+        return self._critic.network.body if self._critic and self._critic.network.body.memory else None
+
+    def _rescaled_for(self, returns: Moments) -> tuple[Trainable[Actor], Trainable[Any] | None]:
+        """The networks, with the same values in the new units (PopArt, arXiv:1602.07714)."""
+        actor, critic, old = self._actor, self._critic, self._returns
         if not old.count:  # an untrained critic has nothing to preserve
-            return self._critic
-        scale, shift = old.std / returns.std, (old.mean - returns.mean) / returns.std
-        return replace(self._critic, network=self._critic.network.rescaled(float(scale), float(shift)))
-
-    def _schedule(self, n_rows: int, progress: float) -> Schedule:
-        settings = self.settings
-        size, epochs = settings.batch_size, settings.num_epoch
-        per_epoch = n_rows // size
-        shuffles = [self._rng.permutation(n_rows)[: per_epoch * size] for _ in range(epochs)]
-        minibatches = np.zeros((epochs * (self._padded_rows // size), size), np.int32)
-        minibatches[: epochs * per_epoch] = np.reshape(shuffles, (-1, size))
-        learning_rate = scheduled(settings.learning_rate, settings.learning_rate_schedule, progress)
-        return Schedule(minibatches, epochs * per_epoch, learning_rate, settings.max_grad_norm)
-
-    def _padded(self, columns: Any) -> Any:
-        def pad(column: NDArray[Any]) -> NDArray[Any]:
-            self._padded_rows = max(self._padded_rows, bucket_size(len(column)))
-            padded = np.zeros((self._padded_rows, *column.shape[1:]), column.dtype)
-            padded[: len(column)] = column
-            return padded
-
-        return jax.tree.map(pad, columns)
+            return actor, critic
+        change = old.std / returns.std, (old.mean - returns.mean) / returns.std
+        if critic:
+            return actor, replace(
+                critic, network=replace(critic.network, head=critic.network.head.rescaled(*change))
+            )
+        assert actor.network.value
+        return replace(
+            actor, network=replace(actor.network, value=actor.network.value.rescaled(*change))
+        ), None
 
     def _policy(self) -> Policy:
         return Policy(Inputs.of(self._observed), self._actor.network)
@@ -175,35 +253,37 @@ class PPO:
     def state(self) -> LearnerState:
         arrays = {
             **self._actor.arrays("actor"),
-            **self._critic.arrays("critic"),
+            **(self._critic.arrays("critic") if self._critic else {}),
             **named_arrays(self._observed, "observed."),
             **named_arrays(self._returns, "returns."),
+            **self._signals.arrays(),
+            **self._cloning.arrays(),
         }
-        values = {"algo": "ppo", "network": self.network.model_dump(), "rng": self._rng.bit_generator.state}
-        return LearnerState(arrays, values)
+        values = {
+            "algo": self.algo,
+            "network": self.network.model_dump(),
+            "rng": self._rng.bit_generator.state,
+        }
+        return LearnerState(arrays, {**values, "steps": self._steps})
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
-        require_same(state, "ppo", self.network)
-        arrays = state.arrays
-        if weights_only and "critic.head.bias" not in arrays:
-            self._restore_exported(state)
-        else:
-            self._actor = self._actor.restored("actor", arrays, weights_only=weights_only)
-            self._critic = self._critic.restored("critic", arrays, weights_only=weights_only)
-            self._observed = with_arrays(self._observed, arrays, "observed.")
+        require_same(state, self.algo, self.network, weights_only=weights_only)
+        arrays, critic = state.arrays, self._critic
+        actor, self._observed = restored_policy(self._actor.network, self._observed, state)
+        self._actor = (
+            Trainable.start(actor)
+            if weights_only
+            else self._actor.restored("actor", arrays, weights_only=False)
+        )
+        # A model file holds the policy alone, and another's critic may not fit. Ours then stays fresh.
+        if not weights_only or has_all(
+            arrays, critic=critic and critic.network, actor=actor, returns=self._returns
+        ):
+            self._critic = critic and critic.restored("critic", arrays, weights_only=weights_only)
             self._returns = with_arrays(self._returns, arrays, "returns.")
         if not weights_only:
-            self._rng.bit_generator.state = state.values["rng"]
-        self._experience = Experience(self.spec, self.settings.buffer_size)
-        self._explorer.follow(self._policy())
-
-    def _restore_exported(self, state: LearnerState) -> None:
-        """An ONNX file holds the policy alone, so the critic stays fresh."""
-        unused = {} if self.spec.actions.continuous_size else {"actor.log_std": self._actor.network.log_std}
-        policy = with_arrays(self._policy(), {**unused, **state.arrays})
-        count = np.array(state.values["step"], np.float64)
-        self._actor = Trainable.start(policy.actor)
-        self._observed = tuple(
-            Moments(count, each.mean.astype(np.float64), each.std.astype(np.float64) ** 2) if each else None
-            for each in policy.inputs.normalizers
-        )
+            self._signals.restore(arrays)
+            self._cloning.restore(arrays)
+            self._rng.bit_generator.state, self._steps = state.values["rng"], state.values["steps"]
+        self._experience = Experience(self.spec, self.settings.buffer_size, with_groups=self.sees_groups)
+        self._explorer.follow(self._policy(), self._companion())

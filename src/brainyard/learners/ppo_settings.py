@@ -1,21 +1,24 @@
 """PPO's hyperparameters, under ML-Agents' names."""
 
-from typing import Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from brainyard.core.settings import SettingsError
 from brainyard.core.specs import BehaviorSpec
-from brainyard.learners.settings import LearnerSettings, Schedule, Situation
+from brainyard.learners.guidance_settings import GuidedSettings
+from brainyard.learners.settings import Schedule, Situation
+from brainyard.nets.settings import is_camera
 
 MAX_ROLLOUT_BYTES = 4 * 2**30
 _DEFAULT_ROLLOUT_BYTES = 2**27
 # An update needs a stretch of each agent's episode, or advantages rest on the critic alone.
 _STEPS_PER_AGENT = 32
 _MAX_DEFAULT_BUFFER = 2**14
+_MANY_JOINTS = 3
 
 
-class PPOSettings(LearnerSettings):
+class PPOSettings(GuidedSettings):
     known_as = {  # noqa: RUF012
         "clip_range": "epsilon",
         "ent_coef": "beta",
@@ -40,7 +43,7 @@ class PPOSettings(LearnerSettings):
     beta_schedule: Schedule = "constant"
     final_beta: float = Field(default=0.0, ge=0)
     time_horizon: int | None = Field(default=None, ge=1)
-    reward_strength: float = 1.0
+    shared_critic: bool = False
     max_grad_norm: float = Field(default=0.5, gt=0)
     normalize_returns: bool = True
 
@@ -51,7 +54,7 @@ class PPOSettings(LearnerSettings):
         """These settings, with those that were not given chosen from the spec and the number of agents."""
         row_bytes = 4 * sum(observation.size for observation in spec.observations) + spec.actions.mask_size
         given = self.model_fields_set
-        settings = self.with_defaults(**_defaults_for(spec))
+        settings = self.with_defaults(**self._defaults_for(spec))
         buffer_size, batch_size = settings.buffer_size, settings.batch_size
         if "buffer_size" not in given:
             wanted = max(buffer_size, min(_STEPS_PER_AGENT * agents, _MAX_DEFAULT_BUFFER))
@@ -66,6 +69,18 @@ class PPOSettings(LearnerSettings):
             raise SettingsError([(("buffer_size",), f"{buffer_size} steps need over 4 GiB. Lower it.")])
         return settings.replace(buffer_size=buffer_size, batch_size=batch_size)
 
+    def _defaults_for(self, spec: BehaviorSpec) -> dict[str, Any]:
+        defaults: dict[str, Any] = _defaults_for(spec)
+        if any(
+            map(is_camera, spec.observations)
+        ):  # convolutions are costly, so they run once, and less often
+            defaults |= {"shared_critic": type(self) is PPOSettings, "num_epoch": 4, "learning_rate": 1e-3}
+        return defaults
+
+
+class POCASettings(PPOSettings):
+    shared_critic: Literal[False] = False  # its critic sees the whole group, and its actor one agent
+
 
 def _defaults_for(spec: BehaviorSpec) -> dict[str, float]:
     actions, plain = spec.actions, PPOSettings()
@@ -73,5 +88,7 @@ def _defaults_for(spec: BehaviorSpec) -> dict[str, float]:
     n_actions = actions.continuous_size + len(actions.discrete_branches)
     width = max(1.0, sum(observation.size for observation in spec.observations) / 32) ** 0.5
     defaults = {"learning_rate": max(3e-4, round(plain.learning_rate / n_actions / width, 5))}
+    if actions.continuous_size >= _MANY_JOINTS:  # a body: each estimate needs more samples, and a longer view
+        defaults |= {"buffer_size": 4096, "lambd": 0.95}
     # A Gaussian explores through its learned spread, which an entropy bonus would only inflate.
     return {**defaults, "beta": 0.0, "gamma": 0.99} if actions.continuous_size else defaults

@@ -1,36 +1,79 @@
 """The algorithms that `--algo` can name. Looking one up does not import JAX."""
 
 import pkgutil
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import EntryPoint, entry_points
 
+from brainyard.core.errors import InputError, describe
+from brainyard.learners.bc_settings import BCSettings
+from brainyard.learners.off_policy_settings import DQNSettings, SACSettings
 from brainyard.learners.planning_settings import AlphaZeroSettings, MuZeroSettings
-from brainyard.learners.ppo_settings import PPOSettings
+from brainyard.learners.ppo_settings import POCASettings, PPOSettings
 from brainyard.learners.protocol import Learner
 from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
 
+ENTRY_POINT_GROUP = "brainyard.learners"
+
 
 @dataclass(frozen=True)
 class Algorithm:
+    """`learner`, or the `module:name` of it, is called as `learner(spec, settings, network, seed=...)`."""
+
     settings: type[LearnerSettings]
-    learner: str
+    learner: Callable[..., Learner] | str
     takes_rules: bool = False
-    # A search decides for many episodes in little more time than for one.
-    episodes_per_eval: int | None = None
 
     def create(
         self, situation: Situation, settings: LearnerSettings, network: NetworkSettings, seed: int
     ) -> Learner:
         rules = {"rules": situation.rules} if self.takes_rules else {}
-        learner: Learner = pkgutil.resolve_name(self.learner)(
-            situation.spec, settings, network, seed=seed, **rules
-        )
+        make = pkgutil.resolve_name(self.learner) if isinstance(self.learner, str) else self.learner
+        learner: Learner = make(situation.spec, settings, network, seed=seed, **rules)
         return learner
 
 
 _PLANNING = "brainyard.learners.planning:PlanningLearner"
-ALGORITHMS = {
+BUILT_IN = {
     "ppo": Algorithm(PPOSettings, "brainyard.learners.ppo:PPO"),
+    "poca": Algorithm(POCASettings, "brainyard.learners.poca:POCA"),
+    "sac": Algorithm(SACSettings, "brainyard.learners.sac:SAC"),
+    "dqn": Algorithm(DQNSettings, "brainyard.learners.dqn:DQN"),
+    "bc": Algorithm(BCSettings, "brainyard.learners.cloning:BC"),
     "alphazero": Algorithm(AlphaZeroSettings, _PLANNING, takes_rules=True),
-    "muzero": Algorithm(MuZeroSettings, _PLANNING, takes_rules=True, episodes_per_eval=25),
+    "muzero": Algorithm(MuZeroSettings, _PLANNING, takes_rules=True),
 }
+
+
+class _Registry(Mapping[str, Algorithm]):
+    """Other packages are searched only for a name that is not built in."""
+
+    @cached_property
+    def _installed(self) -> dict[str, EntryPoint]:
+        return {each.name.lower(): each for each in entry_points(group=ENTRY_POINT_GROUP)}
+
+    def __getitem__(self, name: str) -> Algorithm:
+        if name in BUILT_IN:
+            return BUILT_IN[name]
+        entry = self._installed[name]
+        try:
+            algorithm = entry.load()
+        except Exception as error:
+            raise InputError(f"Loading the learner {entry.value} failed with {describe(error)}") from error
+        if not isinstance(algorithm, Algorithm):
+            raise InputError(f"The entry point {entry.value} must name a brainyard.Algorithm.")
+        return algorithm
+
+    def __contains__(self, name: object) -> bool:
+        return name in BUILT_IN or name in self._installed
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**BUILT_IN, **self._installed})
+
+    def __len__(self) -> int:
+        return len(BUILT_IN.keys() | self._installed.keys())
+
+
+ALGORITHMS = _Registry()

@@ -9,7 +9,7 @@ from brainyard.core.table import NO_ROW, positions
 def generalized_advantages(
     rewards: NDArray[np.float64],
     values: NDArray[np.float64],
-    terminated: NDArray[np.bool_],
+    terminates: NDArray[np.bool_],
     following: NDArray[np.intp],
     *,
     gamma: float,
@@ -18,13 +18,13 @@ def generalized_advantages(
 ) -> NDArray[np.float64]:
     """GAE (arXiv:1506.02438, eq. 16) for each row that has a following row, and 0 for the others.
 
-    A decision's reward and ending are in the following row. Only termination zeroes that row's
-    value, so a truncated or unfinished episode bootstraps from its last observation. So does
+    `rewards` and `terminates` are what each row's decision led to. Only termination zeroes the following
+    row's value, so a truncated or unfinished episode bootstraps from its last observation. So does
     each stretch of `horizon` rows.
     """
     has_next = following != NO_ROW
-    future = np.where(terminated[following], 0.0, values[following])
-    advantages = np.where(has_next, rewards[following] + gamma * future - values, 0.0)
+    future = np.where(terminates, 0.0, values[following])
+    advantages = np.where(has_next, rewards + gamma * future - values, 0.0)
     # Each pass doubles the number of errors that a row has summed, so a chain of n rows takes log n.
     weights = np.where(has_next, gamma * lambd, 0.0)
     if horizon:

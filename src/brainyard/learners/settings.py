@@ -1,7 +1,9 @@
 """What every algorithm's hyperparameters have in common."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from brainyard.core.errors import InputError
 from brainyard.core.settings import Settings
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from brainyard.games.rules import Rules
 
 Schedule = Literal["linear", "constant"]
+# Each of these can start from the policy of another.
+SAME_POLICY = {"ppo", "poca", "bc"}
 
 
 @dataclass(frozen=True)
@@ -22,21 +26,18 @@ class Situation:
     spec: BehaviorSpec
     agents: int = 1
     rules: "Rules | None" = None
+    has_memory: bool = False
 
 
 class LearnerSettings(Settings):
+    # Settings of the run that suit the algorithm better than the trainer's own defaults.
+    run_defaults: ClassVar[Mapping[str, Any]] = {}
+
     def fitted(self, situation: Situation) -> Self:
         """These settings, with those that were not given chosen to suit."""
-        raise NotImplementedError
+        return self
 
     def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
-        for each in situation.spec.observations:
-            if network.style == "ml-agents" and len(each.shape) > 1:
-                raise InputError(
-                    f"Observation {each.name!r}: image and entity networks are not supported yet."
-                )
-            if each.is_goal and network.goal_conditioning_type == "hyper":
-                raise InputError(f"Observation {each.name!r} is a goal. Set goal_conditioning_type to none.")
         return network.completed()
 
 
@@ -44,15 +45,21 @@ def scheduled(value: float, schedule: Schedule, progress: float, final: float = 
     return final + (value - final) * (1 - progress) if schedule == "linear" else value
 
 
-def require_same(state: LearnerState, algo: str, network: NetworkSettings) -> None:
+def require_same(
+    state: LearnerState, algo: str, network: NetworkSettings, *, weights_only: bool = False
+) -> None:
     """Stored weights fit only the algorithm and the network that made them."""
-    if (stored := state.values.get("algo", algo)) != algo:
+    stored = state.values.get("algo", algo)
+    if stored != algo and not (weights_only and {stored, algo} <= SAME_POLICY):
         raise InputError(
             f"The stored weights are for {stored}, not {algo}. Give --algo {stored}, or start anew."
         )
     for key, value in network.model_dump().items():
-        if (stored := state.values["network"].get(key, value)) != value:
+        stored = state.values["network"].get(key, value)
+        if key == "memory" and stored and value:  # the length of sequences shapes no weight
+            stored = {**stored, "sequence_length": value["sequence_length"]}
+        if stored != value:
             raise InputError(
                 f"The stored network has {key}: {stored}, but this run asks for {value}. "
-                f"Set network_settings.{key} to {str(stored).lower()}, or start a new run."
+                f"Set network_settings.{key} to {json.dumps(stored)}, or start a new run."
             )

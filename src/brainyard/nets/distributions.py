@@ -1,8 +1,8 @@
 """The distribution over hybrid actions: a Gaussian, and one masked categorical per branch."""
 
 import math
-from dataclasses import dataclass
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -12,12 +12,11 @@ MASKED_LOGIT = -1e8
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
-@dataclass(frozen=True)
-class ActionDistribution:
+class ActionDistribution(eqx.Module):
     """Continuous values are in the network's units, and choices count from 0."""
 
     mean: Float[Array, "batch continuous"]
-    log_std: Float[Array, " continuous"]
+    log_std: Float[Array, "#batch continuous"]
     branch_logits: list[Float[Array, "batch choices"]]
 
     def log_probs(
@@ -34,9 +33,9 @@ class ActionDistribution:
 
     def entropy(self, *, average_continuous: bool = False) -> Float[Array, " batch"]:
         """ML-Agents counts all continuous actions as one, by their average."""
-        gaussian = jnp.sum(self.log_std + 0.5 + LOG_ROOT_TWO_PI)
+        gaussian = jnp.sum(self.log_std + 0.5 + LOG_ROOT_TWO_PI, axis=1)
         total = jnp.full(
-            len(self.mean), gaussian / max(len(self.log_std), 1) if average_continuous else gaussian
+            len(self.mean), gaussian / max(self.mean.shape[1], 1) if average_continuous else gaussian
         )
         for logits in self.branch_logits:
             log_probs = jax.nn.log_softmax(logits)

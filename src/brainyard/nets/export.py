@@ -8,40 +8,51 @@ from brainyard.brains.model_info import (
     CONTINUOUS_ACTIONS,
     DETERMINISTIC,
     DISCRETE_ACTIONS,
-    observation_name,
+    RECURRENT_IN,
+    RECURRENT_OUT,
 )
 from brainyard.core.specs import ActionSpec, BehaviorSpec
+from brainyard.nets.body import Body
 from brainyard.nets.distributions import LOG_ROOT_TWO_PI, MASKED_LOGIT
 from brainyard.nets.onnx_graph import BATCH, Graph
-from brainyard.nets.policy import LOG_STD_RANGE, Actor, Policy
+from brainyard.nets.policy import LOG_STD_RANGE, SQUASHED_LOG_STD_RANGE, Actor, Policy
 from brainyard.nets.weights import named_arrays
 
 NORMAL_NOISE = "normal_noise"
 GUMBEL_NOISE = "gumbel_noise"
+MEMORY, NEXT_MEMORY = "memory", "next_memory"
 _UNITY_MODEL_VERSION = 3
 _FLOAT, _INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 
 
 def export_policy(policy: Policy, spec: BehaviorSpec) -> onnx.ModelProto:
     """The model with ML-Agents' inputs, outputs and constants."""
-    graph, actions = Graph(named_arrays(policy)), spec.actions
-    mean, branches = _mean_and_logits(graph, policy, spec)
-    add_version(graph)
+    graph, actor, actions = Graph(named_arrays(policy)), policy.actor, spec.actions
+    observations = policy.inputs.to_onnx(graph, spec.observations)
+    legal = graph.input(ACTION_MASKS, [actions.mask_size]) if actions.mask_size else ""
+    size = actor.body.memory_size
+    memory = graph.reshape(graph.input(RECURRENT_IN, [1, size]), -1, size) if size else ""
+    hidden, memory = actor.body.to_onnx(graph, observations, memory)
+    mean, log_std, branches = _heads(graph, actor, hidden, legal)
+    add_version(graph, size)
     if mean:
         shape = (BATCH, actions.continuous_size)
-        sampled = _perturbed(graph, policy.actor, mean, graph.node("RandomNormalLike", mean, dtype=_FLOAT))
-        graph.output(CONTINUOUS_ACTIONS, _bounded(graph, policy.actor, sampled), shape)
+        sampled = _perturbed(graph, mean, log_std, graph.node("RandomNormalLike", mean, dtype=_FLOAT))
+        graph.output(CONTINUOUS_ACTIONS, _bounded(graph, actor, sampled), shape)
         graph.constant_output("continuous_action_output_shape", [actions.continuous_size])
-        graph.output(DETERMINISTIC + CONTINUOUS_ACTIONS, _bounded(graph, policy.actor, mean), shape)
+        graph.output(DETERMINISTIC + CONTINUOUS_ACTIONS, _bounded(graph, actor, mean), shape)
     if branches:
-        samples = graph.join([sample_of(graph, logits) for logits in branches])
-        add_choices(graph, actions, samples, graph.join([graph.node("ArgMax", x, axis=1) for x in branches]))
+        likeliest = graph.join([graph.node("ArgMax", x, axis=1) for x in branches])
+        samples = likeliest if actor.form == "greedy" else graph.join([sample_of(graph, x) for x in branches])
+        add_choices(graph, actions, samples, likeliest)
+    if size:
+        graph.output(RECURRENT_OUT, graph.reshape(memory, -1, 1, size), (BATCH, 1, size))
     return graph.model()
 
 
-def add_version(graph: Graph) -> None:
+def add_version(graph: Graph, memory_size: int = 0) -> None:
     graph.constant_output("version_number", [_UNITY_MODEL_VERSION])
-    graph.constant_output("memory_size", [0])
+    graph.constant_output("memory_size", [memory_size])
 
 
 def add_choices(graph: Graph, actions: ActionSpec, sampled: str, likeliest: str) -> None:
@@ -68,64 +79,91 @@ def masked(graph: Graph, logits: str, legal: str) -> str:
     return graph.node("Add", graph.node("Mul", logits, legal), penalty)
 
 
-def export_sampler(policy: Policy, spec: BehaviorSpec) -> onnx.ModelProto:
+def export_sampler(
+    graph: Graph, policy: Policy, spec: BehaviorSpec, companion: Body | None
+) -> onnx.ModelProto:
     """Takes its noise as inputs. Gives `bounded` actions, and the `continuous` and `choices` behind them.
 
-    The last two are in the network's units, and `log_probs` has a column for each of them.
+    The last two are in the network's units, and `log_probs` has a column for each of them. A
+    `companion` only keeps its memory, after the actor's.
     """
-    graph, actions = Graph(named_arrays(policy)), spec.actions
-    mean, branches = _mean_and_logits(graph, policy, spec)
+    actor, actions = policy.actor, spec.actions
+    observations = policy.inputs.to_onnx(graph, spec.observations)
+    legal = graph.input(ACTION_MASKS, [actions.mask_size]) if actions.mask_size else ""
+    bodies = [actor.body, *([companion] if companion else [])]
+    sizes = [body.memory_size for body in bodies]
+    before = graph.split(graph.input(MEMORY, [sum(sizes)]), sizes) if any(sizes) else [""]
+    hidden, after = zip(
+        *(body.to_onnx(graph, observations, own) for body, own in zip(bodies, before, strict=True)),
+        strict=True,
+    )
+    if any(sizes):
+        graph.output(NEXT_MEMORY, graph.join(after), (BATCH, sum(sizes)))
+    mean, log_std, branches = _heads(graph, actor, hidden[0], legal)
     log_probs, choices = [], []
     if mean:
         shape = (BATCH, actions.continuous_size)
         noise = graph.input(NORMAL_NOISE, shape[1:])
-        sampled = _perturbed(graph, policy.actor, mean, noise)
-        graph.output("bounded", _bounded(graph, policy.actor, sampled), shape)
+        sampled = _perturbed(graph, mean, log_std, noise)
+        graph.output("bounded", _bounded(graph, actor, sampled), shape)
         graph.output("continuous", sampled, shape)
-        exponent = graph.node("Mul", graph.node("Mul", noise, noise), graph.constant([-0.5]))
-        scale = np.clip(policy.actor.log_std, *LOG_STD_RANGE) + LOG_ROOT_TWO_PI
-        log_probs.append(graph.node("Sub", exponent, graph.constant(scale)))
+        if actor.form == "clipped":
+            exponent = graph.node("Mul", graph.node("Mul", noise, noise), graph.constant([-0.5]))
+            log_probs.append(
+                graph.node("Sub", exponent, graph.node("Add", log_std, graph.constant([LOG_ROOT_TWO_PI])))
+            )
     if branches:
         noises = graph.split(graph.input(GUMBEL_NOISE, [actions.mask_size]), actions.discrete_branches)
         for logits, noise in zip(branches, noises, strict=True):
             noisy = graph.node("Add", logits, noise)
             choices.append(graph.node("ArgMax", noisy, axis=1))
-            one_hot = graph.node("Hardmax", noisy, axis=1)
-            chosen = graph.node("Mul", graph.node("LogSoftmax", logits, axis=1), one_hot)
-            log_probs.append(graph.node("ReduceSum", chosen, axes=[1]))
+            if actor.form == "clipped":
+                chosen = graph.node(
+                    "Mul", graph.node("LogSoftmax", logits, axis=1), graph.node("Hardmax", noisy, axis=1)
+                )
+                log_probs.append(graph.node("ReduceSum", chosen, axes=[1]))
         graph.output("choices", graph.join(choices), (BATCH, len(branches)), _INT64)
-    graph.output("log_probs", graph.join(log_probs), (BATCH, actions.continuous_size + len(branches)))
+    if log_probs:
+        graph.output("log_probs", graph.join(log_probs), (BATCH, actions.continuous_size + len(branches)))
     return graph.model()
 
 
-def _mean_and_logits(graph: Graph, policy: Policy, spec: BehaviorSpec) -> tuple[str | None, list[str]]:
-    """The Gaussian's mean, if there is one, and each branch's masked logits."""
-    actions = spec.actions
-    observations = [graph.input(observation_name(i), each.shape) for i, each in enumerate(spec.observations)]
-    features = policy.inputs.to_onnx(graph, observations, spec.observations)
-    outputs = policy.actor.head.to_onnx(graph, policy.actor.body.to_onnx(graph, features))
-    parts = graph.split(outputs, [size for size in (actions.continuous_size, actions.mask_size) if size])
-    mean = parts[0] if actions.continuous_size else None
-    if not actions.mask_size:
-        return mean, []
-    legal = graph.input(ACTION_MASKS, [actions.mask_size])
-    return mean, graph.split(masked(graph, parts[-1], legal), actions.discrete_branches)
+def _heads(graph: Graph, actor: Actor, hidden: str, legal: str) -> tuple[str, str, list[str]]:
+    """The Gaussian's mean and log spread, if there is one, and each branch's masked logits."""
+    size, choices = actor.actions.continuous_size, actor.actions.mask_size
+    outputs = actor.head.to_onnx(graph, actor.neck.to_onnx(graph, [hidden])[0] if actor.neck else hidden)
+    if actor.form == "greedy":
+        signals = graph.reshape(outputs, -1, len(actor.head.bias) // choices, choices)
+        outputs = graph.node("ReduceSum", signals, axes=[1], keepdims=0)
+    widths = {"mean": size, "logits": choices, "log_std": size if actor.form == "squashed" else 0}
+    widths = {name: width for name, width in widths.items() if width}
+    parts = dict(zip(widths, graph.split(outputs, list(widths.values())), strict=True))
+    branches = (
+        graph.split(masked(graph, parts["logits"], legal), actor.actions.discrete_branches) if choices else []
+    )
+    if not size:
+        return "", "", branches
+    low, high = SQUASHED_LOG_STD_RANGE if "log_std" in parts else LOG_STD_RANGE
+    log_std = graph.node("Clip", parts.get("log_std") or graph.constant(actor.log_std), min=low, max=high)
+    return parts["mean"], log_std, branches
 
 
-def _perturbed(graph: Graph, actor: Actor, mean: str, noise: str) -> str:
-    log_std = graph.node("Clip", graph.constant(actor.log_std), min=LOG_STD_RANGE[0], max=LOG_STD_RANGE[1])
+def _perturbed(graph: Graph, mean: str, log_std: str, noise: str) -> str:
     return graph.node("Add", mean, graph.node("Mul", noise, graph.node("Exp", log_std)))
 
 
 def _bounded(graph: Graph, actor: Actor, value: str) -> str:
     """From the network's units to the environment's."""
-    low, high = np.array(actor.actions.low), np.array(actor.actions.high)
-    has_both = np.isfinite(low) & np.isfinite(high)
-    # Without both bounds there is no natural scale: use 1, and start inside the bound that exists.
-    lower = np.where(has_both, low, np.maximum(low, np.minimum(high - 2, -1)))
-    upper = np.where(has_both, high, lower + 2)
-    largest = np.finfo(np.float32).max
-    steps = {"Mul": (upper - lower) / 2 / actor.reach, "Add": (upper + lower) / 2, "Max": low, "Min": high}
+    if actor.form == "squashed":
+        value = graph.node("Tanh", value)
+    actions, largest = actor.actions, np.finfo(np.float32).max
+    centre, half = actions.unit_scale
+    steps = {
+        "Mul": half / actor.reach,
+        "Add": centre,
+        "Max": np.array(actions.low),
+        "Min": np.array(actions.high),
+    }
     for operator, operand in steps.items():
         value = graph.node(operator, value, graph.constant(np.clip(operand, -largest, largest)))
     return value

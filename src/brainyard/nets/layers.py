@@ -12,9 +12,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from brainyard.nets.onnx_graph import Graph
-from brainyard.nets.settings import Activation, NetworkSettings
+from brainyard.nets.settings import Activation
 
-_ACTIVATIONS: dict[Activation, Any] = {"tanh": jnp.tanh, "relu": jax.nn.relu, "swish": jax.nn.silu}
+ACTIVATIONS: dict[Activation, Any] = {"tanh": jnp.tanh, "relu": jax.nn.relu, "swish": jax.nn.silu}
 
 
 class Linear(eqx.Module):
@@ -36,33 +36,12 @@ class Linear(eqx.Module):
     def __call__(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
         return jnp.add(x @ self.weight, self.bias)
 
+    def rescaled(self, scale: Any, shift: Any) -> "Linear":
+        """The layer whose outputs are this one's times `scale`, plus `shift`."""
+        return Linear(np.float32(self.weight * scale), np.float32(self.bias * scale + shift))
+
     def to_onnx(self, graph: Graph, x: str) -> str:
         return graph.node("Gemm", x, graph.constant(self.weight), graph.constant(self.bias))
-
-
-class Body(eqx.Module):
-    """Linear layers, each followed by the activation."""
-
-    layers: tuple[Linear, ...]
-    activation: Activation = eqx.field(static=True)
-
-    @classmethod
-    def create(cls, inputs: int, settings: NetworkSettings, rng: np.random.Generator) -> "Body":
-        draw, gain = (Linear.normal, 1.0) if settings.style == "ml-agents" else (Linear.orthogonal, 2**0.5)
-        widths = [inputs] + [settings.hidden_units] * (settings.num_layers - 1)
-        return cls(
-            tuple(draw(width, settings.hidden_units, gain, rng) for width in widths), settings.activation
-        )
-
-    def __call__(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch hidden"]:
-        for layer in self.layers:
-            x = _ACTIVATIONS[self.activation](layer(x))
-        return x
-
-    def to_onnx(self, graph: Graph, x: str) -> str:
-        for layer in self.layers:
-            x = _activated(graph, layer.to_onnx(graph, x), self.activation)
-        return x
 
 
 class Block(eqx.Module):
@@ -85,21 +64,33 @@ class Residual(eqx.Module):
         return cls(tuple(blocks), activation)
 
     def __call__(self, x: Float[Array, "batch hidden"]) -> Float[Array, "batch hidden"]:
-        activate = _ACTIVATIONS[self.activation]
+        activate = ACTIVATIONS[self.activation]
         x = activate(x)
         for block in self.blocks:
             x = activate(x + activate(block.inner(x)) @ block.outer)
         return jnp.asarray(x)
 
     def to_onnx(self, graph: Graph, x: str) -> str:
-        x = _activated(graph, x, self.activation)
+        x = activated(graph, x, self.activation)
         for block in self.blocks:
-            inner = _activated(graph, block.inner.to_onnx(graph, x), self.activation)
-            x = _activated(graph, graph.node("Gemm", inner, graph.constant(block.outer), x), self.activation)
+            inner = activated(graph, block.inner.to_onnx(graph, x), self.activation)
+            x = activated(graph, graph.node("Gemm", inner, graph.constant(block.outer), x), self.activation)
         return x
 
 
-def _activated(graph: Graph, x: str, activation: Activation) -> str:
+def activated(graph: Graph, x: str, activation: Activation) -> str:
     if activation == "swish":
         return graph.node("Mul", x, graph.node("Sigmoid", x))
     return graph.node(activation.capitalize(), x)
+
+
+def layer_norm(x: Any) -> Any:
+    centred = x - x.mean(axis=-1, keepdims=True)
+    return centred * jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + 1e-5)
+
+
+def layer_norm_to_onnx(graph: Graph, x: str) -> str:
+    """For a matrix. Opset 9 has no operator for it."""
+    centred = graph.node("Sub", x, graph.node("ReduceMean", x, axes=[1]))
+    variance = graph.node("ReduceMean", graph.node("Mul", centred, centred), axes=[1])
+    return graph.node("Div", centred, graph.node("Sqrt", graph.node("Add", variance, graph.constant([1e-5]))))

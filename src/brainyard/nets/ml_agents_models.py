@@ -12,7 +12,6 @@ from brainyard.core.specs import BehaviorSpec
 Arrays = dict[str, NDArray[Any]]
 _FOLDS: dict[str, Any] = {"Identity": np.asarray, "Cast": np.asarray, "Sqrt": np.sqrt, "Div": np.divide}
 _OTHER_NETWORKS = {
-    "LSTM": "memory",
     "Conv": "an image encoder",
     "LeakyRelu": "an image encoder",
     "Tanh": "a SAC policy",
@@ -61,8 +60,14 @@ def _read(graph: onnx.GraphProto, spec: BehaviorSpec) -> tuple[Arrays, dict[str,
         if node.op_type == "Div" and (before := centred.get(node.input[0])):
             name = f"inputs.normalizers.{inputs.index(before.input[0])}"
             arrays |= {f"{name}.mean": constants[before.input[1]], f"{name}.std": constants[node.input[1]]}
+    memory = None
+    for node in graph.node:
+        if node.op_type == "LSTM":
+            names = (f"actor.body.memory.{name}" for name in ("input_weight", "state_weight", "bias"))
+            arrays |= {name: constants[value] for name, value in zip(names, node.input[1:4], strict=True)}
+            memory = {"memory_size": 2 * constants[node.input[2]].shape[2]}
     shape = {"hidden_units": len(body[0][1]), "num_layers": len(body), "normalize": bool(centred)}
-    return arrays, {**shape, "style": "ml-agents", "activation": "swish"}
+    return arrays, {**shape, "style": "ml-agents", "activation": "swish", "memory": memory}
 
 
 def _constants(graph: onnx.GraphProto) -> Arrays:

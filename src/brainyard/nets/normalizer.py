@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
+from brainyard.brains.model_info import observation_name
 from brainyard.core.specs import ObservationSpec
 from brainyard.nets.onnx_graph import Graph
 from brainyard.nets.settings import NetworkSettings
@@ -48,9 +49,18 @@ def initial_moments(
     """None for an observation that is used as it is. ML-Agents starts from one imagined sample."""
     count = 1.0 if settings.style == "ml-agents" else 0.0
     return tuple(
-        Moments.unit((spec.size,), count) if settings.normalize and not spec.is_image else None
-        for spec in observations
+        Moments.unit((spec.size,), count)
+        if settings.normalize and not spec.is_image and settings.encoding_of(index, spec) != "attention"
+        else None
+        for index, spec in enumerate(observations)
     )
+
+
+def updated_moments(
+    moments: Sequence[Moments | None], observations: Sequence[NDArray[Any]], rows: Any = slice(None)
+) -> tuple[Moments | None, ...]:
+    pairs = zip(moments, observations, strict=True)
+    return tuple(each and each.updated(values[rows].reshape(-1, len(each.mean))) for each, values in pairs)
 
 
 class Normalizer(eqx.Module):
@@ -66,7 +76,7 @@ class Normalizer(eqx.Module):
 
 
 class Inputs(eqx.Module):
-    """Flattens, normalises and joins a behaviour's observations."""
+    """Flattens, normalises and joins a behaviour's observations. Bytes stand for 0 to 1."""
 
     normalizers: tuple[Normalizer | None, ...]
 
@@ -79,12 +89,17 @@ class Inputs(eqx.Module):
 
     def __call__(self, observations: Sequence[Any]) -> Float[Array, "batch features"]:
         flat = [observation.reshape(len(observation), -1) for observation in observations]
+        flat = [x / np.float32(255) if x.dtype == np.uint8 else x for x in flat]
         pairs = zip(self.normalizers, flat, strict=True)
         return jnp.concatenate([normalizer(x) if normalizer else x for normalizer, x in pairs], axis=1)
 
-    def to_onnx(self, graph: Graph, observations: Sequence[str], specs: Sequence[ObservationSpec]) -> str:
+    def to_onnx(self, graph: Graph, specs: Sequence[ObservationSpec]) -> list[str]:
+        """Adds the graph's inputs, and gives each one normalised, in its own shape."""
         parts = []
-        for normalizer, x, spec in zip(self.normalizers, observations, specs, strict=True):
-            flat = graph.node("Flatten", x, axis=1) if len(spec.shape) > 1 else x
-            parts.append(normalizer.to_onnx(graph, flat) if normalizer else flat)
-        return graph.join(parts)
+        for index, (normalizer, spec) in enumerate(zip(self.normalizers, specs, strict=True)):
+            x = graph.input(observation_name(index), spec.shape)
+            if normalizer:
+                x = normalizer.to_onnx(graph, graph.flatten(x, len(spec.shape)))
+                x = graph.reshape(x, -1, *spec.shape) if len(spec.shape) > 1 else x
+            parts.append(x)
+        return parts

@@ -16,9 +16,14 @@ BATCH = "batch"
 
 
 class Graph:
-    """Values are tensor names. The arrays in `weights` keep their names in the file."""
+    """Values are tensor names. The arrays in `weights` keep their names in the file.
 
-    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
+    In a graph that `is_live` they are inputs, so they can change with no new session.
+    """
+
+    def __init__(self, weights: Mapping[str, NDArray[Any]], *, is_live: bool = False) -> None:
+        self._is_live = is_live
+        self._names: set[str] = set()
         self._weight_names = {id(array): name for name, array in weights.items()}
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
@@ -31,19 +36,41 @@ class Graph:
 
     def constant(self, values: ArrayLike, dtype: type[np.generic] = np.float32) -> str:
         name = self._weight_names.get(id(values), f"constant_{len(self._constants)}")
-        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+        if name in self._names:
+            return name
+        self._names.add(name)
+        if self._is_live and id(values) in self._weight_names:
+            self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, np.shape(values)))
+        else:
+            self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        return self.node_with_outputs(1, operator, *inputs, **attributes)[0]
+
+    def node_with_outputs(self, count: int, operator: str, *inputs: str, **attributes: Any) -> list[str]:
         name = f"{operator.lower()}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
-        return name
+        outputs = [name, *(f"{name}_{index}" for index in range(1, count))]
+        self._nodes.append(helper.make_node(operator, inputs, outputs, name, **attributes))
+        return outputs
+
+    def reshape(self, value: str, *shape: int) -> str:
+        return self.node("Reshape", value, self.constant(shape, np.int64))
+
+    def flatten(self, value: str, rank: int) -> str:
+        return self.node("Flatten", value, axis=1) if rank > 1 else value
+
+    def as_float(self, value: str) -> str:
+        return self.node("Cast", value, to=TensorProto.FLOAT)
+
+    def columns(self, value: str, start: int, end: int) -> str:
+        return self.node("Slice", value, axes=[1], starts=[start], ends=[end])
 
     def split(self, value: str, widths: Sequence[int]) -> list[str]:
         if len(widths) == 1:
             return [value]
         return [
-            self.node("Slice", value, axes=[1], starts=[end - width], ends=[end])
+            self.columns(value, end - width, end)
             for end, width in zip(accumulate(widths), widths, strict=True)
         ]
 

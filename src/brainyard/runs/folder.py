@@ -44,6 +44,12 @@ class RunFolder:
     def checkpoint(self, behavior: str, step: int, suffix: str = CHECKPOINT_SUFFIX) -> Path:
         return self.behavior_dir(behavior) / f"{self._spell(behavior)}-{step}{suffix}"
 
+    def opponents(self, behavior: str) -> Path:
+        return self.behavior_dir(behavior) / "opponents"
+
+    def replay(self, behavior: str) -> Path:
+        return self.behavior_dir(behavior) / f"replay{CHECKPOINT_SUFFIX}"
+
     def checkpoint_steps(self, behavior: str, suffix: str = CHECKPOINT_SUFFIX) -> list[int]:
         """Oldest first."""
         folder = self.behavior_dir(behavior)
@@ -162,6 +168,9 @@ class RunFolder:
                     (attic / path.relative_to(self.path)).parent.mkdir(parents=True, exist_ok=True)
                     path.replace(attic / path.relative_to(self.path))
                 path.unlink(missing_ok=True)
+            if written:
+                self.replay(name).unlink(missing_ok=True)
+                shutil.rmtree(self.opponents(name), ignore_errors=True)
             if written and not any(folder.iterdir()):
                 folder.rmdir()
         if attic.exists():

@@ -15,8 +15,8 @@ from brainyard.core.files import write_atomically
 from brainyard.runs.events import EVENT_FILES
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.lineage import Lineage
-from brainyard.runs.shortlist import LESSON_TAG, Rule, Shortlist, start_anew
-from brainyard.runs.tensorboard import TAGS
+from brainyard.runs.shortlist import Rule, Shortlist, start_anew
+from brainyard.runs.tensorboard import LESSON_TAG, TAGS
 
 log = logging.getLogger("brainyard")
 

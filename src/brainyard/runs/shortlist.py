@@ -16,10 +16,10 @@ from brainyard.core.files import write_atomically
 from brainyard.runs.curves import Curve, Curves
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.lineage import Lineage
+from brainyard.runs.tensorboard import LESSON_TAG
 
 log = logging.getLogger("brainyard")
 
-LESSON_TAG = "Environment/Lesson Number/"
 # A resume can rewrite events, and another rule can be asked for, so the runners-up stay too.
 _RUNNERS_UP = 2
 

@@ -11,6 +11,8 @@ from brainyard.runs.events import encode_event
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.recorders import STATISTIC, Record
 
+LESSON_TAG = "Environment/Lesson Number/"
+_SIGNALS = ("curiosity", "rnd", "gail")
 TAGS = {
     "mean_reward": "Environment/Cumulative Reward",
     "mean_group_reward": "Environment/Group Cumulative Reward",
@@ -18,6 +20,18 @@ TAGS = {
     "episode_length": "Environment/Episode Length",
     "policy_loss": "Losses/Policy Loss",
     "value_loss": "Losses/Value Loss",
+    "baseline_loss": "Losses/Baseline Loss",
+    "cloning_loss": "Losses/Pretraining Loss",
+    "curiosity_forward_loss": "Losses/Curiosity Forward Loss",
+    "curiosity_inverse_loss": "Losses/Curiosity Inverse Loss",
+    "rnd_loss": "Losses/RND Loss",
+    "gail_loss": "Losses/GAIL Loss",
+    "gail_policy_estimate": "Policy/GAIL Policy Estimate",
+    "gail_expert_estimate": "Policy/GAIL Expert Estimate",
+    "continuous_entropy_coefficient": "Policy/Continuous Entropy Coeff",
+    "discrete_entropy_coefficient": "Policy/Discrete Entropy Coeff",
+    **{f"{name}_reward": f"Policy/{name.title()} Reward per Step" for name in _SIGNALS},
+    **{f"{name}_value_estimate": f"Policy/{name.title()} Value Estimate" for name in _SIGNALS},
     "reward_loss": "Losses/Reward Loss",
     "turn_loss": "Losses/Turn Loss",
     "consistency_loss": "Losses/Consistency Loss",

@@ -14,6 +14,7 @@ from brainyard.core.seeds import derive_seed
 from brainyard.envs.game_copies import GameCopies
 from brainyard.envs.targets import (
     Target,
+    is_demo,
     is_instance,
     is_unity,
     make_env,
@@ -25,7 +26,7 @@ from brainyard.runs.folder import RunFolder, choose_folder
 from brainyard.runs.recorders import Recorder
 from brainyard.runs.terminal import TerminalRecorder
 from brainyard.training import run_settings
-from brainyard.training.config import RunConfig, TrainerConfig
+from brainyard.training.config import RunConfig, TrainerConfig, learner_layer
 from brainyard.training.config_files import Layer, assignment_layer, layer_of
 from brainyard.training.ml_agents.translation import read_config
 from brainyard.training.results import TrainResult
@@ -141,9 +142,15 @@ def assemble(
 ) -> Trainer:
     """Opens the environments, and builds a trainer from the finished settings."""
     run = run_settings.checked_config(layer)
+    if is_demo(source) and (run.algo != "bc" or run.eval_interval):
+        raise InputError(
+            "A .demo file can only be cloned. To train or evaluate, name the environment, with --demos."
+        )
     starts = [run.initialize_from, *(own.get("initialize_from") for own in run.behaviors.values())]
     for start in () if launch.resume else filter(None, starts):  # before anyone waits for a player
         find_source(str(start), launch.results_dir)
+    for behavior in (None, *run.behaviors):
+        _check_demos(learner_layer(layer, behavior).section("hyperparameters"))
     if is_unity(source) and not run.eval_target:
         layer = layer_of({"eval_interval": 0}).under(layer)
     env = open_env(stack, source, run, launch.folder.logs, launch.side_channels)
@@ -162,14 +169,23 @@ def assemble(
 def open_env(
     stack: ExitStack, source: Target, run: RunConfig, logs: Path | None, side_channels: Sequence[SideChannel]
 ) -> Env:
+    """Without `logs` it is not for training, and has the parameters of the last lessons."""
     arguments = dict(run.env_args)
     if is_unity(source):
         arguments = {"seed": run.seed, "log_dir": logs, "side_channels": side_channels, **arguments}
     env = make_env(source, run.num_envs, arguments)
     if not is_instance(source):  # a live one is closed by its owner
         stack.enter_context(closing(env))
-    set_parameters(env, run.parameters)
+    set_parameters(env, run.parameters(final=logs is None))
     return env
+
+
+def _check_demos(layer: Layer) -> None:
+    for key, value in layer.values.items():
+        if isinstance(value, dict):
+            _check_demos(layer.section(key))
+        elif key == "demo_path" and value and not Path(str(value)).expanduser().exists():
+            raise layer.error([((key,), f"there is no demonstration {value} in {Path.cwd()}.")])
 
 
 def _config_layer(
@@ -205,5 +221,5 @@ def _open_eval_env(source: Target, env: Env, run: RunConfig, launch: Launch, sta
         }
         arguments["side_channels"] = [Greeter(channel) for channel in launch.side_channels]
     eval_env = stack.enter_context(closing(make_eval_env(source, run.n_episodes_per_eval, arguments)))
-    set_parameters(eval_env, run.parameters)
+    set_parameters(eval_env, run.parameters(final=False))
     return eval_env

@@ -24,12 +24,16 @@ class _Mailbox:
         self.reward_threshold, self.discount = scene.reward_threshold, scene.discount
         self.set_parameters, self.statistics = scene.set_parameters, scene.statistics
         self.batches: Mapping[str, Steps] = {}
+        self._has_begun = False
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
         return self._scene.specs
 
     def reset(self, seed: int) -> Mapping[str, Steps]:
+        if self._has_begun:  # a lesson asks for it
+            self.batches = self._scene.reset(seed)
+        self._has_begun = True
         return self.batches
 
     def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:

@@ -36,6 +36,10 @@ def random_brain(env: Env, behavior: str, seed: int) -> Brain:
     return RandomBrain(env.specs[behavior].actions, derive_seed(seed, "random", behavior))
 
 
+def frame_rate(env: Env) -> float:
+    return float(getattr(env, "frames_per_second", None) or 30)
+
+
 def cast(player: Player, env: Env, seed: int, *, watch: bool = False) -> tuple[str, dict[str, Brain]]:
     """The behaviour that `player` plays (for a word, the first), and a brain for every behaviour.
 

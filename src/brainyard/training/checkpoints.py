@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ class Checkpoint:
     seconds: float
     recent_returns: list[float]
     learner: LearnerState
+    coaching: Mapping[str, Any] = field(default_factory=dict)  # lessons, ratings and opponents
 
     def to_bytes(self) -> bytes:
         arrays = {name: np.asarray(array, order="C") for name, array in self.learner.arrays.items()}
@@ -62,6 +63,7 @@ class Checkpoint:
                     float(header["seconds"]),
                     [float(value) for value in header["recent_returns"]],
                     LearnerState(arrays, dict(header["learner"])),
+                    dict(header.get("coaching", {})),
                 )
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error}.") from error

@@ -10,11 +10,11 @@ from pydantic import Field, field_validator, model_validator
 from brainyard.core.errors import did_you_mean
 from brainyard.core.files import write_atomically
 from brainyard.core.samplers import Parameter
-from brainyard.core.seeds import derive_seed
-from brainyard.core.settings import Settings, SettingsError
-from brainyard.learners.registry import ALGORITHMS
+from brainyard.core.settings import Settings
+from brainyard.learners.registry import ALGORITHMS, BUILT_IN
 from brainyard.nets.settings import NetworkSettings
 from brainyard.training.config_files import Layer, dump_yaml, read_layer
+from brainyard.training.course import Course
 from brainyard.training.matches import baseline_name
 from brainyard.training.parameters import curricula
 
@@ -78,12 +78,28 @@ class TrainerConfig(Settings):
         )
 
 
+class SelfPlaySettings(Settings):
+    save_steps: int = Field(default=20_000, ge=1)
+    team_change: int | None = Field(default=None, ge=1)
+    swap_steps: int = Field(default=2000, ge=1)
+    window: int = Field(default=10, ge=1, le=1000)
+    play_against_latest_model_ratio: float = Field(default=0.5, ge=0, le=1)
+    initial_elo: float = 1200.0
+
+    def fitted(self, agents: int) -> Self:
+        """With many agents, ML-Agents' defaults would change the opponent several times in each game."""
+        scale = max(1, agents // 16)
+        settings = self.with_defaults(save_steps=20_000 * scale, swap_steps=2000 * scale)
+        return settings.replace(team_change=settings.team_change or 5 * settings.save_steps)
+
+
 class LearnerConfig(Settings):
     """How a behaviour learns. The two sections are checked against the algorithm's own settings."""
 
     algo: str = "ppo"
     hyperparameters: Mapping[str, Any] = Field(default_factory=dict)
     network_settings: Mapping[str, Any] = Field(default_factory=dict)
+    self_play: SelfPlaySettings | None = None
 
     @field_validator("algo")
     @classmethod
@@ -99,7 +115,7 @@ class LearnerConfig(Settings):
     @classmethod
     def hint_for(cls, key: str) -> str:
         sections: list[tuple[str, type[Settings]]] = [("network_settings", NetworkSettings)]
-        sections += [("hyperparameters", algorithm.settings) for algorithm in ALGORITHMS.values()]
+        sections += [("hyperparameters", algorithm.settings) for algorithm in BUILT_IN.values()]
         for section, settings in sections:
             if (name := settings.known_as.get(key, key)) in settings.model_fields:
                 return f" Did you mean '{section}.{name}'?"
@@ -134,24 +150,12 @@ class RunConfig(LearnerConfig, TrainerConfig):
 
     @model_validator(mode="after")
     def _check_parameters(self) -> Self:
-        for name, each in curricula(self.environment_parameters).items():
-            if len(each.curriculum) > 1:
-                raise SettingsError(
-                    [
-                        (
-                            ("environment_parameters", name, "curriculum"),
-                            "lessons are not supported yet. Give one value.",
-                        )
-                    ]
-                )
+        curricula(self.environment_parameters)
         return self
 
-    @property
-    def parameters(self) -> dict[str, Parameter]:
-        return {
-            name: each.curriculum[0].value.parameter(derive_seed(self.seed, "parameter", name))
-            for name, each in curricula(self.environment_parameters).items()
-        }
+    def parameters(self, *, final: bool) -> dict[str, Parameter]:
+        """Those of the first lessons, or of the last."""
+        return Course(self.environment_parameters, self.seed).parameters(final=final)
 
     def with_default_limits(self, reward_threshold: float | None) -> Self:
         has_own_limits = any(own.get("max_steps") for own in self.behaviors.values())

@@ -188,6 +188,7 @@ class _Reader:
 
     def _mapping(self, mapping: Mapping[Any, Any], path: KeyPath) -> dict[Any, Any]:
         is_users_own = path in (("behaviors",), ("environment_parameters",)) or path[:1] == ("env_args",)
+        is_users_own |= path[-2:] == ("network_settings", "encoders")
         lines = getattr(getattr(mapping, "lc", None), "data", None) or {}
         plain: dict[Any, Any] = {}
         for written, value in mapping.items():

@@ -15,6 +15,13 @@ from brainyard.training.league import League
 from brainyard.training.trainee import Trainee
 
 
+def _vacate_if_unrewarded(trainee: Trainee, returns: Returns) -> None:
+    """Where nothing pays, as in pure imitation, the latest model is the best guess."""
+    score = trainee.keeper.saved and trainee.keeper.saved.score
+    if score and score.min == score.max == 0 and not returns.any() and not trainee.rating:
+        trainee.contest = Contest()
+
+
 class Judge:
     def __init__(
         self, trainees: Mapping[str, Trainee], config: TrainerConfig, evaluator: Evaluator | League | None
@@ -41,6 +48,7 @@ class Judge:
         }
         for name, values in returns.items():
             trainee = self._trainees[name]
+            _vacate_if_unrewarded(trainee, values)
             if self._config.best_rule == "mean":
                 score = trainee.contest.highest_mean(current[name], values)
             elif isinstance(self._evaluator, League):
@@ -67,6 +75,10 @@ class Judge:
         """Without evaluation, the smoothed training reward decides."""
         if not len(returns):
             return
+        if trainee.sparring:
+            self._weigh_rating(trainee, trainee.sparring.elo, returns)
+            return
+        _vacate_if_unrewarded(trainee, returns)
         score, contest = Score.of(returns), trainee.contest
         # A few early episodes can be luckier than any later average, so they hold no title.
         is_settled = len(returns) >= self._config.reward_window
@@ -79,6 +91,17 @@ class Judge:
         self._passing.discard(trainee.name)
         if is_settled and threshold is not None and level >= threshold:
             self._passing.add(trainee.name)
+
+    def _weigh_rating(self, trainee: Trainee, elo: float, returns: Returns) -> None:
+        if elo >= trainee.rating.get("elo", elo):
+            model = trainee.snapshot()
+            trainee.contest, trainee.rating = Contest(model), {"elo": elo, "opponent": "its past selves"}
+            trainee.keep_as_best(model, Score.of(returns), "training")
+
+    def begin_lesson(self) -> None:
+        self._passing.clear()
+        for trainee in self._trainees.values():
+            trainee.begin_lesson()
 
     def _confirm(self, threshold: float, plays: Mapping[str, Play[OnnxBrain]]) -> None:
         is_duel = self._config.best_rule == "duel"

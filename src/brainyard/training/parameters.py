@@ -67,7 +67,7 @@ class ValueSettings(Settings):
 
 class CompletionCriteria(Settings):
     behavior: str
-    measure: Literal["reward", "progress"] = "reward"
+    measure: Literal["reward", "progress", "elo"] = "reward"
     min_lesson_length: int = Field(default=0, ge=0, le=1_000_000)
     signal_smoothing: bool = True
     threshold: float = 0.0

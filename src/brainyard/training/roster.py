@@ -17,12 +17,15 @@ from brainyard.training import run_settings
 from brainyard.training.config import (
     OTHER_BEHAVIORS,
     BehaviorConfig,
+    LearnerConfig,
     Pace,
     RunConfig,
+    SelfPlaySettings,
     check_behavior_names,
     learner_layer,
 )
 from brainyard.training.config_files import Layer, dump_yaml, layer_of
+from brainyard.training.course import Course
 from brainyard.training.warm_start import WarmStart
 
 log = logging.getLogger("brainyard")
@@ -36,6 +39,7 @@ class Recruit:
     learner: Learner
     pace: Pace
     is_warm: bool = False
+    self_play: SelfPlaySettings | None = None
 
 
 class Roster:
@@ -66,6 +70,19 @@ class Roster:
         first = list(env.specs)
         if not self._is_open:
             check_behavior_names(layer, first)
+        self.course = Course(run.environment_parameters, run.seed)
+        for criteria in self.course.all_criteria:
+            known = [*first, *run.behaviors]
+            if criteria.behavior not in known and not (self._is_open and OTHER_BEHAVIORS in known):
+                hint = did_you_mean(criteria.behavior, known) or f" There is {', '.join(first)}."
+                raise InputError(f"A lesson waits for {criteria.behavior!r}, which is no behaviour.{hint}")
+            if (
+                criteria.measure == "elo"
+                and not learner_layer(layer, criteria.behavior).build(BehaviorConfig).self_play
+            ):
+                raise InputError(
+                    f"A lesson waits for the Elo of {criteria.behavior!r}, which needs self_play."
+                )
         if self._start:
             self._start.match(first, may_add=self._is_open, expected=run.behaviors)
 
@@ -74,11 +91,14 @@ class Roster:
         own = learner_layer(self._layer, name).build(BehaviorConfig)
         weights = None if safe_name(name) in self._resumed else self._weights(name, own)
         rules, stored = rules_in(self._env), weights.values if weights else {}
-        algo = stored["algo"] if stored.get("algo") in ALGORITHMS else "alphazero" if rules else "ppo"
+        is_reusable = stored.get("algo") in ALGORITHMS and stored["algo"] != "bc"
+        algo = stored["algo"] if is_reusable else "alphazero" if rules else "ppo"
         agents = getattr(self._env, "agent_counts", {}).get(name, 1)
         situation = Situation(self._env.specs[name], agents, rules)
+        # A file must never choose code to run, so a user's encoders have to be named again.
+        network = {key: value for key, value in stored.get("network", {}).items() if key != "encoders"}
         choice = self._choices[name] = run_settings.choose_learner(
-            layer_of({"algo": algo}).under(self._layer), name, situation, stored.get("network")
+            layer_of({"algo": algo}).under(self._layer), name, situation, network
         )
         seed = derive_seed(self.config.seed, "learner", name)
         learner = ALGORITHMS[choice.algo].create(
@@ -86,7 +106,7 @@ class Roster:
         )
         if weights:
             learner.restore(weights, weights_only=True)
-        return Recruit(learner, own, weights is not None)
+        return Recruit(learner, own, weights is not None, own.self_play and own.self_play.fitted(agents))
 
     def configuration(self, limits: Mapping[str, object]) -> bytes:
         """With every default written out, so that it repeats the run in any later release."""
@@ -98,7 +118,7 @@ class Roster:
             for name, choice in self._choices.items()
         }
         first, *others = sections.values()
-        if not (others or self._is_open or first.keys() - {"algo", "hyperparameters", "network_settings"}):
+        if not (others or self._is_open or first.keys() - LearnerConfig.model_fields.keys()):
             return dump_yaml(config.replace(**first, behaviors={}).model_dump())
         return dump_yaml(config.replace(behaviors={**config.behaviors, **sections}).model_dump())
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
 from brainyard.envs.targets import (
     Target,
+    is_demo,
     make_env,
     make_eval_env,
     make_game,
@@ -24,7 +25,7 @@ from brainyard.learners.registry import ALGORITHMS
 from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
 from brainyard.tasks import TASKS
-from brainyard.training.config import LIMITS, BehaviorConfig, RunConfig, learner_layer
+from brainyard.training.config import DEFAULT_MAX_STEPS, LIMITS, BehaviorConfig, RunConfig, learner_layer
 from brainyard.training.config_files import Layer, layer_of
 from brainyard.training.league import default_baselines
 from brainyard.training.ml_agents.translation import read_config
@@ -36,6 +37,10 @@ def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
         reference = reference_to(target)
         return target, layer_of({"target": reference} if reference else {})
     text = os.fspath(target)
+    if is_demo(text):
+        return text, layer_of(
+            {"target": text, "algo": "bc", "hyperparameters": {"demo_path": text}, "eval_interval": 0}
+        )
     if not text.lower().endswith((".yaml", ".yml")):
         return text, layer_of({"target": text})
     path = Path(text)
@@ -62,7 +67,7 @@ def open_for_play(
         if visible
         else make_eval_env(source, episodes, config.env_args)
     )
-    set_parameters(env, config.parameters)
+    set_parameters(env, config.parameters(final=True))
     return env, config
 
 
@@ -71,7 +76,7 @@ def open_for_training(target: Target | os.PathLike[str], num_envs: int | None) -
     source, layer = target_layer(target)
     config = layer.build(RunConfig)
     env = make_env(source, num_envs or config.num_envs, config.env_args)
-    set_parameters(env, config.parameters)
+    set_parameters(env, config.parameters(final=False))
     return env
 
 
@@ -89,8 +94,20 @@ def over_defaults(layer: Layer, rules: Rules | None) -> Layer:
         if not is_met and layer.values.get(key) is not None:
             raise layer.error([((key,), f"only {need} has them. Leave it out.")])
     defaults: dict[str, Any] = {"opening_moves": rules.typical_length // 2} if rules else {}
-    if episodes := ALGORITHMS[layer.build(RunConfig).algo].episodes_per_eval:
-        defaults["n_episodes_per_eval"] = episodes
+    run = layer.build(RunConfig)
+    has_limit = any(getattr(run, key) for key in LIMITS) or any(
+        own.get("max_steps") for own in run.behaviors.values()
+    )
+    suited = ALGORITHMS[run.algo].settings.run_defaults
+    defaults |= {key: value for key, value in suited.items() if not (has_limit and key in LIMITS)}
+    if any(learner_layer(layer, name).build(BehaviorConfig).self_play for name in (None, *run.behaviors)):
+        if rules:
+            raise InputError("A board game is always played against itself. Leave self_play out.")
+        if layer.values.get("eval_interval") or run.eval_threshold is not None:
+            raise InputError(
+                "In self-play the rating picks the best model. Leave evaluation and its threshold out."
+            )
+        defaults |= {"eval_interval": 0, **({} if has_limit else {"max_steps": DEFAULT_MAX_STEPS})}
     if rules and is_contest:
         defaults["baselines"] = default_baselines(rules)
         defaults |= {"eval_interval": 50, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
@@ -100,7 +117,7 @@ def over_defaults(layer: Layer, rules: Rules | None) -> Layer:
 def run_name(target: Target) -> str:
     """A default run id."""
     if isinstance(target, str):
-        name = target.strip().rpartition(":")[2]
+        name = Path(target).stem if is_demo(target) else target.strip().rpartition(":")[2]
         return name.lower() if name.lower() in (*TASKS, *GAMES) and ":" not in target else name
     spec = None if isinstance(target, type) else getattr(target, "spec", None)
     name = getattr(spec, "id", None) or getattr(target, "__name__", type(target).__name__)
@@ -148,6 +165,7 @@ def choose_learner(
     hyperparameters = section.build(ALGORITHMS[algo].settings)
     network_settings = network_section.build(NetworkSettings).with_defaults(**(network or {}))
     if situation:
+        situation = replace(situation, has_memory=network_settings.memory is not None)
         with section.naming_places():
             hyperparameters = hyperparameters.fitted(situation)
         with network_section.naming_places():

@@ -10,6 +10,7 @@ from brainyard import __version__
 from brainyard.core.files import write_atomically
 from brainyard.core.timers import Timer
 from brainyard.runs.folder import RunFolder
+from brainyard.training.course import Course
 from brainyard.training.trainee import Trainee
 
 log = logging.getLogger("brainyard")
@@ -23,10 +24,16 @@ class Saver:
     """`interval` counts the run's steps, for the behaviours that have no interval of their own."""
 
     def __init__(
-        self, folder: RunFolder, trainees: Mapping[str, Trainee], interval: int, steps: int, clock: Timer
+        self,
+        folder: RunFolder,
+        trainees: Mapping[str, Trainee],
+        interval: int,
+        steps: int,
+        clock: Timer,
+        course: Course,
     ) -> None:
         self._folder, self._trainees, self._interval, self._clock = folder, trainees, interval, clock
-        self._steps, self._seconds = steps, 0.0
+        self._steps, self._seconds, self._course = steps, 0.0, course
         self._earlier_status: dict[str, Any] = {}  # of a resumed run, whose behaviours may not all be back
         with suppress(OSError, TypeError, ValueError):
             self._earlier_status = dict(json.loads(folder.status.read_bytes()))
@@ -57,6 +64,9 @@ class Saver:
                     trainee.save(is_lasting=trainee in numbered)
             metadata = {"format_version": STATUS_FORMAT_VERSION, "brainyard_version": __version__}
             status = self._earlier_status | {name: each.status() for name, each in self._trainees.items()}
+            status |= {
+                name: {**status.get(name, {}), "lesson_num": n} for name, n in self._course.lessons.items()
+            }
             timers = {"name": "root", **self._clock.to_dict()}
             for path, content in ((self._folder.status, status), (self._folder.timers, timers)):
                 write_atomically(path, json.dumps({**content, "metadata": metadata}, indent=2).encode())

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -16,16 +17,21 @@ from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.errors import InputError
 from brainyard.core.files import write_atomically
+from brainyard.core.protocols import Brain
 from brainyard.core.scores import Score
+from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec, require_fit
 from brainyard.core.timers import Timer
+from brainyard.learners.protocol import LearnerState
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.retention import BestKeeper, stamped
 from brainyard.runs.selection import Contest, Evidence
 from brainyard.runs.summaries import episode_figures, reward_histogram
 from brainyard.training.checkpoints import Checkpoint, DamagedCheckpointError
 from brainyard.training.config import DEFAULT_MAX_STEPS, LIMITS, TrainerConfig
+from brainyard.training.course import Course
 from brainyard.training.roster import Recruit
+from brainyard.training.self_play import Sparring, Teams
 
 log = logging.getLogger("brainyard")
 
@@ -39,6 +45,8 @@ class Trainee:
         folder: RunFolder,
         config: TrainerConfig,
         clock: Timer,
+        course: Course,
+        teams: Teams,
     ) -> None:
         self.name, self.spec, self.learner = name, spec, recruit.learner
         self._pace = pace = recruit.pace
@@ -51,7 +59,7 @@ class Trainee:
         self.earlier_seconds = 0.0
         self.episodes = EpisodeTracker()
         self.contest: Contest[OnnxBrain] = Contest()
-        self.rating: Mapping[str, Any] = {}  # the holder's, in a board game
+        self.rating: Mapping[str, Any] = {}  # the holder's, in self-play
         self.keeper = BestKeeper(
             folder, name, Path(config.model_dir).expanduser() if config.model_dir else None
         )
@@ -59,6 +67,19 @@ class Trainee:
         self._recent: deque[float] = deque(maxlen=config.reward_window)
         self._kept: OnnxBrain | None = None
         self._rewards_by_step: dict[int, float | None] = {}
+        self._course, self._exported = course, (-1, b"")
+        self.sparring: Sparring | None = None
+        if recruit.self_play:
+            seed, brain = derive_seed(config.seed, "self-play", name), self.learner.brain(training=True)
+            self.sparring = Sparring(recruit.self_play, teams, spec.actions, brain, self._model, seed)
+
+    def brain(self) -> Brain:
+        return self.sparring or self.learner.brain(training=True)
+
+    def begin_lesson(self) -> None:
+        """The next model takes the title, since the holder won it at an easier task."""
+        self.contest, self.rating = Contest(), {}
+        self._recent.clear()
 
     @property
     def is_finished(self) -> bool:
@@ -91,6 +112,8 @@ class Trainee:
             figures["extrinsic_reward"] = figures["mean_reward"] * getattr(
                 self.learner, "reward_strength", 1.0
             )
+        if self.sparring:
+            figures["elo"] = self.sparring.elo
         self.unreported, self.summarised_at = [], self.steps
         self._recent.extend(returns[-self._config.reward_window :].tolist())
         return figures, returns if len(returns) > len(self._recent) or not len(returns) else np.array(
@@ -104,23 +127,38 @@ class Trainee:
     def keep_as_best(self, model: OnnxBrain, score: Score | None, source: str | None) -> None:
         """`model` is the snapshot just taken, or the holder with a new score."""
         evidence = self.contest.evidence
-        standing = {**self.rating, "total": evidence.total, "episodes": evidence.episodes}
+        standing = {
+            **self.rating,
+            "total": evidence.total,
+            "episodes": evidence.episodes,
+            "lesson": self._course.rank,
+        }
         is_new = model is not self._kept
         info = replace(model.info, score=score, score_source=source, standing=standing)
         self._kept = model
+        if self.sparring:
+            with suppress(OSError):  # the keeper reports a disk that fails
+                self.sparring.save_opponents(self._folder.opponents(self.name))
         self.keeper.keep(info, model.model.data, self._checkpoint().to_bytes() if is_new else None)
 
     def save(self, *, is_lasting: bool) -> None:
         """Write a checkpoint and the latest model. A lasting one has its model beside it."""
         path = self._folder.checkpoint(self.name, self.steps)
-        if not (self._best_step() == self.steps and path.exists()):
+        if self.sparring:
+            self.sparring.save_opponents(self._folder.opponents(self.name))
+        if not (self._best_step() == self.steps and path.exists()) or self._course.rank:
             write_atomically(path, self._checkpoint().to_bytes())
+        if self.sparring:
+            self.sparring.prune_opponents(self._folder.opponents(self.name))
         model = stamped(self.learner.export(), self._info())
         if is_lasting:
             write_atomically(path.with_suffix(".onnx"), model)
         write_atomically(self._folder.latest_model(self.name), model)
         self._rewards_by_step[self.steps] = float(np.mean(self._recent)) if self._recent else None
         self.prune()
+        if is_lasting and hasattr(self.learner, "replay_arrays") and (rows := self.learner.replay_arrays()):
+            replay = replace(self._checkpoint(), learner=LearnerState(rows, {}))
+            write_atomically(self._folder.replay(self.name), replay.to_bytes())
 
     def prune(self) -> None:
         """Keep the newest lasting checkpoints, the best model's, and the newest of all."""
@@ -147,9 +185,17 @@ class Trainee:
             )
             self._recent.extend(checkpoint.recent_returns)
             self.summarised_at = self._checkpointed_at = self.steps
+            self._course.restore(checkpoint.coaching.get("lessons", {}))
+            if self.sparring and (state := checkpoint.coaching.get("self_play")):
+                self.sparring.restore(state, self._folder.opponents(self.name))
+            if hasattr(self.learner, "restore_replay") and (path := self._folder.replay(self.name)).exists():
+                try:
+                    self.learner.restore_replay(Checkpoint.read(path).learner.arrays)
+                except DamagedCheckpointError as error:
+                    log.warning("%s The replay buffer starts empty.", error)
         if best := self.keeper.reopen():
             self._kept = best
-            if best.info.score:
+            if best.info.score and best.info.standing.get("lesson", 0) >= self._course.rank:
                 self.contest = Contest(best, Evidence.from_standing(best.info.standing))
                 self.rating = best.info.standing
 
@@ -172,6 +218,7 @@ class Trainee:
         return {
             "checkpoints": entries,
             "final_checkpoint": final or None,
+            **({"elo": self.sparring.elo} if self.sparring else {}),
             "best_checkpoint": best
             and {
                 "steps": best.step,
@@ -215,12 +262,17 @@ class Trainee:
         return self.keeper.saved.step if self.keeper.saved else None
 
     def _info(self) -> ModelInfo:
+        values = self.learner.state().values
         return ModelInfo(
-            self.name, self.spec, self.steps, network=self.learner.state().values.get("network", {})
+            self.name, self.spec, self.steps, network=values.get("network", {}), algo=values.get("algo")
         )
 
+    def _model(self) -> bytes:
+        if self._exported[0] != self.opts:
+            self._exported = self.opts, stamped(self.learner.export(), self._info())
+        return self._exported[1]
+
     def _checkpoint(self) -> Checkpoint:
-        seconds = self.earlier_seconds + self._clock.elapsed
-        return Checkpoint(
-            self.name, self.spec, self.steps, self.opts, seconds, list(self._recent), self.learner.state()
-        )
+        counts = (self.steps, self.opts, self.earlier_seconds + self._clock.elapsed)
+        coaching = {"lessons": self._course.lessons, "self_play": self.sparring and self.sparring.state()}
+        return Checkpoint(self.name, self.spec, *counts, list(self._recent), self.learner.state(), coaching)

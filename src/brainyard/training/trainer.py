@@ -11,12 +11,14 @@ from brainyard.core.files import safe_name, write_atomically
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.seeds import derive_seed
 from brainyard.core.timers import Timer
-from brainyard.envs.targets import rules_in
+from brainyard.envs.targets import rules_in, set_parameters
 from brainyard.learners.protocol import Learner
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.recorders import STATISTIC, Recorder
+from brainyard.runs.tensorboard import LESSON_TAG
 from brainyard.training.collector import Collector, Exchange, LocalCollector
 from brainyard.training.config import Pace, TrainerConfig
+from brainyard.training.course import Course
 from brainyard.training.evaluation import Evaluator
 from brainyard.training.interrupts import Interrupts
 from brainyard.training.judge import Judge
@@ -26,6 +28,7 @@ from brainyard.training.results import BehaviorResult, StopReason, TrainResult
 from brainyard.training.roster import Recruit, Roster
 from brainyard.training.run_log import RunLog
 from brainyard.training.saving import Saver
+from brainyard.training.self_play import Teams
 from brainyard.training.trainee import Trainee
 
 log = logging.getLogger("brainyard")
@@ -61,6 +64,7 @@ class Trainer:
         self._interrupts = Interrupts()
         self._log = RunLog(self._folder, list(recorders))
         self._trainees: dict[str, Trainee] = {}
+        self._course, self._teams = self._roster.course if self._roster else Course({}, 0), Teams()
         self._limits = Limits(self.config, self._trainees, self._timer)
         recruits = (
             {name: learner.recruit(name) for name in env.specs}
@@ -157,7 +161,16 @@ class Trainer:
 
     def _add_trainee(self, name: str, recruit: Recruit) -> Trainee:
         self._folder.check_names([*self._trainees, name])
-        trainee = Trainee(name, self.env.specs[name], recruit, self._folder, self.config, self._timer)
+        trainee = Trainee(
+            name,
+            self.env.specs[name],
+            recruit,
+            self._folder,
+            self.config,
+            self._timer,
+            self._course,
+            self._teams,
+        )
         self._trainees[name] = trainee
         return trainee
 
@@ -175,13 +188,15 @@ class Trainer:
             )
         self._enrol(list(self._trainees.values()))
         interval = self.config.checkpoint_interval
-        self._saver = Saver(self._folder, self._trainees, interval, self.steps, self._timer)
+        self._saver = Saver(self._folder, self._trainees, interval, self.steps, self._timer, self._course)
 
     def _enrol(self, trainees: Sequence[Trainee]) -> None:
         for trainee in trainees if self._is_resuming else ():
             trainee.resume()
             self._limits.steps += trainee.steps
             self._limits.opts += trainee.opts
+        if self._is_resuming:
+            self._set_parameters()
         if self._roster:
             limits = self.config.model_dump(include={"max_steps", "eval_threshold", "confirm_threshold"})
             write_atomically(self._folder.configuration, self._roster.configuration(limits))
@@ -202,7 +217,7 @@ class Trainer:
         except BaseException:
             del self._trainees[name]  # or its fresh weights would be saved over the stored ones
             raise
-        return trainee.learner.brain(training=True)
+        return trainee.brain()
 
     def _run(self) -> Generator[Exchange, float | None, StopReason]:
         config, timer = self.config, self._timer["training"]
@@ -211,7 +226,7 @@ class Trainer:
             return reason
         if self._is_warm and self._evaluator:  # so that training cannot lose a good start
             self._report(self._evaluate())
-        brains = {name: learner.brain(training=True) for name, learner in self.learners.items()}
+        brains = {name: trainee.brain() for name, trainee in self._trainees.items()}
         seed = derive_seed(config.seed, "training", self.steps)
         collector: Collector = LocalCollector(
             self.env, brains, seed, newcomer=self._welcome, timer=timer, first_step=self.steps
@@ -223,7 +238,8 @@ class Trainer:
                 timer.total += waited
                 timer["environment"].total += waited
             self._interrupts.check()
-            if reason := "threshold" if self._judge.threshold_reached else self._limits.reached():
+            is_solved = self._judge.threshold_reached and self._course.is_complete
+            if reason := "threshold" if is_solved else self._limits.reached():
                 break
             opts = self.opts
             with timer:
@@ -239,6 +255,8 @@ class Trainer:
                     evaluated_at = self.opts
                     figures = self._evaluate(figures)
                 self._report(figures)
+            if self._course.passed:
+                self._next_lessons(collector)
             self._saver.save_if_due(self.steps, has_learned=self.opts > opts)
         self._last_summaries()
         if self._evaluator and (self.opts > evaluated_at or not self._has_scores()):
@@ -249,11 +267,17 @@ class Trainer:
         limits = self._limits
         for name, (steps, actions) in exchange.items():
             trainee = self._trainees[name]
-            if trainee.is_finished:
+            if trainee.is_finished or (trainee.sparring and not trainee.sparring.own):
                 continue
+            if trainee.sparring and trainee.sparring.own:
+                steps, actions = trainee.sparring.own
             trainee.steps += steps.n_decisions
             limits.steps += steps.n_decisions
             trainee.episodes.add(steps)
+            if not self._course.is_complete:
+                self._course.watch(
+                    name, steps, limits.progress(trainee), trainee.sparring.elo if trainee.sparring else 0.0
+                )
             with timer:
                 metrics = trainee.learner.observe(steps, actions, limits.progress(trainee))
             if metrics is not None:
@@ -262,6 +286,18 @@ class Trainer:
                 trainee.unreported.append(metrics)
                 if limits.opts == self.config.max_opts:
                     break
+
+    def _next_lessons(self, collector: Collector) -> None:
+        for trainee in self._trainees.values():  # these episodes must not count for the next lesson
+            trainee.episodes.disregard_all()
+        if self._course.advance():
+            collector.restart(derive_seed(self.config.seed, "training", self.steps))
+        self._set_parameters()
+        self._judge.begin_lesson()
+
+    def _set_parameters(self) -> None:
+        for env in filter(None, (self.env, self.eval_env)):
+            set_parameters(env, self._course.parameters())
 
     def _last_summaries(self) -> None:
         """Where the training reward decides, the run's last stretch gets its chance too."""
@@ -293,11 +329,7 @@ class Trainer:
             shared = self.env.statistics() if figures and hasattr(self.env, "statistics") else {}
             for name, own in figures.items():
                 measured = self.env.statistics_for(name) if hasattr(self.env, "statistics_for") else shared
-                lessons = {
-                    f"Environment/Lesson Number/{key}": 0
-                    for key in getattr(self.config, "environment_parameters", ())
-                }
-                measured = {**measured, **lessons}
+                measured = {**measured, **{LESSON_TAG + key: n for key, n in self._course.lessons.items()}}
                 statistics = {STATISTIC + key: float(value) for key, value in measured.items()}
                 clock = {"seconds": self._limits.seconds, "progress": self._limits.spent()}
                 self._trainees[name].keeper.flush()

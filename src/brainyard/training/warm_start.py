@@ -110,4 +110,4 @@ def _read(path: Path) -> tuple[str, BehaviorSpec, LearnerState]:
     if search:  # it holds every network
         return info.behavior, info.spec, LearnerState(arrays, {**values, "algo": search.algo})
     log.warning("The checkpoint of %s is not beside it, so only the policy is taken over.", path)
-    return info.behavior, info.spec, LearnerState(arrays, {**values, "algo": "ppo"})
+    return info.behavior, info.spec, LearnerState(arrays, {**values, "algo": info.algo or "ppo"})

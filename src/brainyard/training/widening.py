@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from brainyard.core.specs import BehaviorSpec, ObservationSpec, list_mismatches, require_fit
 from brainyard.learners.protocol import LearnerState
+from brainyard.learners.settings import SAME_POLICY
 
 log = logging.getLogger("brainyard")
 
 _STATISTIC = re.compile(r"(observed|inputs\.normalizers)\.(\d+)\.(\w+)")
 _FIRST_LAYER = re.compile(r"(actor|critic)\.body\.layers\.0\.weight")
+_ENCODED = re.compile(r"actor\.body\.(encoders|attention|hyper)")
 _UNSEEN = {"mean": 0.0, "variance": 1.0, "std": 1.0}
 # With a longer memory, a normaliser would take too long to learn the scale of its new inputs.
 _MAX_COUNT = 10_000
@@ -24,7 +26,16 @@ _MAX_COUNT = 10_000
 
 def fitted_to(new: BehaviorSpec, old: BehaviorSpec, state: LearnerState, source: str) -> LearnerState:
     homes = _homes(old.observations, new.observations)
-    if homes is None or state.values.get("algo") != "ppo" or not list_mismatches(old, new):
+    gained = [each for index, each in enumerate(new.observations) if index not in (homes or ())]
+    is_flat = all(len(each.shape) == 1 and not each.is_goal for each in gained) and not any(
+        map(_ENCODED.search, state.arrays)
+    )
+    if (
+        homes is None
+        or state.values.get("algo") not in SAME_POLICY
+        or not is_flat
+        or not list_mismatches(old, new)
+    ):
         require_fit(old, new, source)
         return state
     require_fit(replace(old, observations=new.observations), new, source)

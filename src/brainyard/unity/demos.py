@@ -1,22 +1,29 @@
 """ML-Agents' `.demo` files."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.agents.parts import ALL
 from brainyard.core.errors import InputError
 from brainyard.core.files import read_bytes
-from brainyard.core.specs import BehaviorSpec
+from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.unity.decoding import AgentDecoder, ImageLayout, decode_actions
+from brainyard.unity.encoding import ActionEncoder, AgentEncoder, describe_behavior
 from brainyard.unity.images import png_size
-from brainyard.unity.wire import SPATIAL_AXIS, MalformedError, messages, parse, split_name, varint
+from brainyard.unity.wire import SPATIAL_AXIS, MalformedError, messages, parse, split_name, varint, wire_name
 
 MAX_DEMO_BYTES = 2**30
 _DEMO_VERSIONS = (0, 1)
 _BEHAVIOR_OFFSET = 33
+_MAX_NAME_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,56 @@ class Demo:
     steps: Steps
     actions: Actions
     look_ahead: bool
+
+    def decisions(self) -> tuple[NDArray[np.intp], Actions]:
+        """The rows that asked for an action and got one, with those actions."""
+        rows = np.flatnonzero(~self.steps.done[:-1])
+        return rows, self.actions.rows(rows if self.look_ahead else rows + 1)
+
+    def returns(self) -> NDArray[np.float64]:
+        """Of each episode, the last of which may be unfinished."""
+        episodes: NDArray[np.intp] = np.cumsum(self.steps.done) - self.steps.done
+        return np.bincount(episodes, self.steps.total_rewards).astype(float)
+
+
+def demo_files(path: Path) -> list[Path]:
+    """A file, or those in a folder."""
+    files = (
+        sorted(each for each in path.iterdir() if each.suffix.lower() == ".demo") if path.is_dir() else [path]
+    )
+    if not files:
+        raise InputError(f"The folder {path} has no .demo file.")
+    return files
+
+
+def encode_demo(name: str, behavior: str, spec: BehaviorSpec, steps: Steps, earlier: Actions) -> bytes:
+    """`steps` go episode by episode. `earlier` has, from -1 to 1 and from 0, the action before each row."""
+    images = [each for each in steps.observations if each.ndim == 4]
+    is_png = all(np.allclose(each, np.rint(each.clip(0, 1) * 255) / 255, atol=1e-6) for each in images)
+    if not is_png:  # in the order that Unity writes
+        steps = copy(steps)
+        steps.observations = [x.transpose(0, 2, 3, 1) if x.ndim == 4 else x for x in steps.observations]
+    agents = parse(messages.AgentList, AgentEncoder(spec, png=is_png).encode(steps, ALL)).agents
+    sizes = ActionSpec(spec.actions.continuous_size, spec.actions.discrete_branches)
+    actions = parse(
+        messages.ActionList, ActionEncoder(sizes).encode(earlier.continuous, earlier.discrete)
+    ).actions
+    episodes = len(steps) - steps.n_decisions + (not steps.done[-1])
+    # The summary has a fixed room, which leaves this much for the name.
+    short = name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+    mean = float(steps.total_rewards.sum()) / episodes
+    summary = messages.DemoSummary(
+        version=_DEMO_VERSIONS[-1], name=short, steps=len(steps), episodes=episodes, mean_reward=mean
+    )
+    rows = [
+        messages.DemoRow(agent=agent.SerializeToString(), action=action)
+        for agent, action in zip(agents, actions, strict=True)
+    ]
+    head, *body = (
+        varint(each.ByteSize()) + each.SerializeToString()
+        for each in (summary, describe_behavior(wire_name(behavior, 0), sizes), *rows)
+    )
+    return b"".join([head.ljust(_BEHAVIOR_OFFSET, b"\0"), *body])
 
 
 def read_demo(path: Path) -> Demo:

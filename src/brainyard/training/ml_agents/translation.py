@@ -8,7 +8,7 @@ from typing import Any
 from brainyard.core.settings import Problem
 from brainyard.training.config import OTHER_BEHAVIORS, Pace
 from brainyard.training.config_files import Layer, layer_of, read_layer
-from brainyard.training.ml_agents.behaviors import Behavior, Signal
+from brainyard.training.ml_agents.behaviors import Behavior, Network, Signal
 from brainyard.training.ml_agents.options import Options, is_ml_agents, read_options
 from brainyard.unity.settings import Connection
 
@@ -21,6 +21,8 @@ _ORIGINS = {
     ("hyperparameters", "gamma"): ("reward_signals", "extrinsic", "gamma"),
     ("hyperparameters", "reward_strength"): ("reward_signals", "extrinsic", "strength"),
     ("hyperparameters", "time_horizon"): ("time_horizon",),
+    ("hyperparameters", "gail", "demo_path"): ("reward_signals", "gail", "demo_path"),
+    ("hyperparameters", "behavioral_cloning", "demo_path"): ("behavioral_cloning", "demo_path"),
 }
 
 
@@ -87,22 +89,9 @@ def player_layer(options: Options) -> Layer:
 
 
 def _refusals(behavior: Behavior) -> Iterator[Problem]:
-    network = behavior.network_settings
-    unsupported: dict[tuple[str, ...], Any] = {
-        ("trainer_type",): behavior.trainer_type != "ppo" and behavior.trainer_type,
-        ("hyperparameters", "shared_critic"): getattr(behavior.hyperparameters, "shared_critic", False)
-        and "a shared critic",
-        ("network_settings", "memory"): network.memory and "memory",
-        ("self_play",): behavior.self_play and "self-play",
-        ("behavioral_cloning",): behavior.behavioral_cloning and "behavioural cloning",
-        **{("reward_signals", name): name for name in behavior.reward_signals if name != "extrinsic"},
-    }
-    for path, what in unsupported.items():
-        if what:
-            yield path, f"{what} is not supported yet."
     if not behavior.reward_signals:
         yield ("reward_signals",), "there is nothing to learn from. Add 'extrinsic'."
-    if network.deterministic:
+    if behavior.network_settings.deterministic:
         yield (
             ("network_settings", "deterministic"),
             "a policy that never explores cannot learn. Use it with --inference.",
@@ -110,24 +99,41 @@ def _refusals(behavior: Behavior) -> Iterator[Problem]:
 
 
 def _behavior(name: str, behavior: Behavior, options: Options) -> dict[str, Any]:
-    extrinsic: Signal = behavior.reward_signals["extrinsic"]
+    signals = dict(behavior.reward_signals)
+    extrinsic = signals.pop("extrinsic", Signal(strength=0))
     hyperparameters = {
-        **behavior.hyperparameters.model_dump(exclude={"shared_critic"}),
-        **_FINAL_VALUES,
+        **behavior.hyperparameters.model_dump(),
+        **{kind: _signal(kind, signal) for kind, signal in signals.items()},
         "gamma": extrinsic.gamma,
         "reward_strength": extrinsic.strength,
-        "time_horizon": behavior.time_horizon,
-        "clip_each_action": True,
+        "behavioral_cloning": behavior.behavioral_cloning and behavior.behavioral_cloning.model_dump(),
     }
-    network = behavior.network_settings.model_dump(
-        include={"normalize", "hidden_units", "num_layers", "goal_conditioning_type"}
-    )
+    if behavior.trainer_type == "sac":
+        hyperparameters["n_steps"] = 1
+    else:
+        hyperparameters |= {**_FINAL_VALUES, "time_horizon": behavior.time_horizon, "clip_each_action": True}
     return {
         "algo": behavior.trainer_type,
         "hyperparameters": hyperparameters,
-        "network_settings": {**network, "style": "ml-agents"},
+        "network_settings": _network(behavior.network_settings),
         "initialize_from": init_path(name, behavior, options),
-        **behavior.model_dump(include=set(Pace.model_fields)),
+        **behavior.model_dump(include={*Pace.model_fields, "self_play"}),
+    }
+
+
+def _signal(kind: str, signal: Signal) -> dict[str, Any]:
+    if signal.network_settings.memory:
+        log.warning("The memory of the reward signal %s has no effect, in ML-Agents too.", kind)
+    network = {**_network(signal.network_settings), "memory": None}
+    scale = {} if kind == "gail" else {"standardize": False}
+    return {**signal.model_dump(exclude={"encoding_size"}), "network_settings": network, **scale}
+
+
+def _network(network: Network) -> dict[str, Any]:
+    return {
+        **network.model_dump(exclude={"deterministic"}),
+        "style": "ml-agents",
+        "entity_encode_type": "attention",
     }
 
 

@@ -1,0 +1,163 @@
+"""Each way to teach an agent, on a task that needs it: the best model's score over three seeds.
+
+    python benchmarks/methods.py [CASE ...] [--seeds 0 1 2]
+
+Budgets are in steps, so runs may share a machine. Scores come from fresh episodes of the exported model.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from harness import BRAINYARD, print_header, print_machine, print_row, run_json
+from scenes import Auction, Maze, UnpaidBalance, lessons
+
+import brainyard
+from brainyard.tasks.push import Push
+from brainyard.tasks.soccer import Soccer
+from brainyard.training.evaluation import Evaluator
+
+
+def mean_reward(model, target, settings):
+    return brainyard.evaluate(model, target, episodes=100, seed=1, env_args=settings.get("env_args")).mean
+
+
+def share_of_the_expert(model, target, settings):
+    ours, expert, chance = (
+        brainyard.evaluate(each, "balance", episodes=256).mean for each in (model, "heuristic", "random")
+    )
+    return (ours - chance) / (expert - chance)
+
+
+def wins_against_the_script(model, target, settings):
+    brain = (
+        brainyard.RandomBrain(Soccer().specs["Soccer"].actions, 0)
+        if model == "random"
+        else brainyard.load(model)
+    )
+    (outcomes,) = Evaluator(Soccer(400), 400, 1000).play({"Soccer": brain}, 1).values()
+    return np.sum(outcomes > 0) / np.sum(outcomes != 0)
+
+
+def case(target, goal, score=mean_reward, **settings):
+    return target, goal, score, settings
+
+
+def confirmed(threshold, steps):
+    return {"eval_threshold": threshold, "confirm_threshold": True, "max_steps": steps}
+
+
+MEMORY = {"memory": {"sequence_length": 16, "memory_size": 64}}
+MAZE = {"max_steps": 400_000, "eval_interval": 25}
+# A rate that decays over so few steps is spent before the first reward is found.
+PUSH = {
+    "eval_interval": 25,
+    "n_episodes_per_eval": 48,
+    "hyperparameters": {"learning_rate_schedule": "constant"},
+}
+CASES = {
+    "sac-pendulum": case("Pendulum-v1", -170, algo="sac", max_steps=20_000),
+    "sac-lander": case(
+        "LunarLanderContinuous-v3",
+        200,
+        algo="sac",
+        hyperparameters={"buffer_init_steps": 10_000},
+        **confirmed(220, 400_000),
+    ),
+    "dqn-cartpole": case("CartPole-v1", 475, algo="dqn"),
+    "dqn-lander": case("LunarLander-v3", 200, algo="dqn", **confirmed(220, 600_000)),
+    "ppo-hopper": case("Hopper-v4", "2383 ± 272", max_steps=1_000_000, eval_interval=20),
+    "ppo-cheetah": case("HalfCheetah-v4", "1443 ± 46", max_steps=1_000_000, eval_interval=20),
+    "hallway-memory": case("hallway", 0.9, network_settings=MEMORY, max_steps=100_000),
+    "hallway-plain": case("hallway", "below 0.9", max_steps=100_000),
+    "gridworld-pixels": case("gridworld", 0.93, env_args={"observation": "image"}),
+    "entities": case(Auction, 0.9),
+    "maze-curiosity": case(Maze, 0.9, hyperparameters={"curiosity": True}, **MAZE),
+    "maze-rnd": case(Maze, 0.9, hyperparameters={"rnd": True}, **MAZE),
+    "maze-curriculum": case(
+        Maze, 0.9, environment_parameters=lessons([0.85, 0.7, 0.55, 0.4, 0.25, 0.1]), **MAZE
+    ),
+    "maze-plain": case(Maze, "below 0.9", **MAZE),
+    "cloning": case("balance", 0.9, share_of_the_expert, algo="bc", hyperparameters={"demo_path": "DEMO"}),
+    "gail": case(
+        UnpaidBalance,
+        0.8,
+        share_of_the_expert,
+        hyperparameters={"gail": {"demo_path": "DEMO"}},
+        max_steps=250_000,
+    ),
+    "soccer": case(
+        Soccer,
+        0.8,
+        wins_against_the_script,
+        env_args={"opponent": "agents"},
+        num_envs=128,
+        self_play=True,
+        max_steps=10_000_000,
+    ),
+    "push-poca": case(Push, "above push-ppo", algo="poca", max_steps=300_000, **PUSH),
+    # As much time as POCA, which is more steps.
+    "push-ppo": case(Push, "", max_steps=2_000_000, **PUSH),
+}
+
+
+def with_demo(settings, folder, seed):
+    """DEMO stands for 20 episodes of balance's heuristic."""
+    if isinstance(settings, dict):
+        return {key: with_demo(value, folder, seed) for key, value in settings.items()}
+    if settings != "DEMO":
+        return settings
+    path = str(Path(folder, "expert.demo"))
+    run_json([*BRAINYARD, "record", "balance", "--episodes=20", "--seed", seed, "--output", path, "--json"])
+    return path
+
+
+def run(name, seed, overrides=(), progress=False):
+    target, _, score, settings = CASES[name]
+    with tempfile.TemporaryDirectory() as folder:
+        given, started = with_demo(settings, folder, seed), time.perf_counter()
+        result = brainyard.train(
+            target, seed=seed, results_dir=folder, progress=progress, overrides=overrides, **given
+        )
+        seconds = time.perf_counter() - started
+        return score(result.best_model, target, settings), result.steps, seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--set", action="append", default=[], help="as for brainyard train")
+    parser.add_argument("--progress", action="store_true")
+    options = parser.parse_args()
+    print_machine()
+    print_header("Case", "Goal", "Median", "By seed", "Median steps", "Longest run")
+    for name in options.cases or CASES:
+        scores, steps, seconds = zip(
+            *(run(name, seed, options.set, options.progress) for seed in options.seeds), strict=True
+        )
+        by_seed = ", ".join(f"{score:.4g}" for score in scores)
+        print_row(
+            name,
+            CASES[name][1],
+            f"{median(scores):.4g}",
+            by_seed,
+            f"{median(steps):,.0f}",
+            f"{max(seconds):.0f} s",
+        )
+        if name == "soccer":
+            print_row(
+                "the script against random play",
+                0.9,
+                f"{1 - wins_against_the_script('random', None, None):.4g}",
+                "",
+                "",
+                "",
+            )
+
+
+if __name__ == "__main__":
+    main()

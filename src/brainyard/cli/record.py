@@ -1,0 +1,85 @@
+"""`brainyard record`."""
+
+import math
+import sys
+from contextlib import ExitStack, closing, suppress
+from itertools import count
+from pathlib import Path
+
+from brainyard.cli.inspect import show_demos
+from brainyard.cli.output import quiet_stdout
+from brainyard.core.errors import EnvClosedError, InputError, did_you_mean
+from brainyard.core.files import safe_name, write_atomically
+
+_MAX_EPISODES = 100_000
+
+
+def record_command(
+    target: str,
+    /,
+    *,
+    output: Path | None = None,
+    model: str | None = None,
+    human: bool = False,
+    episodes: int = 20,
+    behavior: str | None = None,
+    seed: int = 0,
+    json: bool = False,
+) -> None:
+    """Save demonstrations as an ML-Agents .demo file.
+
+    Parameters
+    ----------
+    target
+        Anything that train takes.
+    output
+        The file to write. By default demos/<Behavior>.demo, numbered if that is taken.
+    model
+        An ONNX file that plays, or random. By default the heuristic does.
+    human
+        Steer the first agent by keyboard. Escape ends early, and saves.
+    episodes
+        How many to record.
+    behavior
+        Whose, if there are several. By default the model's, or the first.
+    seed
+        The same seed gives the same episodes.
+    json
+        Print the summary as one JSON object.
+    """
+    from brainyard.cli.play import cast_for_play, play_frames
+    from brainyard.cli.screens import Window
+    from brainyard.training import casting
+    from brainyard.training.recording import Recording
+    from brainyard.training.run_settings import open_for_play
+
+    if not 1 <= episodes <= _MAX_EPISODES:
+        raise InputError(f"--episodes must be from 1 to {_MAX_EPISODES:,}, not {episodes}.")
+    if output and (output.exists() or output.suffix.lower() != ".demo"):
+        raise InputError(f"--output {output}: name a new file that ends in .demo.")
+    with quiet_stdout(), ExitStack() as stack:
+        env, config = open_for_play(target, episodes=episodes, seed=seed, visible=human)
+        stack.enter_context(closing(env))
+        if behavior and behavior not in env.specs:
+            raise InputError(f"The target has no behaviour {behavior!r}.{did_you_mean(behavior, env.specs)}")
+        lead, brains = cast_for_play(
+            env, model if human else model or "heuristic", seed, human=human, lead=behavior
+        )
+        screens = (
+            [stack.enter_context(closing(Window(f"{target} - Brainyard", casting.frame_rate(env))))]
+            if human
+            else []
+        )
+        if human:
+            print(f"Keys: {brains[lead]}. Escape ends.", file=sys.stderr)
+        brains[lead] = recording = Recording(
+            brains[lead], env.specs[lead], episodes, config.eval_max_steps, only_first=human
+        )
+        with suppress(KeyboardInterrupt, EnvClosedError):
+            play_frames(env, brains, lead, screens, seed, math.inf, lambda: recording.is_complete)
+    names = (
+        Path("demos", f"{safe_name(lead)}{f'-{number}' if number > 1 else ''}.demo") for number in count(1)
+    )
+    output = output or next(name for name in names if not name.exists())
+    write_atomically(output, recording.to_demo(output.stem, lead))
+    show_demos(output, as_json=json)

@@ -1,0 +1,111 @@
+"""One vector from a set whose size varies."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from brainyard.nets.layers import Linear, activated, layer_norm, layer_norm_to_onnx
+from brainyard.nets.onnx_graph import Graph
+
+HEADS = 4
+_ABSENT_SCORE = -1e6
+# A row whose squares sum to less is padding, as in ML-Agents.
+_MIN_PRESENCE = 0.01
+
+
+class SelfAttention(eqx.Module):
+    """A residual block of multi-head attention, then the mean over the members that are present."""
+
+    projections: Linear  # queries, keys and values
+    output: Linear
+
+    @classmethod
+    def create(cls, width: int, rng: np.random.Generator) -> "SelfAttention":
+        return cls(Linear.normal(width, 3 * width, 0.35, rng), Linear.normal(width, width, 0.35, rng))
+
+    def __call__(
+        self, x: Float[Array, "batch members width"], present: Bool[Array, "batch members"]
+    ) -> Float[Array, "batch width"]:
+        batch, members, width = x.shape
+        x = layer_norm(x).reshape(-1, width)
+        queries, keys, values = (
+            each.reshape(batch, members, HEADS, -1) for each in jnp.split(self.projections(x), 3, axis=1)
+        )
+        scores = jnp.einsum("bqhd,bkhd->bhqk", queries, keys) * (width / HEADS) ** -0.5
+        weights = jax.nn.softmax(scores + jnp.where(present, 0.0, _ABSENT_SCORE)[:, None, None])
+        mixed = jnp.einsum("bhqk,bkhd->bqhd", weights, values).reshape(-1, width)
+        x = layer_norm(x + self.output(mixed)).reshape(batch, members, width)
+        return jnp.sum(x * present[..., None], axis=1) / (present.sum(axis=1, keepdims=True) + 1e-7)
+
+    def to_onnx(self, graph: Graph, x: str, present: str, members: int) -> str:
+        width = len(self.output.bias)
+        x = layer_norm_to_onnx(graph, graph.reshape(x, -1, width))
+        queries, keys, values = (
+            graph.node("Transpose", graph.reshape(each, -1, members, HEADS, width // HEADS), perm=order)
+            for each, order in zip(
+                graph.split(self.projections.to_onnx(graph, x), [width] * 3),
+                ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]),
+                strict=True,
+            )
+        )
+        scores = graph.node(
+            "Mul", graph.node("MatMul", queries, keys), graph.constant([(width / HEADS) ** -0.5])
+        )
+        penalty = graph.node(
+            "Mul", graph.node("Sub", graph.constant([1]), present), graph.constant([_ABSENT_SCORE])
+        )
+        weights = graph.node(
+            "Softmax", graph.node("Add", scores, graph.reshape(penalty, -1, 1, 1, members)), axis=3
+        )
+        mixed = graph.node("Transpose", graph.node("MatMul", weights, values), perm=[0, 2, 1, 3])
+        x = graph.node("Add", x, self.output.to_onnx(graph, graph.reshape(mixed, -1, width)))
+        x = graph.node("Mul", layer_norm_to_onnx(graph, x), graph.reshape(present, -1, 1))
+        total = graph.node("ReduceSum", graph.reshape(x, -1, members, width), axes=[1], keepdims=0)
+        count = graph.node("Add", graph.node("ReduceSum", present, axes=[1]), graph.constant([1e-7]))
+        return graph.node("Div", total, count)
+
+
+class EntityAttention(eqx.Module):
+    """Attends over all of an agent's entity lists. Each entity is embedded with what else the agent sees."""
+
+    embeddings: tuple[Linear, ...]
+    context: Linear | None
+    attention: SelfAttention
+    limits: tuple[int, ...] = eqx.field(static=True)
+
+    @classmethod
+    def create(
+        cls, shapes: Sequence[tuple[int, ...]], context: int, width: int, rng: np.random.Generator
+    ) -> "EntityAttention":
+        return cls(
+            tuple(Linear.normal(size, width, 1.0, rng) for _, size in shapes),
+            Linear.normal(context, width, 0.5, rng) if context else None,
+            SelfAttention.create(width, rng),
+            tuple(limit for limit, _ in shapes),
+        )
+
+    def __call__(self, lists: Sequence[Any], context: Any) -> Float[Array, "batch width"]:
+        x = jnp.concatenate([embed(each) for embed, each in zip(self.embeddings, lists, strict=True)], axis=1)
+        if self.context:
+            x += self.context(context)[:, None]
+        present = jnp.concatenate([jnp.sum(each**2, axis=2) > _MIN_PRESENCE for each in lists], axis=1)
+        return self.attention(jax.nn.silu(x), present)
+
+    def to_onnx(self, graph: Graph, lists: Sequence[str], context: str) -> str:
+        embedded, sizes = [], []
+        for embed, each, limit in zip(self.embeddings, lists, self.limits, strict=True):
+            size, width = embed.weight.shape
+            embedded.append(
+                graph.reshape(embed.to_onnx(graph, graph.reshape(each, -1, size)), -1, limit, width)
+            )
+            sizes.append(graph.node("ReduceSum", graph.node("Mul", each, each), axes=[2], keepdims=0))
+        x = graph.join(embedded)
+        if self.context:
+            x = graph.node("Add", x, graph.reshape(self.context.to_onnx(graph, context), -1, 1, width))
+        present = graph.as_float(graph.node("Greater", graph.join(sizes), graph.constant([_MIN_PRESENCE])))
+        return self.attention.to_onnx(graph, activated(graph, x, "swish"), present, sum(self.limits))

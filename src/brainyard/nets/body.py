@@ -1,0 +1,179 @@
+"""From an agent's observations to the hidden vector that heads read."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from brainyard.core.errors import InputError
+from brainyard.core.specs import ObservationSpec
+from brainyard.nets.attention import HEADS, EntityAttention
+from brainyard.nets.encoders import Encoder, create_encoder
+from brainyard.nets.layers import ACTIVATIONS, Linear, activated, layer_norm, layer_norm_to_onnx
+from brainyard.nets.lstm import LSTM, Recall
+from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.settings import Activation, NetworkSettings
+
+_HYPER_WIDTH = 16
+
+
+def attention_width(settings: NetworkSettings) -> int:
+    return HEADS * -(-min(settings.hidden_units, 128) // HEADS)
+
+
+class HyperLayer(eqx.Module):
+    """A linear layer whose weights are a mix, chosen by the goal (arXiv:1609.09106)."""
+
+    reader: Linear
+    choices: Linear
+
+    @classmethod
+    def create(cls, inputs: int, outputs: int, goal: int, rng: np.random.Generator) -> "HyperLayer":
+        choices = Linear.normal(inputs, _HYPER_WIDTH * outputs, _HYPER_WIDTH**-0.5, rng)
+        reader = Linear.normal(goal, _HYPER_WIDTH, 1.0, rng)
+        reader.bias[:] = 0.1 * rng.standard_normal(_HYPER_WIDTH)  # or a goal of zeros would give no weights
+        return cls(reader, choices)
+
+    def __call__(self, x: Any, goal: Any) -> Float[Array, "batch outputs"]:
+        mix = layer_norm(jax.nn.silu(self.reader(goal)))
+        return jnp.sum(self.choices(x).reshape(len(x), _HYPER_WIDTH, -1) * mix[..., None], axis=1)
+
+    def to_onnx(self, graph: Graph, x: str, goal: str) -> str:
+        mix = layer_norm_to_onnx(graph, activated(graph, self.reader.to_onnx(graph, goal), "swish"))
+        options = graph.reshape(
+            self.choices.to_onnx(graph, x), -1, _HYPER_WIDTH, len(self.choices.bias) // _HYPER_WIDTH
+        )
+        weighted = graph.node("Mul", options, graph.reshape(mix, -1, _HYPER_WIDTH, 1))
+        return graph.node("ReduceSum", weighted, axes=[1], keepdims=0)
+
+
+class Body(eqx.Module):
+    """Encoders, then linear layers with the activation, then memory. Parts that are not needed are None.
+
+    It takes all observations flattened and joined. `beside` is further input, such as a critic's action.
+    """
+
+    encoders: tuple[Encoder | None, ...]
+    attention: EntityAttention | None
+    layers: tuple[Linear, ...]
+    hyper: HyperLayer | None  # in place of the last layer
+    memory: LSTM | None
+    shapes: tuple[tuple[int, ...], ...] = eqx.field(static=True)
+    entity_lists: tuple[int, ...] = eqx.field(static=True)
+    goals: tuple[int, ...] = eqx.field(static=True)
+    activation: Activation = eqx.field(static=True)
+    size: int = eqx.field(static=True)
+
+    @classmethod
+    def create(
+        cls,
+        specs: Sequence[ObservationSpec],
+        settings: NetworkSettings,
+        rng: np.random.Generator,
+        beside: int = 0,
+    ) -> "Body":
+        names = [each.name or str(index) for index, each in enumerate(specs)]
+        for name in settings.encoders.keys() - {*names, *map(str, range(len(specs)))}:
+            raise InputError(f"network_settings.encoders: there is no observation {name!r}, only {names}.")
+        kinds, hidden = [settings.encoding_of(*each) for each in enumerate(specs)], settings.hidden_units
+        encoders = tuple(
+            None if kind in ("flatten", "attention") else create_encoder(kind, spec, hidden, rng)
+            for kind, spec in zip(kinds, specs, strict=True)
+        )
+        lists = tuple(index for index, kind in enumerate(kinds) if kind == "attention")
+        sizes = {
+            i: encoder.size if encoder else specs[i].size
+            for i, encoder in enumerate(encoders)
+            if i not in lists
+        }
+        inputs, attention = sum(sizes.values()), None
+        if lists:
+            attention = EntityAttention.create(
+                [specs[i].shape for i in lists], inputs, attention_width(settings), rng
+            )
+            inputs += attention_width(settings)
+        goals = tuple(i for i in sizes if specs[i].is_goal and settings.goal_conditioning_type == "hyper")
+        widths = [inputs + beside] + [hidden] * (settings.num_layers - 1)
+        hyper = HyperLayer.create(widths.pop(), hidden, sum(sizes[i] for i in goals), rng) if goals else None
+        draw, gain = (Linear.normal, 1.0) if settings.style == "ml-agents" else (Linear.orthogonal, 2**0.5)
+        layers = tuple(draw(width, hidden, gain, rng) for width in widths)
+        memory = LSTM.create(hidden, settings.memory, rng) if settings.memory else None
+        layout = (tuple(each.shape for each in specs), lists, goals, settings.activation)
+        return cls(encoders, attention, layers, hyper, memory, *layout, memory.width if memory else hidden)
+
+    def successor(self, settings: NetworkSettings, rng: np.random.Generator, beside: int = 0) -> "Body":
+        """Plain layers that read this body's output."""
+        return Body.create(
+            [ObservationSpec((self.size,))], settings.replace(memory=None, encoders={}), rng, beside
+        )
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether it has more than linear layers."""
+        return any((*self.encoders, self.attention, self.hyper, self.memory))
+
+    @property
+    def memory_size(self) -> int:
+        return 2 * self.size if self.memory else 0
+
+    def __call__(
+        self, features: Float[Array, "batch features"], recall: Recall | None = None, beside: Any = None
+    ) -> Float[Array, "batch size"]:
+        return jnp.asarray(self.remembering(features, recall, beside)[:, : self.size])
+
+    def remembering(self, features: Any, recall: Recall | None, beside: Any = None) -> Any:
+        """The hidden vector, followed by the rest of the new memory if there is any."""
+        x, activate = features, ACTIVATIONS[self.activation]
+        if any(self.encoders) or self.attention or self.hyper:
+            ends = list(accumulate(int(np.prod(shape)) for shape in self.shapes))
+            flat = dict(enumerate(jnp.split(features, ends[:-1], axis=1)))
+            lists = [flat.pop(index).reshape(-1, *self.shapes[index]) for index in self.entity_lists]
+            for index, encoder in enumerate(self.encoders):
+                if encoder:
+                    flat[index] = encoder(flat[index].reshape(-1, *self.shapes[index]))
+            x = jnp.concatenate([features[:, :0], *flat.values()], axis=1)
+            if self.attention:
+                x = jnp.concatenate([x, self.attention(lists, x)], axis=1)
+        if beside is not None:
+            x = jnp.concatenate([x, beside], axis=1)
+        for layer in self.layers:
+            x = activate(layer(x))
+        if self.hyper:
+            x = activate(self.hyper(x, jnp.concatenate([flat[index] for index in self.goals], axis=1)))
+        if self.memory:
+            assert recall
+            x = self.memory(x, recall)
+        return x
+
+    def to_onnx(self, graph: Graph, observations: Sequence[str], memory: str = "") -> tuple[str, str]:
+        """The hidden vector and the new memory. Each observation has its own shape."""
+        flat = {
+            index: encoder.to_onnx(graph, x) if encoder else graph.flatten(x, len(shape))
+            for index, (x, encoder, shape) in enumerate(
+                zip(observations, self.encoders, self.shapes, strict=True)
+            )
+            if index not in self.entity_lists
+        }
+        parts = [graph.join(list(flat.values()))] if flat else []
+        if self.attention:
+            parts.append(
+                self.attention.to_onnx(graph, [observations[i] for i in self.entity_lists], "".join(parts))
+            )
+        x = graph.join(parts)
+        for layer in self.layers:
+            x = activated(graph, layer.to_onnx(graph, x), self.activation)
+        if self.hyper:
+            x = activated(
+                graph,
+                self.hyper.to_onnx(graph, x, graph.join([flat[i] for i in self.goals])),
+                self.activation,
+            )
+        if not self.memory:
+            return x, ""
+        memory = self.memory.to_onnx(graph, x, memory)
+        return graph.columns(memory, 0, self.size), memory

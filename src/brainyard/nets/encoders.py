@@ -1,0 +1,130 @@
+"""From one observation to a vector: ML-Agents' image encoders, or a user's own."""
+
+from typing import Any, Protocol, get_args
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from brainyard.core.errors import BrainyardError, InputError, describe
+from brainyard.core.specs import ObservationSpec
+from brainyard.envs.user_code import find_attribute, import_module
+from brainyard.nets.convolution import Convolution, max_pool, pooled_side
+from brainyard.nets.layers import Linear, activated
+from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.settings import ImageEncoding
+
+# Channels, side and stride of each convolution.
+_STACKS: dict[str, list[tuple[int, int, int]]] = {
+    "fully_connected": [],
+    "match3": [(35, 3, 1), (144, 3, 1)],
+    "simple": [(16, 8, 4), (32, 4, 2)],
+    "nature_cnn": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],
+}
+_RESNET_CHANNELS = (16, 32, 32)
+_MIN_SIDES = {"fully_connected": 1, "match3": 5, "simple": 20, "nature_cnn": 36, "resnet": 15}
+
+
+class Encoder(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def __call__(self, x: Any) -> Float[Array, "batch size"]: ...
+
+    def to_onnx(self, graph: Graph, x: str) -> str: ...
+
+
+class Stage(eqx.Module):
+    """Of IMPALA's network (arXiv:1802.01561): a convolution, pooling, and two residual blocks."""
+
+    entry: Convolution
+    blocks: tuple[tuple[Convolution, Convolution], ...]
+
+    @classmethod
+    def create(cls, inputs: int, channels: int, rng: np.random.Generator) -> "Stage":
+        def block() -> tuple[Convolution, Convolution]:
+            inner, outer = (Convolution.create(channels, channels, 3, 1, rng, padding=1) for _ in range(2))
+            outer.weight[...] *= 0.2  # so that it starts near the identity
+            return inner, outer
+
+        return cls(Convolution.create(inputs, channels, 3, 1, rng, padding=1), (block(), block()))
+
+    def output_side(self, side: int) -> int:
+        return pooled_side(side)
+
+    def __call__(self, x: Any) -> Any:
+        x = max_pool(self.entry(x))
+        for inner, outer in self.blocks:
+            x += outer(jax.nn.silu(inner(jax.nn.silu(x))))
+        return x
+
+    def to_onnx(self, graph: Graph, x: str) -> str:
+        x = graph.node("MaxPool", self.entry.to_onnx(graph, x), kernel_shape=[3, 3], strides=[2, 2])
+        for block in self.blocks:
+            change = x
+            for convolution in block:
+                change = convolution.to_onnx(graph, activated(graph, change, "swish"))
+            x = graph.node("Add", x, change)
+        return x
+
+
+class ImageEncoder(eqx.Module):
+    layers: tuple[Convolution | Stage, ...]
+    dense: Linear
+
+    @classmethod
+    def create(cls, kind: str, spec: ObservationSpec, size: int, rng: np.random.Generator) -> "ImageEncoder":
+        channels, height, width = spec.shape
+        if min(height, width) < _MIN_SIDES[kind]:
+            raise InputError(
+                f"vis_encode_type {kind} needs {_MIN_SIDES[kind]} pixels a side, but observation "
+                f"{spec.name!r} is {height} by {width}. Use match3 or fully_connected."
+            )
+        layers: list[Convolution | Stage] = []
+        for outputs in _RESNET_CHANNELS if kind == "resnet" else ():
+            layers.append(Stage.create(channels, channels := outputs, rng))
+        for outputs, side, stride in _STACKS.get(kind, ()):
+            layers.append(Convolution.create(channels, channels := outputs, side, stride, rng))
+        for layer in layers:
+            height, width = layer.output_side(height), layer.output_side(width)
+        return cls(tuple(layers), Linear.normal(channels * height * width, size, 2**0.5, rng))
+
+    @property
+    def size(self) -> int:
+        return len(self.dense.bias)
+
+    def __call__(self, x: Float[Array, "batch channels height width"]) -> Float[Array, "batch size"]:
+        x = x.transpose(0, 2, 3, 1)
+        for layer in self.layers:
+            x = layer(x) if isinstance(layer, Stage) else jax.nn.leaky_relu(layer(x))
+        return jax.nn.leaky_relu(self.dense(x.reshape(len(x), -1)))
+
+    def to_onnx(self, graph: Graph, x: str) -> str:
+        for layer in self.layers:
+            x = layer.to_onnx(graph, x)
+            x = x if isinstance(layer, Stage) else graph.node("LeakyRelu", x, alpha=0.01)
+        flat = graph.node("Flatten", graph.node("Transpose", x, perm=[0, 2, 3, 1]), axis=1)
+        return graph.node("LeakyRelu", self.dense.to_onnx(graph, flat), alpha=0.01)
+
+
+def create_encoder(kind: str, spec: ObservationSpec, size: int, rng: np.random.Generator) -> Encoder:
+    if kind in get_args(ImageEncoding):
+        return ImageEncoder.create(kind, spec, size, rng)
+    place, _, name = kind.rpartition(":")
+    if not place:
+        raise InputError(f"network_settings.encoders: write file.py:NAME or module:NAME, not {kind!r}.")
+    try:
+        encoder: Encoder = find_attribute(import_module(place), name, place)(spec, rng)
+        if not isinstance(encoder, eqx.Module) or not hasattr(encoder, "to_onnx"):
+            raise InputError(f"The encoder {kind} must be an equinox.Module with size and to_onnx.")
+        shape = jax.eval_shape(lambda x: encoder(x), np.zeros((2, *spec.shape), np.float32)).shape
+        if shape != (2, encoder.size):
+            raise InputError(
+                f"The encoder {kind} has size {encoder.size}, but gives the shape {shape} for 2 rows."
+            )
+    except BrainyardError:
+        raise
+    except Exception as error:
+        raise InputError(f"The encoder {kind} failed with {describe(error)}") from error
+    return encoder

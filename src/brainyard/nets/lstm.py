@@ -1,0 +1,76 @@
+"""Memory. A row's state is its hidden half and then its cell half, as in ML-Agents."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.settings import MemorySettings
+
+
+class Recall(NamedTuple):
+    """The state that each row was decided with.
+
+    With `continues`, the rows are sequences laid side by side: all first steps, then all second ones.
+    A row that continues the one before it takes its state from there, so gradients reach back in time.
+    """
+
+    memory: Any
+    continues: Any = None
+
+
+class LSTM(eqx.Module):
+    """The weights have ONNX's layout. Its gates are input, output, forget and cell."""
+
+    input_weight: Any
+    state_weight: Any
+    bias: Any
+    sequence_length: int = eqx.field(static=True)
+
+    @classmethod
+    def create(cls, inputs: int, settings: MemorySettings, rng: np.random.Generator) -> "LSTM":
+        width = settings.memory_size // 2
+        first, second = (
+            (rng.standard_normal((1, 4 * width, size)) / size**0.5).astype(np.float32)
+            for size in (inputs, width)
+        )
+        bias = np.zeros((1, 8 * width), np.float32)
+        bias[0, 2 * width : 3 * width] = 1  # it starts by remembering
+        return cls(first, second, bias, settings.sequence_length)
+
+    @property
+    def width(self) -> int:
+        return int(self.state_weight.shape[2])
+
+    def __call__(self, x: Float[Array, "batch inputs"], recall: Recall) -> Float[Array, "batch memory"]:
+        """The state after each row."""
+        driven = x @ self.input_weight[0].T + self.bias.reshape(2, -1).sum(axis=0)
+        recurrent = self.state_weight[0].T
+
+        def advance(state: Any, drive: Any) -> Any:
+            hidden, cell = jnp.split(state, 2, axis=1)
+            let_in, let_out, keep, new = jnp.split(drive + hidden @ recurrent, 4, axis=1)
+            cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(let_in) * jnp.tanh(new)
+            return jnp.concatenate([jax.nn.sigmoid(let_out) * jnp.tanh(cell), cell], axis=1)
+
+        def step(state: Any, row: tuple[Any, Any, Any]) -> tuple[Any, Any]:
+            drive, stored, continues = row
+            state = advance(jnp.where(continues, state, stored), drive)
+            return state, state
+
+        if recall.continues is None:
+            return jnp.asarray(advance(recall.memory, driven))
+        columns = (driven, recall.memory, recall.continues[:, None])
+        rows = tuple(each.reshape(self.sequence_length, -1, each.shape[1]) for each in columns)
+        return jnp.reshape(jax.lax.scan(step, rows[1][0], rows)[1], (len(x), -1))
+
+    def to_onnx(self, graph: Graph, x: str, memory: str) -> str:
+        states = [graph.reshape(half, 1, -1, self.width) for half in graph.split(memory, [self.width] * 2)]
+        weights = map(graph.constant, (self.input_weight, self.state_weight, self.bias))
+        x = graph.reshape(x, 1, -1, self.input_weight.shape[2])
+        _, *states = graph.node_with_outputs(3, "LSTM", x, *weights, "", *states, hidden_size=self.width)
+        return graph.join([graph.reshape(half, -1, self.width) for half in states])

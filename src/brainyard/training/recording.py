@@ -1,0 +1,68 @@
+"""Recording what a brain does as a demonstration."""
+
+import numpy as np
+
+from brainyard.core.errors import EnvError
+from brainyard.core.protocols import Brain
+from brainyard.core.specs import BehaviorSpec
+from brainyard.core.steps import Actions, Steps, join_steps
+from brainyard.unity.demos import encode_demo
+
+
+class Recording:
+    """Keeps the first `episodes` to begin, since those that end first would be the short ones.
+
+    With `only_first`, it keeps only those of the first agent to appear. One that outlasts `limit` is cut off.
+    """
+
+    def __init__(
+        self, brain: Brain, spec: BehaviorSpec, episodes: int, limit: int, *, only_first: bool
+    ) -> None:
+        self._brain, self._spec, self._wanted, self._limit, self._only_first = (
+            brain,
+            spec,
+            episodes,
+            limit,
+            only_first,
+        )
+        self._episodes: list[list[tuple[Steps, Actions]]] = []
+        self._open: dict[int, list[tuple[Steps, Actions]]] = {}
+        self._first: int | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self._episodes) == self._wanted and not self._open
+
+    def decide(self, steps: Steps) -> Actions:
+        actions = self._brain.decide(steps)
+        for row, (agent, is_done) in enumerate(
+            zip(steps.agent_ids.tolist(), steps.done.tolist(), strict=True)
+        ):
+            self._first = agent if self._first is None else self._first
+            is_wanted = len(self._episodes) < self._wanted and (agent == self._first or not self._only_first)
+            if agent not in self._open and is_wanted and not is_done:
+                self._episodes.append(self._open.setdefault(agent, []))
+            if (episode := self._open.get(agent)) is not None:
+                episode.append((steps.rows([row]), actions.rows([row])))
+                if is_done or len(episode) > self._limit:
+                    del self._open[agent]
+        return actions
+
+    def to_demo(self, name: str, behavior: str) -> bytes:
+        """Unfinished episodes count as cut short."""
+        episodes, spec = [each for each in self._episodes if len(each) > 1], self._spec.actions
+        if not episodes:
+            raise EnvError("No agent took an action, so there is nothing to save.")
+        for last, _ in (each[-1] for each in episodes):
+            last.truncated = ~last.terminated
+        steps = join_steps([steps for episode in episodes for steps, _ in episode])
+        taken = [actions for episode in episodes for _, actions in episode]
+        # Unity's form: each row has the action before it, and an episode's first has zeros.
+        has_earlier = np.roll(~steps.done, 1)[:, None]
+        continuous = np.roll(spec.to_unit(np.concatenate([each.continuous for each in taken])), 1, axis=0)
+        discrete = np.roll(
+            np.concatenate([each.discrete for each in taken]) - np.array(spec.starts, int), 1, axis=0
+        )
+        return encode_demo(
+            name, behavior, self._spec, steps, Actions(continuous * has_earlier, discrete * has_earlier)
+        )

@@ -1,0 +1,196 @@
+"""Self-play for teams of agents: one team learns, and the others are played by its past selves."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from brainyard.brains.memory import AgentMemory
+from brainyard.brains.onnx_brain import OnnxBrain
+from brainyard.brains.simple import idle_actions
+from brainyard.core.errors import InputError
+from brainyard.core.files import write_atomically
+from brainyard.core.protocols import Brain
+from brainyard.core.specs import ActionSpec
+from brainyard.core.steps import Actions, Steps
+from brainyard.training.config import SelfPlaySettings
+
+log = logging.getLogger("brainyard")
+
+_LEARNS, _OPPOSES = 1, 2
+
+
+@dataclass
+class Opponent:
+    step: int
+    elo: float
+    model: bytes
+    brain: OnnxBrain | None = None
+    is_saved: bool = False
+
+
+@dataclass
+class Teams:
+    """Whose turn it is to learn, over all behaviours. In an asymmetric game each team has its own."""
+
+    learning: int | None = None
+    sides: dict["Sparring", set[int]] = field(default_factory=dict)  # the teams that each behaviour is on
+
+    @property
+    def order(self) -> list[int]:
+        return sorted(set[int]().union(*self.sides.values()))
+
+    def pass_turn(self) -> None:
+        self.learning = next((team for team in self.order if team > (self.learning or 0)), self.order[0])
+        for side in self.sides:
+            side.steps_this_turn = 0
+
+    def rival_of(self, own: "Sparring") -> "Sparring | None":
+        return next((side for side in (own, *self.sides) if self.sides[side] - {self.learning}), None)
+
+
+class Sparring:
+    """One behaviour's brain in self-play. After `decide`, `own` has the rows for its learner.
+
+    An agent keeps its role for a whole episode, so a change of turn cuts none short.
+    """
+
+    def __init__(
+        self,
+        settings: SelfPlaySettings,
+        teams: Teams,
+        actions: ActionSpec,
+        learner: Brain,
+        export: Callable[[], bytes],
+        seed: int,
+    ) -> None:
+        self._settings, self._teams, self._actions = settings, teams, actions
+        self._learner, self._export, self._rng = learner, export, np.random.default_rng(seed)
+        self.elo = settings.initial_elo
+        self._past: list[Opponent] = []
+        self._opponent: Opponent | None = None
+        self._roles = AgentMemory(1)
+        self._groups: dict[int, set[int]] = {}  # the agents whose episodes go on
+        self._has_warned = False
+        self._steps = self.steps_this_turn = self._steps_since_swap = 0
+        self.own: tuple[Steps, Actions] | None = None
+
+    def decide(self, steps: Steps) -> Actions:
+        learns = self._learning_rows(steps)
+        actions = idle_actions(self._actions, len(steps))
+        self.own = None
+        for rows, answer in ((learns, self._play), (~learns, self._oppose)):
+            if rows.any():
+                given = answer(steps.rows(rows))
+                actions.continuous[rows], actions.discrete[rows] = given.continuous, given.discrete
+        return actions
+
+    def _learning_rows(self, steps: Steps) -> Any:
+        teams, roles = self._teams, self._roles.recall(steps)
+        is_new = roles[:, 0] == 0
+        if len(new := np.flatnonzero(is_new)):
+            own = np.zeros(len(new), int) if steps.team_ids is None else steps.team_ids[new]
+            teams.sides.setdefault(self, set()).update(own.tolist())
+            teams.learning = teams.order[0] if teams.learning is None else teams.learning
+            roles[new, 0] = np.where(own == teams.learning, _LEARNS, _OPPOSES)
+            self._roles.remember(steps, roles)
+        self._is_new = is_new[learns := roles[:, 0] == _LEARNS]
+        return learns
+
+    def _play(self, steps: Steps) -> Actions:
+        settings = self._settings
+        self.own = steps, self._learner.decide(steps)
+        if steps.n_decisions < len(steps):
+            self._rate(steps)
+        if steps.group_ids is not None:
+            for row in np.flatnonzero(self._is_new & ~steps.done):
+                self._groups.setdefault(int(steps.group_ids[row]), set()).add(int(steps.agent_ids[row]))
+        self._steps += steps.n_decisions
+        self.steps_this_turn += steps.n_decisions
+        if not self._past or self._steps - self._past[-1].step >= settings.save_steps:
+            self._remember()
+        if self.steps_this_turn >= (settings.team_change or 5 * settings.save_steps):
+            self._teams.pass_turn()
+        return self.own[1]
+
+    def _oppose(self, steps: Steps) -> Actions:
+        if self._opponent is None or self._steps_since_swap >= self._settings.swap_steps:
+            self._swap()
+        assert self._opponent and self._opponent.brain
+        self._steps_since_swap += steps.n_decisions
+        return self._opponent.brain.decide(steps)
+
+    def _remember(self) -> None:
+        self._past = [*self._past, Opponent(self._steps, self.elo, self._export())][-self._settings.window :]
+
+    def _swap(self) -> None:
+        if not self._past:
+            self._remember()
+        if self._rng.random() < self._settings.play_against_latest_model_ratio:
+            chosen = Opponent(-1, self.elo, self._export())
+        else:
+            chosen = self._past[self._rng.integers(len(self._past))]
+        if chosen.brain is None:
+            chosen.brain = OnnxBrain(chosen.model, deterministic=False, seed=int(self._rng.integers(2**31)))
+        if self._opponent and self._opponent.brain:
+            chosen.brain.take_memory(self._opponent.brain)
+        self._opponent, self._steps_since_swap = chosen, 0
+
+    def _rate(self, steps: Steps) -> None:
+        """The sign of an episode's last reward says who won. Games that were cut short do not count."""
+        counts = steps.terminated.copy()
+        if steps.group_ids is not None:  # nor one who drops out of a game that goes on
+            ended = [(row, int(steps.group_ids[row])) for row in np.flatnonzero(steps.done)]
+            for row, group in ended:
+                self._groups.get(group, set()).discard(int(steps.agent_ids[row]))
+            for row, group in ended:
+                counts[row] &= not (group and self._groups.get(group))
+        rival = self._teams.rival_of(self)
+        if rival is None and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "Self-play has seen only one team, so there is no opponent. Give the agents team ids."
+            )
+        if rival is None or (opponent := rival._opponent) is None:
+            return
+        for reward in steps.total_rewards[counts]:
+            theirs = rival.elo if opponent.step < 0 else opponent.elo
+            change = float(np.sign(reward) + 1) / 2 - 1 / (1 + 10 ** ((theirs - self.elo) / 400))
+            self.elo += change
+            if opponent.step < 0:
+                rival.elo -= change
+            else:
+                opponent.elo -= change
+
+    def save_opponents(self, folder: Path) -> None:
+        """They are files beside the checkpoints, which only name them."""
+        for opponent in self._past:
+            if not opponent.is_saved:
+                write_atomically(folder / f"{opponent.step}.onnx", opponent.model)
+                opponent.is_saved = True
+
+    def prune_opponents(self, folder: Path) -> None:
+        for path in folder.glob("*.onnx"):
+            if path.stem.isdecimal() and all(int(path.stem) != each.step for each in self._past):
+                path.unlink()
+
+    def state(self) -> dict[str, Any]:
+        opponents = [[each.step, each.elo] for each in self._past]
+        turn = {"team": self._teams.learning, "steps_this_turn": self.steps_this_turn}
+        return {"elo": self.elo, "steps": self._steps, "opponents": opponents, **turn}
+
+    def restore(self, state: Mapping[str, Any], folder: Path) -> None:
+        self.elo, self._steps = state["elo"], state["steps"]
+        self._teams.learning, self.steps_this_turn = state["team"], state["steps_this_turn"]
+        for step, elo in state["opponents"]:
+            try:
+                brain = OnnxBrain(
+                    folder / f"{step}.onnx", deterministic=False, seed=int(self._rng.integers(2**31))
+                )
+            except InputError as error:
+                log.warning("%s That opponent is left out.", error)
+            else:
+                self._past.append(Opponent(step, elo, brain.model.data, brain, is_saved=True))
