@@ -99,7 +99,7 @@ CASES = {
         max_steps=10_000_000,
     ),
     "push-poca": case(Push, "above push-ppo", algo="poca", max_steps=300_000, **PUSH),
-    # As much time as POCA, which is more steps.
+    # PPO is cheaper per step, so it gets more of them.
     "push-ppo": case(Push, "", max_steps=2_000_000, **PUSH),
 }
 
