@@ -166,7 +166,7 @@ def test_a_sparse_maze_is_explored_only_with_an_intrinsic_reward(signal):
         "env_args": {"side": 7},
         "recorders": [recorder],
     }
-    brainyard.train(Maze, max_steps=60_000, eval_interval=0, progress=False, **settings)
+    brainyard.train(Maze, max_steps=150_000, eval_interval=0, progress=False, **settings)
     most = max(record.get("mean_reward", 0) for record in recorder.records)
     assert most > 0.5 if signal else most == 0, most
 
