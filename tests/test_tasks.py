@@ -72,6 +72,7 @@ def test_gridworld_as_an_image_shows_the_same_world():
 
 def test_soccer_has_two_teams_whose_rewards_cancel():
     scene, goals = make_env("soccer", 8, {"opponent": "agents"}), 0
+    scene.reset(0)
     for _ in range(200):
         steps = scene.step()["Soccer"]
         assert steps.group_rewards.sum() == 0
