@@ -20,7 +20,7 @@ from brainyard.learners.guidance_settings import CloningSettings
 from brainyard.learners.minibatches import Minibatches, sequence_length
 from brainyard.learners.policy_brain import PolicyBrain
 from brainyard.learners.protocol import LearnerState
-from brainyard.learners.settings import require_same, scheduled
+from brainyard.learners.settings import learner_state, require_same, scheduled
 from brainyard.learners.stored_policies import restored_policy
 from brainyard.nets.export import export_policy
 from brainyard.nets.lstm import Recall
@@ -206,8 +206,7 @@ class BC:
             **self._teacher.trainable.arrays("latest"),
             **named_arrays(self._observed, "observed."),
         }
-        values = {"algo": "bc", "network": self.network.model_dump(), "rng": self._rng.bit_generator.state}
-        return LearnerState(arrays, {**values, "least_error": min(self._least_error, 1e30)})
+        return learner_state(arrays, "bc", self.network, self._rng, least_error=min(self._least_error, 1e30))
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
         require_same(state, "bc", self.network, weights_only=weights_only)

@@ -23,7 +23,7 @@ from brainyard.learners.minibatches import sequence_length
 from brainyard.learners.off_policy_settings import OffPolicySettings
 from brainyard.learners.policy_brain import PolicyBrain
 from brainyard.learners.protocol import LearnerState
-from brainyard.learners.settings import require_same, scheduled
+from brainyard.learners.settings import learner_state, require_same, scheduled
 from brainyard.learners.signals import RewardSignals, Transitions
 from brainyard.learners.stored_policies import has_all, restored_policy
 from brainyard.learners.transition_replay import TransitionReplay
@@ -269,12 +269,7 @@ class OffPolicy:
             **self._signals.arrays(),
             **self._cloning.arrays(),
         }
-        values = {
-            "algo": self.algo,
-            "network": self.network.model_dump(),
-            "rng": self._rng.bit_generator.state,
-        }
-        return LearnerState(arrays, {**values, "steps": self._steps})
+        return learner_state(arrays, self.algo, self.network, self._rng, steps=self._steps)
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
         require_same(state, self.algo, self.network, weights_only=weights_only)

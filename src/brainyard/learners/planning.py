@@ -24,7 +24,7 @@ from brainyard.learners.planning_settings import PlanningSettings
 from brainyard.learners.protocol import LearnerState
 from brainyard.learners.replay import Replay, Visits
 from brainyard.learners.replay_descent import Networks, ReplayDescent
-from brainyard.learners.settings import require_same
+from brainyard.learners.settings import learner_state, require_same
 from brainyard.nets.normalizer import Inputs, Moments
 from brainyard.nets.planner import Planner
 from brainyard.nets.planner_export import PlannerExport
@@ -136,13 +136,8 @@ class PlanningLearner:
             **self._networks.planner.arrays("planner"),
             **named_arrays(self._networks.observed, "observed."),
         }
-        values = {
-            "algo": self.settings.algo,
-            "network": self.network.model_dump(),
-            "support": {"support_size": self._support.size, "value_bound": self._support.bound},
-            "rng": self._rng.bit_generator.state,
-        }
-        return LearnerState(arrays, values)
+        support = {"support_size": self._support.size, "value_bound": self._support.bound}
+        return learner_state(arrays, self.settings.algo, self.network, self._rng, support=support)
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
         require_same(state, self.settings.algo, self.network)

@@ -1,6 +1,6 @@
 """PPO's hyperparameters, under ML-Agents' names."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -54,7 +54,7 @@ class PPOSettings(GuidedSettings):
         """These settings, with those that were not given chosen from the spec and the number of agents."""
         row_bytes = 4 * sum(observation.size for observation in spec.observations) + spec.actions.mask_size
         given = self.model_fields_set
-        settings = self.with_defaults(**self._defaults_for(spec))
+        settings = self.with_defaults(**_defaults_for(spec, may_share=type(self) is PPOSettings))
         buffer_size, batch_size = settings.buffer_size, settings.batch_size
         if "buffer_size" not in given:
             wanted = max(buffer_size, min(_STEPS_PER_AGENT * agents, _MAX_DEFAULT_BUFFER))
@@ -69,20 +69,12 @@ class PPOSettings(GuidedSettings):
             raise SettingsError([(("buffer_size",), f"{buffer_size} steps need over 4 GiB. Lower it.")])
         return settings.replace(buffer_size=buffer_size, batch_size=batch_size)
 
-    def _defaults_for(self, spec: BehaviorSpec) -> dict[str, Any]:
-        defaults: dict[str, Any] = _defaults_for(spec)
-        if any(
-            map(is_camera, spec.observations)
-        ):  # convolutions are costly, so they run once, and less often
-            defaults |= {"shared_critic": type(self) is PPOSettings, "num_epoch": 4, "learning_rate": 1e-3}
-        return defaults
-
 
 class POCASettings(PPOSettings):
     shared_critic: Literal[False] = False  # its critic sees the whole group, and its actor one agent
 
 
-def _defaults_for(spec: BehaviorSpec) -> dict[str, float]:
+def _defaults_for(spec: BehaviorSpec, *, may_share: bool) -> dict[str, float]:
     actions, plain = spec.actions, PPOSettings()
     # One step moves the policy further when it has more actions to move, or more inputs that add up.
     n_actions = actions.continuous_size + len(actions.discrete_branches)
@@ -90,5 +82,7 @@ def _defaults_for(spec: BehaviorSpec) -> dict[str, float]:
     defaults = {"learning_rate": max(3e-4, round(plain.learning_rate / n_actions / width, 5))}
     if actions.continuous_size >= _MANY_JOINTS:  # a body: each estimate needs more samples, and a longer view
         defaults |= {"buffer_size": 4096, "lambd": 0.95}
+    if any(map(is_camera, spec.observations)):  # convolutions are costly, so they run once, and less often
+        defaults |= {"shared_critic": may_share, "num_epoch": 4, "learning_rate": 1e-3}
     # A Gaussian explores through its learned spread, which an entropy bonus would only inflate.
     return {**defaults, "beta": 0.0, "gamma": 0.99} if actions.continuous_size else defaults

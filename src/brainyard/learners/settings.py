@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from brainyard.core.errors import InputError
 from brainyard.core.settings import Settings
 from brainyard.core.specs import BehaviorSpec
@@ -43,6 +46,18 @@ class LearnerSettings(Settings):
 
 def scheduled(value: float, schedule: Schedule, progress: float, final: float = 0.0) -> float:
     return final + (value - final) * (1 - progress) if schedule == "linear" else value
+
+
+def learner_state(
+    arrays: Mapping[str, NDArray[Any]],
+    algo: str,
+    network: NetworkSettings,
+    rng: np.random.Generator,
+    **own: Any,
+) -> LearnerState:
+    """With what `require_same` checks, the random state, and the learner's `own` values."""
+    values = {"algo": algo, "network": network.model_dump(), "rng": rng.bit_generator.state}
+    return LearnerState(arrays, values | own)
 
 
 def require_same(

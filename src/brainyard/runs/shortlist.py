@@ -79,9 +79,8 @@ class Shortlist:
 
     def _crown(self, folder: RunFolder, behavior: str, step: int, score: float, rule: Rule) -> None:
         path, data = folder.best_model(behavior), _copy_of(folder, behavior, step).read_bytes()
-        if not (path.is_file() and path.read_bytes() == data):
-            is_ours = path.is_file() and zlib.crc32(path.read_bytes()) == self.checksum
-            if not is_ours:
+        if (present := path.read_bytes() if path.is_file() else None) != data:
+            if present is None or zlib.crc32(present) != self.checksum:  # not one that we wrote
                 _set_aside(folder, behavior)
             write_atomically(path, data)
         if (self.best, self.score) != (step, score):

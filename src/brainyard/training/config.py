@@ -67,9 +67,13 @@ class TrainerConfig(Settings):
     def save(self, path: str | os.PathLike[str]) -> None:
         write_atomically(Path(path), dump_yaml(self.model_dump()))
 
+    @property
+    def has_limit(self) -> bool:
+        return any(getattr(self, limit) is not None for limit in LIMITS)
+
     def with_default_limits(self, reward_threshold: float | None) -> Self:
         """With no limit given: the default budget, and the environment's own threshold, to be confirmed."""
-        if any(getattr(self, limit) is not None for limit in LIMITS):
+        if self.has_limit:
             return self
         if self.eval_threshold is not None or reward_threshold is None:
             return self.replace(max_steps=DEFAULT_MAX_STEPS)
@@ -157,9 +161,12 @@ class RunConfig(LearnerConfig, TrainerConfig):
         """Those of the first lessons, or of the last."""
         return Course(self.environment_parameters, self.seed).parameters(final=final)
 
+    @property
+    def has_behavior_limit(self) -> bool:
+        return any(own.get("max_steps") for own in self.behaviors.values())
+
     def with_default_limits(self, reward_threshold: float | None) -> Self:
-        has_own_limits = any(own.get("max_steps") for own in self.behaviors.values())
-        return self if has_own_limits else super().with_default_limits(reward_threshold)
+        return self if self.has_behavior_limit else super().with_default_limits(reward_threshold)
 
 
 def learner_layer(layer: Layer, behavior: str | None) -> Layer:

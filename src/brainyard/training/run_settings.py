@@ -95,9 +95,7 @@ def over_defaults(layer: Layer, rules: Rules | None) -> Layer:
             raise layer.error([((key,), f"only {need} has them. Leave it out.")])
     defaults: dict[str, Any] = {"opening_moves": rules.typical_length // 2} if rules else {}
     run = layer.build(RunConfig)
-    has_limit = any(getattr(run, key) for key in LIMITS) or any(
-        own.get("max_steps") for own in run.behaviors.values()
-    )
+    has_limit = run.has_limit or run.has_behavior_limit
     suited = ALGORITHMS[run.algo].settings.run_defaults
     defaults |= {key: value for key, value in suited.items() if not (has_limit and key in LIMITS)}
     if any(learner_layer(layer, name).build(BehaviorConfig).self_play for name in (None, *run.behaviors)):

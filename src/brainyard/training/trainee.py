@@ -28,7 +28,7 @@ from brainyard.runs.retention import BestKeeper, stamped
 from brainyard.runs.selection import Contest, Evidence
 from brainyard.runs.summaries import episode_figures, reward_histogram
 from brainyard.training.checkpoints import Checkpoint, DamagedCheckpointError
-from brainyard.training.config import DEFAULT_MAX_STEPS, LIMITS, TrainerConfig
+from brainyard.training.config import DEFAULT_MAX_STEPS, TrainerConfig
 from brainyard.training.course import Course
 from brainyard.training.roster import Recruit
 from brainyard.training.self_play import Sparring, Teams
@@ -50,8 +50,7 @@ class Trainee:
     ) -> None:
         self.name, self.spec, self.learner = name, spec, recruit.learner
         self._pace = pace = recruit.pace
-        has_limit = any(getattr(config, limit) for limit in LIMITS)
-        self.max_steps = pace.max_steps or (None if has_limit else DEFAULT_MAX_STEPS)
+        self.max_steps = pace.max_steps or (None if config.has_limit else DEFAULT_MAX_STEPS)
         self.summary_freq = pace.summary_freq or config.summary_freq
         self.unreported: list[Mapping[str, float]] = []  # each update's metrics since the last summary
         self.summarised_at = self._checkpointed_at = 0

@@ -265,21 +265,20 @@ class Trainer:
 
     def _learn(self, exchange: Exchange, timer: Timer) -> None:
         limits = self._limits
-        for name, (steps, actions) in exchange.items():
+        for name, answered in exchange.items():
             trainee = self._trainees[name]
-            if trainee.is_finished or (trainee.sparring and not trainee.sparring.own):
+            own = trainee.sparring.own if trainee.sparring else answered
+            if trainee.is_finished or own is None:
                 continue
-            if trainee.sparring and trainee.sparring.own:
-                steps, actions = trainee.sparring.own
+            steps, actions = own
             trainee.steps += steps.n_decisions
             limits.steps += steps.n_decisions
             trainee.episodes.add(steps)
+            progress = limits.progress(trainee)
             if not self._course.is_complete:
-                self._course.watch(
-                    name, steps, limits.progress(trainee), trainee.sparring.elo if trainee.sparring else 0.0
-                )
+                self._course.watch(name, steps, progress, trainee.sparring.elo if trainee.sparring else 0.0)
             with timer:
-                metrics = trainee.learner.observe(steps, actions, limits.progress(trainee))
+                metrics = trainee.learner.observe(steps, actions, progress)
             if metrics is not None:
                 trainee.opts += 1
                 limits.opts += 1

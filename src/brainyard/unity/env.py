@@ -136,9 +136,7 @@ class UnityEnv:
     def agent_counts(self) -> Mapping[str, int]:
         """An estimate, from the agents that ask now."""
         return {
-            name: self.num_envs
-            * len(join_steps([part.steps for _, part in parts]))
-            // len({id(s) for s, _ in parts})
+            name: self.num_envs * sum(len(part.steps) for _, part in parts) // len({id(s) for s, _ in parts})
             for name, parts in self._asked.items()
         }
 

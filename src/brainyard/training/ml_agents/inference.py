@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from time import perf_counter
 
@@ -14,7 +15,6 @@ from brainyard.training.api import Launch, open_env
 from brainyard.training.collector import LocalCollector
 from brainyard.training.config import RunConfig
 from brainyard.training.config_files import Layer, layer_of
-from brainyard.training.ml_agents.behaviors import Behavior
 from brainyard.training.ml_agents.options import Options
 from brainyard.training.ml_agents.translation import init_path
 from brainyard.training.results import TrainResult
@@ -35,9 +35,7 @@ def run_inference(options: Options, player: Layer, launch: Launch, *, determinis
     steps: Counter[str] = Counter()
     episodes: dict[str, EpisodeTracker] = {}
     started, env_closed = perf_counter(), False
-
-    def settings(name: str) -> Behavior:
-        return options.behaviors.get(name) or options.default or Behavior()
+    settings = cache(options.behavior)
 
     def brain_for(name: str) -> OnnxBrain:
         own = init_path(name, settings(name), options)

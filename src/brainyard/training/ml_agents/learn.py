@@ -16,7 +16,6 @@ from brainyard.runs.recorders import Recorder
 from brainyard.runs.summaries import SummaryRecorder
 from brainyard.training.api import Launch, assemble
 from brainyard.training.config_files import Layer, dump_yaml, layer_of, read_layer
-from brainyard.training.ml_agents.behaviors import Behavior
 from brainyard.training.ml_agents.inference import run_inference
 from brainyard.training.ml_agents.options import CheckpointSettings, Options, flag_layer, read_options
 from brainyard.training.ml_agents.translation import learning_layer, player_layer
@@ -109,7 +108,7 @@ def _way_to_start(modes: CheckpointSettings, flags: Mapping[str, Any]) -> dict[s
 
 def _configuration(options: Options, behaviors: Sequence[str]) -> bytes:
     """It says how to train, but not to overwrite or resume, so using it again harms no run."""
-    met = {name: options.behaviors.get(name) or options.default or Behavior() for name in behaviors}
+    met = {name: options.behavior(name) for name in behaviors}
     values = replace(options, behaviors={**options.behaviors, **met}).to_dict()
     values["checkpoint_settings"].update(resume=False, force=False)
     return dump_yaml(values, version_as_comment=True)  # ML-Agents would refuse a key that it lacks

@@ -83,6 +83,9 @@ class Options:
     behaviors: Mapping[str, Behavior]
     layer: Layer
 
+    def behavior(self, name: str) -> Behavior:
+        return self.behaviors.get(name) or self.default or Behavior()
+
     def to_dict(self) -> dict[str, Any]:
         """Every value, in the form of ML-Agents' configuration.yaml."""
         parameters = curricula(self.sections.environment_parameters)
