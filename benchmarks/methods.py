@@ -94,9 +94,9 @@ CASES = {
         0.8,
         wins_against_the_script,
         env_args={"opponent": "agents"},
-        num_envs=128,
+        num_envs=256,
         self_play=True,
-        max_steps=10_000_000,
+        max_steps=16_000_000,
     ),
     "push-poca": case(Push, "above push-ppo", algo="poca", max_steps=300_000, **PUSH),
     # PPO is cheaper per step, so it gets more of them.

@@ -8,7 +8,7 @@ from brainyard.core.settings import SettingsError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.learners.guidance_settings import GuidedSettings
 from brainyard.learners.settings import Schedule, Situation
-from brainyard.nets.settings import is_camera
+from brainyard.nets.settings import NetworkSettings, is_camera
 
 MAX_ROLLOUT_BYTES = 4 * 2**30
 _DEFAULT_ROLLOUT_BYTES = 2**27
@@ -16,6 +16,8 @@ _DEFAULT_ROLLOUT_BYTES = 2**27
 _STEPS_PER_AGENT = 32
 _MAX_DEFAULT_BUFFER = 2**14
 _MANY_JOINTS = 3
+# A game pays once, at its end, against an opponent that changes. That needs calm updates and lasting exploration.
+_FOR_RIVALS = {"num_epoch": 4, "learning_rate": 1e-3, "lambd": 0.95, "beta": 0.005}
 
 
 class PPOSettings(GuidedSettings):
@@ -48,16 +50,23 @@ class PPOSettings(GuidedSettings):
     normalize_returns: bool = True
 
     def fitted(self, situation: Situation) -> Self:
-        return self.completed(situation.spec, situation.agents)
+        if not situation.has_rivals:
+            return self.completed(situation.spec, situation.agents)
+        return self.with_defaults(**_FOR_RIVALS).completed(situation.spec, situation.agents, patience=2)
 
-    def completed(self, spec: BehaviorSpec, agents: int = 1) -> Self:
+    def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
+        if situation.has_rivals and network.style == "standard":
+            network = network.with_defaults(hidden_units=128, activation="relu")
+        return network.completed()
+
+    def completed(self, spec: BehaviorSpec, agents: int = 1, patience: int = 1) -> Self:
         """These settings, with those that were not given chosen from the spec and the number of agents."""
         row_bytes = 4 * sum(observation.size for observation in spec.observations) + spec.actions.mask_size
         given = self.model_fields_set
         settings = self.with_defaults(**_defaults_for(spec, may_share=type(self) is PPOSettings))
         buffer_size, batch_size = settings.buffer_size, settings.batch_size
         if "buffer_size" not in given:
-            wanted = max(buffer_size, min(_STEPS_PER_AGENT * agents, _MAX_DEFAULT_BUFFER))
+            wanted = max(buffer_size, patience * min(_STEPS_PER_AGENT * agents, _MAX_DEFAULT_BUFFER))
             buffer_size = max(batch_size, min(wanted, _DEFAULT_ROLLOUT_BYTES // row_bytes))
         if "batch_size" not in given:
             batch_size = min(max(batch_size, buffer_size // 16), buffer_size)

@@ -30,6 +30,7 @@ class Situation:
     agents: int = 1
     rules: "Rules | None" = None
     has_memory: bool = False
+    has_rivals: bool = False  # teams of agents in self-play
 
 
 class LearnerSettings(Settings):

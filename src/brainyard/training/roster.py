@@ -94,7 +94,7 @@ class Roster:
         is_reusable = stored.get("algo") in ALGORITHMS and stored["algo"] != "bc"
         algo = stored["algo"] if is_reusable else "alphazero" if rules else "ppo"
         agents = getattr(self._env, "agent_counts", {}).get(name, 1)
-        situation = Situation(self._env.specs[name], agents, rules)
+        situation = Situation(self._env.specs[name], agents, rules, has_rivals=own.self_play is not None)
         # A file must never choose code to run, so a user's encoders have to be named again.
         network = {key: value for key, value in stored.get("network", {}).items() if key != "encoders"}
         choice = self._choices[name] = run_settings.choose_learner(
