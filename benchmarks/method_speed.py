@@ -117,6 +117,23 @@ CASES = {
 }
 
 
+# SB3's own defaults: a smaller network, and one update in four steps.
+CASES["dqn-defaults"] = {
+    **CASES["dqn"],
+    "steps": (4096, 24_576),
+    "hyperparameters": CASES["dqn"]["hyperparameters"]
+    | {"batch_size": 32, "steps_per_update": 4, "updates_per_call": 1, "buffer_init_steps": 100}
+    | {
+        "learning_rate": 1e-4,
+        "target_update_interval": 2500,
+        "buffer_size": 1_000_000,
+        "final_epsilon": 0.05,
+    },
+    "network_settings": {"hidden_units": 64},
+    "peers": {"stable_baselines3:DQN": {"exploration_fraction": 0.04}},
+}
+
+
 def our_rate(name):
     import brainyard
 
@@ -126,7 +143,7 @@ def our_rate(name):
         {key: case[key] for key in ("hyperparameters", "network_settings")},
     )
     with tempfile.TemporaryDirectory() as results:
-        settings |= {"algo": name if name in ("sac", "dqn") else "ppo", "num_envs": case["envs"]}
+        settings |= {"algo": name[:3] if name[:3] in ("sac", "dqn") else "ppo", "num_envs": case["envs"]}
         settings |= {"max_steps": last + 200, "eval_interval": 10**6, "n_episodes_per_eval": 1}
         brainyard.train(case["task"], results_dir=results, recorders=[recorder], progress=False, **settings)
     marks = [record for record in recorder.records if "value_loss" in record and record["n_steps"] >= first]

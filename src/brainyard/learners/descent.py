@@ -24,6 +24,8 @@ ADAM = optax.scale_by_adam(eps=1e-5)
 # Below this many multiplications per minibatch, sharing a product between cores costs more than it saves.
 _SMALL_PRODUCT = 2**24
 _MIN_MUON_SIDE = 32
+# One vector compiles and steps faster than many small arrays. With large ones, the copying costs more.
+_MAX_PACKED_WEIGHTS = 2**15
 
 
 class Schedule(NamedTuple):
@@ -109,6 +111,10 @@ class Trainable(Generic[Network]):
         return Trainable(network, optax.ScaleByAdamState(arrays[f"adam.{name}.count"], mean, square))
 
 
+def with_moments(adam: optax.ScaleByAdamState, change: Callable[[Any], Any]) -> optax.ScaleByAdamState:
+    return adam._replace(mu=change(adam.mu), nu=change(adam.nu))
+
+
 def require_finite(*arrays: Any) -> None:
     if not all(np.isfinite(values).all() for values in arrays):
         raise BrainyardError(
@@ -117,7 +123,8 @@ def require_finite(*arrays: Any) -> None:
 
 
 def clipped(gradient: Any, max_norm: Any) -> Any:
-    return gradient * jnp.minimum(1.0, max_norm / (jnp.linalg.norm(gradient) + 1e-6))
+    scale = jnp.minimum(1.0, max_norm / (optax.tree.norm(gradient) + 1e-6))
+    return jax.tree.map(lambda each: each * scale, gradient)
 
 
 def features_at(inputs: Inputs, observations: Sequence[Any], rows: Any) -> Any:
@@ -125,25 +132,21 @@ def features_at(inputs: Inputs, observations: Sequence[Any], rows: Any) -> Any:
     return inputs(picked).reshape(*rows.shape, -1)
 
 
-def _muon(packing: Packing[Any], adam_step: Any, momentum: Any) -> Any:
-    """Adam's step, with that of each large matrix replaced by its momentum made nearly orthogonal.
+def _muon(adam_step: Any, momentum: Any) -> Any:
+    """Adam's step for one array; or for a large matrix, its momentum made nearly orthogonal.
 
     This is Muon (Jordan et al., 2024), scaled to the usual size of Adam's steps (arXiv:2502.16982).
     """
 
-    def step_for(plain: Any, x: Any) -> Any:
-        if x.ndim != 2 or min(x.shape) < _MIN_MUON_SIDE:
-            return plain.ravel()
-        is_tall = x.shape[0] > x.shape[1]
-        x = (x.T if is_tall else x) / (jnp.linalg.norm(x) + 1e-12)
-        for _ in range(4):  # a Newton-Schulz iteration, which moves every singular value towards 1
-            gram = x @ x.T
-            x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
-        return (0.2 * max(x.shape) ** 0.5 * (x.T if is_tall else x)).ravel()
-
-    return jnp.concatenate(
-        jax.tree.leaves(jax.tree.map(step_for, *map(packing.unpack, (adam_step, momentum))))
-    )
+    x = momentum
+    if x.ndim != 2 or min(x.shape) < _MIN_MUON_SIDE:
+        return adam_step
+    is_tall = x.shape[0] > x.shape[1]
+    x = (x.T if is_tall else x) / (jnp.linalg.norm(x) + 1e-12)
+    for _ in range(4):  # a Newton-Schulz iteration, which moves every singular value towards 1
+        gram = x @ x.T
+        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
+    return 0.2 * max(x.shape) ** 0.5 * (x.T if is_tall else x)
 
 
 def compiled(function: Callable[..., Any], n_static: int, multiplications: int) -> Callable[..., Any]:
@@ -167,6 +170,9 @@ def _descend(
     schedule: Schedule,
 ) -> tuple[Any, Any, dict[str, Any]]:
     inputs, observations, batch, sources = given
+    is_packed = weights.size <= _MAX_PACKED_WEIGHTS and not orthogonalize
+    if not is_packed:
+        weights, adam = packing.unpack(weights), with_moments(adam, packing.unpack)
 
     @jax.jit  # so that finding the metrics' names and running the loop share one trace
     def gradient_at(weights: Any, rows: Any) -> tuple[Any, dict[str, Any]]:
@@ -175,7 +181,8 @@ def _descend(
         )
         features = features_at(inputs, observations, rows if seen is None else seen)
         gradient_of = jax.grad(
-            lambda w: loss(packing.unpack(w), features, minibatch, coefficients), has_aux=True
+            lambda w: loss(packing.unpack(w) if is_packed else w, features, minibatch, coefficients),
+            has_aux=True,
         )
         return gradient_of(weights)  # type: ignore[no-any-return]
 
@@ -195,12 +202,17 @@ def _descend(
         gradient = clipped(gradient, schedule.max_grad_norm)
         direction, adam = ADAM.update(gradient, adam)
         if orthogonalize:
-            direction = _muon(packing, direction, 0.9 * adam.mu + 0.1 * gradient)
-        direction += schedule.weight_decay * weights
-        return weights - schedule.learning_rate * direction, adam, jax.tree.map(jnp.add, totals, metrics)
+            direction = jax.tree.map(
+                lambda d, mu, g: _muon(d, 0.9 * mu + 0.1 * g), direction, adam.mu, gradient
+            )
+        rate, decay = schedule.learning_rate, schedule.weight_decay
+        weights = jax.tree.map(lambda w, d: w - rate * (d + decay * w), weights, direction)
+        return weights, adam, jax.tree.map(jnp.add, totals, metrics)
 
     first, last = jnp.int32(0), jnp.int32(schedule.n_minibatches)
     some_rows = jax.ShapeDtypeStruct(schedule.minibatches.shape[-1:], jnp.int32)
     totals = dict.fromkeys(jax.eval_shape(gradient_at, weights, some_rows)[1], jnp.float32(0))
     weights, adam, totals = jax.lax.fori_loop(first, last, step, (weights, adam, totals))
+    if not is_packed:
+        weights, adam = packing.pack(weights), with_moments(adam, packing.pack)
     return weights, adam, {name: total / schedule.n_minibatches for name, total in totals.items()}

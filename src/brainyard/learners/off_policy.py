@@ -18,7 +18,7 @@ from brainyard.core.steps import Actions, Steps
 from brainyard.core.table import NO_ROW
 from brainyard.learners.cloning import CloningAid, Usual
 from brainyard.learners.demonstrations import one_hot
-from brainyard.learners.descent import ADAM, Trainable, clipped, compiled, require_finite
+from brainyard.learners.descent import ADAM, Trainable, clipped, compiled, require_finite, with_moments
 from brainyard.learners.minibatches import sequence_length
 from brainyard.learners.off_policy_settings import OffPolicySettings
 from brainyard.learners.policy_brain import PolicyBrain
@@ -62,27 +62,25 @@ class Sample(NamedTuple):
 Loss = Callable[[Any, Any, Sample], tuple[Any, tuple[Any, dict[str, Any]]]]
 
 
-def _updates(
-    loss: Loss, packing: Packing[Any], state: Any, inputs: Inputs, samples: Sample, rules: Any
-) -> Any:
+def _updates(loss: Loss, state: Any, inputs: Inputs, samples: Sample, rules: Any) -> Any:
     learning_rate, max_grad_norm, tau, interval = rules
 
     def update(state: Any, sample: Sample) -> tuple[Any, Any]:
-        weights, target, adam = state
+        networks, target, adam = state
         sample = sample._replace(
             features=inputs(sample.features), later_features=inputs(sample.later_features)
         )
-        gradient, results = jax.grad(
-            lambda w: loss(packing.unpack(w), packing.unpack(target), sample), has_aux=True
-        )(weights)
+        gradient, results = jax.grad(loss, has_aux=True)(networks, target, sample)
         direction, adam = ADAM.update(
             gradient if max_grad_norm is None else clipped(gradient, max_grad_norm), adam
         )
-        weights -= learning_rate * direction
-        return (weights, target + tau * (adam.count % interval == 0) * (weights - target), adam), results
+        networks = jax.tree.map(lambda w, d: w - learning_rate * d, networks, direction)
+        share = tau * (adam.count % interval == 0)
+        return (networks, jax.tree.map(lambda t, w: t + share * (w - t), target, networks), adam), results
 
     state, (errors, metrics) = jax.lax.scan(update, state, samples)
-    return state, errors, jax.tree.map(jnp.mean, metrics)
+    total = sum(each.sum() for each in jax.tree.leaves(state[0]))  # finite only if every weight is
+    return state, (total, errors.ravel(), jax.tree.map(jnp.mean, metrics))
 
 
 class OffPolicy:
@@ -93,7 +91,7 @@ class OffPolicy:
 
     algo: str
     max_grad_norm: float | None = None
-    _state: Any  # the weights and the target's, each as one vector, and Adam's state
+    _state: Any  # the networks, their target, and Adam's state
 
     def __init__(
         self, spec: BehaviorSpec, settings: OffPolicySettings, network: NetworkSettings, *, seed: int = 0
@@ -115,8 +113,8 @@ class OffPolicy:
         self._observed = initial_moments(spec.observations, network)
         memory = networks.actor.body.memory_size
         self._replay = TransitionReplay(spec, settings.buffer_size, memory, settings.priority_exponent, rng)
-        self._acting_weights = self._packing.pack(networks)
-        self._acting = Policy(Inputs.of(self._observed), self._packing.unpack(self._acting_weights).actor)
+        self._acting = Policy(Inputs.of(self._observed), jax.tree.map(np.array, networks.actor))
+        self._n_weights = len(self._packing.pack(networks))
         self._explorer = PolicyBrain(self._acting, spec, rng, live=True)
         self._steps = self._reported_at = self._stored_steps = 0
         self._owed = self._signals_owed = 0.0
@@ -130,7 +128,7 @@ class OffPolicy:
             return {}
         networks = self._networks()
         actor, metrics = self._cloning.improved(networks.actor, Inputs.of(self._observed), self._steps)
-        self._state = (self._packing.pack(replace(networks, actor=actor)), *self._state[1:])
+        self._state = (replace(networks, actor=actor), *self._state[1:])
         return metrics
 
     def brain(self, training: bool) -> Brain:
@@ -171,11 +169,10 @@ class OffPolicy:
         samples = jax.tree.map(
             lambda column: column.reshape(calls, length * width, *column.shape[1:]), sample
         )
-        run = compiled(_updates, 2, self._state[0].size * settings.batch_size)
-        state, errors, losses = run(
-            self._loss, self._packing, self._state, Inputs.of(self._observed), samples, rules
-        )
-        require_finite(np.asarray(state[0]).sum(), errors := np.asarray(errors).ravel())
+        run = compiled(_updates, 1, self._n_weights * settings.batch_size)
+        state, results = run(self._loss, self._state, Inputs.of(self._observed), samples, rules)
+        total, errors, losses = jax.tree.map(np.asarray, results)
+        require_finite(total, errors)
         self._state = state
         self._replay.set_errors(drawn, errors)
         if self._signals.own:
@@ -205,14 +202,13 @@ class OffPolicy:
         for _ in range(self.settings.n_steps):
             if not len(going := np.flatnonzero(following[later] != NO_ROW)):
                 break
-            seen = self._transitions(later[going])
-            earned = signals.rewards(columns["reward"][seen.then], seen)
+            then = following[later[going]]
+            seen = self._transitions(later[going]) if signals.own else None
+            earned = signals.rewards(columns["reward"][then], seen)
             figures = figures or signals.figures(earned)
             rewards[going] += discounts[going] * earned
-            discounts[going] *= signals.gammas * ~(
-                columns["terminated"][seen.then, None] & signals.are_episodic
-            )
-            later[going] = seen.then
+            discounts[going] *= signals.gammas * ~(columns["terminated"][then, None] & signals.are_episodic)
+            later[going] = then
         return Sample(
             [each[rows] for each in observations],
             Recall(columns[MEMORY][rows], rows != origins) if self.network.memory else None,
@@ -241,17 +237,20 @@ class OffPolicy:
         )
 
     def _refresh_explorer(self) -> None:
-        self._acting_weights[:] = self._state[0]
+        for live, learned in zip(
+            *map(jax.tree.leaves, (self._acting.actor, self._state[0].actor)), strict=True
+        ):
+            live[...] = learned
         for moments, normalizer in zip(self._observed, self._acting.inputs.normalizers, strict=True):
             if moments and normalizer:
                 normalizer.mean[:], normalizer.std[:] = moments.mean, moments.std
         self._explorer.follow(self._acting)
 
     def _take(self, trainable: Trainable[Any], target: Any) -> None:
-        self._state = (self._packing.pack(trainable.network), self._packing.pack(target), trainable.adam)
+        self._state = (trainable.network, target, with_moments(trainable.adam, self._packing.unpack))
 
     def _networks(self) -> Any:
-        return self._packing.unpack(np.asarray(self._state[0]))
+        return jax.device_get(self._state[0])
 
     def _policy(self) -> Policy:
         return Policy(Inputs.of(self._observed), self._networks().actor)
@@ -261,10 +260,10 @@ class OffPolicy:
 
     def state(self) -> LearnerState:
         _, target, adam = jax.device_get(self._state)
-        named = Trainable(self._networks(), adam).arrays("online")
+        named = Trainable(self._networks(), with_moments(adam, self._packing.pack)).arrays("online")
         arrays = {
             **{name.removeprefix("online."): array for name, array in named.items()},
-            **named_arrays(self._packing.unpack(target), "target."),
+            **named_arrays(target, "target."),
             **named_arrays(self._observed, "observed."),
             **self._signals.arrays(),
             **self._cloning.arrays(),

@@ -227,9 +227,9 @@ class RewardSignals:
     def __len__(self) -> int:
         return len(self.names)
 
-    def rewards(self, extrinsic: NDArray[np.float64], seen: Transitions) -> NDArray[np.float64]:
-        """A column for each signal, times its strength."""
-        own = [each.settings.strength * each.rewards(seen) for each in self.own]
+    def rewards(self, extrinsic: NDArray[np.float64], seen: Transitions | None) -> NDArray[np.float64]:
+        """A column for each signal, times its strength. Only the `own` ones need what was `seen`."""
+        own = [each.settings.strength * each.rewards(seen) for each in self.own if seen]
         return np.column_stack([self._strength * extrinsic, *own])
 
     def learn(self, seen: Transitions) -> dict[str, float]:

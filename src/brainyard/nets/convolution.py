@@ -43,10 +43,12 @@ class Convolution(eqx.Module):
         # Each square of stride x stride pixels becomes one, which leaves a stride of 1 and a small kernel.
         x = x.reshape(-1, rows, stride, columns, stride, inputs).transpose(0, 1, 3, 2, 4, 5)
         x = x.reshape(-1, rows, columns, stride * stride * inputs)
-        kernel = self.weight.reshape(outputs, inputs, taps, stride, taps, stride).transpose(2, 4, 3, 5, 1, 0)
+        kernel = self.weight.reshape(outputs, inputs, taps, stride, taps, stride).transpose(0, 2, 4, 3, 5, 1)
         patches = [x[:, i : i + height, j : j + width] for i in range(taps) for j in range(taps)]
         flat = jnp.concatenate(patches, axis=3).reshape(-1, side * side * inputs)
-        return jnp.add(flat @ kernel.reshape(-1, outputs), self.bias).reshape(-1, height, width, outputs)
+        # With the outputs first, the kernel's gradient is a product that runs nearly twice as fast.
+        products = jnp.einsum("nk,ok->no", flat, kernel.reshape(outputs, -1))
+        return jnp.add(products, self.bias).reshape(-1, height, width, outputs)
 
     def to_onnx(self, graph: Graph, x: str) -> str:
         side = self.weight.shape[2]

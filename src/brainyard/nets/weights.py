@@ -47,8 +47,10 @@ class Packing(Generic[Tree]):
         leaves, structure = jax.tree.flatten(tree)
         return cls(structure, tuple(leaf.shape for leaf in leaves))
 
-    def pack(self, tree: Tree) -> NDArray[np.float32]:
-        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=np.float32)
+    def pack(self, tree: Tree) -> Any:
+        leaves = jax.tree.leaves(tree)
+        library: Any = jnp if isinstance(leaves[0], jax.core.Tracer) else np
+        return library.concatenate([library.ravel(leaf) for leaf in leaves], dtype=np.float32)
 
     def unpack(self, vector: Any) -> Tree:
         split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split
