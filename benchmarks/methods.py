@@ -2,7 +2,7 @@
 
     python benchmarks/methods.py [CASE ...] [--seeds 0 1 2]
 
-Budgets are in steps, so runs may share a machine. Scores come from fresh episodes of the exported model.
+Budgets are in steps, except on push. Scores come from fresh episodes of the exported model.
 """
 
 import argparse
@@ -52,8 +52,10 @@ def confirmed(threshold, steps):
 
 MEMORY = {"memory": {"sequence_length": 16, "memory_size": 64}}
 MAZE = {"max_steps": 400_000, "eval_interval": 25}
-# A rate that decays over so few steps is spent before the first reward is found.
+# The budget is in time, since a step of POCA costs several of PPO's. A rate that decays would be spent
+# before the first reward is found.
 PUSH = {
+    "max_time": 240,
     "eval_interval": 25,
     "n_episodes_per_eval": 48,
     "hyperparameters": {"learning_rate_schedule": "constant"},
@@ -98,9 +100,8 @@ CASES = {
         self_play=True,
         max_steps=16_000_000,
     ),
-    "push-poca": case(Push, "above push-ppo", algo="poca", max_steps=300_000, **PUSH),
-    # PPO is cheaper per step, so it gets more of them.
-    "push-ppo": case(Push, "", max_steps=2_000_000, **PUSH),
+    "push-poca": case(Push, "above push-ppo", algo="poca", **PUSH),
+    "push-ppo": case(Push, "", **PUSH),
 }
 
 

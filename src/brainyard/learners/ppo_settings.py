@@ -16,7 +16,7 @@ _DEFAULT_ROLLOUT_BYTES = 2**27
 _STEPS_PER_AGENT = 32
 _MAX_DEFAULT_BUFFER = 2**14
 _MANY_JOINTS = 3
-# A game pays once, at its end, against an opponent that changes. That needs calm updates and lasting exploration.
+# A game pays once, against an opponent that changes. That needs calm updates and lasting exploration.
 _FOR_RIVALS = {"num_epoch": 4, "learning_rate": 1e-3, "lambd": 0.95, "beta": 0.005}
 
 
