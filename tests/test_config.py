@@ -7,8 +7,8 @@ from worlds import FILE, QUICK, Crowd, Match
 
 import brainyard
 from brainyard import InputError, TrainerConfig
+from brainyard.runs.config_files import read_layer
 from brainyard.training.config import RunConfig
-from brainyard.training.config_files import read_layer
 from brainyard.training.run_settings import checked_config, choose_learner
 
 FIVE_KEYS = "max_opts: 3\neval_interval: 1\nn_episodes_per_eval: 2\neval_threshold: ~\nmodel_dir: models\n"

@@ -6,8 +6,8 @@ import pytest
 from brainyard import NetworkSettings
 from brainyard.learners.guidance_settings import CloningSettings, GAILSettings, NoveltySettings
 from brainyard.learners.registry import BUILT_IN
+from brainyard.runs.config_files import read_layer
 from brainyard.training.config import RunConfig, SelfPlaySettings
-from brainyard.training.config_files import read_layer
 from brainyard.training.run_settings import checked_config
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -16,7 +16,7 @@ import brainyard
 from brainyard import BehaviorSpec, ObservationSpec, Steps
 from brainyard.brains.sessions import open_session
 from brainyard.cli import app
-from brainyard.training.config_files import read_layer
+from brainyard.runs.config_files import read_layer
 from brainyard.training.ml_agents.options import flag_layer, read_options
 from brainyard.unity import wire
 from brainyard.unity.remote_brain import RemoteBrain

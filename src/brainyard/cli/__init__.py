@@ -13,6 +13,7 @@ from brainyard import __version__
 from brainyard.cli import learn, player
 from brainyard.cli.analyse import analyse_command
 from brainyard.cli.arena import arena_command
+from brainyard.cli.board import board_command
 from brainyard.cli.check import check_command
 from brainyard.cli.eval import eval_command
 from brainyard.cli.inspect import inspect_command
@@ -20,6 +21,7 @@ from brainyard.cli.keep_best import keep_best_command
 from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, showing_warnings
 from brainyard.cli.play import play_command
 from brainyard.cli.record import record_command
+from brainyard.cli.report import report_command
 from brainyard.cli.tasks import tasks_command
 from brainyard.cli.train import train_command
 from brainyard.core.errors import BrainyardError, InputError, describe
@@ -34,6 +36,8 @@ app.command(train_command, name="train")
 app.command(learn.learn_command, name="learn")
 app.command(keep_best_command, name="keep-best")
 app.command(player.player_command, name="player")
+app.command(board_command, name="board")
+app.command(report_command, name="report")
 app.command(eval_command, name="eval")
 app.command(inspect_command, name="inspect")
 app.command(check_command, name="check")

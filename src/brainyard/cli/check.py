@@ -2,21 +2,25 @@
 
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from brainyard.cli.output import EXIT_FAILED, quiet_stdout, show
 from brainyard.core.errors import EnvError, InputError
+
+if TYPE_CHECKING:
+    from brainyard.games.protocol import Game
 
 _MOST_GAMES = 500
 _MOVES_TO_TRY = 3000
 
 
-def check_command(model_or_game: str, target: str | None = None, /, *, json: bool = False) -> int:
-    """List every way in which a model does not fit a target. Or, given only a board game, test its rules.
+def check_command(model_or_target: str, target: str | None = None, /, *, json: bool = False) -> int:
+    """List every way in which a model does not fit a target. Or, given only a target, look for its faults.
 
     Parameters
     ----------
-    model_or_game
-        An ONNX file made by Brainyard or ML-Agents; or a board game, named as for train.
+    model_or_target
+        An ONNX file made by Brainyard or ML-Agents; or an environment or board game, named as for train.
     target
         For a model: anything that train takes.
     json
@@ -24,11 +28,13 @@ def check_command(model_or_game: str, target: str | None = None, /, *, json: boo
     """
     with quiet_stdout():
         if target is None:
-            problems, verdict = _check_game(model_or_game)
+            problems, verdict = _check_target(model_or_target)
         else:
-            problems = _model_problems(Path(model_or_game), target)
+            problems = _model_problems(Path(model_or_target), target)
             verdict = (
-                f"{model_or_game} does not fit {target}:" if problems else f"{model_or_game} fits {target}."
+                f"{model_or_target} does not fit {target}:"
+                if problems
+                else f"{model_or_target} fits {target}."
             )
     show(
         {"ok": not problems, "problems": problems},
@@ -54,14 +60,32 @@ def _model_problems(model: Path, target: str) -> list[str]:
         return problems + (opened.search.problems(rules_in(env)) if opened.search else [])
 
 
-def _check_game(target: str) -> tuple[list[str], str]:
-    from brainyard.games.checks import compiled_problems, find_problems, rules_of
-    from brainyard.games.rules import Rules
-    from brainyard.training.run_settings import open_game
+def _check_target(target: str) -> tuple[list[str], str]:
+    from brainyard.envs.targets import is_unity
+    from brainyard.training.env_checks import check_env
+    from brainyard.training.run_settings import game_if_any, open_for_training, target_layer
 
     if target.lower().endswith(".onnx"):
         raise InputError(f"Name a target too: brainyard check {target} TARGET.")
-    game = open_game(target)
+    if game := game_if_any(target):
+        return _check_game(game, target)
+    with closing(open_for_training(target, None)) as env:
+        can_reseed = not is_unity(target_layer(target)[0])  # a player takes its seed once, when it starts
+        checkup = check_env(env, can_reseed=can_reseed)
+    work = f"{checkup.steps:,} random steps and {checkup.episodes:,} episodes"
+    if checkup.findings:
+        return [*map(str, checkup.findings)], f"{target} has problems, seen in {work}:"
+    seeding = "repeatable" if can_reseed else "not checked"
+    return (
+        [],
+        f"{target} passed {work}. Seeding: {seeding}. Speed: {checkup.steps / checkup.seconds:,.0f} steps/s.",
+    )
+
+
+def _check_game(game: "Game", target: str) -> tuple[list[str], str]:
+    from brainyard.games.checks import compiled_problems, find_problems, rules_of
+    from brainyard.games.rules import Rules
+
     if not (problems := find_problems(game, games=1)):
         games = _MOST_GAMES
         with suppress(EnvError):  # the games below will say more about it

@@ -4,7 +4,6 @@ import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,6 +58,7 @@ def play_command(
     from brainyard.cli.screens import Window, open_video
     from brainyard.envs.targets import rules_in
     from brainyard.training import casting
+    from brainyard.training.playback import cast_for_play
     from brainyard.training.run_settings import open_for_play
 
     if seconds is not None and not 0 < seconds < math.inf:
@@ -103,28 +103,6 @@ def _refuse(where: str, flags: Mapping[str, object]) -> None:
             raise InputError(f"{flag} has no meaning for {where}. Leave it out.")
 
 
-def cast_for_play(
-    env: Any, model: str | None, seed: int, *, human: bool, watch: bool = False, lead: str | None = None
-) -> tuple[str, dict[str, "Brain"]]:
-    """Without a model, each behaviour has its heuristic, or else random actions."""
-    from brainyard.training import casting
-
-    if human and model:
-        raise InputError("Give either --model or --human.")
-    if model:
-        first, brains = casting.cast(model, env, seed, watch=watch)
-    else:
-        brains = {
-            name: casting.heuristic_of(env, name) or casting.random_brain(env, name, seed)
-            for name in env.specs
-        }
-        first = next(iter(brains))
-    lead = lead or first
-    if human:
-        brains[lead] = casting.HumanLead(env, lead, brains[lead])
-    return lead, brains
-
-
 def play_frames(
     env: Any,
     brains: Mapping[str, "Brain"],
@@ -134,29 +112,14 @@ def play_frames(
     max_frames: float,
     is_over: Callable[[], bool] = bool,
 ) -> tuple[int, list[float]]:
-    import numpy as np
+    from brainyard.training.playback import picture_of, played
 
-    from brainyard.core.episodes import EpisodeTracker
-    from brainyard.core.errors import describe
-    from brainyard.training.casting import random_brain
-    from brainyard.training.collector import LocalCollector
-
-    newcomer = partial(random_brain, env, seed=seed)
-    collector, episodes = LocalCollector(env, brains, seed, newcomer=newcomer, phase="play"), EpisodeTracker()
     frames, returns = 0, []
-    while frames < max_frames and not is_over():
-        if asked := collector.exchange().get(lead):
-            episodes.add(asked[0])
-            returns += episodes.take_finished().returns.tolist()
-        if not screens:
-            continue
-        try:
-            frame: Any = env.render() if hasattr(env, "render") else None
-        except Exception as error:
-            raise InputError(f"Drawing the target failed with {describe(error)}") from error
-        if np.ndim(frame) != 3:
-            raise InputError("This target cannot draw itself. Give it a render() that returns an RGB array.")
-        frames += 1
-        if not all([screen.show(np.asarray(frame, np.uint8)[..., :3]) for screen in screens]):  # noqa: C419
+    for ended in played(env, brains, lead, seed):
+        returns += ended.returns.tolist()
+        frames += bool(screens)
+        frame = picture_of(env) if screens else None
+        is_open = [screen.show(frame) for screen in screens if frame is not None]
+        if not all(is_open) or frames >= max_frames or is_over():
             break
     return frames, returns

@@ -3,13 +3,12 @@
 import math
 import sys
 from contextlib import ExitStack, closing, suppress
-from itertools import count
 from pathlib import Path
 
 from brainyard.cli.inspect import show_demos
 from brainyard.cli.output import quiet_stdout
 from brainyard.core.errors import EnvClosedError, InputError, did_you_mean
-from brainyard.core.files import safe_name, write_atomically
+from brainyard.core.files import write_atomically
 
 _MAX_EPISODES = 100_000
 
@@ -47,10 +46,11 @@ def record_command(
     json
         Print the summary as one JSON object.
     """
-    from brainyard.cli.play import cast_for_play, play_frames
+    from brainyard.cli.play import play_frames
     from brainyard.cli.screens import Window
     from brainyard.training import casting
-    from brainyard.training.recording import Recording
+    from brainyard.training.playback import cast_for_play
+    from brainyard.training.recording import Recording, free_demo_path
     from brainyard.training.run_settings import open_for_play
 
     if not 1 <= episodes <= _MAX_EPISODES:
@@ -77,9 +77,6 @@ def record_command(
         )
         with suppress(KeyboardInterrupt, EnvClosedError):
             play_frames(env, brains, lead, screens, seed, math.inf, lambda: recording.is_complete)
-    names = (
-        Path("demos", f"{safe_name(lead)}{f'-{number}' if number > 1 else ''}.demo") for number in count(1)
-    )
-    output = output or next(name for name in names if not name.exists())
+    output = output or free_demo_path(Path("demos"), lead)
     write_atomically(output, recording.to_demo(output.stem, lead))
     show_demos(output, as_json=json)

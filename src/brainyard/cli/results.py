@@ -25,10 +25,10 @@ def show_result(result: "TrainResult", *, as_json: bool) -> int:
     lines = [f"{reason}{saved} after {result.steps:,} steps and {result.seconds:.1f} s."]
     for behavior in result.behaviors.values():
         lines.append(f"Best model: {behavior.best_model}")
-        merit = f"reward {behavior.score or 'not yet scored'}"
-        if behavior.elo is not None:
-            merit = f"Elo {behavior.elo:.0f}, mean outcome against {behavior.opponent} {behavior.score}"
-        lines.append(f"  step {behavior.best_step:,}, {merit}")
+        lines.append(f"  {behavior}")
+    lines += [f"Diagnosis: {finding.heading}." for finding in result.findings]
+    if (report := result.run_dir / "report.html").exists():
+        lines.append(f"Report: {report}")
     if can_resume:
         lines.append("Add --resume to the same command to go on.")
     show(asdict(result), lines, as_json=as_json)

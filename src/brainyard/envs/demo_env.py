@@ -10,6 +10,8 @@ from brainyard.unity.demos import read_demo
 class DemoEnv:
     """It has the demonstration's behaviour, and one agent that stands still."""
 
+    is_recording = True
+
     def __init__(self, path: Path) -> None:
         demo = read_demo(path)
         self.specs = {demo.behavior: demo.spec}

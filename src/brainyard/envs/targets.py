@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -75,16 +75,20 @@ def make_visible_env(target: Target, env_args: Mapping[str, Any]) -> Env:
     return _build(source, 1, env_args, is_training=True)
 
 
-def make_game(target: Target, env_args: Mapping[str, Any] | None = None) -> Game:
-    """The board game that a target names, unchecked."""
-    source = resolve(target)
+def make_game(target: Target, env_args: Mapping[str, Any] | None = None) -> Game | None:
+    """The board game that a target names, unchecked; None if it names something else."""
+    source = None if is_unity(target) else resolve(target)
+    if _parameter(source, "num_envs") or (
+        isinstance(source, type) and issubclass(source, Scene | gymnasium.Env)
+    ):
+        return None
     with _creating():
-        game: Game = source(**env_args or {}) if callable(source) else source
-    if not resembles_game(game):
-        raise InputError(
-            f"{target} is not a board game. Name one of {', '.join(GAMES)}, openspiel:NAME or file.py:NAME."
-        )
-    return game
+        made = source(**env_args or {}) if callable(source) else source
+    if resembles_game(made):
+        return cast(Game, made)
+    if is_instance(made) and made is not source:
+        cast(Env, made).close()
+    return None
 
 
 def rules_in(env: Env | None) -> Rules | None:

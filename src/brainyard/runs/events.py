@@ -3,11 +3,12 @@
 Importing TensorBoard or tensorboardX takes seconds wherever PyTorch is installed.
 """
 
+import re
 import struct
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import google_crc32c
 from google.protobuf.message import DecodeError
@@ -17,6 +18,8 @@ from brainyard.core.protos import load_messages
 EVENT_FILES = "events.out.tfevents.*"
 _HEADER = struct.Struct("<Q4s")
 _MAX_RECORD_BYTES = 2**28
+_SMALL_LENGTH = re.compile(rb"(?=...\0{5})", re.DOTALL)
+_SEARCH_BYTES = 2**16
 _messages = load_messages(Path(__file__).with_suffix(".binpb"))
 
 
@@ -33,20 +36,32 @@ def encode_event(**fields: Any) -> bytes:
 
 
 def read_events(path: Path, offset: int = 0) -> Iterator[tuple[Any, int]]:
-    """Each whole Event from `offset` on, with the offset after it. A damaged one is skipped."""
     with path.open("rb") as file:
-        file.seek(offset)
-        while len(header := file.read(_HEADER.size)) == _HEADER.size:
-            size, checksum = _HEADER.unpack(header)
-            if checksum != _checksum(header[:8]) or size > _MAX_RECORD_BYTES:
-                return  # with no length to trust, the next record cannot be found
-            body, checksum = file.read(size), file.read(4)
-            offset += _HEADER.size + size + 4
-            if checksum == _checksum(body):
-                try:
-                    yield _messages.Event.FromString(body), offset
-                except DecodeError:
-                    continue
+        yield from events_in(file, offset)
+
+
+def events_in(file: BinaryIO, offset: int) -> Iterator[tuple[Any, int]]:
+    """Each whole Event from `offset` on, with the offset after it. A damaged one is skipped."""
+    file.seek(offset)
+    while len(header := file.read(_HEADER.size)) == _HEADER.size:
+        size, checksum = _HEADER.unpack(header)
+        if checksum != _checksum(header[:8]) or size > _MAX_RECORD_BYTES:
+            return  # with no length to trust, the next record cannot be found
+        body, checksum = file.read(size), file.read(4)
+        offset += _HEADER.size + size + 4
+        if checksum == _checksum(body):
+            try:
+                yield _messages.Event.FromString(body), offset
+            except DecodeError:
+                continue
+
+
+def next_event_offset(file: BinaryIO, offset: int) -> int:
+    """Where the first record after any `offset` begins, known by the checksum of its length."""
+    file.seek(offset)
+    data = file.read(_SEARCH_BYTES)
+    starts = (match.start() for match in _SMALL_LENGTH.finditer(data))
+    return offset + next((at for at in starts if data[at + 8 : at + 12] == _checksum(data[at : at + 8])), 0)
 
 
 def _checksum(data: bytes) -> bytes:

@@ -31,9 +31,15 @@ class RunFolder:
         self.metrics = self.logs / "metrics.jsonl"
         self.status = self.logs / "training_status.json"
         self.timers = self.logs / "timers.json"
+        self.diagnosis = self.logs / "diagnosis.json"
+        self.kept = self.logs / "keep_best.json"
+        self.report = path / "report.html"
 
     def behavior_dir(self, behavior: str) -> Path:
         return self.path / self._spell(behavior)
+
+    def first_model(self, behavior: str) -> Path:
+        return self.logs / "first" / f"{self._spell(behavior)}.onnx"
 
     def latest_model(self, behavior: str) -> Path:
         return self.path / f"{self._spell(behavior)}.onnx"
@@ -84,7 +90,7 @@ class RunFolder:
 
     def check_names(self, behaviors: list[str]) -> None:
         """Two behaviours must not share a file, even where the file system ignores case."""
-        owners = dict.fromkeys((self.logs.name, self.configuration.name), "the run itself")
+        owners = dict.fromkeys((self.logs.name, self.configuration.name, self.report.name), "the run itself")
         for behavior in behaviors:
             for path in (self.behavior_dir(behavior), self.latest_model(behavior), self.best_model(behavior)):
                 if owner := owners.get(path.name.casefold()):
@@ -173,6 +179,7 @@ class RunFolder:
                 shutil.rmtree(self.opponents(name), ignore_errors=True)
             if written and not any(folder.iterdir()):
                 folder.rmdir()
+        self.report.unlink(missing_ok=True)
         if attic.exists():
             log.warning("The models of the run that is replaced are now in %s.", attic)
         for path in self.logs.glob("*"):

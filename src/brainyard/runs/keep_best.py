@@ -49,7 +49,7 @@ class _State(_Version):
 class _Keeper:
     def __init__(self, folder: RunFolder, rule: Rule) -> None:
         self._folder, self._rule = folder, rule
-        self._path = folder.logs / "keep_best.json"
+        self._path = folder.kept
         self._adapter = TypeAdapter(_State)
         self._state, self._stored = _State(), b""
         self.has_ended = False

@@ -48,6 +48,8 @@ TAGS = {
     "mean_cum_eval_reward": "Evaluation/Mean Reward",
     "min_cum_eval_reward": "Evaluation/Min Reward",
     "max_cum_eval_reward": "Evaluation/Max Reward",
+    "eval_ci95_low": "Evaluation/Interval Low",
+    "eval_ci95_high": "Evaluation/Interval High",
     "best_reward": "Evaluation/Best Reward",
     "eval_seconds": "Speed/Evaluation Seconds",
     "steps_per_second": "Speed/Steps per Second",

@@ -59,7 +59,8 @@ class TerminalRecorder:
         elif "eval_seconds" in record or self._line_is_due(behavior):
             self._last_line_at[behavior] = time.monotonic()
             self._say(
-                f"{behavior}: {_figures({**self._latest[behavior], 'mean_cum_eval_reward': None, **record})}"
+                f"{behavior}: "
+                + figures_of({**self._latest[behavior], "mean_cum_eval_reward": None, **record})
             )
 
     def _line_is_due(self, behavior: str) -> bool:
@@ -81,7 +82,7 @@ class TerminalRecorder:
         width = min(self._console.width, 100)
         parts: list[RenderableType] = []
         for behavior, latest in self._latest.items():
-            parts.append(Text.assemble("\n", (behavior, "bold"), "  ", _figures(latest)))
+            parts.append(Text.assemble("\n", (behavior, "bold"), "  ", figures_of(latest)))
             parts += draw_curve(self._curves[behavior], width, plain=self._console.options.ascii_only)
         newest = self._newest
         clock = (
@@ -103,7 +104,7 @@ def _clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def _figures(record: Record) -> str:
+def figures_of(record: Record) -> str:
     layouts = {
         "n_steps": "step {:,}",
         "mean_reward": "reward {:.5g}",

@@ -22,12 +22,13 @@ from brainyard.envs.targets import (
     rules_in,
     set_parameters,
 )
+from brainyard.runs.config_files import Layer, assignment_layer, layer_of
 from brainyard.runs.folder import RunFolder, choose_folder
+from brainyard.runs.notebook import NotebookRecorder, is_in_notebook
 from brainyard.runs.recorders import Recorder
 from brainyard.runs.terminal import TerminalRecorder
 from brainyard.training import run_settings
 from brainyard.training.config import RunConfig, TrainerConfig, learner_layer
-from brainyard.training.config_files import Layer, assignment_layer, layer_of
 from brainyard.training.ml_agents.translation import read_config
 from brainyard.training.results import TrainResult
 from brainyard.training.roster import Describe, Roster
@@ -129,7 +130,7 @@ def prepare(
                 [(("eval_interval",), "a game's own loop has no second environment. Leave it out.")]
             )
         layer = layer.under(layer_of({"eval_interval": 0}))
-    terminal = TerminalRecorder()
+    terminal = NotebookRecorder() if is_in_notebook() else TerminalRecorder()
     launch = Launch(folder, results, resume, force, [*recorders, terminal] if progress else recorders)
     trainer = assemble(stack, source, layer, launch)
     if progress:

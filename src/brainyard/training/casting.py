@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from brainyard.agents.scene import Scene
-from brainyard.brains.keyboard import KeyboardBrain, Keys
+from brainyard.brains.keyboard import KeyboardBrain, Keys, Pressed
 from brainyard.brains.model_info import ModelInfo
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.brains.simple import RandomBrain
@@ -75,12 +75,12 @@ def cast(player: Player, env: Env, seed: int, *, watch: bool = False) -> tuple[s
 class HumanLead:
     """The keys steer the first agent to appear, and `others` decides for the rest."""
 
-    def __init__(self, env: Env, behavior: str, others: Brain) -> None:
+    def __init__(self, env: Env, behavior: str, others: Brain, pressed: Pressed | None = None) -> None:
         actions = env.specs[behavior].actions
-        self._keyboard = (
-            env.keyboard(behavior)
+        self.keyboard = (
+            env.keyboard(behavior, pressed)
             if isinstance(env, Scene)
-            else KeyboardBrain(actions, Keys.default(actions))
+            else KeyboardBrain(actions, Keys.default(actions), pressed)
         )
         self._others = others
         self._agent: int | None = None
@@ -90,11 +90,11 @@ class HumanLead:
             self._agent = int(steps.agent_ids[0])
         actions, pressed, rows = (
             self._others.decide(steps),
-            self._keyboard.decide(steps),
+            self.keyboard.decide(steps),
             steps.agent_ids == self._agent,
         )
         actions.continuous[rows], actions.discrete[rows] = pressed.continuous[rows], pressed.discrete[rows]
         return actions
 
     def __str__(self) -> str:
-        return str(self._keyboard.keys)
+        return str(self.keyboard.keys)

@@ -13,7 +13,7 @@ from brainyard.core.samplers import Parameter
 from brainyard.core.settings import Settings
 from brainyard.learners.registry import ALGORITHMS, BUILT_IN
 from brainyard.nets.settings import NetworkSettings
-from brainyard.training.config_files import Layer, dump_yaml, read_layer
+from brainyard.runs.config_files import Layer, dump_yaml, read_layer
 from brainyard.training.course import Course
 from brainyard.training.matches import baseline_name
 from brainyard.training.parameters import curricula

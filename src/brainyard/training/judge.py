@@ -22,6 +22,12 @@ def _vacate_if_unrewarded(trainee: Trainee, returns: Returns) -> None:
         trainee.contest = Contest()
 
 
+def _figures(score: Score) -> dict[str, Any]:
+    extremes = {"min_cum_eval_reward": score.min, "max_cum_eval_reward": score.max}
+    interval = {"eval_ci95_low": score.ci95[0], "eval_ci95_high": score.ci95[1]}
+    return {"mean_cum_eval_reward": score.mean, **extremes, **interval}
+
+
 class Judge:
     def __init__(
         self, trainees: Mapping[str, Trainee], config: TrainerConfig, evaluator: Evaluator | League | None
@@ -42,10 +48,7 @@ class Judge:
         returns = self._evaluator.play(current, seed)
         plays = {name: partial(self._play, current, seed, name) for name in returns}
         scores = {name: Score.of(values) for name, values in returns.items()}
-        figures = {
-            name: {"mean_cum_eval_reward": s.mean, "min_cum_eval_reward": s.min, "max_cum_eval_reward": s.max}
-            for name, s in scores.items()
-        }
+        figures = {name: _figures(score) for name, score in scores.items()}
         for name, values in returns.items():
             trainee = self._trainees[name]
             _vacate_if_unrewarded(trainee, values)

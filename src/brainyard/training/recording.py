@@ -1,12 +1,23 @@
 """Recording what a brain does as a demonstration."""
 
+from itertools import count
+from pathlib import Path
+
 import numpy as np
 
 from brainyard.core.errors import EnvError
+from brainyard.core.files import safe_name
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps, join_steps
 from brainyard.unity.demos import encode_demo
+
+
+def free_demo_path(folder: Path, behavior: str) -> Path:
+    paths = (
+        folder / f"{safe_name(behavior)}{f'-{number}' if number > 1 else ''}.demo" for number in count(1)
+    )
+    return next(path for path in paths if not path.exists())
 
 
 class Recording:
@@ -27,7 +38,7 @@ class Recording:
         )
         self._episodes: list[list[tuple[Steps, Actions]]] = []
         self._open: dict[int, list[tuple[Steps, Actions]]] = {}
-        self._first: int | None = None
+        self.first_agent: int | None = None
 
     @property
     def is_complete(self) -> bool:
@@ -38,8 +49,10 @@ class Recording:
         for row, (agent, is_done) in enumerate(
             zip(steps.agent_ids.tolist(), steps.done.tolist(), strict=True)
         ):
-            self._first = agent if self._first is None else self._first
-            is_wanted = len(self._episodes) < self._wanted and (agent == self._first or not self._only_first)
+            self.first_agent = agent if self.first_agent is None else self.first_agent
+            is_wanted = len(self._episodes) < self._wanted and (
+                agent == self.first_agent or not self._only_first
+            )
             if agent not in self._open and is_wanted and not is_done:
                 self._episodes.append(self._open.setdefault(agent, []))
             if (episode := self._open.get(agent)) is not None:

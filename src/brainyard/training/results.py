@@ -1,12 +1,16 @@
 """What a finished run reports."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Literal
 
 from brainyard.core.errors import InputError
 from brainyard.core.scores import Score
+from brainyard.runs.findings import Finding
+from brainyard.runs.notebook import curves_html
+from brainyard.runs.stored import StoredRun
 
 StopReason = Literal["threshold", "max_steps", "max_opts", "max_time", "interrupt"]
 
@@ -25,6 +29,12 @@ class BehaviorResult:
     elo: float | None = None
     opponent: str | None = None
 
+    def __str__(self) -> str:
+        merit = f"reward {self.score or 'not yet scored'}"
+        if self.elo is not None:
+            merit = f"Elo {self.elo:.0f}, mean outcome against {self.opponent} {self.score}"
+        return f"step {self.best_step:,}, {merit}"
+
 
 @dataclass(frozen=True)
 class TrainResult:
@@ -40,6 +50,7 @@ class TrainResult:
     stopped_by: StopReason
     behaviors: Mapping[str, BehaviorResult]
     env_closed: bool = False
+    findings: Sequence[Finding] = ()
 
     @property
     def best_model(self) -> Path:
@@ -49,3 +60,8 @@ class TrainResult:
                 f"This run has several behaviours. Pick one of {list(self.behaviors)} in .behaviors."
             )
         return next(iter(self.behaviors.values())).best_model
+
+    def _repr_html_(self) -> str:
+        captions = {name: f"{each.best_model}: {each}" for name, each in self.behaviors.items()}
+        findings = "".join(f"<p>{escape(str(each))}</p>" for each in self.findings)
+        return curves_html(StoredRun(self.run_dir).refresh().behaviors, captions) + findings

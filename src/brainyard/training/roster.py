@@ -13,6 +13,7 @@ from brainyard.envs.targets import rules_in
 from brainyard.learners.protocol import Learner, LearnerState
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.learners.settings import Situation
+from brainyard.runs.config_files import Layer, dump_yaml, layer_of
 from brainyard.training import run_settings
 from brainyard.training.config import (
     OTHER_BEHAVIORS,
@@ -24,7 +25,6 @@ from brainyard.training.config import (
     check_behavior_names,
     learner_layer,
 )
-from brainyard.training.config_files import Layer, dump_yaml, layer_of
 from brainyard.training.course import Course
 from brainyard.training.warm_start import WarmStart
 

@@ -24,9 +24,9 @@ from brainyard.games.rules import Rules
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
+from brainyard.runs.config_files import Layer, layer_of
 from brainyard.tasks import TASKS
 from brainyard.training.config import DEFAULT_MAX_STEPS, LIMITS, BehaviorConfig, RunConfig, learner_layer
-from brainyard.training.config_files import Layer, layer_of
 from brainyard.training.league import default_baselines
 from brainyard.training.ml_agents.translation import read_config
 
@@ -80,10 +80,18 @@ def open_for_training(target: Target | os.PathLike[str], num_envs: int | None) -
     return env
 
 
-def open_game(target: Target | os.PathLike[str]) -> Game:
+def game_if_any(target: Target | os.PathLike[str]) -> Game | None:
     """A board game outside training, with the options in the target's config."""
     source, layer = target_layer(target)
     return make_game(source, layer.build(RunConfig).env_args)
+
+
+def open_game(target: Target | os.PathLike[str]) -> Game:
+    if (game := game_if_any(target)) is None:
+        raise InputError(
+            f"{target} is not a board game. Name one of {', '.join(GAMES)}, openspiel:NAME or file.py:NAME."
+        )
+    return game
 
 
 def over_defaults(layer: Layer, rules: Rules | None) -> Layer:

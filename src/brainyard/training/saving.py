@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from brainyard import __version__
@@ -18,6 +19,11 @@ log = logging.getLogger("brainyard")
 STATUS_FORMAT_VERSION = 1
 # However slow the environment, a crash costs little more than this.
 _MAX_SECONDS_BETWEEN_SAVES = 120.0
+
+
+def _write_json(path: Path, content: Mapping[str, Any]) -> None:
+    metadata = {"format_version": STATUS_FORMAT_VERSION, "brainyard_version": __version__}
+    write_atomically(path, json.dumps({**content, "metadata": metadata}, indent=2).encode())
 
 
 class Saver:
@@ -54,6 +60,16 @@ class Saver:
         failures += [trainee.keeper.failure for trainee in self._trainees.values()]
         return [failure for failure in failures if failure]
 
+    def save_progress(self) -> None:
+        """What a page shows between checkpoints: the timers and the latest models."""
+        with suppress(OSError), self._clock["saving"]:  # the next checkpoint reports a disk that fails
+            self._save_timers()
+            for trainee in self._trainees.values():
+                trainee.save_latest_model()
+
+    def _save_timers(self) -> None:
+        _write_json(self._folder.timers, {"name": "root", **self._clock.to_dict()})
+
     def _save(self, numbered: Collection[Trainee]) -> str | None:
         for trainee in self._trainees.values():
             if trainee.contest.holder is None and trainee.opts:  # until a score exists, the latest stands in
@@ -62,14 +78,12 @@ class Saver:
             with self._clock["saving"]:
                 for trainee in self._trainees.values():
                     trainee.save(is_lasting=trainee in numbered)
-            metadata = {"format_version": STATUS_FORMAT_VERSION, "brainyard_version": __version__}
             status = self._earlier_status | {name: each.status() for name, each in self._trainees.items()}
             status |= {
                 name: {**status.get(name, {}), "lesson_num": n} for name, n in self._course.lessons.items()
             }
-            timers = {"name": "root", **self._clock.to_dict()}
-            for path, content in ((self._folder.status, status), (self._folder.timers, timers)):
-                write_atomically(path, json.dumps({**content, "metadata": metadata}, indent=2).encode())
+            _write_json(self._folder.status, status)
+            self._save_timers()
         except OSError as error:
             return f"Could not save a checkpoint: {error}."
         return None

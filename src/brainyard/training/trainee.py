@@ -149,15 +149,27 @@ class Trainee:
             write_atomically(path, self._checkpoint().to_bytes())
         if self.sparring:
             self.sparring.prune_opponents(self._folder.opponents(self.name))
-        model = stamped(self.learner.export(), self._info())
+        model = self.save_latest_model()
         if is_lasting:
             write_atomically(path.with_suffix(".onnx"), model)
-        write_atomically(self._folder.latest_model(self.name), model)
         self._rewards_by_step[self.steps] = float(np.mean(self._recent)) if self._recent else None
         self.prune()
         if is_lasting and hasattr(self.learner, "replay_arrays") and (rows := self.learner.replay_arrays()):
             replay = replace(self._checkpoint(), learner=LearnerState(rows, {}))
             write_atomically(self._folder.replay(self.name), replay.to_bytes())
+
+    def save_latest_model(self) -> bytes:
+        model = stamped(self.learner.export(), self._info())
+        write_atomically(self._folder.latest_model(self.name), model)
+        return model
+
+    def keep_first_model(self) -> None:
+        """From here on there is a best model and a checkpoint."""
+        model = self.snapshot()
+        self.keep_as_best(model, None, None)
+        if not self.steps:
+            with suppress(OSError):  # the keeper reports a disk that fails
+                write_atomically(self._folder.first_model(self.name), model.model.data)
 
     def prune(self) -> None:
         """Keep the newest lasting checkpoints, the best model's, and the newest of all."""

@@ -19,6 +19,7 @@ from brainyard.runs.tensorboard import LESSON_TAG
 from brainyard.training.collector import Collector, Exchange, LocalCollector
 from brainyard.training.config import Pace, TrainerConfig
 from brainyard.training.course import Course
+from brainyard.training.doctor import Doctor
 from brainyard.training.evaluation import Evaluator
 from brainyard.training.interrupts import Interrupts
 from brainyard.training.judge import Judge
@@ -146,6 +147,7 @@ class Trainer:
                 self._last_summaries()
             finally:
                 failures = self._saver.finish()
+                findings = self._doctor.finish()
         if failures:
             raise BrainyardError(
                 f"{' '.join(failures)} The files saved earlier in {self._folder.path} are intact."
@@ -157,7 +159,7 @@ class Trainer:
             self._roster.warn_of_absent()
         behaviors = {name: _behavior_result(trainee) for name, trainee in self._trainees.items()}
         counts = (self.steps, self.opts, self._limits.seconds)
-        return TrainResult(self._folder.path, *counts, stopped_by, behaviors, env_closed)
+        return TrainResult(self._folder.path, *counts, stopped_by, behaviors, env_closed, findings)
 
     def _add_trainee(self, name: str, recruit: Recruit) -> Trainee:
         self._folder.check_names([*self._trainees, name])
@@ -189,6 +191,7 @@ class Trainer:
         self._enrol(list(self._trainees.values()))
         interval = self.config.checkpoint_interval
         self._saver = Saver(self._folder, self._trainees, interval, self.steps, self._timer, self._course)
+        self._doctor = Doctor(self._folder, self._trainees, self.env)
 
     def _enrol(self, trainees: Sequence[Trainee]) -> None:
         for trainee in trainees if self._is_resuming else ():
@@ -203,8 +206,8 @@ class Trainer:
         else:
             self.config.save(self._folder.configuration)
         for trainee in trainees:
-            if trainee.keeper.saved is None:  # from here on there is a best model and a checkpoint
-                trainee.keep_as_best(trainee.snapshot(), None, None)
+            if trainee.keeper.saved is None:
+                trainee.keep_first_model()
             self._log.enrol(trainee, self._timer["training"].elapsed)
 
     def _welcome(self, name: str) -> Brain:
@@ -244,6 +247,7 @@ class Trainer:
             opts = self.opts
             with timer:
                 exchange = collector.exchange()
+                self._doctor.watch(exchange)
                 self._learn(exchange, timer["learning"])
             if figures := {
                 name: self._summarise(name) for name in exchange if self._trainees[name].summary_is_due
@@ -258,6 +262,9 @@ class Trainer:
             if self._course.passed:
                 self._next_lessons(collector)
             self._saver.save_if_due(self.steps, has_learned=self.opts > opts)
+            if self._doctor.is_due:
+                self._saver.save_progress()
+                self._doctor.examine()
         self._last_summaries()
         if self._evaluator and (self.opts > evaluated_at or not self._has_scores()):
             self._report(self._evaluate())

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from brainyard.core.errors import InputError
+from brainyard.runs.config_files import Layer, dump_yaml, layer_of, read_layer
 from brainyard.runs.folder import choose_folder
 from brainyard.runs.recorders import Recorder
 from brainyard.runs.summaries import SummaryRecorder
 from brainyard.training.api import Launch, assemble
-from brainyard.training.config_files import Layer, dump_yaml, layer_of, read_layer
 from brainyard.training.ml_agents.inference import run_inference
 from brainyard.training.ml_agents.options import CheckpointSettings, Options, flag_layer, read_options
 from brainyard.training.ml_agents.translation import learning_layer, player_layer

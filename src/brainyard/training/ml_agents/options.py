@@ -9,7 +9,7 @@ from pydantic import Field
 
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.settings import Settings
-from brainyard.training.config_files import Layer, layer_of
+from brainyard.runs.config_files import Layer, layer_of
 from brainyard.training.ml_agents.behaviors import Behavior
 from brainyard.training.parameters import curricula
 from brainyard.unity.settings import Argument, Connection

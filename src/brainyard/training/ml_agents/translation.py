@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from brainyard.core.settings import Problem
+from brainyard.runs.config_files import Layer, layer_of, read_layer
 from brainyard.training.config import OTHER_BEHAVIORS, Pace
-from brainyard.training.config_files import Layer, layer_of, read_layer
 from brainyard.training.ml_agents.behaviors import Behavior, Network, Signal
 from brainyard.training.ml_agents.options import Options, is_ml_agents, read_options
 from brainyard.unity.settings import Connection

@@ -1,0 +1,71 @@
+"""Several runs side by side. Seeds of one config are summed up as in arXiv:2108.13264."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.runs.diagnosis import EVALUATION
+from brainyard.runs.history import BEST, Series
+from brainyard.runs.stored import StoredRun
+
+_RESAMPLES, _CURVE_RESAMPLES, _CURVE_POINTS = 5000, 500, 100
+# Keys in which repeats of one experiment differ.
+_INCIDENTAL = ("seed", "env_settings.seed", "env_settings.base_port", "checkpoint_settings.")
+
+
+def interquartile_mean(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Over the last axis: the mean without the lowest and the highest quarter, rounded down."""
+    cut = values.shape[-1] // 4
+    return np.asarray(np.sort(values)[..., cut : values.shape[-1] - cut].mean(axis=-1))
+
+
+def with_interval(values: NDArray[np.float64], resamples: int = _RESAMPLES) -> list[Any]:
+    """The interquartile mean, and the ends of its 95 % percentile bootstrap interval."""
+    count = values.shape[-1]
+    picks = np.random.default_rng(0).integers(count, size=(resamples, count))
+    low, high = np.percentile(interquartile_mean(values[..., picks]), [2.5, 97.5], axis=-1)
+    return [each.tolist() for each in (interquartile_mean(values), low, high)]
+
+
+def compared(runs: Sequence[StoredRun]) -> dict[str, Any]:
+    """All that a page shows of these runs."""
+    details = [run.details() for run in runs]
+    configs = [each["config"] for each in details]
+    keys = dict.fromkeys(key for config in configs for key in config)
+    groups = defaultdict(list)
+    for run, config in zip(runs, configs, strict=True):
+        shared = frozenset(item for item in config.items() if not item[0].startswith(_INCIDENTAL))
+        for behavior in run.behaviors if shared else ():
+            groups[shared, behavior].append(run)
+    return {
+        "runs": details,
+        "differences": [key for key in keys if len({config.get(key) for config in configs}) > 1],
+        "seeds": [_over_seeds(behavior, own) for (_, behavior), own in groups.items() if len(own) > 1],
+    }
+
+
+def _over_seeds(behavior: str, runs: Sequence[StoredRun]) -> dict[str, Any]:
+    series = [run.behaviors[behavior] for run in runs]
+    best = [each.last(BEST) for each in series]
+    return {
+        "behavior": behavior,
+        "runs": [run.name for run in runs],
+        "best": None if None in best else with_interval(np.array(best, np.float64)),
+        "curves": {key: band for key in ("elo", "mean_reward", EVALUATION) if (band := _band(series, key))},
+    }
+
+
+def _band(series: Sequence[Series], key: str) -> list[Any] | None:
+    """Steps, mean, low and high, over the steps that every seed reached."""
+    if not all(each.curves.get(key) for each in series):
+        return None
+    curves = [np.array(each.curves[key]).T for each in series]
+    first, last = max(steps[0] for steps, _ in curves), min(steps[-1] for steps, _ in curves)
+    if first >= last:
+        return None
+    grid = np.linspace(first, last, _CURVE_POINTS)
+    values = np.column_stack([np.interp(grid, *curve) for curve in curves])
+    return [grid.tolist(), *with_interval(values, _CURVE_RESAMPLES)]

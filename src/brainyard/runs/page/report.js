@@ -1,0 +1,3 @@
+"use strict";
+
+new RunsView(document.querySelector("main")).show(JSON.parse(document.getElementById("data").textContent));

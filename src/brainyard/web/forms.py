@@ -1,0 +1,37 @@
+"""What the board's page may ask for."""
+
+from pydantic import Field
+
+from brainyard.core.settings import Settings
+
+
+class Replay(Settings):
+    run: str
+    behavior: str
+    episode: int = Field(default=0, ge=0, lt=2**31)
+
+
+class Position(Settings):
+    """With a `run`, the game has that run's options, and its model is the opponent. Else that is UCT."""
+
+    game: str
+    run: str | None = None
+    moves: tuple[int, ...] = Field(default=(), max_length=2000)
+
+
+class Thinking(Position):
+    simulations: int = Field(default=600, ge=1, le=20_000)
+    follow: bool = False
+    pinned: str | None = None  # the model that this game began with
+
+
+class SceneChoice(Settings):
+    scene: str
+
+
+class Drive(Settings):
+    drive: str
+
+
+class Keystroke(Drive):
+    keys: tuple[str, ...] = Field(default=(), max_length=32)
