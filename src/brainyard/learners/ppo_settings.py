@@ -50,9 +50,13 @@ class PPOSettings(GuidedSettings):
     normalize_returns: bool = True
 
     def fitted(self, situation: Situation) -> Self:
-        if not situation.has_rivals:
-            return self.completed(situation.spec, situation.agents)
-        return self.with_defaults(**_FOR_RIVALS).completed(situation.spec, situation.agents, patience=2)
+        spec, settings = situation.spec, self
+        if situation.has_rivals:
+            return self.with_defaults(**_FOR_RIVALS).completed(spec, situation.agents, patience=2)
+        if situation.has_memory:  # an LSTM that has learned its task loses it again under large updates
+            rate = min(1e-3, _defaults_for(spec, may_share=False)["learning_rate"])
+            settings = self.with_defaults(learning_rate=rate, num_epoch=4)
+        return settings.completed(spec, situation.agents)
 
     def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
         if situation.has_rivals and network.style == "standard":
