@@ -61,6 +61,7 @@ class Chart {
     return {
       width: this.area.clientWidth,
       height: this.height,
+      padding: [8, 14, 0, 0],
       series,
       bands,
       scales: { x: { time: false } },

@@ -5,6 +5,7 @@ const EVALUATION = "mean_cum_eval_reward";
 const LESSON = "statistics/Environment/Lesson Number/";
 const FIRST_CHARTS = ["episode_length", "entropy", "explained_variance", "value_loss", "policy_loss", "steps_per_second"];
 const NOT_CHARTED = /^(best|elo|mean_reward|std_reward|seconds|progress|eval_.*|.*_cum_eval_reward|extrinsic_reward)$/;
+const SETTINGS = ["learning_rate", "epsilon", "beta"];
 const PALETTE_SIZE = 8;
 
 function titleOf(key) {
@@ -151,7 +152,8 @@ class RunsView {
         : [["Reward", [...reward, best]]];
     const keys = new Set(shown.flatMap((each) => Object.keys(each.own.curves)));
     const rank = (key) => (key.startsWith(LESSON) ? -1 : FIRST_CHARTS.includes(key) ? FIRST_CHARTS.indexOf(key) : 99);
-    const small = [...keys].filter((key) => !NOT_CHARTED.test(key)).sort((a, b) => rank(a) - rank(b));
+    const isFixed = (key) => SETTINGS.includes(key) && new Set(shown.flatMap((each) => each.own.curves[key]?.[1] ?? [])).size === 1;
+    const small = [...keys].filter((key) => !NOT_CHARTED.test(key) && !isFixed(key)).sort((a, b) => rank(a) - rank(b));
     this.place(this.parts.main, main, 280, isOverlay ? [] : own.lessons);
     this.place(this.parts.small, small.map((key) => [titleOf(key), overlay(key)]), 150, []);
   }

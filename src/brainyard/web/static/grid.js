@@ -2,7 +2,7 @@
 "use strict";
 
 const SHOWN_MOVES = 9;
-const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
+const signed = (value) => `${value <= -0.005 ? "−" : value >= 0.005 ? "+" : ""}${Math.abs(value).toFixed(2)}`;
 
 function drawGrid(position, { search, selected, onCell } = {}) {
   if (position.text != null) return h("pre", null, position.text);
@@ -32,7 +32,7 @@ function drawGrid(position, { search, selected, onCell } = {}) {
     return svg("g", { class: rank ? "candidate" : "candidate first", style },
       move.from != null && arrow(),
       isLabelled && at(move.to, null, svg("circle", { r: 0.39, "fill-opacity": 0.12 + 0.45 * weight }),
-        text(-0.07, 0.21, signed(move.value)), text(0.16, 0.17, move.visits)));
+        text(-0.05, 0.19, signed(move.value)), text(0.16, 0.15, move.visits)));
   };
   const visited = new Map();
   const ply = (move, index) => {
