@@ -28,6 +28,7 @@ _HOMES = {
     "core.specs": ("ActionSpec", "BehaviorSpec", "ObservationSpec"),
     "core.steps": ("Actions", "Steps"),
     "envs.exports": ("to_gymnasium", "to_pettingzoo"),
+    "envs.jax_env": ("JaxEnv",),
     "envs.targets": ("make_env",),
     "games.board": ("Board",),
     "games.protocol": ("Game",),
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
     from brainyard.core.steps import Actions, Steps
     from brainyard.envs.exports import to_gymnasium, to_pettingzoo
+    from brainyard.envs.jax_env import JaxEnv
     from brainyard.envs.targets import make_env
     from brainyard.games.board import Board
     from brainyard.games.protocol import Game
@@ -125,6 +127,7 @@ __all__ = [
     "HeuristicBrain",
     "ImageSensor",
     "InputError",
+    "JaxEnv",
     "JsonLinesRecorder",
     "KeyboardBrain",
     "Keys",

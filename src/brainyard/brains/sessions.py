@@ -40,11 +40,13 @@ def read_model(path: Path) -> bytes:
 def provider_for(device: str) -> str:
     if device.lower() == "cpu":
         return _CPU
-    if device.lower() != "gpu":
-        raise InputError(f"The device must be 'cpu' or 'gpu', not {device!r}.")
+    if device.lower() not in ("gpu", "auto"):
+        raise InputError(f"The device must be 'cpu' or 'gpu', or 'auto' for either, not {device!r}.")
     for provider in _GPUS:
         if provider in onnxruntime.get_available_providers():
             return provider
+    if device.lower() == "auto":
+        return _CPU
     raise InputError(f"This onnxruntime cannot use a GPU. {_NO_GPU}")
 
 

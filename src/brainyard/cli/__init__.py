@@ -10,7 +10,7 @@ from types import FrameType
 from cyclopts import App, CycloptsError, Parameter
 
 from brainyard import __version__
-from brainyard.cli import learn, player
+from brainyard.cli import learn, player, train
 from brainyard.cli.analyse import analyse_command
 from brainyard.cli.arena import arena_command
 from brainyard.cli.board import board_command
@@ -23,7 +23,6 @@ from brainyard.cli.play import play_command
 from brainyard.cli.record import record_command
 from brainyard.cli.report import report_command
 from brainyard.cli.tasks import tasks_command
-from brainyard.cli.train import train_command
 from brainyard.core.errors import BrainyardError, InputError, describe
 
 app = App(
@@ -32,7 +31,7 @@ app = App(
     version=__version__,
     default_parameter=Parameter(negative=()),
 )
-app.command(train_command, name="train")
+app.command(train.train_command, name="train")
 app.command(learn.learn_command, name="learn")
 app.command(keep_best_command, name="keep-best")
 app.command(player.player_command, name="player")
@@ -46,8 +45,8 @@ app.command(record_command, name="record")
 app.command(arena_command, name="arena")
 app.command(analyse_command, name="analyse")
 app.command(tasks_command, name="tasks")
-# These two take other programs' command lines.
-_RESPELLINGS = {"learn": learn.respell, "player": player.respell}
+# These take command lines that the parser would not.
+_RESPELLINGS = {"learn": learn.respell, "player": player.respell, "train": train.respell}
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -25,7 +25,9 @@ def train_command(
     max_time: float | None = None,
     eval_threshold: float | None = None,
     num_envs: int | None = None,
-    workers: int = 0,
+    workers: int | None = None,
+    ray: str | None = None,
+    device: str = "auto",
     resume: bool = False,
     force: bool = False,
     initialize_from: str | None = None,
@@ -37,8 +39,8 @@ def train_command(
     Parameters
     ----------
     target
-        A built-in task or game, a Gymnasium id, pettingzoo:MODULE, openspiel:NAME, unity, unity:PATH,
-        file.py:name, module:name, or a YAML config.
+        A built-in task or game, a Gymnasium id, pettingzoo:MODULE, openspiel:NAME, gymnax:NAME,
+        pgx:NAME, unity, unity:PATH, file.py:name, module:name, or a YAML config.
     algo
         The learning algorithm: ppo, poca, sac, dqn, bc, muzero or alphazero. By default alphazero for a
         board game, bc with demonstrations, else ppo.
@@ -51,7 +53,7 @@ def train_command(
     results_dir
         Where run folders go.
     seed
-        The same seed gives the same model. By default 0.
+        The same seed gives the same model, without workers or with --set repeatable=true. By default 0.
     max_steps
         Stop after this many decisions. With no limit given: 1e6, or the environment's own threshold.
     max_opts
@@ -63,7 +65,11 @@ def train_command(
     num_envs
         Copies of the environment. By default 16, or a task's or game's own number.
     workers
-        0 or 1: environments run in the training process.
+        Processes, or Ray actors, that share the copies. 0 for none. By default a slow environment gets some.
+    ray
+        Play on a Ray cluster: --ray ADDRESS, or --ray alone for a local one.
+    device
+        Where to learn: auto, cpu, gpu, or gpu:N for one of several.
     resume
         Continue the run from its newest checkpoint.
     force
@@ -95,7 +101,17 @@ def train_command(
             resume=resume,
             force=force,
             workers=workers,
+            ray=ray or False,
+            device=device,
             overrides=overrides or (),
             **{key: value for key, value in flags.items() if value is not None},  # type: ignore[arg-type]
         )
     return show_result(result, as_json=json)
+
+
+def respell(arguments: list[str]) -> list[str]:
+    """`--ray` may stand without its value."""
+    return [
+        "--ray=local" if word == "--ray" and following.startswith("-") else word
+        for word, following in zip(arguments, [*arguments[1:], "-"], strict=True)
+    ]

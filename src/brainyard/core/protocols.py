@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 
@@ -35,3 +37,10 @@ class Brain(Protocol):
     """Decides for a whole batch of one behaviour's agents in one call."""
 
     def decide(self, steps: Steps) -> Actions: ...
+
+
+class Portable(Protocol):
+    """A training brain's present weights, in a form that another process can run without JAX."""
+
+    def brain(self, rng: np.random.Generator, earlier: Brain | None = None) -> Brain:
+        """It takes over what the `earlier` brain remembers."""

@@ -115,7 +115,8 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
     observations = [
         np.concatenate(each) for each in zip(*(steps.observations for steps in parts), strict=True)
     ]
-    return Steps(column("agent_ids"), observations, **{name: column(name) for name in _COLUMNS})
+    columns = {name: column(name) for name in (*_COLUMNS, "states")}
+    return Steps(column("agent_ids"), observations, rules=parts[0].rules, **columns)
 
 
 class Actions:
@@ -147,3 +148,9 @@ class Actions:
     def rows(self, chosen: Any) -> "Actions":
         extras = {name: values[chosen] for name, values in self.extras.items()}
         return Actions(self.continuous[chosen], self.discrete[chosen], extras)
+
+
+def join_actions(parts: Sequence[Actions]) -> Actions:
+    extras = {name: np.concatenate([each.extras[name] for each in parts]) for name in parts[0].extras}
+    continuous, discrete = zip(*((each.continuous, each.discrete) for each in parts), strict=True)
+    return Actions(np.concatenate(continuous), np.concatenate(discrete), extras)

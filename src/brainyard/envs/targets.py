@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -30,6 +31,7 @@ from brainyard.tasks import TASKS
 
 DEFAULT_NUM_ENVS = 16
 _PETTINGZOO = "pettingzoo:"
+_JAX_LIBRARIES = ("gymnax", "pgx")
 
 Instance = Env | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
 Target = str | Callable[..., Any] | Instance | Game
@@ -93,7 +95,16 @@ def make_game(target: Target, env_args: Mapping[str, Any] | None = None) -> Game
 
 def rules_in(env: Env | None) -> Rules | None:
     """The rules, if this is a board game."""
-    return env.rules if isinstance(env, GameCopies) else None
+    return rules if isinstance(rules := getattr(env, "rules", None), Rules) else None
+
+
+def can_split(target: Target, env: Env) -> bool:
+    """Whether the target, which gave `env`, can give any number of copies."""
+    source = resolve(target)
+    is_copied = isinstance(env, GymCopies | PettingZooCopies | SceneCopies | Scene | GameCopies)
+    return not is_instance(source) and bool(
+        is_copied or isinstance(source, EnvSpec) or _parameter(source, "num_envs")
+    )
 
 
 def set_parameters(env: Env, values: Mapping[str, Parameter]) -> None:
@@ -138,6 +149,9 @@ def resolve(target: Target) -> Any:
         return game
     if target.lower().startswith(_PETTINGZOO):
         return find_factory(target[len(_PETTINGZOO) :])
+    library, _, own = target.strip().partition(":")
+    if own and library.lower() in _JAX_LIBRARIES:
+        return partial(pkgutil.resolve_name(f"brainyard.envs.jax_env:from_{library.lower()}"), own)
     if target.lower().endswith(".py"):
         raise InputError(f"Say which class or function to use: {target}:NAME.")
     place, _, name = target.strip().rpartition(":")
@@ -183,7 +197,9 @@ def _build(source: Any, count: int | None, env_args: Mapping[str, Any], *, is_tr
             if native := _native_vector(source, count or DEFAULT_NUM_ENVS, env_args):
                 return native
             source = partial(gymnasium.make, source, disable_env_checker=True)
-        if is_instance(source) or (resembles_game(source) and not callable(source)):
+        if _is_jax(source) and not env_args:
+            return _jax_copies(source, count, is_training)
+        if is_instance(source) or _is_jax(source) or (resembles_game(source) and not callable(source)):
             if env_args:
                 raise InputError("env_args cannot change an environment that is already built.")
             return _boards(source, count) if resembles_game(source) else _adapt([source], is_training)
@@ -193,10 +209,25 @@ def _build(source: Any, count: int | None, env_args: Mapping[str, Any], *, is_tr
             own = parameter.default if isinstance(parameter.default, int) else DEFAULT_NUM_ENVS
             return _adapt([source(**env_args, num_envs=count or own)], is_training)
         first = source(**env_args)
+        if _is_jax(first):
+            return _jax_copies(first, count, is_training)
         if resembles_game(first):
             return _boards(first, count)
         others = [source(**env_args) for _ in range(_copies_of(first, count, is_training) - 1)]
         return _adapt([first, *others], is_training)
+
+
+def _is_jax(made: object) -> bool:
+    """Without importing JAX."""
+    module = sys.modules.get("brainyard.envs.jax_env")
+    return module is not None and isinstance(made, module.JaxEnv)
+
+
+def _jax_copies(env: Any, count: int | None, is_training: bool) -> Env:
+    from brainyard.envs.jax_copies import JaxCopies
+    from brainyard.envs.jax_env import against_random
+
+    return JaxCopies(env if is_training or env.players == 1 else against_random(env), count)
 
 
 def _boards(game: Game, count: int | None) -> GameCopies:
@@ -249,5 +280,5 @@ def _adapt(made: list[Any], restart: bool) -> Env:
         return first
     raise InputError(
         f"The target gave {type(first).__name__}, not an environment. It must give a Scene, "
-        "a Gymnasium or PettingZoo environment, a board game, or a brainyard.Env."
+        "a Gymnasium or PettingZoo environment, a board game, a JaxEnv or a brainyard.Env."
     )

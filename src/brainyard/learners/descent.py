@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
 from brainyard.core.errors import BrainyardError
+from brainyard.nets.devices import spread, turn_on_devices
 from brainyard.nets.normalizer import Inputs
 from brainyard.nets.weights import Packing, named_arrays, with_arrays
 
@@ -72,18 +73,11 @@ class Trainable(Generic[Network]):
         packing = Packing.of(self.network)
         weights = packing.pack(self.network)
         descend = compiled(_descend, 3, weights.size * schedule.minibatches.shape[-1])
-        weights, adam, metrics = jax.device_get(
-            descend(
-                loss,
-                packing,
-                orthogonalize,
-                weights,
-                self.adam,
-                (inputs, observations, batch, sources),
-                coefficients,
-                schedule,
+        given = (inputs, observations, batch, sources)
+        with turn_on_devices():
+            weights, adam, metrics = jax.device_get(
+                descend(loss, packing, orthogonalize, weights, self.adam, given, coefficients, schedule)
             )
-        )
         require_finite(weights, adam.nu, *metrics.values())
         return Trainable(packing.unpack(weights), adam), {
             name: float(value) for name, value in metrics.items()
@@ -180,6 +174,7 @@ def _descend(
             lambda column: column.at[rows].get(mode="promise_in_bounds"), (batch, sources)
         )
         features = features_at(inputs, observations, rows if seen is None else seen)
+        features, minibatch = spread((features, minibatch))
         gradient_of = jax.grad(
             lambda w: loss(packing.unpack(w) if is_packed else w, features, minibatch, coefficients),
             has_aux=True,

@@ -1,23 +1,46 @@
 """The brain that plays while a planning learner trains."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from brainyard.brains.search_brain import SearchBrain
+from brainyard.brains.search_info import SearchInfo
+from brainyard.brains.search_networks import SearchNetworks
+from brainyard.core.protocols import Brain
+from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.games.rules import random_actions
 from brainyard.learners.replay import Visits
+from brainyard.search.settings import SearchSettings
+
+
+@dataclass(frozen=True)
+class ExplorerModel:
+    networks: SearchInfo
+    actions: ActionSpec
+    search: SearchSettings
+    random_moves: float
+
+    def brain(self, rng: np.random.Generator, earlier: Brain | None = None) -> Brain:
+        return Explorer(self, rng)
 
 
 class Explorer:
     """Searches, sometimes plays a random move instead, and hands the search's findings on as extras."""
 
-    def __init__(
-        self, brain: SearchBrain, n_players: int, random_moves: float, rng: np.random.Generator
-    ) -> None:
-        self.brain = brain
-        self._n_players, self._random_moves, self._rng = n_players, random_moves, rng
+    def __init__(self, model: ExplorerModel, rng: np.random.Generator, device: str = "cpu") -> None:
+        self._n_players, self._random_moves = model.networks.n_players, model.random_moves
+        self._rng, self._device = rng, device
+        self.load(model)
+
+    def load(self, model: ExplorerModel) -> None:
+        world = SearchNetworks(model.networks, device=self._device).world
+        self._model, self.brain = model, SearchBrain(world, model.actions, model.search, self._rng)
+
+    def portable(self) -> ExplorerModel:
+        return self._model
 
     def decide(self, steps: Steps) -> Actions:
         count, positions = len(steps), self.brain.positions(steps)

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from brainyard.brains.sampler import MEMORY
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -27,7 +28,8 @@ from brainyard.learners.settings import learner_state, require_same, scheduled
 from brainyard.learners.signals import RewardSignals, Transitions
 from brainyard.learners.stored_policies import has_all, restored_policy
 from brainyard.learners.transition_replay import TransitionReplay
-from brainyard.nets.export import MEMORY, export_policy
+from brainyard.nets.devices import spread
+from brainyard.nets.export import export_policy
 from brainyard.nets.lstm import Recall
 from brainyard.nets.normalizer import Inputs, initial_moments, updated_moments
 from brainyard.nets.policy import Policy
@@ -35,7 +37,6 @@ from brainyard.nets.runtime import configure_jax
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import Packing, named_arrays, with_arrays
 
-STEPS_PER_OPT = 512
 _FIRST_CORRECTION = 0.4
 
 
@@ -67,6 +68,7 @@ def _updates(loss: Loss, state: Any, inputs: Inputs, samples: Sample, rules: Any
 
     def update(state: Any, sample: Sample) -> tuple[Any, Any]:
         networks, target, adam = state
+        sample = spread(sample)
         sample = sample._replace(
             features=inputs(sample.features), later_features=inputs(sample.later_features)
         )
@@ -90,6 +92,7 @@ class OffPolicy:
     """
 
     algo: str
+    steps_per_opt = 512
     max_grad_norm: float | None = None
     _state: Any  # the networks, their target, and Adam's state
 
@@ -149,7 +152,7 @@ class OffPolicy:
                 self._owed -= settings.updates_per_call
                 self._train(progress)
             self._refresh_explorer()
-        if not self._metrics or self._steps - self._reported_at < STEPS_PER_OPT:
+        if not self._metrics or self._steps - self._reported_at < self.steps_per_opt:
             return None
         metrics = {name: fmean(values) for name, values in self._metrics.items()}
         self._metrics.clear()

@@ -19,12 +19,13 @@ from brainyard.core.steps import Actions, Steps
 from brainyard.games.rules import Rules
 from brainyard.games.symmetries import Symmetries
 from brainyard.learners.descent import Trainable
-from brainyard.learners.explorer import Explorer
+from brainyard.learners.explorer import Explorer, ExplorerModel
 from brainyard.learners.planning_settings import PlanningSettings
 from brainyard.learners.protocol import LearnerState
 from brainyard.learners.replay import Replay, Visits
 from brainyard.learners.replay_descent import Networks, ReplayDescent
 from brainyard.learners.settings import learner_state, require_same
+from brainyard.nets.devices import search_device
 from brainyard.nets.normalizer import Inputs, Moments
 from brainyard.nets.planner import Planner
 from brainyard.nets.planner_export import PlannerExport
@@ -74,12 +75,16 @@ class PlanningLearner:
         self._update: Future[tuple[Networks, dict[str, float]]] | None = None
         self._waiting: list[Visits] = []  # the replay buffer stands still while an update reads it
         self._n_fresh = 0
-        self._explorer = Explorer(self._exploring_brain(), n_players, settings.random_moves, self._rng)
+        self._explorer = Explorer(self._explorer_model(), self._rng, search_device())
+        self.steps_per_opt = settings.steps_per_update
 
     def brain(self, training: bool) -> Brain:
         if training:
             return self._explorer
-        return self._search_brain(SearchSettings(**self._search_info().settings), np.random.default_rng(0))
+        info, rng = self._search_info(), np.random.default_rng(0)
+        return SearchBrain(
+            SearchNetworks(info).world, self.spec.actions, SearchSettings(**info.settings), rng
+        )
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
         self._waiting.append(self._explorer.visits(steps, actions))
@@ -89,7 +94,7 @@ class PlanningLearner:
         metrics = None
         if self._update:
             self._networks, metrics = self._update.result()
-            self._explorer.brain = self._exploring_brain()
+            self._explorer.load(self._explorer_model())
         self._start_update(progress)
         return metrics
 
@@ -121,11 +126,9 @@ class PlanningLearner:
         networks, is_game = self._export().search_networks(), self._rules is not None
         return SearchInfo(networks, *self._sizes[1:], is_game, self.settings.playing_search(is_game=is_game))
 
-    def _search_brain(self, settings: SearchSettings, rng: np.random.Generator) -> SearchBrain:
-        return SearchBrain(SearchNetworks(self._search_info()).world, self.spec.actions, settings, rng)
-
-    def _exploring_brain(self) -> SearchBrain:
-        return self._search_brain(self.settings.exploring_search(), self._rng)
+    def _explorer_model(self) -> ExplorerModel:
+        search, random_moves = self.settings.exploring_search(), self.settings.random_moves
+        return ExplorerModel(self._search_info(), self.spec.actions, search, random_moves)
 
     def export(self) -> onnx.ModelProto:
         return self._export().model(self.spec, self._search_info())
@@ -153,7 +156,7 @@ class PlanningLearner:
         self._update = None
         if not weights_only:
             self._rng.bit_generator.state = state.values["rng"]
-        self._explorer.brain = self._exploring_brain()
+        self._explorer.load(self._explorer_model())
 
 
 def _moments_in(state: LearnerState) -> Mapping[str, NDArray[Any]]:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike, NDArray
 
+from brainyard.brains.sampler import MEMORY
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -20,7 +21,7 @@ from brainyard.learners.descent import Loss, Trainable
 from brainyard.learners.experience import Experience, Rollout
 from brainyard.learners.minibatches import Minibatches, outputs_of, sequence_length
 from brainyard.learners.policy_brain import PolicyBrain
-from brainyard.learners.ppo_losses import Decisions, actor_loss, critic_loss
+from brainyard.learners.ppo_losses import Decisions, actor_loss, critic_loss, log_probs_of
 from brainyard.learners.ppo_settings import PPOSettings
 from brainyard.learners.protocol import LearnerState
 from brainyard.learners.returns import generalized_advantages
@@ -28,7 +29,7 @@ from brainyard.learners.settings import learner_state, require_same, scheduled
 from brainyard.learners.signals import RewardSignals, Transitions
 from brainyard.learners.stored_policies import has_all, restored_policy
 from brainyard.nets.body import Body
-from brainyard.nets.export import MEMORY, export_policy
+from brainyard.nets.export import export_policy
 from brainyard.nets.lstm import Recall
 from brainyard.nets.normalizer import Inputs, Moments, initial_moments, updated_moments
 from brainyard.nets.policy import Actor, Critic, Policy
@@ -92,6 +93,10 @@ class PPO:
             size, epochs, rng, spec, sequence_length(network), settings.buffer_size + 1
         )
         self._explorer = PolicyBrain(self._policy(), spec, rng, companion=self._companion())
+        self.steps_per_opt, self._has_lag = settings.buffer_size, False
+
+    def expect_lag(self) -> None:
+        self._has_lag = True
 
     def brain(self, training: bool) -> Brain:
         return self._explorer if training else PolicyBrain(self._policy(), self.spec)
@@ -123,7 +128,11 @@ class PPO:
         appraisal = self._appraise(rollout)
         rewards = np.zeros_like(appraisal.values)
         rewards[rows] = signals.rewards(appraisal.rewards[rows], seen)
-        targets = self._targets(appraisal, rewards)[rows]
+        trust = np.ones(len(rewards))
+        if self._has_lag:  # the clipping range then lies around today's policy (arXiv:2110.00641)
+            then, log_probs = log_probs, self._log_probs(rollout, legal, continuous, choices)
+            trust[rows] = np.exp(np.minimum(0.0, (log_probs - then).sum(axis=1)))
+        targets = self._targets(appraisal, rewards, trust)[rows]
         errors = targets - appraisal.baselines[rows]
         advantages = errors.sum(axis=1)
         # Standardised over the whole rollout, so that a minibatch of one keeps its signal.
@@ -176,10 +185,19 @@ class PPO:
             "beta": beta,
         }
 
-    def _targets(self, appraisal: Appraisal, rewards: Floats) -> Floats:
+    def _log_probs(self, rollout: Rollout, *taken: NDArray[Any]) -> NDArray[np.float32]:
+        actor, rows = self._actor.network, rollout.transitions
+        recall = Recall(rollout.column(MEMORY)[rows, : actor.body.memory_size])
+        inputs = Inputs.of(self._observed)
+        found = outputs_of(log_probs_of, actor, inputs, rollout.observations, rows, (*taken, recall))
+        return found.astype(np.float32)
+
+    def _targets(self, appraisal: Appraisal, rewards: Floats, trust: Floats) -> Floats:
         """Each signal's lambda-return."""
         signals, settings = self._signals, self.settings
-        estimate = partial(generalized_advantages, lambd=settings.lambd, horizon=settings.time_horizon)
+        estimate = partial(
+            generalized_advantages, lambd=settings.lambd, horizon=settings.time_horizon, trust=trust
+        )
         columns = zip(rewards.T, appraisal.values.T, signals.are_episodic, signals.gammas, strict=True)
         advantages = [
             estimate(earned, values, appraisal.terminates & is_episodic, appraisal.following, gamma=gamma)

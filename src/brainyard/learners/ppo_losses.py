@@ -72,3 +72,8 @@ def critic_loss(
     targets, recall = batch
     squared_error = ((critic(features, recall) - targets) ** 2).mean()
     return 0.5 * squared_error, {"value_loss": squared_error}
+
+
+def log_probs_of(actor: Actor, features: Float[Array, "batch features"], taken: Any) -> Any:
+    legal, continuous, choices, recall = taken
+    return actor(features, legal, recall).log_probs(continuous, choices)

@@ -28,6 +28,9 @@ class Learner(Protocol):
     while running:
         actions = brain.decide(steps)
         metrics = learner.observe(steps, actions, progress)
+
+    Its training brain may play elsewhere, with weights that are a little old, if it has `steps_per_opt`.
+    It is told so first through `expect_lag()`, if it has that.
     """
 
     def brain(self, training: bool) -> Brain:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.brains.sampler import MEMORY
 from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.table import NO_ROW, link_rows
 from brainyard.learners.off_policy_settings import require_room
 from brainyard.learners.sum_tree import SumTree
-from brainyard.nets.export import MEMORY
 
 _MIN_PRIORITY = 1e-3
 

@@ -11,6 +11,7 @@ from brainyard.brains.model_info import (
     RECURRENT_IN,
     RECURRENT_OUT,
 )
+from brainyard.brains.sampler import GUMBEL_NOISE, MEMORY, NEXT_MEMORY, NORMAL_NOISE
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.nets.body import Body
 from brainyard.nets.distributions import LOG_ROOT_TWO_PI, MASKED_LOGIT
@@ -18,9 +19,6 @@ from brainyard.nets.onnx_graph import BATCH, Graph
 from brainyard.nets.policy import LOG_STD_RANGE, SQUASHED_LOG_STD_RANGE, Actor, Policy
 from brainyard.nets.weights import named_arrays
 
-NORMAL_NOISE = "normal_noise"
-GUMBEL_NOISE = "gumbel_noise"
-MEMORY, NEXT_MEMORY = "memory", "next_memory"
 _UNITY_MODEL_VERSION = 3
 _FLOAT, _INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 

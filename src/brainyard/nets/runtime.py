@@ -6,8 +6,6 @@ from contextlib import suppress
 import jax
 from platformdirs import user_cache_path
 
-from brainyard.core.errors import InputError
-
 
 def configure_jax() -> None:
     # We wait for every result at once, so handing the call to another thread only adds latency.
@@ -20,15 +18,6 @@ def configure_jax() -> None:
     if os.access(folder, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-def use_device(name: str) -> None:
-    """`name` is PyTorch's: cpu, cuda or cuda:N."""
-    kind, _, number = name.strip().lower().partition(":")
-    try:
-        jax.config.update("jax_default_device", jax.devices(kind)[int(number or 0)])
-    except (IndexError, RuntimeError, ValueError):
-        raise InputError(f"JAX has no device {name!r} here. Leave the device out, or give cpu.") from None
 
 
 def bucket_size(rows: int) -> int:

@@ -23,7 +23,16 @@ _WINDOWS = 1000
 _RECORD_WINDOW_BYTES, _EVENT_WINDOW_BYTES = 8192, 3072
 _MAX_LINE_BYTES = 2**20
 _KEYS = {tag: key for key, tag in TAGS.items()}
-_NOT_CURVES = {"format_version", "n_steps", "n_opts", "n_episodes", "best_step", "best_reward", "best_elo"}
+_NOT_CURVES = {
+    "format_version",
+    "n_steps",
+    "n_opts",
+    "n_episodes",
+    "eval_step",
+    "best_step",
+    "best_reward",
+    "best_elo",
+}
 
 
 class Series:
@@ -48,7 +57,7 @@ class Series:
         self.steps = step = int(record["n_steps"])
         for key, value in record.items():
             if type(value) in (int, float) and key not in _NOT_CURVES:
-                self.add(key, step, value)
+                self.add(key, int(record.get("eval_step", step)) if "eval_" in key else step, value)
         if "best_step" in record:
             self.add(BEST, int(record["best_step"]), record.get("best_elo", record["best_reward"]))
 

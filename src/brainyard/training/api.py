@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,10 @@ from brainyard.runs.terminal import TerminalRecorder
 from brainyard.training import run_settings
 from brainyard.training.config import RunConfig, TrainerConfig, learner_layer
 from brainyard.training.ml_agents.translation import read_config
+from brainyard.training.remote.ray_crew import LOCAL
 from brainyard.training.results import TrainResult
 from brainyard.training.roster import Describe, Roster
+from brainyard.training.spreading import Scale, Spreader
 from brainyard.training.trainer import Trainer
 from brainyard.training.warm_start import find_source
 from brainyard.unity.side_channels import Greeter, SideChannel
@@ -50,6 +52,8 @@ class Launch:
     force: bool
     recorders: Sequence[Recorder] = ()
     side_channels: Sequence[SideChannel] = ()
+    scale: Scale = field(default_factory=Scale)
+    device: str = "auto"
 
 
 def train(
@@ -60,7 +64,9 @@ def train(
     results_dir: str | os.PathLike[str] = "results",
     resume: bool = False,
     force: bool = False,
-    workers: int = 0,
+    workers: int | None = None,
+    ray: bool | str = False,
+    device: str = "auto",
     overrides: Sequence[str] = (),
     recorders: Sequence[Recorder] = (),
     progress: bool = True,
@@ -74,7 +80,8 @@ def train(
     with ExitStack() as stack:
         trainer, modes = prepare(
             stack, target, config=config, run_id=run_id, results_dir=results_dir, resume=resume, force=force,
-            workers=workers, overrides=overrides, recorders=recorders, progress=progress, **settings,
+            workers=workers, ray=ray, device=device, overrides=overrides, recorders=recorders,
+            progress=progress, **settings,
         )  # fmt: skip
         return trainer.train(**modes)
 
@@ -91,17 +98,16 @@ def prepare(
     results_dir: str | os.PathLike[str] = "results",
     resume: bool = False,
     force: bool = False,
-    workers: int = 0,
+    workers: int | None = None,
+    ray: bool | str = False,
+    device: str = "auto",
     overrides: Sequence[str] = (),
     recorders: Sequence[Recorder] = (),
     progress: bool = True,
     **settings: Any,
 ) -> tuple[Trainer, dict[str, bool]]:
     """A trainer, and the arguments to start it with. Nothing is written yet; `stack` owns what was opened."""
-    if workers not in (0, 1):
-        raise InputError(
-            f"--workers {workers}: environments run in the training process only. Use --num-envs."
-        )
+    scale = Scale(workers, LOCAL if ray is True else ray or None)
     source, from_target = run_settings.target_layer(target)
     layer = run_settings.overlaid(
         from_target,
@@ -131,7 +137,8 @@ def prepare(
             )
         layer = layer.under(layer_of({"eval_interval": 0}))
     terminal = NotebookRecorder() if is_in_notebook() else TerminalRecorder()
-    launch = Launch(folder, results, resume, force, [*recorders, terminal] if progress else recorders)
+    recorders = [*recorders, terminal] if progress else recorders
+    launch = Launch(folder, results, resume, force, recorders, scale=scale, device=device)
     trainer = assemble(stack, source, layer, launch)
     if progress:
         stack.enter_context(terminal)
@@ -154,17 +161,27 @@ def assemble(
         _check_demos(learner_layer(layer, behavior).section("hyperparameters"))
     if is_unity(source) and not run.eval_target:
         layer = layer_of({"eval_interval": 0}).under(layer)
-    env = open_env(stack, source, run, launch.folder.logs, launch.side_channels)
+    launch.scale.check(source, run)
+    from brainyard.nets.devices import use_device  # here, since it imports JAX
+
+    use_device(launch.device)
+    local = stack.enter_context(ExitStack())
+    env = open_env(local, source, run, launch.folder.logs, launch.side_channels)
     layer = run_settings.over_defaults(layer, rules_in(env))
     run = layer.build(RunConfig)
     if isinstance(env, GameCopies):
         env.opening_moves = run.opening_moves or 0
     if run.eval_target and not run.eval_interval:
         raise layer.error([(("eval_target",), "eval_interval is 0, so nothing is evaluated. Leave one out.")])
-    eval_env = _open_eval_env(source, env, run, launch, stack) if run.eval_interval else None
+    owner = stack if is_unity(run.eval_target) else local
+    eval_env = _open_eval_env(source, env, run, launch, owner) if run.eval_interval else None
+    spreader = Spreader(stack, local, source, run, env, launch.scale)
+    env = spreader.env
     resumed = launch.folder.stored_behaviors() if launch.resume else []
     roster = Roster(layer, env, launch.results_dir, resumed, describe)
-    return Trainer(env, eval_env, roster, launch.recorders, roster.config, run_dir=launch.folder.path)
+    trainer = Trainer(env, eval_env, roster, launch.recorders, roster.config, run_dir=launch.folder.path)
+    trainer.spread_with(spreader)
+    return trainer
 
 
 def open_env(

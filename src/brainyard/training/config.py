@@ -49,6 +49,7 @@ class TrainerConfig(Settings):
     summary_freq: int | None = Field(default=None, ge=1)
     checkpoint_interval: int = Field(default=100_000, ge=1)
     keep_checkpoints: int = Field(default=5, ge=1)
+    repeatable: bool = False
 
     @field_validator("baselines", mode="before")
     @classmethod
@@ -151,6 +152,7 @@ class RunConfig(LearnerConfig, TrainerConfig):
     initialize_from: str | None = None
     behaviors: Mapping[str, Mapping[str, Any]] = Field(default_factory=dict)
     only_named_behaviors: bool = False
+    worker_timeout: float = Field(default=120.0, gt=0)
 
     @model_validator(mode="after")
     def _check_parameters(self) -> Self:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +19,7 @@ from brainyard.core.scores import Score
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Steps
 from brainyard.envs.targets import Target, is_instance, rules_in
+from brainyard.runs.selection import Returns
 from brainyard.training.casting import Player, cast, random_brain
 from brainyard.training.collector import LocalCollector
 from brainyard.training.league import League
@@ -72,12 +73,24 @@ class Evaluator:
     on_step: Callable[[], None] = lambda: None
     _has_warned: bool = field(default=False, init=False)
 
-    def play(self, brains: Mapping[str, Brain], seed: int) -> dict[str, NDArray[np.float64]]:
+    def play(self, brains: Mapping[str, Brain], seed: int) -> dict[str, Returns]:
         """The returns of `episodes` episodes, for each behaviour that appears."""
+        playing = self.playing(brains, seed)
+        try:
+            while True:
+                next(playing)
+                self.on_step()
+        except StopIteration as finished:
+            returns: dict[str, Returns] = finished.value
+            return returns
+
+    def playing(self, brains: Mapping[str, Brain], seed: int) -> Generator[None, None, dict[str, Returns]]:
+        """`play`, pausing before each step."""
         returns: dict[str, list[Any]] = {behavior: [] for behavior in brains}
         missing = dict.fromkeys(brains, self.episodes)
         for number in count():
-            for behavior, played in self._play_round(brains, missing, derive_seed(seed, number)).items():
+            rounds = yield from self._play_round(brains, missing, derive_seed(seed, number))
+            for behavior, played in rounds.items():
                 returns[behavior] += played.returns.values()
                 missing[behavior] -= len(played.returns)
                 if not missing[behavior] or not played.returns:
@@ -88,13 +101,13 @@ class Evaluator:
 
     def _play_round(
         self, brains: Mapping[str, Brain], wanted: Mapping[str, int], seed: int
-    ) -> dict[str, _Round]:
+    ) -> Generator[None, None, dict[str, _Round]]:
         rounds = {behavior: _Round(number, seed) for behavior, number in wanted.items()}
         collector = LocalCollector(
             self.env, brains, seed, newcomer=partial(random_brain, self.env, seed=seed), phase="evaluation"
         )
         for _ in range(self.max_steps + 1):
-            self.on_step()
+            yield
             for behavior, (steps, _actions) in collector.exchange().items():
                 if behavior in rounds:
                     rounds[behavior].add(steps)

@@ -55,7 +55,7 @@ class Roster:
     ) -> None:
         if (discount := getattr(env, "discount", None)) is not None:
             layer = layer_of({"hyperparameters": {"gamma": discount}}).under(layer)
-        self._layer, self._env, self._results_dir, self._resumed = layer, env, results_dir, resumed
+        self._layer, self.env, self._results_dir, self._resumed = layer, env, results_dir, resumed
         self._describe = describe
         self._is_open = getattr(env, "may_add_behaviors", False)
         run = layer.build(RunConfig)
@@ -90,11 +90,11 @@ class Roster:
         self._require_named(name)
         own = learner_layer(self._layer, name).build(BehaviorConfig)
         weights = None if safe_name(name) in self._resumed else self._weights(name, own)
-        rules, stored = rules_in(self._env), weights.values if weights else {}
+        rules, stored = rules_in(self.env), weights.values if weights else {}
         is_reusable = stored.get("algo") in ALGORITHMS and stored["algo"] != "bc"
         algo = stored["algo"] if is_reusable else "alphazero" if rules else "ppo"
-        agents = getattr(self._env, "agent_counts", {}).get(name, 1)
-        situation = Situation(self._env.specs[name], agents, rules, has_rivals=own.self_play is not None)
+        agents = getattr(self.env, "agent_counts", {}).get(name, 1)
+        situation = Situation(self.env.specs[name], agents, rules, has_rivals=own.self_play is not None)
         # A file must never choose code to run, so a user's encoders have to be named again.
         network = {key: value for key, value in stored.get("network", {}).items() if key != "encoders"}
         choice = self._choices[name] = run_settings.choose_learner(
@@ -144,4 +144,4 @@ class Roster:
                 own.initialize_from, self._results_dir
             )
             start.match([name], may_add=False)
-        return start.weights_for(name, self._env.specs[name]) if start else None
+        return start.weights_for(name, self.env.specs[name]) if start else None

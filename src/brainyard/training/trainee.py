@@ -123,8 +123,10 @@ class Trainee:
         """The current policy as it would ship, so that evaluation scores the very file that users get."""
         return OnnxBrain(stamped(self.learner.export(), self._info()))
 
-    def keep_as_best(self, model: OnnxBrain, score: Score | None, source: str | None) -> None:
-        """`model` is the snapshot just taken, or the holder with a new score."""
+    def keep_as_best(
+        self, model: OnnxBrain, score: Score | None, source: str | None, checkpoint: Checkpoint | None = None
+    ) -> None:
+        """`model` is the snapshot just taken, one taken with `checkpoint`, or the holder with a new score."""
         evidence = self.contest.evidence
         standing = {
             **self.rating,
@@ -138,7 +140,9 @@ class Trainee:
         if self.sparring:
             with suppress(OSError):  # the keeper reports a disk that fails
                 self.sparring.save_opponents(self._folder.opponents(self.name))
-        self.keeper.keep(info, model.model.data, self._checkpoint().to_bytes() if is_new else None)
+        self.keeper.keep(
+            info, model.model.data, (checkpoint or self.checkpoint()).to_bytes() if is_new else None
+        )
 
     def save(self, *, is_lasting: bool) -> None:
         """Write a checkpoint and the latest model. A lasting one has its model beside it."""
@@ -146,7 +150,7 @@ class Trainee:
         if self.sparring:
             self.sparring.save_opponents(self._folder.opponents(self.name))
         if not (self._best_step() == self.steps and path.exists()) or self._course.rank:
-            write_atomically(path, self._checkpoint().to_bytes())
+            write_atomically(path, self.checkpoint().to_bytes())
         if self.sparring:
             self.sparring.prune_opponents(self._folder.opponents(self.name))
         model = self.save_latest_model()
@@ -155,7 +159,7 @@ class Trainee:
         self._rewards_by_step[self.steps] = float(np.mean(self._recent)) if self._recent else None
         self.prune()
         if is_lasting and hasattr(self.learner, "replay_arrays") and (rows := self.learner.replay_arrays()):
-            replay = replace(self._checkpoint(), learner=LearnerState(rows, {}))
+            replay = replace(self.checkpoint(), learner=LearnerState(rows, {}))
             write_atomically(self._folder.replay(self.name), replay.to_bytes())
 
     def save_latest_model(self) -> bytes:
@@ -283,7 +287,7 @@ class Trainee:
             self._exported = self.opts, stamped(self.learner.export(), self._info())
         return self._exported[1]
 
-    def _checkpoint(self) -> Checkpoint:
+    def checkpoint(self) -> Checkpoint:
         counts = (self.steps, self.opts, self.earlier_seconds + self._clock.elapsed)
         coaching = {"lessons": self._course.lessons, "self_play": self.sparring and self.sparring.state()}
         return Checkpoint(self.name, self.spec, *counts, list(self._recent), self.learner.state(), coaching)

@@ -11,25 +11,27 @@ from brainyard.core.files import safe_name, write_atomically
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.seeds import derive_seed
 from brainyard.core.timers import Timer
-from brainyard.envs.targets import rules_in, set_parameters
+from brainyard.envs.targets import set_parameters
 from brainyard.learners.protocol import Learner
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.recorders import STATISTIC, Recorder
 from brainyard.runs.tensorboard import LESSON_TAG
-from brainyard.training.collector import Collector, Exchange, LocalCollector
+from brainyard.training.collecting import choose_collector
+from brainyard.training.collector import Collector, Exchange
 from brainyard.training.config import Pace, TrainerConfig
 from brainyard.training.course import Course
 from brainyard.training.doctor import Doctor
-from brainyard.training.evaluation import Evaluator
+from brainyard.training.examiner import Examiner, is_contest
 from brainyard.training.interrupts import Interrupts
 from brainyard.training.judge import Judge
-from brainyard.training.league import League
 from brainyard.training.limits import Limits
+from brainyard.training.remote.worker_env import WorkerEnv
 from brainyard.training.results import BehaviorResult, StopReason, TrainResult
 from brainyard.training.roster import Recruit, Roster
 from brainyard.training.run_log import RunLog
 from brainyard.training.saving import Saver
 from brainyard.training.self_play import Teams
+from brainyard.training.spreading import Spreader
 from brainyard.training.trainee import Trainee
 
 log = logging.getLogger("brainyard")
@@ -75,25 +77,18 @@ class Trainer:
         for name, recruit in recruits.items():
             self._add_trainee(name, recruit)
         self._is_warm = any(recruit.is_warm for recruit in recruits.values())
-        self._evaluator = self._choose_evaluator()
-        self._judge = Judge(self._trainees, self.config, self._evaluator)
-
-    def _choose_evaluator(self) -> Evaluator | League | None:
-        config, rules = self.config, rules_in(self.env)
-        self._is_self_play = rules is not None and rules.n_players > 1
-        if config.baselines and not self._is_self_play:
-            raise InputError("Only a game of several players has baselines. Leave them out.")
-        if self.eval_env is None or not config.eval_interval:
-            if self._is_self_play and config.eval_threshold is not None:
-                raise InputError("In self-play only evaluation can meet eval_threshold. Turn it on.")
-            return None
-        if rules and self._is_self_play:
-            if config.eval_max_steps != TrainerConfig().eval_max_steps:
-                raise InputError("Rated games are played to their end. Leave eval_max_steps out.")
-            return League(rules, config.baselines, config.n_episodes_per_eval, self._interrupts.check)
-        return Evaluator(
-            self.eval_env, config.n_episodes_per_eval, config.eval_max_steps, self._interrupts.check
+        self._judge = Judge(self._trainees, self.config)
+        self._examiner = Examiner(
+            env, eval_env, self._trainees, self.config, self._judge, self._timer, self._interrupts.check
         )
+        self._is_evaluated, self._is_self_play = self._examiner.evaluator is not None, is_contest(env)
+        self._spreader: Spreader | None = None
+
+    def spread_with(self, spreader: Spreader) -> None:
+        """It may have workers that evaluate, or find that the environment needs workers."""
+        self._spreader = spreader
+        if spreader.evaluator:
+            self._examiner.hand_over(spreader.evaluator)
 
     @property
     def steps(self) -> int:
@@ -146,6 +141,7 @@ class Trainer:
                 ending = error
                 self._last_summaries()
             finally:
+                self._report(self._examiner.stop())
                 failures = self._saver.finish()
                 findings = self._doctor.finish()
         if failures:
@@ -223,26 +219,23 @@ class Trainer:
         return trainee.brain()
 
     def _run(self) -> Generator[Exchange, float | None, StopReason]:
-        config, timer = self.config, self._timer["training"]
+        timer, examiner = self._timer["training"], self._examiner
         if reason := self._limits.reached():
             log.warning("The run has already reached its %s. Give a higher limit to train on.", reason)
             return reason
-        if self._is_warm and self._evaluator:  # so that training cannot lose a good start
-            self._report(self._evaluate())
-        brains = {name: trainee.brain() for name, trainee in self._trainees.items()}
-        seed = derive_seed(config.seed, "training", self.steps)
-        collector: Collector = LocalCollector(
-            self.env, brains, seed, newcomer=self._welcome, timer=timer, first_step=self.steps
-        )
-        evaluated_at = self.opts
+        examiner.begun_at = self.opts
+        if self._is_warm and self._is_evaluated:  # so that training cannot lose a good start
+            self._report(examiner.begin(self.steps, self.opts))
+        collector = self._collector()
         exchange: Exchange = {}
         while True:
             if waited := (yield exchange):
                 timer.total += waited
                 timer["environment"].total += waited
             self._interrupts.check()
-            is_solved = self._judge.threshold_reached and self._course.is_complete
-            if reason := "threshold" if is_solved else self._limits.reached():
+            if examiner.has_finished:
+                self._report(examiner.finish())
+            if self._is_solved() or (reason := self._limits.reached()):
                 break
             opts = self.opts
             with timer:
@@ -252,12 +245,9 @@ class Trainer:
             if figures := {
                 name: self._summarise(name) for name in exchange if self._trainees[name].summary_is_due
             }:
-                if (
-                    self._evaluator
-                    and self.opts // config.eval_interval > evaluated_at // config.eval_interval
-                ):
-                    evaluated_at = self.opts
-                    figures = self._evaluate(figures)
+                if examiner.is_due(self.opts):
+                    for name, scores in examiner.begin(self.steps, self.opts, may_overlap=True).items():
+                        figures[name] = {**figures.get(name, {}), **scores}
                 self._report(figures)
             if self._course.passed:
                 self._next_lessons(collector)
@@ -265,10 +255,30 @@ class Trainer:
             if self._doctor.is_due:
                 self._saver.save_progress()
                 self._doctor.examine()
+                if self._spreader and self._spreader.has_moved(timer["environment"]):
+                    collector = self._follow(self._spreader)
         self._last_summaries()
-        if self._evaluator and (self.opts > evaluated_at or not self._has_scores()):
-            self._report(self._evaluate())
-        return reason
+        self._report(examiner.finish())
+        is_outdated = self.opts > examiner.begun_at and not self._is_solved()
+        if self._is_evaluated and (is_outdated or not self._has_scores()):
+            self._report(examiner.begin(self.steps, self.opts))
+        return reason or "threshold"
+
+    def _is_solved(self) -> bool:
+        return self._judge.threshold_reached and self._course.is_complete
+
+    def _collector(self) -> Collector:
+        self._examiner.overlaps = isinstance(self.env, WorkerEnv) and not self.config.repeatable
+        seed = derive_seed(self.config.seed, "training", self.steps)
+        timer = self._timer["training"]
+        return choose_collector(self.env, self._trainees, self._limits, seed, self._welcome, timer)
+
+    def _follow(self, spreader: Spreader) -> Collector:
+        assert self._roster
+        self.env = self._roster.env = spreader.env
+        self.spread_with(spreader)
+        self._set_parameters()
+        return self._collector()
 
     def _learn(self, exchange: Exchange, timer: Timer) -> None:
         limits = self._limits
@@ -294,6 +304,7 @@ class Trainer:
                     break
 
     def _next_lessons(self, collector: Collector) -> None:
+        self._report(self._examiner.finish())
         for trainee in self._trainees.values():  # these episodes must not count for the next lesson
             trainee.episodes.disregard_all()
         if self._course.advance():
@@ -302,12 +313,12 @@ class Trainer:
         self._judge.begin_lesson()
 
     def _set_parameters(self) -> None:
-        for env in filter(None, (self.env, self.eval_env)):
-            set_parameters(env, self._course.parameters())
+        set_parameters(self.env, self._course.parameters())
+        self._examiner.set_parameters(self._course.parameters())
 
     def _last_summaries(self) -> None:
         """Where the training reward decides, the run's last stretch gets its chance too."""
-        if not (self._evaluator or self._is_self_play):
+        if not (self._is_evaluated or self._is_self_play):
             pending = [each for each in self._trainees.values() if each.steps > each.summarised_at]
             names = [each.name for each in pending if each.summary_freq or not each.contest.holder]
             figures = {name: self._summarise(name) for name in names}
@@ -318,17 +329,9 @@ class Trainer:
         figures, smoothed = trainee.summarise()
         if self._is_self_play:  # every win is another seat's loss, so the mean says nothing
             figures.pop("mean_reward", None)
-        elif not self._evaluator:
+        elif not self._is_evaluated:
             self._judge.weigh_training_reward(trainee, smoothed)
         return {**figures, "steps_per_second": self._log.speed(trainee, self._timer["training"].total)}
-
-    def _evaluate(self, figures: Mapping[str, Mapping[str, Any]] | None = None) -> dict[str, dict[str, Any]]:
-        merged = {name: dict(each) for name, each in (figures or {}).items()}
-        with self._timer["evaluating"] as timer:
-            before = timer.total
-            for name, scores in self._judge.evaluate(self.steps).items():
-                merged.setdefault(name, {}).update(scores, eval_seconds=timer.elapsed - before)
-        return merged
 
     def _report(self, figures: Mapping[str, Mapping[str, Any]]) -> None:
         with self._timer["recording"]:

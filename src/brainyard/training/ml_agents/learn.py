@@ -66,10 +66,7 @@ def learn(
         settings |= {"n_episodes_per_eval": eval_episodes} if eval_episodes else {}
     layer = layer_of(settings).under(player).under(learning_layer(options))
     folder.check(resume=launch.resume, force=launch.force)
-    if device := options.sections.torch_settings.device:
-        from brainyard.nets.runtime import use_device  # here, since it imports JAX
-
-        use_device(device)
+    launch = replace(launch, device=options.sections.torch_settings.device or "auto")
     with ExitStack() as stack:
         trainer = assemble(stack, layer.values["target"], layer, launch, partial(_configuration, options))
         return trainer.train(resume=launch.resume, force=launch.force)

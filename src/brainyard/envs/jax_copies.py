@@ -1,0 +1,135 @@
+"""Many copies of a `JaxEnv` as one `Env`, whose step is a pure function that can be compiled further."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.core.files import safe_name
+from brainyard.core.steps import Actions, Steps
+from brainyard.envs.gym_spaces import behavior_spec
+from brainyard.envs.jax_env import JaxEnv
+from brainyard.envs.time_limits import discount_within
+
+DEFAULT_COPIES = 128
+
+
+class World(NamedTuple):
+    """`unpaid` is what each player has earned since its last row."""
+
+    state: Any
+    observation: Any
+    age: Any
+    unpaid: Any
+
+
+class Outcome(NamedTuple):
+    """For each copy: who decides now and on what, and how the episode before ended, if it just did."""
+
+    observation: Any
+    legal: Any
+    seat: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    last_observation: Any
+    last_rewards: Any
+
+
+class JaxCopies:
+    """A batch has a finished row for every seat of each episode that ended, then one row per copy."""
+
+    is_jax = True
+
+    def __init__(self, env: JaxEnv, num_envs: int | None) -> None:
+        self._env, self.num_envs, self.players = env, num_envs or DEFAULT_COPIES, env.players
+        self.name = safe_name(env.name)
+        shape = jax.eval_shape(env.reset, jax.random.key(0))[1].shape
+        self.spec = behavior_spec(gymnasium.spaces.Box(-np.inf, np.inf, shape or (1,)), env.action_space)
+        self.specs, self.agent_counts = {self.name: self.spec}, {self.name: self.num_envs}
+        self.reward_threshold = env.reward_threshold
+        self.discount = 1.0 if env.players > 1 else discount_within(env.max_steps)
+        self._start, self._advance = jax.jit(self._started), jax.jit(self.advanced)
+        self.carry: Any = None
+
+    def reset(self, seed: int) -> Mapping[str, Steps]:
+        self.carry, outcome = self._start(jax.random.key(seed))
+        return {self.name: self.steps(jax.device_get(outcome))[0]}
+
+    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
+        own = actions[self.name].rows(slice(-self.num_envs, None))
+        self.carry, outcome = self._advance(self.carry, own.continuous, own.discrete.astype(np.int32))
+        return {self.name: self.steps(jax.device_get(outcome))[0]}
+
+    def close(self) -> None:
+        pass
+
+    def advanced(self, carry: Any, continuous: Any, discrete: Any) -> tuple[Any, Outcome]:
+        keys = jax.random.split(carry[0], 2 * self.num_envs + 1)
+        actions = continuous if self.spec.actions.continuous_size else discrete
+        actions = actions.reshape(self.num_envs, *(self._env.action_space.shape or ()))
+        worlds, outcome = jax.vmap(self._stepped)(keys[1::2], keys[2::2], carry[1], actions)
+        return (keys[0], worlds), outcome
+
+    def steps(self, outcome: Outcome) -> tuple[Steps, NDArray[np.intp]]:
+        """The batch, and each row's copy."""
+        seats, everyone = self.players, np.arange(self.num_envs)
+        ended = np.flatnonzero(outcome.terminated | outcome.truncated)
+        lasts, going = np.repeat(ended, seats), np.zeros(self.num_envs, bool)
+        copies = np.concatenate([lasts, everyone])
+        players = np.concatenate([np.arange(len(lasts)) % seats, outcome.seat])
+        steps = Steps(
+            copies * seats + players,
+            [np.concatenate([outcome.last_observation[lasts], outcome.observation])],
+            np.concatenate([outcome.last_rewards[ended].ravel(), outcome.reward]),
+            np.concatenate([outcome.terminated[lasts], going]),
+            np.concatenate([outcome.truncated[lasts], going]),
+            action_masks=None if outcome.legal is None else outcome.legal[copies],
+        )
+        return steps, copies
+
+    def _started(self, key: Any) -> tuple[Any, Outcome]:
+        def start(key: Any) -> tuple[World, Outcome]:
+            world, no = self._fresh(key), jnp.bool_(False)
+            return self._asking(world, no, no, world)
+
+        keys = jax.random.split(key, self.num_envs + 1)
+        worlds, outcome = jax.vmap(start)(keys[1:])
+        return (keys[0], worlds), outcome
+
+    def _fresh(self, key: Any) -> World:
+        state, observation = self._env.reset(key)
+        # As arrays with firm types, which a compiled loop needs.
+        state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
+        return World(state, self._seen(observation), jnp.int32(0), jnp.zeros(self.players, jnp.float32))
+
+    def _stepped(self, key: Any, next_key: Any, world: World, action: Any) -> tuple[World, Outcome]:
+        state, observation, reward, terminated, *rest = self._env.step(key, world.state, action)
+        last = World(state, self._seen(observation), world.age + 1, world.unpaid + jnp.ravel(reward))
+        terminated, truncated = jnp.bool_(terminated), jnp.bool_(rest[0] if rest else False)
+        if self._env.max_steps:
+            truncated |= last.age >= self._env.max_steps
+        truncated &= ~terminated
+        world = jax.tree.map(
+            lambda new, old: jnp.where(terminated | truncated, new, old).astype(new.dtype),
+            self._fresh(next_key),
+            last,
+        )
+        return self._asking(world, terminated, truncated, last)
+
+    def _asking(self, world: World, terminated: Any, truncated: Any, last: World) -> tuple[World, Outcome]:
+        env = self._env
+        seat = jnp.int32(env.to_play(world.state) if env.to_play and env.players > 1 else 0)
+        legal = jnp.ravel(env.legal(world.state)).astype(bool) if env.legal else None
+        is_paid = jnp.arange(self.players) == seat
+        reward = jnp.where(is_paid, world.unpaid, 0).sum()
+        return world._replace(unpaid=jnp.where(is_paid, 0, world.unpaid)), Outcome(
+            world.observation, legal, seat, reward, terminated, truncated, last.observation, last.unpaid
+        )
+
+    def _seen(self, observation: Any) -> Any:
+        return jnp.asarray(observation, jnp.float32).reshape(self.spec.observations[0].shape)

@@ -1,0 +1,58 @@
+"""Choosing the fastest collector that an environment and its brains allow."""
+
+from collections.abc import Callable, Mapping
+
+from brainyard.core.protocols import Brain, Env
+from brainyard.core.timers import Timer
+from brainyard.learners.explorer import Explorer
+from brainyard.training.collector import Collector, LocalCollector
+from brainyard.training.limits import Limits
+from brainyard.training.remote.actors import ActorCollector
+from brainyard.training.remote.worker_env import WorkerEnv
+from brainyard.training.trainee import Trainee
+
+
+def choose_collector(
+    env: Env,
+    trainees: Mapping[str, Trainee],
+    limits: Limits,
+    seed: int,
+    newcomer: Callable[[str], Brain],
+    timer: Timer,
+) -> Collector:
+    brains = {name: trainee.brain() for name, trainee in trainees.items()}
+    learners = [trainee.learner for trainee in trainees.values()]
+    steps_per_opt = min(getattr(learner, "steps_per_opt", 0) for learner in learners)
+    can_play_elsewhere = steps_per_opt and all(hasattr(brain, "portable") for brain in brains.values())
+
+    def expect_lag() -> None:
+        for trainee in trainees.values():
+            getattr(trainee.learner, "expect_lag", lambda: None)()
+
+    def lagging_newcomer(name: str) -> Brain:
+        brain = newcomer(name)
+        expect_lag()
+        return brain
+
+    # On one machine a small policy decides best in one batch. A search, or a network trip, costs more.
+    searches = any(isinstance(brain, Explorer) for brain in brains.values())
+    if (
+        can_play_elsewhere
+        and isinstance(env, WorkerEnv)
+        and not env.in_step
+        and (env.crew.is_far or searches)
+    ):
+        expect_lag()
+        return ActorCollector(
+            env, brains, seed, newcomer=lagging_newcomer, timer=timer, steps_per_opt=steps_per_opt,
+            opts=lambda: limits.opts,
+        )  # fmt: skip
+    if can_play_elsewhere and getattr(env, "is_jax", False):
+        from brainyard.training.compiled_collector import CompiledCollector, can_compile  # it imports JAX
+
+        if can_compile(brain := brains[next(iter(brains))]):
+            collector = CompiledCollector(env, brain, seed, timer, steps_per_opt, limits.steps)  # type: ignore[arg-type]
+            if collector.has_lag:
+                expect_lag()
+            return collector
+    return LocalCollector(env, brains, seed, newcomer=newcomer, timer=timer, first_step=limits.steps)
