@@ -95,6 +95,10 @@ class OnnxBrain:
     def searcher(self) -> "SearchBrain | None":
         return self._current().search
 
+    @property
+    def memory(self) -> AgentMemory:
+        return self._current().memory
+
     def decide(self, steps: Steps) -> Actions:
         """Actions for a whole batch. If no row asks for one, the model is not run."""
         self.is_ready()

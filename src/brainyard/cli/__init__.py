@@ -22,7 +22,9 @@ from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, 
 from brainyard.cli.play import play_command
 from brainyard.cli.record import record_command
 from brainyard.cli.report import report_command
+from brainyard.cli.serve import serve_command
 from brainyard.cli.tasks import tasks_command
+from brainyard.cli.tune import tune_command
 from brainyard.core.errors import BrainyardError, InputError, describe
 
 app = App(
@@ -33,10 +35,12 @@ app = App(
 )
 app.command(train.train_command, name="train")
 app.command(learn.learn_command, name="learn")
+app.command(tune_command, name="tune")
 app.command(keep_best_command, name="keep-best")
 app.command(player.player_command, name="player")
 app.command(board_command, name="board")
 app.command(report_command, name="report")
+app.command(serve_command, name="serve")
 app.command(eval_command, name="eval")
 app.command(inspect_command, name="inspect")
 app.command(check_command, name="check")

@@ -39,7 +39,9 @@ def report_command(*runs: Path, output: Path | None = None, json: bool = False) 
     show_report(view, output, as_json=json)
 
 
-def show_report(view: Mapping[str, Any], path: Path, *, as_json: bool, **more: Any) -> None:
+def show_report(
+    view: Mapping[str, Any], path: Path, above: Sequence[str] = (), *, as_json: bool, **more: Any
+) -> None:
     from brainyard.runs.findings import Finding
 
     findings = [{"run": run["name"], **finding} for run in view["runs"] for finding in run["findings"]]
@@ -60,7 +62,7 @@ def show_report(view: Mapping[str, Any], path: Path, *, as_json: bool, **more: A
         "seeds": seeds,
         "findings": findings,
     }
-    show(data | more, [*lines, f"Report: {path}"], as_json=as_json)
+    show(data | more, [*above, *lines, f"Report: {path}"], as_json=as_json)
 
 
 def _run_folders(given: Sequence[Path]) -> list[Path]:

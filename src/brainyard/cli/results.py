@@ -1,9 +1,11 @@
 """How a finished run is shown."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from brainyard.cli.output import EXIT_INTERRUPTED, show
+from brainyard.cli.report import show_report
 
 if TYPE_CHECKING:
     from brainyard.training.results import TrainResult
@@ -33,3 +35,17 @@ def show_result(result: "TrainResult", *, as_json: bool) -> int:
         lines.append("Add --resume to the same command to go on.")
     show(asdict(result), lines, as_json=as_json)
     return EXIT_INTERRUPTED if result.stopped_by == "interrupt" and not result.env_closed else 0
+
+
+def show_seeds(results: Sequence["TrainResult"], *, as_json: bool) -> int:
+    from brainyard.runs.comparison import compared
+    from brainyard.runs.report import write_report
+    from brainyard.runs.stored import StoredRun
+
+    view = compared([StoredRun(each.run_dir).refresh() for each in results])
+    write_report(path := results[0].run_dir.parent / "report.html", view)
+    lines = [f"{own.best_model}: {own}" for each in results for own in each.behaviors.values()]
+    if is_interrupted := results[-1].stopped_by == "interrupt":
+        lines.append("Interrupted and saved. Add --resume to the same command to go on.")
+    show_report(view, path, lines, as_json=as_json, results=[asdict(each) for each in results])
+    return EXIT_INTERRUPTED if is_interrupted else 0

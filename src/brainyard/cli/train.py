@@ -1,13 +1,13 @@
 """`brainyard train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import brainyard
 from brainyard.cli.output import quiet_stdout
-from brainyard.cli.results import show_result
+from brainyard.cli.results import show_result, show_seeds
 
 
 def train_command(
@@ -20,6 +20,7 @@ def train_command(
     run_id: str | None = None,
     results_dir: Path = Path("results"),
     seed: int | None = None,
+    seeds: int | None = None,
     max_steps: float | None = None,
     max_opts: float | None = None,
     max_time: float | None = None,
@@ -54,6 +55,8 @@ def train_command(
         Where run folders go.
     seed
         The same seed gives the same model, without workers or with --set repeatable=true. By default 0.
+    seeds
+        Train this many seeds in turn, and report them together.
     max_steps
         Stop after this many decisions. With no limit given: 1e6, or the environment's own threshold.
     max_opts
@@ -92,20 +95,18 @@ def train_command(
         "num_envs": num_envs,
         "initialize_from": initialize_from,
     }
+    settings: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
+    options: dict[str, Any] = {"config": config, "overrides": overrides or (), "results_dir": results_dir}
+    options |= {"run_id": run_id, "resume": resume, "force": force}
+    options |= {"workers": workers, "ray": ray or False, "device": device}
+    if seeds is not None:
+        from brainyard.training.seeds import train_seeds
+
+        with quiet_stdout():
+            results = list(train_seeds(target, seeds, settings, **options))
+        return show_seeds(results, as_json=json)
     with quiet_stdout():
-        result = brainyard.train(
-            target,
-            config=config,
-            run_id=run_id,
-            results_dir=results_dir,
-            resume=resume,
-            force=force,
-            workers=workers,
-            ray=ray or False,
-            device=device,
-            overrides=overrides or (),
-            **{key: value for key, value in flags.items() if value is not None},  # type: ignore[arg-type]
-        )
+        result = brainyard.train(target, **options, **settings)
     return show_result(result, as_json=json)
 
 

@@ -108,18 +108,7 @@ def prepare(
 ) -> tuple[Trainer, dict[str, bool]]:
     """A trainer, and the arguments to start it with. Nothing is written yet; `stack` owns what was opened."""
     scale = Scale(workers, LOCAL if ray is True else ray or None)
-    source, from_target = run_settings.target_layer(target)
-    layer = run_settings.overlaid(
-        from_target,
-        _config_layer(config, is_unity(source)),
-        layer_of(settings),
-        *map(assignment_layer, overrides),
-    )
-    if layer.values.get("target") not in (None, from_target.values.get("target")):
-        log.warning(
-            "Training on the target that was named, not on '%s' from the settings.", layer.values["target"]
-        )
-    layer.values["target"] = from_target.values.get("target")
+    source, layer = gather_settings(target, config, settings, overrides)
     results = Path(results_dir).expanduser()
     folder = choose_folder(results, run_id, name or run_settings.run_name(source), reuse=resume or force)
     folder.check(resume=resume, force=force)
@@ -143,6 +132,28 @@ def prepare(
     if progress:
         stack.enter_context(terminal)
     return trainer, {"resume": resume, "force": force}
+
+
+def gather_settings(
+    target: Target | os.PathLike[str],
+    config: str | os.PathLike[str] | Mapping[str, Any] | TrainerConfig | None,
+    settings: Mapping[str, Any],
+    overrides: Sequence[str],
+) -> tuple[Target, Layer]:
+    """What to build the environment from, and all that was given, each over the one before."""
+    source, from_target = run_settings.target_layer(target)
+    layer = run_settings.overlaid(
+        from_target,
+        _config_layer(config, is_unity(source)),
+        layer_of(settings),
+        *map(assignment_layer, overrides),
+    )
+    if layer.values.get("target") not in (None, from_target.values.get("target")):
+        log.warning(
+            "Training on the target that was named, not on '%s' from the settings.", layer.values["target"]
+        )
+    layer.values["target"] = from_target.values.get("target")
+    return source, layer
 
 
 def assemble(

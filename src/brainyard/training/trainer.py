@@ -153,9 +153,8 @@ class Trainer:
             raise EnvError(f"{ending}\nThe run is saved in {self._folder.path}.") from ending
         if self._roster:
             self._roster.warn_of_absent()
-        behaviors = {name: _behavior_result(trainee) for name, trainee in self._trainees.items()}
         counts = (self.steps, self.opts, self._limits.seconds)
-        return TrainResult(self._folder.path, *counts, stopped_by, behaviors, env_closed, findings)
+        return TrainResult(self._folder.path, *counts, stopped_by, self.results(), env_closed, findings)
 
     def _add_trainee(self, name: str, recruit: Recruit) -> Trainee:
         self._folder.check_names([*self._trainees, name])
@@ -263,6 +262,19 @@ class Trainer:
         if self._is_evaluated and (is_outdated or not self._has_scores()):
             self._report(examiner.begin(self.steps, self.opts))
         return reason or "threshold"
+
+    def evaluate_now(self) -> None:
+        """Between two exchanges, whatever `eval_interval` says."""
+        self._report(self._examiner.finish())
+        if self._is_evaluated and self.opts > self._examiner.begun_at:
+            self._report(self._examiner.begin(self.steps, self.opts))
+
+    @property
+    def spent(self) -> float:
+        return self._limits.spent()
+
+    def results(self) -> dict[str, BehaviorResult]:
+        return {name: _behavior_result(trainee) for name, trainee in self._trainees.items()}
 
     def _is_solved(self) -> bool:
         return self._judge.threshold_reached and self._course.is_complete

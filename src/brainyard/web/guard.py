@@ -24,12 +24,16 @@ _HEADERS = {
 }
 
 
+def names_loopback(host: str) -> bool:
+    return bool(_LOOPBACK.fullmatch(host))
+
+
 def is_foreign(scope: Scope) -> bool:
     """A foreign Host is a site that points its name at this machine. Others may only link to the page."""
     headers = Headers(scope=scope)
     host, is_link = headers.get("host", ""), scope["path"] == "/" and scope.get("method") == "GET"
     return not (
-        _LOOPBACK.fullmatch(host)
+        names_loopback(host)
         and headers.get("origin", f"http://{host}") == f"http://{host}"
         and (headers.get("sec-fetch-site", "none") in ("none", "same-origin") or is_link)
     )
@@ -76,7 +80,8 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
         raise too_large
     body = bytearray()
     async for chunk in request.stream():
-        if len(body := body + chunk) > max_bytes:
+        body += chunk
+        if len(body) > max_bytes:
             raise too_large
     return bytes(body)
 
