@@ -129,7 +129,11 @@ def test_a_mistake_gets_its_place_and_its_fix(content, message):
         ({"env_args": {"nois": 1}}, "unexpected keyword argument 'nois'"),
         ({"confirm_threshold": True}, "needs an eval_threshold"),
         ({"run_id": "../up"}, "not a plain folder name"),
-        ({"workers": 4}, "training process only"),
+        ({"workers": -1}, "whole number from 0"),
+        ({"workers": 4, "num_envs": 2}, "cannot share 2 copies"),
+        ({"ray": True, "repeatable": True}, "not repeatable"),
+        ({"device": "gpu:99"}, r"no device 'gpu:99'.*brainyard\[cuda\]"),
+        ({"device": "tpu"}, "auto, cpu, gpu"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_before_anything_is_written(given, message):
