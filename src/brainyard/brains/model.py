@@ -72,6 +72,9 @@ class Model:
                 f"the model has {spec.actions.mask_size} discrete choices, "
                 f"but takes masks for {math.prod(masks)}"
             )
+        taken = [self.inputs[name] for name in self._observation_inputs()]
+        if taken != (declared := [each.shape for each in spec.observations]):
+            problems.append(f"the model declares observations of the shapes {declared}, but takes {taken}")
         known = {*self._observation_inputs(), ACTION_MASKS, RECURRENT_IN}
         problems += [
             f"the model has an input {name!r} that no agent can fill"

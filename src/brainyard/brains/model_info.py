@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import WRONG_SHAPE, InputError
 from brainyard.core.scores import Score
 from brainyard.core.specs import BehaviorSpec
 
@@ -49,10 +49,17 @@ class ModelInfo:
             data = json.loads(metadata[METADATA_KEY])
             version = data["format_version"]
             if version <= MODEL_FORMAT_VERSION:
-                score = data["score"] and Score(**{**data["score"], "ci95": tuple(data["score"]["ci95"])})
+                score = _score(**data["score"]) if data["score"] else None
                 spec = BehaviorSpec.from_dict(data["spec"])
                 rest = (data["score_source"], dict(data["network"]), dict(data["standing"]))
-                return cls(str(data["behavior"]), spec, int(data["step"]), score, *rest, data.get("algo"))
-        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+                info = cls(str(data["behavior"]), spec, int(data["step"]), score, *rest, data.get("algo"))
+                info.to_json()  # which refuses numbers that are not finite
+                return info
+        except WRONG_SHAPE as error:
             raise InputError(f"{source} has damaged metadata ({error!r}). Use another copy of it.") from error
         raise InputError(f"{source} has format version {version}. Upgrade Brainyard to open it.")
+
+
+def _score(episodes: Any, mean: Any, min: Any, max: Any, ci95: Any) -> Score:
+    low, high = map(float, ci95)
+    return Score(int(episodes), float(mean), float(min), float(max), (low, high))

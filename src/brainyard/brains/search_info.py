@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import WRONG_SHAPE, InputError
 
 if TYPE_CHECKING:
     from brainyard.games.rules import Rules
@@ -57,7 +57,7 @@ class SearchInfo:
                     raise ValueError(f"its networks are {list(networks)}")
                 sizes = int(data["n_actions"]), int(data["n_players"])
                 return cls(networks, *sizes, bool(data["is_game"]), dict(data["settings"]))
-        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+        except WRONG_SHAPE as error:
             raise InputError(
                 f"{source} has damaged search networks ({error!r}). Use another copy."
             ) from error

@@ -1,5 +1,6 @@
 """Opening model files with onnxruntime."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,14 @@ import numpy as np
 import onnxruntime
 
 from brainyard.brains.model_info import ACTION_MASKS, observation_name
-from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.errors import InputError
+from brainyard.core.files import read_bytes
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Steps
 
 MAX_MODEL_BYTES = 2**30
+# The key under which a tensor names another file, after the last byte of its length, however that is padded.
+_EXTERNAL_DATA = re.compile(rb"[\x08\x00]location")
 _CPU = "CPUExecutionProvider"
 _GPUS = (
     "CUDAExecutionProvider",
@@ -26,15 +30,7 @@ def read_model(path: Path) -> bytes:
     if path.is_dir():
         inside = ", ".join(str(each) for each in sorted(path.glob("*.onnx"))[:4])
         raise InputError(f"{path} is a folder. Name a model file{f', such as {inside}' if inside else ''}.")
-    try:
-        if path.stat().st_size > MAX_MODEL_BYTES:
-            raise InputError(f"{path} is larger than the 1 GiB limit for a model.")
-        return path.read_bytes()
-    except FileNotFoundError:
-        hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.onnx")))
-        raise InputError(f"There is no model at {path}.{hint}") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return read_bytes(path, "model", MAX_MODEL_BYTES)
 
 
 def provider_for(device: str) -> str:
@@ -53,7 +49,12 @@ def provider_for(device: str) -> str:
 def open_session(
     model: bytes, source: str, seed: int | None = None, provider: str = _CPU
 ) -> onnxruntime.InferenceSession:
+    if b"location" in model and _EXTERNAL_DATA.search(model):
+        raise InputError(
+            f"{source} keeps its weights in other files. Only a self-contained model can be used."
+        )
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.load_model_format", "ONNX")
     # A policy is small: a thread pool costs more than it saves, and would spin on the game's cores.
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # errors arrive as exceptions

@@ -5,6 +5,9 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
+# What comes of reading parsed JSON whose shape is not the expected one.
+WRONG_SHAPE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
 
 class BrainyardError(Exception):
     """Something failed. The message names the cause."""

@@ -3,13 +3,17 @@
 import codecs
 import os
 import re
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from brainyard.core.errors import InputError, did_you_mean
 
 PARTIAL_SUFFIX = ".partial"
 _UNSAFE_CHARACTERS = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+_DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(?= *(\.|$))", re.IGNORECASE)
 _MAX_NAME_LENGTH = 100
+_PAUSES_FOR_READERS = (0.01, 0.05, 0.2, 0.5)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -21,23 +25,35 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(new: Path, path: Path) -> None:
+    """Windows refuses while another program, such as a game that is loading it, has the file open."""
+    for pause in _PAUSES_FOR_READERS:
+        with suppress(PermissionError):
+            new.replace(path)
+            return
+        time.sleep(pause)
+    new.replace(path)
 
 
 def read_bytes(path: Path, what: str, max_bytes: int) -> bytes:
     try:
         with path.open("rb") as file:
-            is_too_large = os.fstat(file.fileno()).st_size > max_bytes
-            data = b"" if is_too_large else file.read(max_bytes + 1)
+            is_too_large = (size := os.fstat(file.fileno()).st_size) > max_bytes
+            # A read reserves all that it asks for. Only a pipe has no size to go by.
+            data = b"" if is_too_large else file.read(size or max_bytes + 1)
     except FileNotFoundError:
         hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.*")))
         raise InputError(f"There is no {what} {path}.{hint}") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if is_too_large or len(data) > max_bytes:
-        limit = f"{max_bytes >> 20} MiB" if max_bytes >> 20 else f"{max_bytes >> 10} KiB"
+        units = {"GiB": max_bytes >> 30, "MiB": max_bytes >> 20, "KiB": max_bytes >> 10}
+        limit = next(f"{count} {unit}" for unit, count in units.items() if count)
         raise InputError(f"{path} is larger than the {limit} limit for a {what}.")
     return data
 
@@ -54,4 +70,5 @@ def read_text(path: Path, what: str, max_bytes: int) -> str:
 
 def safe_name(text: str) -> str:
     """`text` as one path component that is legal on Windows, macOS and Linux."""
-    return _UNSAFE_CHARACTERS.sub("_", text)[:_MAX_NAME_LENGTH].strip(". ") or "_"
+    name = _UNSAFE_CHARACTERS.sub("_", text)[:_MAX_NAME_LENGTH].strip(". ") or "_"
+    return safe_name(f"_{name}") if _DEVICE_NAME.match(name) else name

@@ -7,12 +7,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 KeyPath = tuple[str | int, ...]
+Kind = Literal["real", "image", "choice", "binary", "dict", "tuple"]
 MASK_KEY = "action_mask"
 
 
@@ -20,7 +21,7 @@ MASK_KEY = "action_mask"
 class Space:
     """A leaf (`real`, `image`, `choice`, `binary`) or a container (`dict`, `tuple`) of spaces."""
 
-    kind: Literal["real", "image", "choice", "binary", "dict", "tuple"]
+    kind: Kind
     shape: tuple[int, ...] = ()
     dtype: str = "float32"
     sizes: tuple[int, ...] = ()  # choice, binary: how many values each element can take
@@ -31,11 +32,20 @@ class Space:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Space":
-        fields: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
-        }
-        fields["children"] = tuple(cls.from_dict(child) for child in data["children"])
-        return cls(**fields)
+        shape, sizes, starts = (tuple(map(int, data[key])) for key in ("shape", "sizes", "starts"))
+        kind, dtype, children = (
+            data["kind"],
+            np.dtype(str(data["dtype"])),
+            map(cls.from_dict, data["children"]),
+        )
+        if kind not in get_args(Kind) or dtype.kind not in "biuf" or min(shape, default=1) < 1:
+            raise ValueError("a space is of no known kind")
+        if len(sizes) != len(starts) or len(sizes) != math.prod(shape) * (kind in ("choice", "binary")):
+            raise ValueError("a space's sizes do not fit its shape")
+        if any(abs(start) >= 2**63 for start in starts):
+            raise ValueError("a space starts too far from 0")
+        rest = bool(data["channels_last"]), tuple(data["keys"]), tuple(children)
+        return cls(kind, shape, str(dtype), sizes, starts, *rest)
 
     @cached_property
     def leaves(self) -> tuple[tuple[KeyPath, "Space"], ...]:

@@ -127,11 +127,21 @@ class BehaviorSpec:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "BehaviorSpec":
-        seen, done = (
-            data[key] and Space.from_dict(data[key]) for key in ("observation_space", "action_space")
-        )
+        """For stored data, so it checks that the parts agree. It raises one of `WRONG_SHAPE`."""
+        spaces = (data["observation_space"], data["action_space"])
+        seen, done = (Space.from_dict(each) if each else None for each in spaces)
         observations = tuple(ObservationSpec(**observation) for observation in data["observations"])
-        return cls(observations, ActionSpec(**data["actions"]), seen, done, tuple(data.get("actuators", ())))
+        if len(data["actions"]["low"]) != data["actions"]["continuous_size"]:
+            raise ValueError("its actions lack bounds")
+        actions = ActionSpec(**data["actions"])
+        if seen and [leaf.encoded_shape for _, leaf in seen.leaves] != [each.shape for each in observations]:
+            raise ValueError("its observations do not fit their space")
+        leaves = [leaf for _, leaf in done.leaves] if done else []
+        reals = sum(math.prod(leaf.shape) for leaf in leaves if not leaf.sizes)
+        branches = tuple(size for leaf in leaves for size in leaf.sizes)
+        if done and (reals, branches) != (actions.continuous_size, actions.discrete_branches):
+            raise ValueError("its actions do not fit their space")
+        return cls(observations, actions, seen, done, tuple(data.get("actuators", ())))
 
 
 def list_mismatches(

@@ -84,6 +84,8 @@ class PPO:
         )
         self._actor = Trainable.start(actor)
         self._critic = None if settings.shared_critic else Trainable.start(self._new_critic())
+        if settings.blank_critic:  # or, while rewards are rare, the policy follows its random values
+            (self._critic.network.head if self._critic else actor.value).weight[...] = 0  # type: ignore[union-attr]
         usual = Usual(size, epochs, settings.learning_rate)
         self._cloning = CloningAid(settings.behavioral_cloning, spec, actor, rng, usual)
         self._observed = initial_moments(spec.observations, network)

@@ -17,7 +17,7 @@ _STEPS_PER_AGENT = 32
 _MAX_DEFAULT_BUFFER = 2**14
 _MANY_JOINTS = 3
 # A game pays once, against an opponent that changes. That needs calm updates and lasting exploration.
-_FOR_RIVALS = {"num_epoch": 4, "learning_rate": 1e-3, "lambd": 0.95, "beta": 0.005}
+_FOR_RIVALS = {"num_epoch": 4, "learning_rate": 1e-3, "lambd": 0.95, "beta": 0.005, "blank_critic": True}
 
 
 class PPOSettings(GuidedSettings):
@@ -48,6 +48,7 @@ class PPOSettings(GuidedSettings):
     shared_critic: bool = False
     max_grad_norm: float = Field(default=0.5, gt=0)
     normalize_returns: bool = True
+    blank_critic: bool = False
 
     def fitted(self, situation: Situation) -> Self:
         spec, settings = situation.spec, self

@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import WRONG_SHAPE, InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.learners.protocol import LearnerState
 
@@ -44,6 +44,7 @@ class Checkpoint:
             "format_version": CHECKPOINT_FORMAT_VERSION,
             "crc32": _checksum(arrays),
         }
+        header["header_crc32"] = _header_checksum(json.loads(json.dumps(header)))
         return safetensors.numpy.save(arrays, {_HEADER_KEY: json.dumps(header, sort_keys=True)})
 
     @classmethod
@@ -53,7 +54,8 @@ class Checkpoint:
                 header = json.loads(file.metadata()[_HEADER_KEY])
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if header["format_version"] <= CHECKPOINT_FORMAT_VERSION:
-                if header["crc32"] != _checksum(arrays):
+                own = header.pop("header_crc32", None)
+                if header["crc32"] != _checksum(arrays) or own not in (None, _header_checksum(header)):
                     raise ValueError("its checksum is wrong")
                 return cls(
                     str(header["behavior"]),
@@ -67,11 +69,15 @@ class Checkpoint:
                 )
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error}.") from error
-        except (safetensors.SafetensorError, KeyError, RecursionError, TypeError, ValueError) as error:
+        except (safetensors.SafetensorError, *WRONG_SHAPE) as error:
             raise DamagedCheckpointError(f"{path} is not a whole Brainyard checkpoint ({error}).") from error
         raise InputError(
             f"{path} has format version {header['format_version']}. Upgrade Brainyard to open it."
         )
+
+
+def _header_checksum(header: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(header, sort_keys=True).encode())
 
 
 def _checksum(arrays: Mapping[str, NDArray[Any]]) -> int:

@@ -87,8 +87,6 @@ def _read(path: Path) -> tuple[str, BehaviorSpec, LearnerState]:
     files = [brain.model.data, *(search.networks.values() if search else ())]
     graphs = [onnx.load_model_from_string(data).graph for data in files]
     constants = [tensor for graph in graphs for tensor in graph.initializer]
-    if any(onnx.external_data_helper.uses_external_data(tensor) for tensor in constants):
-        raise InputError(f"{path} keeps its weights in other files. Only a self-contained model can be used.")
     if info.step is None:
         arrays, network = read_policy(graphs[0], info.spec, str(path))
         values = {"network": network, "step": _ASSUMED_STEPS, "algo": "ppo"}
