@@ -66,7 +66,7 @@ def test_what_an_environment_prints_stays_out_of_the_json():
         (["train", MATCH, "--config", "none.yaml"], "no config file"),
         (["train", MATCH, "--resume"], "no run to resume"),
         (["train", MATCH, "--results-dir", FILE], "--results-dir"),
-        (["eval", "none.onnx", MATCH], "no model at none.onnx"),
+        (["eval", "none.onnx", MATCH], "no model none.onnx"),
         (["eval", "none.onnx", MATCH, "--episodes", "0"], "episodes must be"),
         (["inspect", FILE], "not a whole ONNX model"),
         (["inspect", "."], "is a folder"),

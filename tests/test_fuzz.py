@@ -44,9 +44,9 @@ from brainyard.unity.encoding import AgentEncoder, describe_behavior
 from brainyard.unity.side_channels import Switchboard
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 300))
-SPEC = BehaviorSpec((ObservationSpec((2,)), ObservationSpec((1, 2, 3))), ActionSpec(1, (2,)))
+SPEC = BehaviorSpec((ObservationSpec((2,)), ObservationSpec((3, 3, 3))), ActionSpec(1, (2,)))
 STEPS = Steps(
-    [1, 1], [np.ones((2, 2)), np.zeros((2, 1, 2, 3))], [0, 1], [False, True], action_masks=np.ones((2, 2))
+    [1, 1], [np.ones((2, 2)), np.zeros((2, 3, 3, 3))], [0, 1], [False, True], action_masks=np.ones((2, 2))
 )
 ODD_VALUES = [None, True, -1, 0, 2**70, 1e308, float("inf"), float("nan"), "", "x", [], [[]], {}, {"a": 1}]
 

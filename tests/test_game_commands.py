@@ -169,7 +169,7 @@ def test_bad_positions_are_refused_by_line(command, text, message):
     ("arguments", "message"),
     [
         (["arena", "tic-tac-toe", "uct:0", "random"], "should be uct:N"),
-        (["arena", "tic-tac-toe", "randm", "random"], "no model at randm"),
+        (["arena", "tic-tac-toe", "randm", "random"], "no model randm"),
         (["arena", "tic-tac-toe", "random", "random", "--games=0"], "--games must be"),
         (["arena", "tic-tac-toe", "random", "random", "--opening-moves=9"], "Ask for fewer"),
         (["arena", "tic-tac-toe", "random", "random", "--save=model.onnx"], "no file of games"),

@@ -223,3 +223,12 @@ def test_a_short_time_limit_shortens_the_default_horizon(limit, gamma):
     env_args = {"max_episode_steps": limit}
     result = brainyard.train("Pendulum-v1", max_steps=1, eval_interval=0, env_args=env_args, progress=False)
     assert f"gamma: {gamma}\n" in (result.run_dir / "configuration.yaml").read_text()
+
+
+def test_spaces_and_limits_mean_what_they_do_in_gymnasium():
+    box = spaces.Box(0.1, 0.3, (1,), np.float64)
+    spec = behavior_spec(spaces.Box(0, 1, (8, 8, 111)), box)  # PettingZoo's chess
+    assert spec.observations[0].shape == (111, 8, 8)
+    assert box.contains(np.array(spec.actions.low)) and box.contains(np.array(spec.actions.high))
+    (env := brainyard.make_env("CartPole-v1", 1, {"max_episode_steps": -1})).reset(0)
+    assert not env.step({"CartPole-v1": brainyard.Actions(None, [[0]])})["CartPole-v1"].done.any()

@@ -139,3 +139,23 @@ def test_two_devices_share_an_update_and_reach_the_same_weights():
     one, two = json.loads(done.stdout)
     assert (one["sums"], two["sums"]) == ([False] * 3, [True] * 3)
     assert two["weights"] == pytest.approx(one["weights"], abs=1e-4)
+
+
+def test_a_cut_off_episode_keeps_its_own_mask_and_a_state_is_never_rounded():
+    def counter(start):
+        def step(key, count, action):
+            return count + 0.5, count + 0.5, jnp.zeros(2), False
+
+        options = {
+            "legal": lambda count: jnp.array([count == 0, count > 0]),
+            "to_play": lambda count: count > 0,
+        }
+        game = JaxEnv(lambda key: (start, start), step, spaces.Discrete(2), max_steps=1, players=2, **options)
+        (env := brainyard.make_env(game, 1)).reset(0)
+        return env.step({"JaxEnv": Actions(None, [[0]])})["JaxEnv"]
+
+    steps = counter(0.0)
+    assert (steps.terminated.tolist(), steps.truncated.tolist()) == ([1, 0, 0], [0, 1, 0])
+    assert steps.action_masks.tolist() == [[0, 1], [0, 1], [1, 0]]
+    with pytest.raises(InputError, match=r"0\.0 for 0"):
+        counter(0)

@@ -97,9 +97,10 @@ def test_a_refused_command_changes_nothing(target, settings, message):
 
 def test_force_clears_the_run_and_nothing_else():
     brainyard.train(Match, max_opts=3, **QUICK)
-    for own in (RUN / "notes.txt", RUN / "Match" / "favourite.onnx"):
+    for own in (RUN / "notes.txt", RUN / "Match" / "favourite.onnx", RUN / "run_logs" / "plan.txt"):
         own.write_text("mine")
     brainyard.train(Forbidden, run_id="Match", force=True, max_opts=1, **QUICK)
+    assert (RUN / "run_logs" / "plan.txt").exists()
     left = {
         path.name for path in files_in(RUN) if "Forbidden" not in str(path) and "run_logs" not in str(path)
     }

@@ -192,3 +192,11 @@ def test_a_board_games_model_searches_from_the_moves():
 def test_unsafe_flags_are_refused(flag, words, command):
     outcome = command("serve", "model.onnx", flag)
     assert outcome.status == 2 and words in outcome.err
+
+
+def test_brains_without_a_seed_sample_apart():
+    data, steps = model(0), Steps([0], [[[0, 0, 0]]])
+    brains = [
+        brainyard.OnnxBrain(data, deterministic=False, seed=seed) for seed in (2**63, 2**63, None, None)
+    ]
+    assert len({brain.decide(steps).continuous.tobytes() for brain in brains}) == 3

@@ -99,3 +99,4 @@ def test_seeds_are_trained_and_reported_together(command):
     assert first["seeds"][0]["iqm"] == pytest.approx(sum(rewards) / 2)
     again = json.loads(command(*arguments, "--max-opts=3", "--resume").out)
     assert [each["opts"] for each in again["results"]] == [3, 3] and again["report"] == first["report"]
+    assert [each["opts"] for each in command(*arguments, "--resume").json["results"]] == [3]

@@ -30,6 +30,7 @@ from brainyard.unity import wire
 from brainyard.unity.channels import EngineChannel, ParametersChannel, StatisticsChannel
 from brainyard.unity.demos import read_demo
 from brainyard.unity.encoding import ActionEncoder
+from brainyard.unity.images import PngDecoder, encode_pngs
 from brainyard.unity.remote_brain import RemoteBrain
 from brainyard.unity.side_channels import Switchboard, packed
 from brainyard.unity.wire import messages
@@ -420,3 +421,9 @@ def test_a_second_player_is_turned_away_and_a_second_trainer_is_told_why(editor,
             batches = editor.step(random_actions(editor, batches))
     assert not second[0].is_connected
     assert "second player" in caplog.text
+
+
+@pytest.mark.parametrize(("sensor", "value"), [("StackingSensor_size2_Grid-OneHot", 1), ("Camera", 1 / 3)])
+def test_red_alone_is_a_grids_value_and_a_third_of_a_cameras_grey(sensor, value):
+    red = encode_pngs(np.ones((1, 2, 2), np.float32))
+    assert PngDecoder((2, 2, 2), [0, 0, 0, 1, 1, 1], sensor).decode([red * 2]) == pytest.approx(value)

@@ -94,7 +94,7 @@ def test_a_worker_that_keeps_dying_ends_the_run():
         imagined_env(Frail, delays=[1], doomed=range(100)).reset(0)
 
 
-def test_a_loss_does_not_change_an_evaluation():
+def test_a_loss_does_not_change_an_evaluation(monkeypatch):
     learner = brainyard.train(Frail, max_steps=1, eval_interval=0, **QUICK)
     hire = partial(EvaluatingHand, Recipe.of(Frail, {}, (5, 4), False), 100)
     calm, troubled = (
@@ -103,6 +103,9 @@ def test_a_loss_does_not_change_an_evaluation():
     )
     assert len(calm["Frail"]) == 9 and len(set(calm["Frail"])) > 1
     assert calm["Frail"].tolist() == troubled["Frail"].tolist()
+    monkeypatch.setattr("brainyard.training.remote.evaluator._SECONDS_PER_REPORT", 0)
+    with pytest.raises(EnvError, match="lost its worker 3 times"):  # each after some good answers
+        RemoteEvaluator(Imagined(hire, [1], range(0, 99, 5))).play({}, 1)
 
 
 def test_actors_lag_by_at_most_two_steps_and_several_behaviours_learn():
@@ -234,6 +237,13 @@ def test_only_a_slow_environment_is_moved_to_workers(pause, moves, monkeypatch, 
     result = brainyard.train(Frail, env_args={"pause": pause}, max_opts=8 if moves else 200, **QUICK)
     assert ("now runs in 8 worker processes" in caplog.text) == moves
     assert json.loads((result.run_dir / "run_logs" / "timers.json").read_text())["total"] > 0.3
+
+
+def test_a_worker_runs_the_file_as_the_trainer_read_it():
+    Path("own.py").write_text("import gymnasium\ndef make(): return gymnasium.make('Acrobot-v1')")
+    recipe = Recipe.of("own.py:make", {}, (1,), True)
+    Path("own.py").write_text("half an edit (")
+    assert list(recipe.open(0).specs) == ["Acrobot-v1"]
 
 
 def test_what_cannot_run_in_workers_says_so():

@@ -41,7 +41,7 @@ class Evaluators:
             "max_queued": max_queued,
         }
         self.queues = self._new_queues()
-        self.generations = Generations(Path(model), watch=watch_models, device=device)
+        self.generations = Generations(Path(model).expanduser(), watch=watch_models, device=device)
 
     def clone(self) -> Self:
         """Another set, with its own queues and threads, and the same weights."""

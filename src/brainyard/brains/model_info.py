@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from brainyard.core.errors import WRONG_SHAPE, InputError
+from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
 from brainyard.core.scores import Score
 from brainyard.core.specs import BehaviorSpec
 
@@ -57,7 +57,7 @@ class ModelInfo:
                 return info
         except WRONG_SHAPE as error:
             raise InputError(f"{source} has damaged metadata ({error!r}). Use another copy of it.") from error
-        raise InputError(f"{source} has format version {version}. Upgrade Brainyard to open it.")
+        raise too_new(source, version)
 
 
 def _score(episodes: Any, mean: Any, min: Any, max: Any, ci95: Any) -> Score:

@@ -23,7 +23,7 @@ from brainyard.brains.model_info import (
 from brainyard.brains.sessions import provider_for, read_model
 from brainyard.brains.simple import idle_actions
 from brainyard.core import spaces
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.timers import Timer
@@ -240,9 +240,7 @@ class OnnxBrain:
         return SearchBrain(networks.world, model.info.spec.actions, networks.settings(**changes), rng)
 
     def _refusal(self, source: str) -> InputError:
-        return InputError(
-            f"{source} cannot be used:" + "".join(f"\n  - {problem}" for problem in self.problems)
-        )
+        return refusal_listing(f"{source} cannot be used", self.problems)
 
     def _run(self, running: _Running, feed: dict[str, Any], rows: int) -> list[NDArray[Any]]:
         run, names = running.model.session.run, list(running.outputs.values())
@@ -287,7 +285,7 @@ def load(
     A search model searches with its own number of `simulations` unless told another; 0 is its bare policy.
     """
     return OnnxBrain(
-        Path(model),
+        Path(model).expanduser(),
         deterministic=deterministic,
         seed=seed,
         device=device,

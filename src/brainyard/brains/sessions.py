@@ -1,6 +1,8 @@
 """Opening model files with onnxruntime."""
 
 import re
+import secrets
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,9 @@ from brainyard.core.steps import Steps
 MAX_MODEL_BYTES = 2**30
 # The key under which a tensor names another file, after the last byte of its length, however that is padded.
 _EXTERNAL_DATA = re.compile(rb"[\x08\x00]location")
-_CPU = "CPUExecutionProvider"
+Provider = tuple[str, dict[str, str]]
+_CPU: Provider = "CPUExecutionProvider", {}
+_seeding = threading.Lock()
 _GPUS = (
     "CUDAExecutionProvider",
     "MIGraphXExecutionProvider",
@@ -33,21 +37,21 @@ def read_model(path: Path) -> bytes:
     return read_bytes(path, "model", MAX_MODEL_BYTES)
 
 
-def provider_for(device: str) -> str:
-    if device.lower() == "cpu":
-        return _CPU
-    if device.lower() not in ("gpu", "auto"):
-        raise InputError(f"The device must be 'cpu' or 'gpu', or 'auto' for either, not {device!r}.")
-    for provider in _GPUS:
-        if provider in onnxruntime.get_available_providers():
-            return provider
-    if device.lower() == "auto":
-        return _CPU
-    raise InputError(f"This onnxruntime cannot use a GPU. {_NO_GPU}")
+def provider_for(device: str) -> Provider:
+    kind, _, number = device.lower().partition(":")
+    if kind not in ("cpu", "gpu", "auto") or (number and not (kind == "gpu" and number.isdecimal())):
+        raise InputError(f"The device must be 'cpu' or 'gpu', 'gpu:N', or 'auto' for either, not {device!r}.")
+    for name in () if kind == "cpu" else _GPUS:
+        if name in onnxruntime.get_available_providers():
+            getattr(onnxruntime, "preload_dlls", lambda: None)()  # CUDA's libraries, if pip installed them
+            return name, {"device_id": number} if number else {}
+    if kind == "gpu":
+        raise InputError(f"This onnxruntime cannot use a GPU. {_NO_GPU}")
+    return _CPU
 
 
 def open_session(
-    model: bytes, source: str, seed: int | None = None, provider: str = _CPU
+    model: bytes, source: str, seed: int | None = None, provider: Provider = _CPU
 ) -> onnxruntime.InferenceSession:
     if b"location" in model and _EXTERNAL_DATA.search(model):
         raise InputError(
@@ -58,14 +62,14 @@ def open_session(
     # A policy is small: a thread pool costs more than it saves, and would spin on the game's cores.
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # errors arrive as exceptions
-    if seed is not None:
-        onnxruntime.set_seed(seed)
     try:
-        session = onnxruntime.InferenceSession(model, options, providers=[provider])
+        with _seeding:  # every new session draws from the one seed that was set last
+            onnxruntime.set_seed(secrets.randbits(31) if seed is None else seed % 2**31)
+            session = onnxruntime.InferenceSession(model, options, providers=[provider])
     except Exception as error:  # onnxruntime's errors share no base class
         raise InputError(f"{source} is not a whole ONNX model: {error}") from error
-    if provider not in session.get_providers():  # onnxruntime falls back to the CPU by itself
-        raise InputError(f"No GPU was found for {provider}. {_NO_GPU}")
+    if provider[0] not in session.get_providers():  # onnxruntime falls back to the CPU by itself
+        raise InputError(f"No GPU was found for {provider[0]}. {_NO_GPU}")
     return session
 
 

@@ -82,7 +82,9 @@ def main() -> None:
     # Importing JAX makes very many lasting objects. Scanning them again and again, and once more at
     # exit, costs a short run a tenth of its time.
     gc.set_threshold(100_000)
-    signal.signal(signal.SIGTERM, _as_ctrl_c)
+    for name in ("SIGTERM", "SIGBREAK"):  # the second is Windows' Ctrl-Break
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), _as_ctrl_c)
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

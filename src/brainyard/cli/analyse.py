@@ -53,7 +53,7 @@ def analyse_command(
     from brainyard.games.checks import rules_of
     from brainyard.games.positions import parse_moves, read_positions, states_after
     from brainyard.training.contestants import contestants, decided, searcher_of
-    from brainyard.training.run_settings import open_game
+    from brainyard.training.opening import open_game
 
     if positions and moves is not None:
         raise InputError("Give either --positions or --moves.")

@@ -50,7 +50,7 @@ def arena_command(
     from brainyard.runs.ratings import elo_with_interval
     from brainyard.training.contestants import contestants
     from brainyard.training.matches import play_match
-    from brainyard.training.run_settings import open_game
+    from brainyard.training.opening import open_game
 
     if not 1 <= games <= MAX_GAMES:
         raise InputError(f"--games must be from 1 to {MAX_GAMES:,}, not {games}.")

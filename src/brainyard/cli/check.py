@@ -49,7 +49,7 @@ def _model_problems(model: Path, target: str) -> list[str]:
     from brainyard.brains.sessions import read_model
     from brainyard.envs.targets import rules_in
     from brainyard.training.casting import behavior_of
-    from brainyard.training.run_settings import open_for_play
+    from brainyard.training.opening import open_for_play
 
     opened = Model(read_model(model), str(model))
     with closing(open_for_play(target, episodes=1)[0]) as env:
@@ -63,7 +63,8 @@ def _model_problems(model: Path, target: str) -> list[str]:
 def _check_target(target: str) -> tuple[list[str], str]:
     from brainyard.envs.targets import is_unity
     from brainyard.training.env_checks import check_env
-    from brainyard.training.run_settings import game_if_any, open_for_training, target_layer
+    from brainyard.training.opening import game_if_any, open_for_training
+    from brainyard.training.run_settings import target_layer
 
     if target.lower().endswith(".onnx"):
         raise InputError(f"Name a target too: brainyard check {target} TARGET.")

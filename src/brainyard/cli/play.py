@@ -58,8 +58,8 @@ def play_command(
     from brainyard.cli.screens import Window, open_video
     from brainyard.envs.targets import rules_in
     from brainyard.training import casting
+    from brainyard.training.opening import open_for_play
     from brainyard.training.playback import cast_for_play
-    from brainyard.training.run_settings import open_for_play
 
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"--seconds must be above 0, not {seconds:g}.")

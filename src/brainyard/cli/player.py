@@ -9,7 +9,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from brainyard.cli.output import EXIT_FAILED
+from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED
 from brainyard.core.errors import BrainyardError, InputError, describe
 
 
@@ -49,7 +49,7 @@ def player_command(
     make_build
         Do not play. Write an executable here that a trainer's --env can start.
     """
-    from brainyard.training.run_settings import open_for_training
+    from brainyard.training.opening import open_for_training
     from brainyard.unity.remote_brain import RemoteBrain
 
     if make_build:
@@ -77,7 +77,7 @@ def player_command(
             if not log_file:
                 raise
             print(f"Error: {error if isinstance(error, BrainyardError) else describe(error)}")
-            return EXIT_FAILED
+            return EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILED
     return 0
 
 
@@ -87,7 +87,7 @@ def _write_build(path: Path, arguments: list[str]) -> Path:
     if sys.platform == "win32":
         path = path.with_suffix(".cmd")
         line = subprocess.list2cmdline(command).replace("%", "%%")
-        script = f'@rem brainyard player\n@cd /d "{Path.cwd()}"\n@{line} %*\n'
+        script = f'@rem brainyard player\n@chcp 65001 >nul\n@cd /d "{Path.cwd()}"\n@{line} %*\n'
     else:
         line = f'cd {shlex.quote(str(Path.cwd()))} && exec {shlex.join(command)} "$@"'
         script = f"#!/bin/sh\n# brainyard player\n{line}\n"

@@ -49,9 +49,9 @@ def record_command(
     from brainyard.cli.play import play_frames
     from brainyard.cli.screens import Window
     from brainyard.training import casting
+    from brainyard.training.opening import open_for_play
     from brainyard.training.playback import cast_for_play
     from brainyard.training.recording import Recording, free_demo_path
-    from brainyard.training.run_settings import open_for_play
 
     if not 1 <= episodes <= _MAX_EPISODES:
         raise InputError(f"--episodes must be from 1 to {_MAX_EPISODES:,}, not {episodes}.")

@@ -1,7 +1,7 @@
 """`brainyard report`."""
 
-import os
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +31,9 @@ def report_command(*runs: Path, output: Path | None = None, json: bool = False) 
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output {output}: the name must end in .html.")
     output = output or (paths[0] if len(paths) == 1 else Path()) / "report.html"
-    shared = os.path.commonpath([path.resolve().parent for path in paths])
-    view = compared(
-        [StoredRun(path, path.resolve().relative_to(shared).as_posix()).refresh() for path in paths]
-    )
+    levels = zip(*(path.resolve().parent.parts for path in paths), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    view = compared([StoredRun(path, "/".join(path.resolve().parts[shared:])).refresh() for path in paths])
     write_report(output, view)
     show_report(view, output, as_json=json)
 

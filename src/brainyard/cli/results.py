@@ -1,7 +1,8 @@
 """How a finished run is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from brainyard.cli.output import EXIT_INTERRUPTED, show
@@ -37,12 +38,13 @@ def show_result(result: "TrainResult", *, as_json: bool) -> int:
     return EXIT_INTERRUPTED if result.stopped_by == "interrupt" and not result.env_closed else 0
 
 
-def show_seeds(results: Sequence["TrainResult"], *, as_json: bool) -> int:
+def show_seeds(runs: Mapping[Path, "TrainResult | None"], *, as_json: bool) -> int:
     from brainyard.runs.comparison import compared
     from brainyard.runs.report import write_report
     from brainyard.runs.stored import StoredRun
 
-    view = compared([StoredRun(each.run_dir).refresh() for each in results])
+    view = compared([StoredRun(each).refresh() for each in runs])
+    results = [each for each in runs.values() if each]
     write_report(path := results[0].run_dir.parent / "report.html", view)
     lines = [f"{own.best_model}: {own}" for each in results for own in each.behaviors.values()]
     if is_interrupted := results[-1].stopped_by == "interrupt":

@@ -68,7 +68,7 @@ def serve_command(
     rules = None
     if game:
         from brainyard.games.checks import rules_of
-        from brainyard.training.run_settings import open_game
+        from brainyard.training.opening import open_game
 
         rules = rules_of(open_game(game))
     options = {"simulations": simulations, "deterministic": False if sample else None, "device": device}

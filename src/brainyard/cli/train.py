@@ -103,7 +103,7 @@ def train_command(
         from brainyard.training.seeds import train_seeds
 
         with quiet_stdout():
-            results = list(train_seeds(target, seeds, settings, **options))
+            results = dict(train_seeds(target, seeds, settings, **options))
         return show_seeds(results, as_json=json)
     with quiet_stdout():
         result = brainyard.train(target, **options, **settings)

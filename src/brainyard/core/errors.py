@@ -39,3 +39,11 @@ def describe(error: BaseException) -> str:
     if not frames or isinstance(error, SyntaxError):  # a syntax error names its own place
         return text
     return f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+
+
+def too_new(source: object, version: object) -> InputError:
+    return InputError(f"{source} has format version {version}. Upgrade Brainyard to open it.")
+
+
+def refusal_listing(heading: str, problems: Iterable[str]) -> InputError:
+    return InputError(f"{heading}:" + "".join(f"\n  - {problem}" for problem in problems))

@@ -11,5 +11,5 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"This needs the package {error.name}. Run: pip install 'brainyard[{extra}]'"
+            f'This needs the package {error.name}. Run: pip install "brainyard[{extra}]"'
         ) from error

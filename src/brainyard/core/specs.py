@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.spaces import Space
 
 
@@ -92,7 +93,7 @@ class ActionSpec:
     @cached_property
     def branch_slices(self) -> list[slice]:
         """Where each branch lies in a row of masks or logits."""
-        ends = [sum(self.discrete_branches[: i + 1]) for i in range(len(self.discrete_branches))]
+        ends = accumulate(self.discrete_branches)
         return [slice(end - size, end) for end, size in zip(ends, self.discrete_branches, strict=True)]
 
 
@@ -169,4 +170,4 @@ def list_mismatches(
 
 def require_fit(model: BehaviorSpec, target: BehaviorSpec, what: str) -> None:
     if problems := list_mismatches(model, target):
-        raise InputError(f"{what} does not fit this environment:" + "".join(f"\n  - {p}" for p in problems))
+        raise refusal_listing(f"{what} does not fit this environment", problems)

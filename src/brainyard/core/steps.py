@@ -1,6 +1,6 @@
 """The two messages of the exchange: agents ask with `Steps`, and a brain answers with `Actions`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -117,6 +117,15 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
     ]
     columns = {name: column(name) for name in (*_COLUMNS, "states")}
     return Steps(column("agent_ids"), observations, rules=parts[0].rules, **columns)
+
+
+def parts_of(sizes: Iterable[Mapping[str, int]]) -> Iterator[dict[str, slice]]:
+    """Where each part's rows lie in the joined batches, given how many it has of each behaviour."""
+    used: dict[str, int] = {}
+    for part in sizes:
+        rows = {name: slice(start := used.get(name, 0), start + size) for name, size in part.items()}
+        used |= {name: own.stop for name, own in rows.items()}
+        yield rows
 
 
 class Actions:

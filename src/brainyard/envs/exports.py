@@ -10,6 +10,7 @@ from gymnasium import spaces
 from brainyard.agents.scene import Scene
 from brainyard.brains.simple import idle_actions
 from brainyard.core.errors import InputError
+from brainyard.core.extras import import_extra
 from brainyard.core.spaces import MASK_KEY
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -186,8 +187,5 @@ def to_gymnasium(scene: Scene, render_mode: str | None = None) -> gymnasium.Env[
 
 def to_pettingzoo(scene: Scene, render_mode: str | None = None) -> Any:
     """A scene as a `pettingzoo.ParallelEnv`, with agents named `<behaviour>_<slot>`."""
-    try:
-        from pettingzoo import ParallelEnv
-    except ImportError:
-        raise InputError('This needs PettingZoo: pip install "brainyard[pettingzoo]".') from None
-    return type("PettingZooScene", (ParallelScene, ParallelEnv), {})(scene, render_mode)
+    base = import_extra("pettingzoo", "pettingzoo").ParallelEnv
+    return type("PettingZooScene", (ParallelScene, base), {})(scene, render_mode)

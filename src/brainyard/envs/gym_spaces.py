@@ -1,5 +1,6 @@
 """From Gymnasium's spaces to a `BehaviorSpec`."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from gymnasium import spaces as gym_spaces
 from brainyard.core.errors import InputError
 from brainyard.core.spaces import MASK_KEY, Space, pick
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+
+log = logging.getLogger("brainyard")
 
 MAX_CHOICES = 100_000
 # A bound this large is an environment's way of writing "unbounded".
@@ -26,16 +29,21 @@ def behavior_spec(
         ObservationSpec(leaf.encoded_shape, ".".join(map(str, path))) for path, leaf in seen.leaves
     )
     boxes = [pick(action_space, path) for path, leaf in done.leaves if leaf.kind == "real"]
-    low = tuple(_bound(value) for box in boxes for value in np.ravel(box.low))
-    high = tuple(_bound(value) for box in boxes for value in np.ravel(box.high))
+    ends = [pair for box in boxes for pair in zip(np.ravel(box.low), np.ravel(box.high), strict=True)]
+    high = tuple(_bound(upper, -1) for _, upper in ends)
+    low = tuple(min(_bound(lower, 1), upper) for (lower, _), upper in zip(ends, high, strict=True))
     branches = tuple(size for _, leaf in done.leaves for size in leaf.sizes)
     starts = tuple(start for _, leaf in done.leaves for start in leaf.starts)
     return BehaviorSpec(observations, ActionSpec(len(low), branches, low, high, starts), seen, done)
 
 
-def _bound(value: np.floating[Any]) -> float:
-    """The nearest float32, which is what a model can emit."""
-    return float(np.copysign(np.inf, value) if abs(float(value)) >= _HUGE_BOUND else np.float32(value))
+def _bound(value: np.floating[Any], inward: int) -> float:
+    """The nearest float32 that is not outside, since that is what a model can emit."""
+    if abs(float(value)) >= _HUGE_BOUND:
+        return float(np.copysign(np.inf, value))
+    near = np.float32(value)
+    is_outside = (float(near) - float(value)) * inward < 0
+    return float(np.nextafter(near, np.float32(inward * np.inf)) if is_outside else near)
 
 
 def _convert(space: gym_spaces.Space[Any], *, is_action: bool) -> Space:
@@ -56,8 +64,16 @@ def _convert(space: gym_spaces.Space[Any], *, is_action: bool) -> Space:
         if is_action and not np.issubdtype(space.low.dtype, np.floating):
             return _choice(space, space.high.astype(np.float64) - space.low + 1, space.low)
         if not is_action and _is_image(space):
-            channels_last = len(space.shape) == 3 and space.shape[2] < space.shape[0]
+            first, *others = space.shape
+            # A square board may have more planes than rows.
+            channels_last = len(others) == 2 and (others[1] < first or first == others[0] != others[1])
             return Space("image", _shape(space), str(space.dtype), channels_last=channels_last)
+        if space.dtype == np.uint8 and len(space.shape) == 4:
+            log.warning(
+                "An observation of the shape %s is read as one long vector. If it is a stack of frames, make "
+                "them grey before stacking, or fold the stack into the channels.",
+                space.shape,
+            )
         return Space("real", _shape(space), str(space.dtype))
     raise InputError(
         f"The {'action' if is_action else 'observation'} space {space!r:.80} is not supported. Use Box, "

@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from brainyard.core import spaces
+from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions, Steps
 from brainyard.envs.gym_copies import behavior_name
@@ -40,6 +41,8 @@ class GymVector:
 
     def reset(self, seed: int) -> Mapping[str, Steps]:
         observations, info = self._env.reset(seed=derive_seed(seed))
+        if not isinstance(info, Mapping):
+            raise InputError("A vector environment's info must be a dict. Remove the DictInfoToList wrapper.")
         self._resetting = None
         return {self._name: self._steps(observations, info)}
 

@@ -1,6 +1,7 @@
 """Many copies of a `JaxEnv` as one `Env`, whose step is a pure function that can be compiled further."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.core.errors import InputError
 from brainyard.core.files import safe_name
 from brainyard.core.steps import Actions, Steps
 from brainyard.envs.gym_spaces import behavior_spec
@@ -37,6 +39,8 @@ class Outcome(NamedTuple):
     terminated: Any
     truncated: Any
     last_observation: Any
+    last_legal: Any
+    last_seat: Any
     last_rewards: Any
 
 
@@ -82,13 +86,16 @@ class JaxCopies:
         lasts, going = np.repeat(ended, seats), np.zeros(self.num_envs, bool)
         copies = np.concatenate([lasts, everyone])
         players = np.concatenate([np.arange(len(lasts)) % seats, outcome.seat])
+        # The last observation is one player's, so the others have nothing to bootstrap from.
+        is_cut = outcome.truncated[lasts] & (outcome.last_seat[lasts] == players[: len(lasts)])
+        legal = None if outcome.legal is None else np.concatenate([outcome.last_legal[lasts], outcome.legal])
         steps = Steps(
             copies * seats + players,
             [np.concatenate([outcome.last_observation[lasts], outcome.observation])],
             np.concatenate([outcome.last_rewards[ended].ravel(), outcome.reward]),
-            np.concatenate([outcome.terminated[lasts], going]),
-            np.concatenate([outcome.truncated[lasts], going]),
-            action_masks=None if outcome.legal is None else outcome.legal[copies],
+            np.concatenate([~is_cut, going]),
+            np.concatenate([is_cut, going]),
+            action_masks=legal,
         )
         return steps, copies
 
@@ -114,22 +121,40 @@ class JaxCopies:
         if self._env.max_steps:
             truncated |= last.age >= self._env.max_steps
         truncated &= ~terminated
-        world = jax.tree.map(
-            lambda new, old: jnp.where(terminated | truncated, new, old).astype(new.dtype),
-            self._fresh(next_key),
-            last,
-        )
+        world = jax.tree.map(partial(_either, terminated | truncated), self._fresh(next_key), last)
         return self._asking(world, terminated, truncated, last)
 
     def _asking(self, world: World, terminated: Any, truncated: Any, last: World) -> tuple[World, Outcome]:
-        env = self._env
-        seat = jnp.int32(env.to_play(world.state) if env.to_play and env.players > 1 else 0)
-        legal = jnp.ravel(env.legal(world.state)).astype(bool) if env.legal else None
+        legal, seat = self._turn(world.state)
         is_paid = jnp.arange(self.players) == seat
         reward = jnp.where(is_paid, world.unpaid, 0).sum()
         return world._replace(unpaid=jnp.where(is_paid, 0, world.unpaid)), Outcome(
-            world.observation, legal, seat, reward, terminated, truncated, last.observation, last.unpaid
+            world.observation,
+            legal,
+            seat,
+            reward,
+            terminated,
+            truncated,
+            last.observation,
+            *self._turn(last.state),
+            last.unpaid,
         )
+
+    def _turn(self, state: Any) -> tuple[Any, Any]:
+        env = self._env
+        legal = jnp.ravel(env.legal(state)).astype(bool) if env.legal else None
+        return legal, jnp.int32(env.to_play(state) if env.to_play and env.players > 1 else 0)
 
     def _seen(self, observation: Any) -> Any:
         return jnp.asarray(observation, jnp.float32).reshape(self.spec.observations[0].shape)
+
+
+def _either(has_ended: Any, fresh: Any, stepped: Any) -> Any:
+    stepped = jnp.asarray(stepped)
+    is_rounded = jnp.issubdtype(stepped.dtype, jnp.floating) and not jnp.issubdtype(fresh.dtype, jnp.floating)
+    if is_rounded or stepped.size != fresh.size:
+        raise InputError(
+            f"A part of the state is {fresh.dtype}{list(fresh.shape)} after reset, but "
+            f"{stepped.dtype}{list(stepped.shape)} after step. Keep them alike, as by writing 0.0 for 0."
+        )
+    return jnp.where(has_ended, fresh, stepped.reshape(fresh.shape)).astype(fresh.dtype)

@@ -103,6 +103,12 @@ def from_gymnax(name: str, **arguments: Any) -> JaxEnv:
         is_late = state.time >= limit  # gymnax has one flag for both kinds of ending
         return state, observation, reward, done & ~is_late, done & is_late
 
+    def reset(key: Any) -> tuple[Any, Any]:
+        """Some of gymnax's states start as integers and go on as floats."""
+        observation, state = env.reset_env(key, params)
+        later = jax.eval_shape(step, key, state, theirs.sample(key))[0]
+        return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, later), observation
+
     theirs = env.action_space(params)
     ones = np.ones(theirs.shape, np.float32)
     space: gymnasium.Space[Any] = (
@@ -112,7 +118,7 @@ def from_gymnax(name: str, **arguments: Any) -> JaxEnv:
     )
     twin = None if arguments else gymnasium.registry.get(name)
     return JaxEnv(
-        lambda key: env.reset_env(key, params)[::-1],
+        reset,
         step,
         space,
         name=name,

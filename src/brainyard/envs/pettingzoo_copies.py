@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.extras import import_extra
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -31,8 +32,7 @@ def is_turn_based(env: object) -> bool:
 
 def find_factory(name: str) -> Callable[..., Any]:
     """The parallel form, where there is one, of a module such as `mpe2.simple_v3` or `tictactoe_v3`."""
-    if importlib.util.find_spec("pettingzoo") is None:
-        raise InputError('This target needs PettingZoo: pip install "brainyard[pettingzoo]".')
+    import_extra("pettingzoo", "pettingzoo")
     if "/" in name:
         return _registered(name)
     module = import_module(_full_name(name))

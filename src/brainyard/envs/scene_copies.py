@@ -9,7 +9,7 @@ from brainyard.agents.scene import Scene
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Steps, join_steps
+from brainyard.core.steps import Actions, Steps, join_steps, parts_of
 
 
 class SceneCopies:
@@ -32,17 +32,13 @@ class SceneCopies:
         return self._joined([scene.reset(derive_seed(seed, copy)) for copy, scene in enumerate(self._scenes)])
 
     def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
-        used, batches = dict.fromkeys(actions, 0), []
-        for scene, asked in zip(self._scenes, self._batches, strict=True):
-            own = {}
-            for name, steps in asked.items():
-                rows = slice(used[name], used[name] + len(steps))
-                own[name], used[name] = (
-                    Actions(actions[name].continuous[rows], actions[name].discrete[rows]),
-                    rows.stop,
-                )
-            batches.append(scene.step(own))
-        return self._joined(batches)
+        parts = parts_of({name: len(steps) for name, steps in each.items()} for each in self._batches)
+        return self._joined(
+            [
+                scene.step({name: actions[name].rows(own) for name, own in part.items()})
+                for scene, part in zip(self._scenes, parts, strict=True)
+            ]
+        )
 
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
         for scene in self._scenes:

@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -237,12 +237,18 @@ def _boards(game: Game, count: int | None) -> GameCopies:
 
 
 def _native_vector(spec: Any, count: int, env_args: Mapping[str, Any]) -> GymVector | None:
-    if spec.vector_entry_point is None or spec.additional_wrappers:
+    # Only gymnasium.make knows what a time limit of -1 or None means.
+    if spec.vector_entry_point is None or spec.additional_wrappers or "max_episode_steps" in env_args:
         return None
     try:
-        return GymVector(gymnasium.make_vec(spec, count, "vector_entry_point", **env_args))
+        vector = gymnasium.make_vec(spec, count, "vector_entry_point", **env_args)
     except TypeError:  # the vector form often takes fewer arguments than the single one
         return None
+    with closing(gymnasium.make(spec, disable_env_checker=True, **env_args)) as single:
+        if single.observation_space.shape == vector.single_observation_space.shape:
+            return GymVector(vector)
+    vector.close()  # it prepares its frames, as Atari's does, so its model would not fit the single form
+    return None
 
 
 def _parameter(factory: Any, name: str) -> inspect.Parameter | None:

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import sys
 import zlib
-from functools import reduce
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -52,7 +52,7 @@ def _import_file(path: Path) -> ModuleType:
 
 def find_attribute(module: ModuleType, name: str, place: str) -> Any:
     try:
-        return reduce(getattr, name.split("."), module)
+        return attrgetter(name)(module)
     except AttributeError:
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise InputError(f"{place} defines no '{name}'.{did_you_mean(name, public)}") from None

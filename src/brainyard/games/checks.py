@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.errors import InputError, describe
+from brainyard.core.errors import InputError, describe, refusal_listing
 from brainyard.games.compiled import CompiledRules
 from brainyard.games.protocol import REQUIRED, Game
 from brainyard.games.rules import MAX_MOVES, Rules, random_actions
@@ -37,7 +37,7 @@ class _Seen(NamedTuple):
 def rules_of(game: Game) -> Rules:
     """One random game goes first, so that a broken game is refused before it can spoil a run."""
     if problems := find_problems(game, games=1):
-        raise InputError("The game breaks its protocol:" + "".join(f"\n  - {each}" for each in problems))
+        raise refusal_listing("The game breaks its protocol", problems)
     return CompiledRules(game) if getattr(game, "compiled", False) else Rules(game)
 
 
@@ -59,9 +59,9 @@ def find_problems(game: Game, games: int, seed: int = 0) -> list[str]:
     return []
 
 
-def compiled_problems(game: Game, games: int, seed: int = 0) -> list[str]:
+def compiled_problems(game: Game, games: int) -> list[str]:
     """Where the compiled rules and the same code in plain Python part ways, as on an overflow."""
-    both, rng = (Rules(game), CompiledRules(game)), np.random.default_rng(seed)
+    both, rng = (Rules(game), CompiledRules(game)), np.random.default_rng(0)
     states = [rules.start(games) for rules in both]
     for _ in range(MAX_MOVES):
         plain, compiled = (rules.view(each) for rules, each in zip(both, states, strict=True))

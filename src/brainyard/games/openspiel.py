@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.extras import import_extra
 
 
 class OpenSpielGame:
@@ -55,10 +56,7 @@ class OpenSpielGame:
 
 
 def _load(description: str, parameters: dict[str, Any]) -> Any:
-    try:
-        import pyspiel
-    except ImportError:
-        raise InputError("OpenSpiel is not installed. Run: pip install 'brainyard[openspiel]'") from None
+    pyspiel = import_extra("pyspiel", "openspiel")
     name, bracket, rest = description.partition("(")
     name = name.strip().lower().replace("-", "_")
     if name not in (known := pyspiel.registered_names()):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, too_new
 from brainyard.core.files import read_text, write_atomically
 from brainyard.games.board import Board
 from brainyard.games.rules import Rules, States
@@ -33,7 +33,7 @@ def read_positions(path: Path) -> dict[str, Line]:
     """By their places. An empty line is the starting position, except at the end; `#` starts a comment."""
     text = read_text(path, "positions file", MAX_POSITIONS_BYTES)
     if (found := _VERSION_LINE.match(text)) and int(found[1]) > POSITIONS_FORMAT_VERSION:
-        raise InputError(f"{path} has format version {found[1]}. Upgrade Brainyard to open it.")
+        raise too_new(path, found[1])
     positions = {
         f"{path}:{number}": parse_moves(line.partition("#")[0], f"{path}:{number}")
         for number, line in enumerate(text.rstrip().splitlines() or text.splitlines()[:1], 1)

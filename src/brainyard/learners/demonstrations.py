@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
 from brainyard.core.steps import join_steps
 from brainyard.unity.demos import demo_files, read_demo
@@ -33,7 +33,7 @@ class Demonstrations:
         for file in demo_files(Path(path).expanduser()):
             demo = read_demo(file)
             if problems := list_mismatches(demo.spec, agent, ("the demonstration", "the agent")):
-                raise InputError(f"{file} does not fit this agent:" + "".join(f"\n  - {p}" for p in problems))
+                raise refusal_listing(f"{file} does not fit this agent", problems)
             rows, taken = demo.decisions()
             parts.append(demo.steps.rows(rows))
             continues = np.concatenate([[False], np.diff(rows) == 1])[: len(rows)]

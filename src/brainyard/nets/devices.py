@@ -1,5 +1,6 @@
 """Which processors learn. With several, each takes its share of every minibatch."""
 
+import os
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from brainyard.core.errors import InputError
+from brainyard.nets.runtime import configure_jax
 
 
 @dataclass
@@ -25,21 +27,24 @@ _turn = threading.Lock()
 def use_device(name: str) -> None:
     """For the whole process: auto, cpu, gpu, or gpu:N for one of several. As in PyTorch, cuda is gpu."""
     kind, _, number = name.strip().lower().replace("cuda", "gpu").partition(":")
-    if kind not in ("auto", "cpu", "gpu") or not (number or "0").isdecimal():
+    if kind not in ("auto", "cpu", "gpu") or (number and (kind == "auto" or not number.isdecimal())):
         raise InputError(f"The device must be auto, cpu, gpu or gpu:N, not {name!r}.")
+    configure_jax()  # some settings are read only when the first device is asked for
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a search or a game shares the GPU
     try:
         devices = jax.local_devices(backend=None if kind == "auto" else kind)
         devices = [devices[int(number)]] if number else devices
     except (IndexError, RuntimeError):
         raise InputError(
             f"JAX has no device {name!r} here. For an NVIDIA GPU, install its driver and run: "
-            "pip install 'brainyard[cuda]'. Or give cpu."
+            'pip install "brainyard[cuda]". Or give cpu.'
         ) from None
     jax.config.update("jax_default_device", None if kind == "auto" else devices[0])
     mesh = Mesh(np.array(devices), ("rows",)) if len(devices) > 1 else None
     if mesh != _choice.mesh:
         jax.clear_caches()  # what was traced has the old mesh in it
-    _choice.mesh, _choice.search = mesh, "cpu" if devices[0].platform == "cpu" else kind
+    _choice.mesh = mesh
+    _choice.search = "cpu" if devices[0].platform == "cpu" else f"{kind}:{number}".rstrip(":")
 
 
 def search_device() -> str:

@@ -60,7 +60,9 @@ class Stage(eqx.Module):
         return x
 
     def to_onnx(self, graph: Graph, x: str) -> str:
-        x = graph.node("MaxPool", self.entry.to_onnx(graph, x), kernel_shape=[3, 3], strides=[2, 2])
+        x = graph.node(
+            "MaxPool", self.entry.to_onnx(graph, x), kernel_shape=[3, 3], strides=[2, 2], pads=[0] * 4
+        )
         for block in self.blocks:
             change = x
             for convolution in block:

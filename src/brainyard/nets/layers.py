@@ -74,7 +74,9 @@ class Residual(eqx.Module):
         x = activated(graph, x, self.activation)
         for block in self.blocks:
             inner = activated(graph, block.inner.to_onnx(graph, x), self.activation)
-            x = activated(graph, graph.node("Gemm", inner, graph.constant(block.outer), x), self.activation)
+            # Package 2.x drops a Gemm's last term unless it is constant. onnxruntime fuses these two.
+            change = graph.node("MatMul", inner, graph.constant(block.outer))
+            x = activated(graph, graph.node("Add", change, x), self.activation)
         return x
 
 

@@ -182,11 +182,10 @@ class RunFolder:
         self.report.unlink(missing_ok=True)
         if attic.exists():
             log.warning("The models of the run that is replaced are now in %s.", attic)
-        for path in self.logs.glob("*"):
-            if path.is_dir():
-                shutil.rmtree(path, ignore_errors=True)
-            elif path.suffix != ".log":  # the new run's builds are writing these
-                path.unlink()
+        for name in ("first", "keep_best"):
+            shutil.rmtree(self.logs / name, ignore_errors=True)
+        for path in (self.metrics, self.status, self.timers, self.diagnosis, self.kept):
+            path.unlink(missing_ok=True)
 
 
 def _written(path: Path) -> float:

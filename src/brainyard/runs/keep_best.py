@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.errors import InputError, did_you_mean, too_new
 from brainyard.core.files import write_atomically
 from brainyard.runs.events import EVENT_FILES
 from brainyard.runs.folder import RunFolder
@@ -108,9 +108,7 @@ class _Keeper:
                 if (
                     version := TypeAdapter(_Version).validate_json(stored).format_version
                 ) > STATE_FORMAT_VERSION:
-                    raise InputError(
-                        f"{self._path} has format version {version}. Upgrade Brainyard to use it."
-                    )
+                    raise too_new(self._path, version)
                 self._state = self._adapter.validate_json(stored)
         if self._state.rule != self._rule:  # look at everything again
             self._state.rule = self._rule

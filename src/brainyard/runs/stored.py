@@ -24,8 +24,8 @@ _MAX_JSON_BYTES = 2**24
 _MAX_DEPTH = 3
 # Timers by their names here and in ML-Agents.
 _PARTS = {
-    "environment": ("environment", "env_step", "waiting for workers", "compiled rollout"),
-    "deciding": ("deciding", "TorchPolicy.evaluate"),
+    "environment": ("environment", "env_step", "waiting for workers"),
+    "deciding": ("deciding", "compiled rollout", "TorchPolicy.evaluate"),
     "learning": ("learning", "trainer_advance"),
     "evaluating": ("evaluating",),
 }

@@ -1,6 +1,5 @@
 """The one search, for any number of positions."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError
+from brainyard.core.machine import usable_cores
 from brainyard.search.forest import Forest, Subtree, bytes_per_tree
 from brainyard.search.results import SearchResults
 from brainyard.search.settings import SearchSettings
@@ -19,10 +19,6 @@ _FOREST_BYTES = 2**28
 _MAX_TREES_PER_FOREST = 512
 # With fewer leaves in a network call, a thread spends its time waiting for the GIL.
 _MIN_LEAVES_PER_THREAD = 96
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Abandoned(Exception):

@@ -224,7 +224,7 @@ def _config_layer(
         return layer_of(config.model_dump(exclude_unset=True))
     if config is None or isinstance(config, Mapping):
         return layer_of(config or {})
-    return read_config(Path(config), with_player=with_player)
+    return read_config(Path(config).expanduser(), with_player=with_player)
 
 
 def _open_eval_env(source: Target, env: Env, run: RunConfig, launch: Launch, stack: ExitStack) -> Env | None:

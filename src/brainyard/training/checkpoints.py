@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from brainyard.core.errors import WRONG_SHAPE, InputError
+from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
 from brainyard.core.specs import BehaviorSpec
 from brainyard.learners.protocol import LearnerState
 
@@ -71,9 +71,7 @@ class Checkpoint:
             raise InputError(f"Cannot read {path}: {error}.") from error
         except (safetensors.SafetensorError, *WRONG_SHAPE) as error:
             raise DamagedCheckpointError(f"{path} is not a whole Brainyard checkpoint ({error}).") from error
-        raise InputError(
-            f"{path} has format version {header['format_version']}. Upgrade Brainyard to open it."
-        )
+        raise too_new(path, header["format_version"])
 
 
 def _header_checksum(header: Mapping[str, Any]) -> int:

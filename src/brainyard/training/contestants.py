@@ -10,7 +10,7 @@ from brainyard.brains.model import Model
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.search_brain import SearchBrain
 from brainyard.brains.sessions import read_model
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.protocols import Brain
 from brainyard.core.seeds import derive_seed
 from brainyard.envs.game_copies import moves_of, steps_of
@@ -45,7 +45,7 @@ def contestants(
         path = Path(player).expanduser()
         model = Model(read_model(path), player)
         if problems := model.problems(rules.spec):
-            raise InputError(f"{player} does not fit {rules.name}:" + "".join(f"\n  - {p}" for p in problems))
+            raise refusal_listing(f"{player} does not fit {rules.name}", problems)
         can_search = model.search is not None
         own = default_simulations if simulations is None else simulations
         brains.append(brain := OnnxBrain(path, watch=watch, simulations=own if can_search else None))

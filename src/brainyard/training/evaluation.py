@@ -23,7 +23,7 @@ from brainyard.runs.selection import Returns
 from brainyard.training.casting import Player, cast, random_brain
 from brainyard.training.collector import LocalCollector
 from brainyard.training.league import League
-from brainyard.training.run_settings import open_for_play
+from brainyard.training.opening import open_for_play
 
 log = logging.getLogger("brainyard")
 

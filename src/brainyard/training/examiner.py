@@ -83,7 +83,8 @@ class Examiner:
         if not self._running:
             return {}
         with self._timer["evaluating"]:
-            self._running[0].join()
+            while self._running[0].is_alive():
+                self._running[0].join(0.25)  # on Windows, Ctrl-C cannot break one long wait
             exam, self._running = self._running[1], None
             if self._error:
                 raise self._error

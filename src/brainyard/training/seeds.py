@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from brainyard.core.errors import InputError
+from brainyard.envs.targets import is_unity
 from brainyard.runs.folder import RunFolder, choose_folder
 from brainyard.training.api import gather_settings, train
 from brainyard.training.config import RunConfig
+from brainyard.training.ml_agents.translation import read_config
 from brainyard.training.results import TrainResult
 from brainyard.training.run_settings import run_name
 
@@ -30,8 +32,11 @@ def train_seeds(
     resume: bool,
     force: bool,
     **options: Any,
-) -> Iterator[TrainResult]:
-    """Into `<run-id>/seed-N`, counting up from the config's seed. An interrupt ends the series."""
+) -> Iterator[tuple[Path, TrainResult | None]]:
+    """Into `<run-id>/seed-N`, counting up from the config's seed. An interrupt ends the series.
+
+    A resume with the same settings gives no result for the seeds that had finished.
+    """
     if not 2 <= count <= MAX_SEEDS:
         raise InputError(f"--seeds must be from 2 to {MAX_SEEDS}, not {count}. For one seed, use --seed.")
     source, layer = gather_settings(target, config, settings, overrides)
@@ -44,11 +49,16 @@ def train_seeds(
     for seed, folder in folders.items():  # before the first has cost any time
         folder.check(resume=seed in begun, force=force)
     for seed, folder in folders.items():
+        if seed + 1 in begun:
+            stored = read_config(folder.configuration, with_player=is_unity(source))
+            if stored.under(layer).values | {"seed": seed} == stored.values:
+                yield folder.path, None
+                continue
         log.warning("Seed %d (%d of %d)", seed, seed - first + 1, count, extra={"is_notice": True})
         result = train(
             target, config=config, overrides=[*overrides, f"seed={seed}"], results_dir=results, force=force,
             run_id=folder.path.relative_to(results).as_posix(), resume=seed in begun, **options, **settings,
         )  # fmt: skip
-        yield result
+        yield folder.path, result
         if result.stopped_by == "interrupt":
             return

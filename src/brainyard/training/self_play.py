@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -175,7 +176,8 @@ class Sparring:
     def prune_opponents(self, folder: Path) -> None:
         for path in folder.glob("*.onnx"):
             if path.stem.isdecimal() and all(int(path.stem) != each.step for each in self._past):
-                path.unlink()
+                with suppress(PermissionError):  # on Windows, while it is read
+                    path.unlink()
 
     def state(self) -> dict[str, Any]:
         opponents = [[each.step, each.elo] for each in self._past]

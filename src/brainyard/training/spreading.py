@@ -1,18 +1,18 @@
 """Whether a run's environments stay in the training process, and moving them to workers if not."""
 
 import logging
-import os
 import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import psutil
 
 from brainyard.core.errors import BrainyardError, InputError
+from brainyard.core.machine import usable_cores
 from brainyard.core.protocols import Env
 from brainyard.core.timers import Timer
 from brainyard.envs.targets import Target, can_split, is_demo, is_instance, is_unity, rules_in
@@ -68,10 +68,6 @@ def _why_it_stays(source: Target) -> str | None:
     return None
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Spreader:
     """`env` is the one to train on. At first it is the local one, which shows what the workers' are like.
 
@@ -91,6 +87,8 @@ class Spreader:
         self._mark: tuple[float, ...] = time.monotonic(), time.process_time(), 0.0, 0
         if is_jax and scale.is_given:
             raise InputError("A JAX environment is compiled with its policy. Leave --workers and --ray out.")
+        sources = (source, run.eval_target or source) if self._is_watching or scale.is_given else ()
+        self._recipes = [Recipe.of(each, run.env_args, (), True) for each in sources if not is_unity(each)]
         if scale.ray:
             stack.enter_context(ray_crew.cluster(scale.ray))
         self._crews = stack.enter_context(ExitStack())
@@ -141,15 +139,14 @@ class Spreader:
                 raise InputError(f"{count} workers cannot share {run.num_envs} copies. Raise --num-envs.")
             total = max(own or 1, count)
             copies, factor = shares(total, count), total / (own or 1)
-        recipe = Recipe.of(self._source, run.env_args, copies, True, run.opening_moves or 0)
+        recipe = replace(self._recipes[0], copies=copies, opening_moves=run.opening_moves or 0)
         crew = self._crew(partial(Hand, recipe), count, is_training=True)
         env = WorkerEnv(crew, like, factor, total, in_step=run.repeatable)
         env.set_parameters(run.parameters(final=False))
-        source = run.eval_target or self._source
-        if not run.eval_interval or rules_in(like) or is_unity(source):
+        if not run.eval_interval or rules_in(like) or len(self._recipes) < 2:
             return env, None
         count = min(count, run.n_episodes_per_eval, _MAX_CHOSEN)
-        recipe = Recipe.of(source, run.env_args, shares(run.n_episodes_per_eval, count), False)
+        recipe = replace(self._recipes[1], copies=shares(run.n_episodes_per_eval, count), is_training=False)
         evaluator = RemoteEvaluator(self._crew(partial(EvaluatingHand, recipe, run.eval_max_steps), count))
         evaluator.set_parameters(run.parameters(final=False))
         return env, evaluator

@@ -184,8 +184,9 @@ class Trainee:
         for step in steps[:-1]:
             if step != self._best_step() and step not in lasting:
                 path = self._folder.checkpoint(self.name, step)
-                path.with_suffix(".onnx").unlink(missing_ok=True)
-                path.unlink(missing_ok=True)
+                with suppress(PermissionError):  # on Windows, while it is read; the next prune tries again
+                    path.with_suffix(".onnx").unlink(missing_ok=True)
+                    path.unlink(missing_ok=True)
                 self._rewards_by_step.pop(step, None)
 
     def resume(self) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from brainyard.core.errors import InputError, did_you_mean
 
-_SUFFIXES = {"win32": (".exe",), "darwin": (".app",)}.get(sys.platform, (".x86_64", ".x86"))
+_SUFFIXES = {"win32": (".exe", ".cmd"), "darwin": (".app",)}.get(sys.platform, (".x86_64", ".x86"))
 _ALL_SUFFIXES = (".exe", ".app", ".x86_64", ".x86")
 
 

@@ -56,7 +56,8 @@ class AgentDecoder:
         self.spec = BehaviorSpec(tuple(map(self._observation_spec, sensors)), action_spec(behavior))
         pairs = list(zip(sensors, self.spec.observations, strict=True))
         self._pngs = [
-            PngDecoder(spec.shape, each.channel_mapping) if each.is_png else None for each, spec in pairs
+            PngDecoder(spec.shape, each.channel_mapping, each.name) if each.is_png else None
+            for each, spec in pairs
         ]
         self._n_pngs = sum(each.is_png for each in sensors)
         self._float_bytes = [4 * spec.size for each, spec in pairs if not each.is_png]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.agents.parts import ALL
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, too_new
 from brainyard.core.files import read_bytes
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -97,7 +97,7 @@ def read_demo(path: Path) -> Demo:
     try:
         summary = parse(messages.DemoSummary, next(_records(data, 0), b""))
         if summary.version not in _DEMO_VERSIONS:
-            raise InputError(f"{path} has format version {summary.version}. Upgrade Brainyard to open it.")
+            raise too_new(path, summary.version)
         records = _records(data, _BEHAVIOR_OFFSET)
         behavior = parse(messages.Behavior, next(records, b""))
         rows = [parse(messages.DemoRow, record) for record in islice(records, max(summary.steps, 0))]

@@ -25,13 +25,15 @@ def padded_mapping(channels: int) -> list[int]:
 class PngDecoder:
     """`mapping` gives each decoded channel's target. Channels that share one are averaged."""
 
-    def __init__(self, shape: tuple[int, ...], mapping: Sequence[int]) -> None:
+    def __init__(self, shape: tuple[int, ...], mapping: Sequence[int], sensor: str = "") -> None:
         self._shape, channels = shape, shape[0]
-        self._may_be_red = channels == 1 and not mapping
+        is_grid = "OneHot" in sensor or (channels == 1 and not mapping and "Camera" not in sensor)
         mapping = list(mapping) or ([0, 0, 0] if channels == 1 else padded_mapping(channels))
         if len(mapping) % 3 or set(mapping) - {_DROPPED} != set(range(channels)):
             raise MalformedError(f"the channel mapping {mapping!s:.80} does not fill {channels} channels")
         self._count = len(mapping) // 3
+        # A one-channel grid sensor fills red alone. It sends no mapping or, if stacked, a grey camera's.
+        self._reds = [at for at in range(0, len(mapping), 3) if is_grid and len({*mapping[at : at + 3]}) == 1]
         self._sources = [np.flatnonzero(np.equal(mapping, target)) for target in range(channels)]
 
     def decode(self, images: Sequence[bytes]) -> NDArray[np.float32]:
@@ -42,9 +44,9 @@ class PngDecoder:
                 raise MalformedError(f"an image has {len(pngs)} whole PNGs, not {self._count}")
             for index, png in enumerate(pngs):
                 row[3 * index : 3 * index + 3] = self._open(png + _PNG_END).transpose(2, 0, 1)
-        if self._may_be_red:  # a one-channel grid sensor fills red alone, and sends no mapping
-            is_red = ~pixels[:, 1:].any(axis=(1, 2, 3))
-            pixels[is_red] = pixels[is_red, :1]
+        for red in self._reds:
+            is_red = ~pixels[:, red + 1 : red + 3].any(axis=(1, 2, 3))
+            pixels[is_red, red : red + 3] = pixels[is_red, red : red + 1]
         out = np.empty((len(images), *self._shape), np.float32)
         for target, sources in enumerate(self._sources):
             np.mean(pixels[:, sources] / np.float32(255), axis=1, out=out[:, target])

@@ -1,5 +1,6 @@
 """The routes of `brainyard board`. They serve its own page, and are not public."""
 
+import mimetypes
 import pkgutil
 from collections.abc import Callable
 from functools import cache
@@ -20,11 +21,14 @@ from brainyard.games import GAMES
 from brainyard.runs.report import PAGE
 from brainyard.tasks import TASKS
 from brainyard.web import forms
-from brainyard.web.guard import EXPLAINED, OwnPagesOnly, as_json, read_form
+from brainyard.web.guard import OwnPagesOnly
+from brainyard.web.messages import EXPLAINED, as_json, read_form
 from brainyard.web.shelf import Shelf
 
 
 def board_app(results: Path) -> Starlette:
+    for kind, suffix in (("javascript", ".js"), ("css", ".css")):  # Windows' registry may say otherwise
+        mimetypes.add_type(f"text/{kind}", suffix)
     shelf = Shelf(results)
 
     def runs(_: Request) -> Response:

@@ -158,8 +158,8 @@ def _numbers(given: Any, spec: ObservationSpec, place: str) -> NDArray[Any]:
     try:
         array = np.array(given)
     except ValueError:  # rows of different lengths
-        array = np.array(None)
-    if array.dtype.kind not in "fiub" or array.shape not in (spec.shape, (spec.size,)):
+        array = np.empty(0)
+    if array.shape not in (spec.shape, (spec.size,)):
         raise InputError(f"{place}: send {spec.size} numbers, flat or in the shape {list(spec.shape)}.")
     if not np.abs(array).max() <= _LARGEST:
         raise InputError(f"{place}: every number must be finite as a 32-bit float.")

@@ -1,14 +1,17 @@
 """What a game sends to the model server, and what it gets back."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, Field, StrictInt, StringConstraints, ValidationError
 
 from brainyard.core.errors import InputError
 
 MAX_REQUEST_BYTES = 4 * 2**20
 MAX_AGENTS = 1024
 Name = Annotated[str, StringConstraints(max_length=128)]
+Row = Annotated[list[float], FailFast()]
+Table = Annotated[list[Row], FailFast()]
+Image = Annotated[list[Table], FailFast()]
 Id = Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)] | Name
 
 
@@ -18,8 +21,11 @@ class _Form(BaseModel):
 
 class Asker(_Form):
     id: Id | None = Field(None, description="Comes back with the action. A model with memory needs it.")
-    observations: list[Any] | None = Field(
-        None, max_length=1024, description="One array for each of the model's observations, nested or flat."
+    observations: list[Row | Table | Image] | None = Field(
+        None,
+        max_length=1024,
+        fail_fast=True,
+        description="One array for each of the model's observations, nested or flat.",
     )
     action_mask: list[bool] | None = Field(
         None, fail_fast=True, description="True where legal, with the branches side by side."

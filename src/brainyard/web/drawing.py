@@ -16,8 +16,8 @@ from brainyard.games.rules import Rules
 from brainyard.training.casting import frame_rate
 from brainyard.training.contestants import decided
 from brainyard.training.matches import baseline
+from brainyard.training.opening import open_for_play
 from brainyard.training.playback import picture_of, played
-from brainyard.training.run_settings import open_for_play
 from brainyard.web.pictures import data_url, grid_of
 
 _MAX_STEPS, _MAX_FRAMES_PER_SECOND = 1000, 30

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from time import perf_counter
 from typing import Any
 
@@ -23,10 +23,10 @@ from brainyard.core.errors import BrainyardError, InputError
 from brainyard.web.access import Access
 from brainyard.web.decider import Decider
 from brainyard.web.decision_forms import MAX_REQUEST_BYTES, parse_question
-from brainyard.web.guard import EXPLAINED, as_json, read_body
+from brainyard.web.messages import EXPLAINED, as_json, read_body
 from brainyard.web.openapi import describe_api
 
-MAX_CONNECTIONS = 1024
+MAX_CONNECTIONS, MAX_SOCKETS = 1024, 1000
 _SECONDS_FOR_A_BODY = 10.0
 _FLUSH_SECONDS = 0.001
 _LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
@@ -36,6 +36,7 @@ _POLICY_VIOLATION = 1008
 class ModelServer:
     def __init__(self, decider: Decider, access: Access, batch_size: int, *, has_token: bool) -> None:
         self._decider, self._access = decider, access
+        self._sockets: set[object] = set()
         self._batcher = batcher = Batcher(
             "served", batch_size=batch_size, flush_seconds=_FLUSH_SECONDS, max_queued=MAX_CONNECTIONS
         )
@@ -87,13 +88,16 @@ class ModelServer:
     async def _converse(self, socket: WebSocket) -> None:
         try:
             self._access.admit(socket)
+            if len(self._sockets) >= MAX_SOCKETS:  # uvicorn's own limit lets WebSockets pass
+                raise HTTPException(503)
         except HTTPException as refusal:
             self._requests.labels(refusal.status_code).inc()
             await socket.close(_POLICY_VIOLATION)
             return
-        await socket.accept()
-        client = object()
-        with suppress(WebSocketDisconnect):
+        self._sockets.add(client := object())
+        with ExitStack() as stack, suppress(WebSocketDisconnect):
+            stack.callback(self._sockets.remove, client)
+            await socket.accept()
             while (message := await socket.receive())["type"] == "websocket.receive":
                 text = message.get("text") or message.get("bytes") or ""
                 status, answer = await self._outcome(socket, text, client)

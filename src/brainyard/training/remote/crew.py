@@ -13,7 +13,8 @@ from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, Inpu
 
 log = logging.getLogger("brainyard")
 
-_MAX_LOSSES_IN_A_ROW = 3
+MAX_LOSSES_IN_A_ROW = 3
+SECONDS_TO_CLOSE = 3.0
 # Starting and the first requests also import and compile.
 _FIRST_ANSWERS, _PATIENCE_AT_FIRST = 2, 300.0
 
@@ -98,10 +99,16 @@ class Crew(ABC):
             self._join(post)
 
     def ask(self, post: int, method: str, *arguments: Any) -> None:
-        state = self._posts[post]
-        is_new = state.answers < _FIRST_ANSWERS
-        state.deadline = monotonic() + self._timeout + is_new * _PATIENCE_AT_FIRST
+        self._start_clock(post)
         self._send(post, method, arguments)
+
+    def _start_clock(self, post: int) -> None:
+        state = self._posts[post]
+        state.deadline = monotonic() + self._timeout + (state.answers < _FIRST_ANSWERS) * _PATIENCE_AT_FIRST
+
+    def forgive(self, post: int) -> None:
+        """For a loss that says nothing about the next request."""
+        self._posts[post].losses = 0
 
     def share(self, value: Any) -> Any:
         """An argument for many workers."""
@@ -128,7 +135,7 @@ class Crew(ABC):
                 state.losses = 0
             return Reply(post, "answered" if state.answers else "joined", outcome)
         state.answers, state.losses = -1, state.losses + 1
-        if state.losses == _MAX_LOSSES_IN_A_ROW:
+        if state.losses == MAX_LOSSES_IN_A_ROW:
             raise EnvError(
                 f"Worker {post} {outcome.reason}, {state.losses} times in a row. "
                 "Use --workers 0 to see the fault in this process."

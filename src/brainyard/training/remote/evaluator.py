@@ -1,18 +1,19 @@
 """Evaluation by workers. Each gets the models, and plays its share of the episodes by itself."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Mapping
 from time import monotonic
 
 import numpy as np
 
 from brainyard.brains.onnx_brain import OnnxBrain
+from brainyard.core.errors import EnvError
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
 from brainyard.envs.targets import set_parameters
 from brainyard.runs.selection import Returns
 from brainyard.training.evaluation import Evaluator
-from brainyard.training.remote.crew import Crew
+from brainyard.training.remote.crew import MAX_LOSSES_IN_A_ROW, Crew
 from brainyard.training.remote.recipe import Recipe
 
 # A worker reports this often, so that a long evaluation does not look like a hang.
@@ -60,7 +61,7 @@ class RemoteEvaluator:
         self._parameters |= values
 
     def play(self, brains: Mapping[str, OnnxBrain], seed: int) -> dict[str, Returns]:
-        crew = self.crew
+        crew, losses = self.crew, Counter[int]()
         played: dict[int, dict[str, Returns]] = {}
         models = crew.share({name: brain.model.data for name, brain in brains.items()})
         while len(played) < len(crew):
@@ -71,7 +72,14 @@ class RemoteEvaluator:
             for post, kind, returns in crew.replies(_SECONDS_PER_REPORT):
                 if kind == "answered" and returns is None:
                     crew.ask(post, "go_on")
-                elif kind != "lost":
+                elif kind == "lost":
+                    losses[post] += 1
+                    if losses[post] == MAX_LOSSES_IN_A_ROW:  # the same episodes would lose the next one too
+                        raise EnvError(
+                            f"One evaluation lost its worker {losses[post]} times. Use --workers 0 to see "
+                            "the fault in this process."
+                        )
+                else:
                     self._free.add(post)
                     played |= {post: returns} if kind == "answered" else {}
         parts = defaultdict(list)

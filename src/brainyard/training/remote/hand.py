@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,14 @@ from brainyard.core.protocols import Brain, Portable
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Steps, join_actions, join_steps
+from brainyard.core.steps import Actions, Steps, join_actions, join_steps, parts_of
 from brainyard.envs.targets import rules_in, set_parameters
 from brainyard.training.checked_env import CheckedEnv
 from brainyard.training.collector import Exchange
 from brainyard.training.remote.recipe import Recipe
 
 _IDS_PER_WORKER = 2**32
-_MAX_QUIET_EXCHANGES = 256
+_SECONDS_PER_CHUNK = 1.0  # so that a slow environment does not look like a hang
 
 
 class Notice(NamedTuple):
@@ -47,14 +48,11 @@ class Chunk(NamedTuple):
         return cls(rows, [{name: len(steps) for name, (steps, _) in each.items()} for each in exchanges])
 
     def exchanges(self) -> Iterator[Exchange]:
-        used = dict.fromkeys(self.rows, 0)
-        for sizes in self.sizes:
-            exchange = {}
-            for name, size in sizes.items():
-                own = slice(used[name], used[name] + size)
-                exchange[name] = self.rows[name][0].rows(own), self.rows[name][1].rows(own)
-                used[name] += size
-            yield exchange
+        for part in parts_of(self.sizes):
+            yield {
+                name: (self.rows[name][0].rows(own), self.rows[name][1].rows(own))
+                for name, own in part.items()
+            }
 
 
 class Hand:
@@ -83,8 +81,8 @@ class Hand:
         for name, portable in (portables or {}).items():
             self._brains[name] = portable.brain(self._rng, self._brains.get(name))
         exchanges: list[Exchange] = []
-        quiet = 0
-        while decisions > 0 and quiet < _MAX_QUIET_EXCHANGES:
+        deadline = monotonic() + _SECONDS_PER_CHUNK
+        while decisions > 0 and monotonic() < deadline:
             batches, notice = self._advance(notice), None
             if batches.keys() - self._brains.keys():
                 self._unanswered = batches
@@ -97,8 +95,7 @@ class Hand:
                     for name, each in batches.items()
                 }
             )
-            decisions -= (count := sum(steps.n_decisions for steps in batches.values()))
-            quiet = 0 if count else quiet + 1
+            decisions -= sum(steps.n_decisions for steps in batches.values())
         return self._news(self._unanswered), Chunk.of(exchanges)
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """A pipe to a worker process. An answer's large arrays, such as observations, cross in shared memory."""
 
+import mmap
 import pickle
 import shutil
 from contextlib import suppress
@@ -33,9 +34,11 @@ class AskingEnd:
             buffers.append(bytearray(self._block.buf[start : start + size]))
             start += size
         if needed > (self._block.size if self._block else 0) and _has_room(2 * needed):
-            self._release()
             with suppress(OSError):  # the pipe still works
-                self._block, self._is_named = SharedMemory(create=True, size=2 * needed), True
+                # In whole pages, or on Windows the two ends would see different sizes.
+                block = SharedMemory(create=True, size=2 * needed + -2 * needed % mmap.ALLOCATIONGRANULARITY)
+                self._release()
+                self._block, self._is_named = block, True
         return pickle.loads(data, buffers=buffers)
 
     def close(self) -> None:

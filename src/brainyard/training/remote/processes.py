@@ -15,10 +15,9 @@ from typing import Any
 
 import psutil
 
-from brainyard.training.remote.crew import Crew, Host, Loss
+from brainyard.training.remote.crew import SECONDS_TO_CLOSE, Crew, Host, Loss
 from brainyard.training.remote.line import AnsweringEnd, AskingEnd
 
-_SECONDS_TO_CLOSE = 3.0
 # Otherwise each worker would start a thread for every core.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _starting = threading.Lock()
@@ -60,7 +59,7 @@ class ProcessCrew(Crew):
     def close(self) -> None:
         while self._lines:
             self._lines.popitem()[1].close()
-        deadline = monotonic() + _SECONDS_TO_CLOSE
+        deadline = monotonic() + SECONDS_TO_CLOSE
         while self._processes:
             _end(self._processes.popitem()[1], deadline - monotonic())
 
@@ -85,6 +84,9 @@ def _end(process: BaseProcess, patience: float) -> None:
         _kill_children(process.pid)
         process.kill()
         process.join()
+    if sys.platform != "win32" and process.pid:  # what a worker that crashed had started
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
     process.close()
 
 
@@ -97,6 +99,8 @@ def _kill_children(pid: int | None) -> None:
 
 def _work(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the trainer answers Ctrl-C, and then closes the line
+    if sys.platform != "win32":
+        os.setsid()
     with suppress(OSError):
         os.dup2(2, 1)  # stdout is for the command's result
     threading.Thread(target=_end_with_the_parent, daemon=True).start()

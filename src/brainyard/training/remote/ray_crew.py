@@ -11,7 +11,7 @@ from typing import Any
 
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.core.extras import import_extra
-from brainyard.training.remote.crew import Crew, Host, Loss
+from brainyard.training.remote.crew import SECONDS_TO_CLOSE, Crew, Host, Loss
 
 log = logging.getLogger("brainyard")
 
@@ -69,6 +69,7 @@ class RayCrew(Crew):
         )
         self._actors: dict[int, Any] = {}
         self._calls: dict[int, Any] = {}
+        self._unplaced: dict[int, tuple[Any, ...]] = {}  # what each will join with, once Ray has placed it
         self._dead: set[int] = set()
         self._counted_at = self._heard_at = time.monotonic()
 
@@ -84,27 +85,35 @@ class RayCrew(Crew):
         self._dead.discard(post)
 
     def _send(self, post: int, method: str, arguments: tuple[Any, ...]) -> None:
-        call = self._actors[post].packed_answer
-        if method == "join":  # it waits for a free core, however long that takes
-            call, self._posts[post].deadline = call.options(max_task_retries=-1), math.inf
-        self._calls[post] = call.remote(method, *arguments)
+        actor = self._actors[post]
+        if method == "join":  # first it waits for a free core, however long that takes
+            self._unplaced[post], self._posts[post].deadline = arguments, math.inf
+            self._calls[post] = actor.close.options(max_task_retries=-1).remote()
+        else:
+            self._calls[post] = actor.packed_answer.remote(method, *arguments)
 
     def _receive(self, posts: list[int], seconds: float) -> Iterable[tuple[int, Any]]:
         self._look_around()
         ray, calls = self._ray, {self._calls[post]: post for post in posts}
         ready, _ = ray.wait(list(calls), num_returns=len(calls), timeout=0)
         for call in ready or ray.wait(list(calls), timeout=seconds)[0]:
-            self._heard_at = time.monotonic()
+            post, self._heard_at = calls[call], time.monotonic()
             try:
-                yield calls[call], pickle.loads(ray.get(call))
+                answer = ray.get(call)
             except ray.exceptions.RayError as error:
-                if self._posts[calls[call]].answers < 0:
+                if post in self._unplaced:
                     raise BrainyardError(
                         "A Ray actor could not start. Install the same Brainyard and Python on every node. "
                         f"Ray says: {str(error).strip().splitlines()[-1]}"
                     ) from error
-                self._dead.add(calls[call])
-                yield calls[call], Loss("died")
+                self._dead.add(post)
+                yield post, Loss("died")
+                continue
+            if post in self._unplaced:
+                self._start_clock(post)
+                self._calls[post] = self._actors[post].packed_answer.remote("join", *self._unplaced.pop(post))
+            else:
+                yield post, pickle.loads(answer)
 
     def _look_around(self) -> None:
         if (now := time.monotonic()) - self._counted_at < _SECONDS_BETWEEN_COUNTS:
@@ -112,10 +121,12 @@ class RayCrew(Crew):
         self._counted_at = now
         if self._may_grow:
             self.grow(room_for_actors())
-        if now - self._heard_at > _SECONDS_BEFORE_WARNING and all(post.answers < 0 for post in self._posts):
+        if now - self._heard_at > _SECONDS_BEFORE_WARNING and len(self._unplaced) == len(self):
             self._heard_at = now
             log.warning("No Ray actor has started. Each needs a free core; see `ray status`.")
 
     def close(self) -> None:
+        closings = [each.close.remote() for post, each in self._actors.items() if post not in self._unplaced]
+        self._ray.wait(closings, num_returns=len(closings), timeout=SECONDS_TO_CLOSE)
         while self._actors:
             self._ray.kill(self._actors.popitem()[1])

@@ -1,6 +1,7 @@
 """How a worker makes its own share of a target's environment."""
 
 import pkgutil
+import sys
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,6 +14,8 @@ from brainyard.core.protocols import Env
 from brainyard.envs.game_copies import GameCopies
 from brainyard.envs.targets import Target, make_env, make_eval_env, resolve
 
+_copies: list[Any] = []  # kept while this process runs the code in them
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -23,7 +26,7 @@ class Recipe:
     copies: tuple[int | None, ...]
     is_training: bool
     opening_moves: int = 0
-    file_text: bytes | None = None  # for machines that lack the target's file
+    file_text: bytes | None = None  # for a worker that finds the target's file missing or changed
 
     @classmethod
     def of(cls, target: Target, *settings: Any) -> "Recipe":
@@ -42,10 +45,11 @@ class Recipe:
         source, copies = self.source, self.copies[min(post, len(self.copies) - 1)]
         if self.file_text is not None:
             place, _, name = source.strip().rpartition(":")
-            if not Path(place).expanduser().is_file():
-                with tempfile.TemporaryDirectory() as folder:
-                    (file := Path(folder, Path(place).name)).write_bytes(self.file_text)
-                    return replace(self, source=f"{file}:{name}").open(post)
+            if not ((path := Path(place).expanduser()).is_file() and path.read_bytes() == self.file_text):
+                sys.path.append(str(path.resolve().parent))  # for what it imports
+                _copies.append(folder := tempfile.TemporaryDirectory())
+                (copy := Path(folder.name, path.name)).write_bytes(self.file_text)
+                source = f"{copy}:{name}"
         if not self.is_training:
             return make_eval_env(source, copies or 1, self.env_args)
         env = make_env(source, copies, self.env_args)

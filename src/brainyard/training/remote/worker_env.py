@@ -9,7 +9,7 @@ from typing import Any
 from brainyard.core.protocols import Env
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
-from brainyard.core.steps import Actions, Steps, join_steps
+from brainyard.core.steps import Actions, Steps, join_steps, parts_of
 from brainyard.envs.targets import rules_in
 from brainyard.training.remote.crew import Crew
 from brainyard.training.remote.hand import News, Notice
@@ -46,15 +46,9 @@ class WorkerEnv:
         return self.step({})
 
     def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
-        used = dict.fromkeys(actions, 0)
-        for post, batches in self._asking.items():
-            own = {}
-            for name, steps in batches.items():
-                rows = slice(used[name], used[name] + len(steps))
-                own[name], used[name] = (
-                    (actions[name].continuous[rows], actions[name].discrete[rows]),
-                    rows.stop,
-                )
+        sizes = ({name: len(steps) for name, steps in each.items()} for each in self._asking.values())
+        for post, part in zip(self._asking, parts_of(sizes), strict=True):
+            own = {name: (actions[name].continuous[x], actions[name].discrete[x]) for name, x in part.items()}
             self.ask(post, "step", own)
         answers: dict[int, Mapping[str, Steps]] = {}
         deadline = monotonic() + _SECONDS_PER_WAIT

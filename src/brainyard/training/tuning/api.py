@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.core.extras import import_extra
 from brainyard.core.files import write_atomically
+from brainyard.core.machine import usable_cores
 from brainyard.envs.targets import is_demo, is_unity, make_game
 from brainyard.runs.config_files import Layer, assignment_layer, dump_yaml, layer_of
 from brainyard.runs.folder import choose_folder
@@ -23,7 +24,7 @@ from brainyard.training.api import gather_settings
 from brainyard.training.config import BehaviorConfig, RunConfig, learner_layer
 from brainyard.training.remote.processes import ProcessCrew
 from brainyard.training.run_settings import overlaid, run_name
-from brainyard.training.spreading import MAX_PROCESSES, usable_cores
+from brainyard.training.spreading import MAX_PROCESSES
 from brainyard.training.tuning.ledger import Ledger, Trial
 from brainyard.training.tuning.space import check_space, default_space, is_set, read_space, with_values
 from brainyard.training.tuning.trial_hand import TrialHand
@@ -73,13 +74,16 @@ def tune(
         if value is not None and not 1 <= value <= limit:
             raise InputError(f"{flag} must be from 1 to {limit:,} here, not {value}.")
     name = f"{run_name(source)}-tune"
-    folder = choose_folder(results_dir.expanduser(), run_id, name, reuse=resume or force).path
+    results = results_dir.expanduser()
+    folder = choose_folder(results, run_id, name, reuse=resume or force).path
     path = folder / "tuning.json"
     _check_folder(path, resume=resume, force=force)
     fixed = overlaid(Layer(), *map(assignment_layer, overrides))
     ledger = _resumed(path, layer, space) if resume else _planned(layer, fixed, space)
     ledger.n_trials = trials or ledger.n_trials
-    crew = ProcessCrew(partial(TrialHand, device), _SECONDS_PER_QUARTER)
+    crew = ProcessCrew(
+        partial(TrialHand, device, results, folder.relative_to(results).as_posix()), _SECONDS_PER_QUARTER
+    )
     with _claimed(folder, force=force), closing(crew):
         crew.grow(min(parallel or min(usable_cores(), most, 8), max(3, ledger.n_trials)))
         tuner = Tuner(ledger, path, crew, partial(_announce, ledger))

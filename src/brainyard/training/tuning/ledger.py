@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
 from brainyard.core.files import read_text, write_atomically
 from brainyard.training.tuning.space import Space
 
@@ -38,13 +38,14 @@ class Ledger(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        text = read_text(path, "tuning file", _MAX_BYTES)
         try:
-            data = json.loads(read_text(path, "tuning file", _MAX_BYTES))
+            data = json.loads(text)
             if (version := data["format_version"]) <= TUNING_FORMAT_VERSION:
                 return cls.model_validate(data)
-        except (LookupError, RecursionError, TypeError, json.JSONDecodeError, ValidationError):
+        except WRONG_SHAPE:
             raise InputError(f"{path} is damaged. Start again with --force, or another --run-id.") from None
-        raise InputError(f"{path} has format version {version}. Upgrade Brainyard to open it.")
+        raise too_new(path, version)
 
     @property
     def winner(self) -> Trial | None:

@@ -4,10 +4,11 @@ import logging
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from brainyard.core.errors import BrainyardError, InputError
+from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.training.api import prepare
 
 RUNGS = 4
@@ -21,24 +22,29 @@ class Report(NamedTuple):
     is_bad_input: bool = False
 
 
+def _failure(error: Exception) -> Report:
+    return Report(error=str(error) if isinstance(error, BrainyardError) else describe(error))
+
+
 class TrialHand:
     """Every trial is evaluated at the same points of its budget, however often it optimises."""
 
-    def __init__(self, device: str, _post: int, _serial: int) -> None:
+    def __init__(self, device: str, results_dir: Path, group: str, _post: int, _serial: int) -> None:
         logging.getLogger("brainyard").setLevel(logging.ERROR)  # each trial's report has its diagnosis
         self._device, self._stack = device, ExitStack()
+        self._results_dir, self._group = results_dir, group
 
-    def begin(self, settings: Mapping[str, Any], results_dir: str, name: str) -> Report:
+    def begin(self, settings: Mapping[str, Any], name: str) -> Report:
         self.stop()
         self._rung = 0
         settings = {**settings, "eval_interval": _NEVER} if settings.get("eval_interval", 1) else settings
         try:
             self._trainer, modes = prepare(
-                self._stack, settings["target"], config=settings, results_dir=results_dir, run_id=name,
-                force=True, workers=0, device=self._device, progress=False,
+                self._stack, settings["target"], config=settings, results_dir=self._results_dir,
+                run_id=f"{self._group}/{name}", force=True, workers=0, device=self._device, progress=False,
             )  # fmt: skip
-        except BrainyardError as error:
-            return Report(error=str(error), is_bad_input=isinstance(error, InputError))
+        except Exception as error:
+            return _failure(error)._replace(is_bad_input=isinstance(error, InputError))
         self._run = self._trainer.exchanges(**modes)
         self._stack.callback(self._interrupt)
         return self.go_on()
@@ -53,8 +59,8 @@ class TrialHand:
             self._trainer.evaluate_now()
         except StopIteration:
             is_last = True
-        except BrainyardError as error:
-            return Report(error=str(error))
+        except Exception as error:  # such as running out of memory, which other values may not
+            return _failure(error)
         merits = [
             each.best_reward if each.elo is None else each.elo for each in self._trainer.results().values()
         ]

@@ -64,14 +64,16 @@ class Tuner:
                     self._crew.ask(post, "go_on")
                     continue
                 self._on_end(running.pop(post))
-                if kind != "lost":
+                if kind == "lost":
+                    self._crew.forgive(post)
+                else:
                     self._crew.ask(post, "stop")
 
     def _begin(self, post: int, trial: Trial) -> None:
         trial.scores = []
         self._ledger.save(self._path)
         settings = with_values(layer_of(self._ledger.settings), {**trial.values, "seed": trial.seed}).values
-        self._crew.ask(post, "begin", settings, str(self._path.parent), trial.name)
+        self._crew.ask(post, "begin", settings, trial.name)
 
     def _note(self, trial: Trial, report: Report, may_prune: bool) -> None:
         if report.is_bad_input and not trial.values:  # the user's own config
