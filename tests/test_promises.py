@@ -1,0 +1,80 @@
+"""What users stored keeps opening, and what they call keeps existing."""
+
+import inspect
+import json
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from write_format_fixtures import decisions
+
+import brainyard
+from brainyard import cli
+from brainyard.learners.registry import BUILT_IN
+from brainyard.runs.stored import StoredRun
+from brainyard.training.api import prepare
+from brainyard.training.checkpoints import Checkpoint
+from brainyard.training.config import RunConfig, SelfPlaySettings
+from brainyard.training.tuning.ledger import Ledger
+
+HERE = Path(__file__).parent
+FOLDERS = sorted((HERE / "formats").iterdir())
+RUNS = [
+    pytest.param(folder / name, expected, id=f"{folder.name}-{name}")
+    for folder in FOLDERS
+    for name, expected in json.loads((folder / "expected.json").read_text()).items()
+]
+
+
+@pytest.mark.parametrize(("stored", "expected"), RUNS)
+def test_a_stored_run_resumes_whole_and_its_model_decides_as_it_did(stored, expected, caplog):
+    run = shutil.copytree(stored, Path("results", stored.name))
+    assert decisions(next(run.glob("*-best.onnx"))) == pytest.approx(expected["decisions"], abs=1e-5)
+    assert [each.steps for each in StoredRun(run).refresh().behaviors.values()] == [expected["steps"]]
+    saved = Checkpoint.read(next(run.glob(f"*/*-{expected['steps']}.safetensors"))).learner.arrays
+    with ExitStack() as stack:
+        options = {"run_id": stored.name, "resume": True, "progress": False, "max_steps": expected["steps"] + 1}
+        trainer, modes = prepare(stack, run / "configuration.yaml", **options)
+        assert trainer.train(**modes).steps > expected["steps"]
+    restored = trainer.learner.state().arrays
+    assert all((restored[name] == array).all() for name, array in saved.items())
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_other_stored_files_open(folder, command):
+    assert command("inspect", folder / "hallway.demo", "--json").json["demos"][0]["episodes"] == 2
+    model = next(folder.glob("muzero/*-best.onnx"))
+    analysed = command("analyse", "tic-tac-toe", model, "--positions", folder / "positions.txt", "--json")
+    assert len(analysed.json["positions"]) == 2
+    assert [each.state for each in Ledger.read(folder / "tuning" / "tuning.json").trials] == ["complete"] * 2
+
+
+def public_surface():
+    for name in brainyard.__all__:
+        value = getattr(brainyard, name)
+        yield name
+        members = {name: value}
+        if inspect.isclass(value):
+            own = (each for each in value.__mro__ if each.__module__.startswith("brainyard"))
+            found = {key: getattr(value, key) for each in own for key in vars(each) if key[0] != "_"}
+            members |= {f"{name}.{key}": member for key, member in found.items()}
+        for place, member in members.items():
+            yield place
+            function = member.__init__ if inspect.isclass(member) else member
+            for parameter in inspect.signature(function).parameters if inspect.isfunction(function) else ():
+                yield f"{place}({parameter})"
+    for name in cli.app:
+        for argument in () if name.startswith("-") else cli.app[name].assemble_argument_collection():
+            yield from (f"{name} {flag}" for flag in argument.names if flag.startswith("--"))
+    groups = {"config": RunConfig, "network_settings": brainyard.NetworkSettings, "self_play": SelfPlaySettings}
+    for group, settings in {**groups, **{algo: each.settings for algo, each in BUILT_IN.items()}}.items():
+        yield from (f"{group}: {key}" for key in settings.model_fields)
+
+
+def test_nothing_public_is_removed_and_every_name_flag_and_key_is_listed():
+    listed, surface = set((HERE / "public_surface.txt").read_text().splitlines()), set(public_surface())
+    assert listed - surface == set()
+    # Members and arguments are public only once the docs show them, so those are listed by hand.
+    assert {each for each in surface - listed if "." not in each and "(" not in each} == set()
