@@ -1,7 +1,7 @@
 """Every learner under each fault, in real processes: does the best model survive, and does the run go on?
 
-    python benchmarks/faults.py [ALGO ...]     # Linux
-    python benchmarks/faults.py --soak 1800    # memory, threads and open files over one long run
+python benchmarks/faults.py [ALGO ...]     # Linux
+python benchmarks/faults.py --soak 1800    # memory, threads and open files over one long run
 """
 
 import argparse
@@ -76,7 +76,9 @@ class Victim:
         self.command = [*BRAINYARD, "train", target, f"--algo={algo}", "--run-id=run", "--workers=0"]
         self.command += ["--num-envs=8", *(f"--set={each}" for each in keys)]
         if algo == "bc":
-            run_json([*BRAINYARD, "record", "CartPole-v1", "--model=random", "--json", f"--output={folder}/a.demo"])
+            run_json(
+                [*BRAINYARD, "record", "CartPole-v1", "--model=random", "--json", f"--output={folder}/a.demo"]
+            )
             self.command.append("--demos=a.demo")
         self.best_step = 0
 
@@ -136,7 +138,15 @@ def faults(victim):
 def soak(seconds):
     print_header("Minute", "Memory", "Threads", "Open files")
     with tempfile.TemporaryDirectory() as folder:
-        command = [*BRAINYARD, "train", "balance", "--results-dir", folder, f"--max-time={seconds + 30}", "--json"]
+        command = [
+            *BRAINYARD,
+            "train",
+            "balance",
+            "--results-dir",
+            folder,
+            f"--max-time={seconds + 30}",
+            "--json",
+        ]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as training:
             process, started = psutil.Process(training.pid), time.monotonic()
             for mark in (seconds * share / 6 for share in (0.2, 1, 2, 3, 4, 5, 6)):

@@ -46,7 +46,14 @@ def main(name):
     Path("expected.json").write_text(json.dumps(expected, indent=1))
     assert not cli.run(["record", "hallway", "--episodes=2", "--output=hallway.demo"])
     assert not cli.run(["arena", "tic-tac-toe", "random", "random", "--games=2", "--save=positions.txt"])
-    tuning = ["CartPole-v1", "--trials=2", "--max-steps=64", "--results-dir=.", "--run-id=tuning", "--parallel=1"]
+    tuning = [
+        "CartPole-v1",
+        "--trials=2",
+        "--max-steps=64",
+        "--results-dir=.",
+        "--run-id=tuning",
+        "--parallel=1",
+    ]
     assert not cli.run(["tune", *tuning])
     # A report is large, and nothing reads it. A search goes on without its trials' folders.
     for path in sorted(Path().rglob("*"), reverse=True):

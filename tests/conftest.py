@@ -1,5 +1,9 @@
+import gc
 import json
+import os
 import signal
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -12,6 +16,21 @@ settings.load_profile("quick")
 
 # A shell's background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# As the command does: tracing makes very many objects.
+gc.set_threshold(100_000)
+
+# The tests' programs take far longer to compile than to run.
+QUICK_COMPILING = (
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_use_fusion_emitters=false"
+)
+
+
+def pytest_configure():
+    if "XLA_FLAGS" not in os.environ:  # XLA aborts on a flag that it no longer knows, so they are tried first
+        trial = [sys.executable, "-c", "import jax; jax.devices()"]
+        fails = subprocess.run(trial, env={**os.environ, "XLA_FLAGS": QUICK_COMPILING}, capture_output=True)
+        os.environ["XLA_FLAGS"] = "" if fails.returncode else QUICK_COMPILING
 
 
 @pytest.fixture(autouse=True)

@@ -100,7 +100,7 @@ sys.exit(run(["eval", {model!r}, {MATCH!r}]) or run(["inspect", {model!r}]) or "
 def test_every_public_name_exists_and_is_documented():
     pages = [
         Path(FILE).parents[1] / "docs" / f"{name}.md"
-        for name in ("python", "agents", "brains", "games", "search", "unity", "methods")
+        for name in ("python", "agents", "brains", "games", "search", "unity", "methods", "environments")
     ]
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     assert [

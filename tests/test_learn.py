@@ -128,7 +128,7 @@ def test_learn_writes_ml_agents_run_folder_and_resumes(learn, command):
     line += r"Mean Reward: [\d.]+\. Std of Reward: [\d.]+\. Training\."
     assert re.findall(line, done.err) == ["400", "800", "1200", "1600", "2000"]
     assert brainyard.evaluate(run / "Guess-best.onnx", Guess).mean == 4
-    assert sorted(path.name for path in run.rglob("*.onnx")) == [
+    assert sorted(path.name for path in (*run.glob("*.onnx"), *run.glob("*/*.onnx"))) == [
         "Guess-1504.onnx",
         "Guess-2000.onnx",
         "Guess-best.onnx",
@@ -277,7 +277,7 @@ def test_a_start_that_fails_loses_nothing(learn):
         ("", ["--initialize-from=nothing"], "neither a run"),
         ("", ["--inference"], "needs a trained model"),
         ("", ["--deterministic"], "Add --inference"),
-        ("", ["--torch-device=tpu:9"], "no device 'tpu:9'"),
+        ("", ["--torch-device=tpu:9"], "not 'tpu:9'"),
     ],
 )
 def test_mistakes_are_named_before_anyone_waits_for_a_player(learn, addition, flags, message):

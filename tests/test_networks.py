@@ -151,7 +151,8 @@ def score(target, env_args=None, **settings):
 
 @pytest.mark.parametrize(("algo", "steps"), [("ppo", 20_000), ("dqn", 6000), ("sac", 6000)])
 def test_memory_is_what_solves_a_hallway(algo, steps):
-    own = {"dqn": {"exploration_steps": 2000}, "sac": {"init_entcoef": 0.02}}.get(algo, {})
+    own = {"dqn": {"exploration_steps": 2000}, "sac": {"init_entcoef": 0.02}}.get(algo)
+    own = own or {"learning_rate": 3e-3, "num_epoch": 10}
     settings = {
         "algo": algo,
         "max_steps": steps,

@@ -157,7 +157,8 @@ def test_a_whole_game_of_connect_four_against_a_model(page, address, results):
     assert owners == board.state[:42].tolist()
 
 
-def test_replays_show_three_models(page, address, results):
+def test_replays_show_three_models(page, address, results, monkeypatch):
+    monkeypatch.setattr("brainyard.web.replays._give_way", lambda _: None)  # or other tests would starve it
     brainyard.train("gridworld", results_dir=results, max_steps=64, eval_interval=0, progress=False)
     page.goto(f"{address}/#runs?run=gridworld")
     page.get_by_text("Draw replays").click()

@@ -12,6 +12,7 @@ from write_format_fixtures import decisions
 import brainyard
 from brainyard import cli
 from brainyard.learners.registry import BUILT_IN
+from brainyard.runs.config_files import read_layer
 from brainyard.runs.stored import StoredRun
 from brainyard.training.api import prepare
 from brainyard.training.checkpoints import Checkpoint
@@ -34,8 +35,13 @@ def test_a_stored_run_resumes_whole_and_its_model_decides_as_it_did(stored, expe
     assert [each.steps for each in StoredRun(run).refresh().behaviors.values()] == [expected["steps"]]
     saved = Checkpoint.read(next(run.glob(f"*/*-{expected['steps']}.safetensors"))).learner.arrays
     with ExitStack() as stack:
-        options = {"run_id": stored.name, "resume": True, "progress": False, "max_steps": expected["steps"] + 1}
-        trainer, modes = prepare(stack, run / "configuration.yaml", **options)
+        options = {
+            "run_id": stored.name,
+            "resume": True,
+            "progress": False,
+            "max_steps": expected["steps"] + 1,
+        }
+        trainer, modes = prepare(stack, read_layer(run / "configuration.yaml").values["target"], **options)
         assert trainer.train(**modes).steps > expected["steps"]
     restored = trainer.learner.state().arrays
     assert all((restored[name] == array).all() for name, array in saved.items())
@@ -68,7 +74,11 @@ def public_surface():
     for name in cli.app:
         for argument in () if name.startswith("-") else cli.app[name].assemble_argument_collection():
             yield from (f"{name} {flag}" for flag in argument.names if flag.startswith("--"))
-    groups = {"config": RunConfig, "network_settings": brainyard.NetworkSettings, "self_play": SelfPlaySettings}
+    groups = {
+        "config": RunConfig,
+        "network_settings": brainyard.NetworkSettings,
+        "self_play": SelfPlaySettings,
+    }
     for group, settings in {**groups, **{algo: each.settings for algo, each in BUILT_IN.items()}}.items():
         yield from (f"{group}: {key}" for key in settings.model_fields)
 
@@ -78,3 +88,9 @@ def test_nothing_public_is_removed_and_every_name_flag_and_key_is_listed():
     assert listed - surface == set()
     # Members and arguments are public only once the docs show them, so those are listed by hand.
     assert {each for each in surface - listed if "." not in each and "(" not in each} == set()
+
+
+@pytest.mark.parametrize("algo", BUILT_IN)
+def test_every_learners_written_settings_read_back(algo):
+    settings = BUILT_IN[algo].settings
+    assert settings(**settings().model_dump()).model_dump() == settings().model_dump()

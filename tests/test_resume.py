@@ -1,11 +1,12 @@
 import json
+import multiprocessing
 import random
 import shutil
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 from worlds import FILE, QUICK, QUICK_FLAGS, SMALL, Aim, Forbidden, Match, vector_spec
 
 import brainyard
-from brainyard import PPO, InputError, MemoryRecorder, PPOSettings, Steps
+from brainyard import PPO, InputError, MemoryRecorder, PPOSettings, Steps, cli
 from brainyard.training.checkpoints import Checkpoint
 
 RUN = Path("results/Match")
@@ -104,7 +105,7 @@ def test_force_clears_the_run_and_nothing_else():
     left = {
         path.name for path in files_in(RUN) if "Forbidden" not in str(path) and "run_logs" not in str(path)
     }
-    assert left == {"notes.txt", "favourite.onnx", "configuration.yaml"}
+    assert left == {"notes.txt", "favourite.onnx", "configuration.yaml", "report.html"}
     assert len((RUN / "run_logs" / "metrics.jsonl").read_text().splitlines()) == 2
 
 
@@ -145,36 +146,43 @@ def test_initialize_from_starts_at_the_best_weights(source, caplog):
     assert now.learner.arrays["adam.actor.count"] == 0
 
 
+BUSY = ["eval_interval=1", "n_episodes_per_eval=2", "checkpoint_interval=1", "keep_checkpoints=1"]
+TRAIN = ["train", f"{FILE}:Match", "--run-id=Match", "--json", *QUICK_FLAGS]
+TRAIN += [f"--set={each}" for each in (*BUSY, "env_args.noise=3")]
+METRICS = RUN / "run_logs" / "metrics.jsonl"
+
+
 @contextmanager
-def training_process(*flags):
+def until_a_record_is_written():
+    size, deadline = METRICS.stat().st_size if METRICS.exists() else 0, time.monotonic() + 120
+    yield
+    while not METRICS.exists() or METRICS.stat().st_size == size:
+        assert time.monotonic() < deadline, "training did not start"
+        time.sleep(0.005)
+
+
+@contextmanager
+def training_process():
     """A `brainyard train` that has made an optimisation step, and that spends much of its time saving."""
-    metrics = RUN / "run_logs" / "metrics.jsonl"
-    size = metrics.stat().st_size if metrics.exists() else 0
-    busy = ["eval_interval=1", "n_episodes_per_eval=2", "checkpoint_interval=1", "keep_checkpoints=1"]
-    arguments = [
-        f"{FILE}:Match",
-        "--run-id=Match",
-        "--json",
-        *QUICK_FLAGS,
-        *(f"--set={each}" for each in busy),
-    ]
-    command = [sys.executable, "-m", "brainyard", "train", *arguments, "--set=env_args.noise=3", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
-        try:
-            deadline = time.monotonic() + 120
-            while not metrics.exists() or metrics.stat().st_size == size:
-                assert process.poll() is None and time.monotonic() < deadline, "training did not start"
-                time.sleep(0.005)
-            yield process
-        finally:
-            process.kill()
+    with ExitStack() as stack:
+        with until_a_record_is_written():
+            command = [sys.executable, "-m", "brainyard", *TRAIN]
+            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+            stack.callback(stack.enter_context(process).kill)
+        yield process
 
 
 def test_twenty_kills_at_random_moments_lose_nothing():
     moments, best_step, newest_step = random.Random(0), 0, 0
+    context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    context.set_forkserver_preload(["brainyard.training.api", "brainyard.learners.ppo", "pytest"])
     for kill in range(20):
-        with training_process(*["--resume"] * bool(kill)):
-            time.sleep(moments.uniform(0, 0.3))
+        process = context.Process(target=cli.run, args=(TRAIN + ["--resume"] * bool(kill),), daemon=True)
+        with until_a_record_is_written():
+            process.start()
+        time.sleep(moments.uniform(0, 0.3))
+        process.kill()
+        process.join()
         info = brainyard.load(RUN / "Match-best.onnx").info
         steps = [Checkpoint.read(path).steps for path in RUN.glob("Match/*.safetensors")]
         assert info.step in steps and info.step >= best_step and max(steps) >= newest_step

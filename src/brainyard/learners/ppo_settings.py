@@ -1,8 +1,8 @@
 """PPO's hyperparameters, under ML-Agents' names."""
 
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from brainyard.core.settings import SettingsError
 from brainyard.core.specs import BehaviorSpec
@@ -85,7 +85,12 @@ class PPOSettings(GuidedSettings):
 
 
 class POCASettings(PPOSettings):
-    shared_critic: Literal[False] = False  # its critic sees the whole group, and its actor one agent
+    @field_validator("shared_critic")
+    @classmethod
+    def _is_apart(cls, is_shared: bool) -> bool:
+        if is_shared:
+            raise ValueError("must be false: POCA's critic sees the whole group, and its actor one agent")
+        return is_shared
 
 
 def _defaults_for(spec: BehaviorSpec, *, may_share: bool) -> dict[str, float]:

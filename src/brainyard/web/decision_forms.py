@@ -2,16 +2,16 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field, StrictInt, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints, ValidationError
 
 from brainyard.core.errors import InputError
 
 MAX_REQUEST_BYTES = 4 * 2**20
 MAX_AGENTS = 1024
 Name = Annotated[str, StringConstraints(max_length=128)]
-Row = Annotated[list[float], FailFast()]
-Table = Annotated[list[Row], FailFast()]
-Image = Annotated[list[Table], FailFast()]
+Row = Annotated[list[float], Field(fail_fast=True)]
+Table = Annotated[list[Row], Field(fail_fast=True)]
+Image = Annotated[list[Table], Field(fail_fast=True)]
 Id = Annotated[StrictInt, Field(ge=-(2**63), lt=2**64)] | Name
 
 
