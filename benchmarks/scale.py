@@ -58,8 +58,8 @@ def run_peer(sizes, updates, threads, burn):
 
 
 def burn():
-    one, two = (ours(SLOW, USUAL, 12, "--set=env_args.burn=0.001", f"--workers={n}") for n in (1, 2))
-    theirs, copies = max((peer((n, *USUAL[1:]), 8, burn=0.001), n) for n in (2, 4, 16))
+    one, two = (ours(SLOW, USUAL, 8, "--set=env_args.burn=0.001", f"--workers={n}") for n in (1, 2))
+    theirs, copies = max((peer((n, *USUAL[1:]), 5, burn=0.001), n) for n in (2, 4, 16))
     print_row("1 ms burned: 2 workers against 1", f"{two:,.0f}", f"{one:,.0f}", f"{two / one:.2f}x", "1.6x")
     against = f"1 ms burned: 2 workers against SubprocVecEnv (best of 2, 4 and 16 processes: {copies})"
     print_row(against, f"{two:,.0f}", f"{theirs:,.0f}", f"{two / theirs:.2f}x", "1.3x")
@@ -67,7 +67,7 @@ def burn():
 
 def wait():
     sizes, waiting = (32, *USUAL[1:]), "--set=env_args.wait=0.01"
-    one, many = (ours(SLOW, sizes, updates, waiting, f"--workers={n}") for n, updates in ((1, 2), (32, 60)))
+    one, many = (ours(SLOW, sizes, updates, waiting, f"--workers={n}") for n, updates in ((1, 2), (32, 30)))
     print_row(
         "10 ms waited: 32 workers against 1", f"{many:,.0f}", f"{one:,.0f}", f"{many / one:.1f}x", "25x"
     )

@@ -33,7 +33,7 @@ class SamplerModel:
     epsilon: float | None
 
     def brain(self, rng: np.random.Generator, earlier: Brain | None = None) -> Brain:
-        model = replace(self, weights={name: np.array(each) for name, each in self.weights.items()})
+        model = replace(self, weights={name: np.array(each, order="C") for name, each in self.weights.items()})
         if not isinstance(earlier, Sampler):
             return Sampler(model, rng)
         earlier.load(model)
@@ -63,9 +63,6 @@ class Sampler:
             self._session = open_session(model.data, "The policy")
         self._model = model
         self._bindings: dict[int, tuple[Any, Arrays, Arrays, Arrays]] = {}
-
-    def portable(self) -> SamplerModel:
-        return replace(self._model, epsilon=self.epsilon)
 
     def decide(self, steps: Steps) -> Actions:
         count, rng = len(steps), self._rng

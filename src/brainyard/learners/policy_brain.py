@@ -1,6 +1,7 @@
 """The brain of a policy in training."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from onnx import ValueInfoProto
@@ -30,16 +31,19 @@ class PolicyBrain(Sampler):
         companion: Body | None = None,
         live: bool = False,
     ) -> None:
-        self.policy = policy
-        model = _exported(policy, spec, companion, live)
-        # A user's encoder may write a weight in another form, which would then never change.
-        if live and model.weights.keys() < {key for key in named_arrays(policy) if "actor.value." not in key}:
-            model = _exported(policy, spec, companion, False)
-        super().__init__(model, rng)
+        self.policy, self._companion = policy, companion
+        super().__init__(_exported(policy, spec, companion, live), rng)
+
+    def portable(self) -> SamplerModel:
+        """Live, so that a worker takes new weights without opening a new session."""
+        model = self._model
+        if not model.weights:
+            model = _exported(self.policy, model.spec, self._companion, True)
+        return replace(model, epsilon=self.epsilon)
 
     def follow(self, policy: Policy, companion: Body | None = None) -> None:
         """A live brain reads the arrays that it was made with, so it follows by itself."""
-        self.policy = policy
+        self.policy, self._companion = policy, companion
         if not self._model.weights:
             self.load(_exported(policy, self._model.spec, companion, False))
 
@@ -47,12 +51,16 @@ class PolicyBrain(Sampler):
 def _exported(policy: Policy, spec: BehaviorSpec, companion: Body | None, live: bool) -> SamplerModel:
     arrays = named_arrays(policy)
     model = export_sampler(Graph(arrays, is_live=live), policy, spec, companion)
+    weights = {each.name: arrays[each.name] for each in model.graph.input if each.name in arrays}
+    # A user's encoder may write a weight in another form, which would then never change.
+    if live and weights.keys() < {key for key in arrays if "actor.value." not in key}:
+        return _exported(policy, spec, companion, False)
     return SamplerModel(
         model.SerializeToString(),
         spec,
         _without_rows(each for each in model.graph.input if each.name not in arrays),
         _without_rows(model.graph.output),
-        {each.name: arrays[each.name] for each in model.graph.input if each.name in arrays},
+        weights,
         0.0 if policy.actor.form == "greedy" else None,
     )
 

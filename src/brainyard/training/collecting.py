@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.timers import Timer
-from brainyard.learners.explorer import Explorer
 from brainyard.training.collector import Collector, LocalCollector
 from brainyard.training.limits import Limits
 from brainyard.training.remote.actors import ActorCollector
@@ -34,14 +33,7 @@ def choose_collector(
         expect_lag()
         return brain
 
-    # On one machine a small policy decides best in one batch. A search, or a network trip, costs more.
-    searches = any(isinstance(brain, Explorer) for brain in brains.values())
-    if (
-        can_play_elsewhere
-        and isinstance(env, WorkerEnv)
-        and not env.in_step
-        and (env.crew.is_far or searches)
-    ):
+    if can_play_elsewhere and isinstance(env, WorkerEnv) and not env.in_step:
         expect_lag()
         return ActorCollector(
             env, brains, seed, newcomer=lagging_newcomer, timer=timer, steps_per_opt=steps_per_opt,

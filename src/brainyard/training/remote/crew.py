@@ -76,8 +76,6 @@ class Crew(ABC):
     A worker builds its object with `hire(post, serial)`. No two workers have the same serial number.
     """
 
-    is_far = False  # whether requests may cross a network
-
     def __init__(self, hire: Callable[[int, int], Any], timeout: float) -> None:
         try:
             self._hire: bytes = cloudpickle.dumps(hire)

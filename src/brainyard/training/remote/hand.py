@@ -1,7 +1,7 @@
 """A worker's job: its own environment, stepped on request or played with its own brains."""
 
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
+from copy import copy
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -88,13 +88,7 @@ class Hand:
                 self._unanswered = batches
                 break
             self._actions = {name: self._brains[name].decide(steps) for name, steps in batches.items()}
-            # Environments and brains reuse their arrays.
-            exchanges.append(
-                {
-                    name: deepcopy((_without_rules(each), self._actions[name]))
-                    for name, each in batches.items()
-                }
-            )
+            exchanges.append({name: _kept(steps, self._actions[name]) for name, steps in batches.items()})
             decisions -= sum(steps.n_decisions for steps in batches.values())
         return self._news(self._unanswered), Chunk.of(exchanges)
 
@@ -114,6 +108,17 @@ class Hand:
         specs = {name: self._env.specs[name] for name in batches.keys() - self._reported}
         self._reported.update(specs)
         return News(statistics, specs) if statistics or specs else None
+
+
+def _kept(steps: Steps, actions: Actions) -> tuple[Steps, Actions]:
+    """Copies, since environments and brains reuse their arrays."""
+    kept = copy(steps)
+    for name in Steps.__slots__:
+        if isinstance(column := getattr(steps, name), np.ndarray):
+            setattr(kept, name, column.copy())
+    kept.observations, kept.rules = [each.copy() for each in steps.observations], None
+    actions.extras = {name: each.copy() for name, each in actions.extras.items()}
+    return kept, actions
 
 
 def _without_rules(steps: Steps) -> Steps:

@@ -57,8 +57,6 @@ class Actor(Host):
 class RayCrew(Crew):
     """Each actor reserves `cores`. With `may_grow` it takes on more actors as nodes join."""
 
-    is_far = True
-
     def __init__(
         self, hire: Callable[[int, int], Any], timeout: float, *, cores: int, may_grow: bool
     ) -> None:
