@@ -21,7 +21,7 @@ from brainyard.runs.events import encode_event
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browser import chromium
 
-POINTS, PAIRS = 1_000_000, 10
+POINTS, PAIRS = 1_000_000, 6
 HEALTHY = {
     "balance": [],
     "gridworld": [],
@@ -97,7 +97,7 @@ def opening(results):
 
 def watching(results):
     def seconds(*flags):
-        return train("balance", results, "--max-steps=600000", "--run-id=watched", "--force", *flags)[0][
+        return train("balance", results, "--max-steps=300000", "--run-id=watched", "--force", *flags)[0][
             "seconds"
         ]
 

@@ -33,7 +33,9 @@ class SamplerModel:
     epsilon: float | None
 
     def brain(self, rng: np.random.Generator, earlier: Brain | None = None) -> Brain:
-        model = replace(self, weights={name: np.array(each, order="C") for name, each in self.weights.items()})
+        model = replace(
+            self, weights={name: np.array(each, order="C") for name, each in self.weights.items()}
+        )
         if not isinstance(earlier, Sampler):
             return Sampler(model, rng)
         earlier.load(model)

@@ -119,7 +119,7 @@ class History:
                 windows = [(max(first, end - 2 * size), end)]
             elif end - first > _WINDOWS * size:
                 starts = np.linspace(first, end - size, _WINDOWS).astype(int).tolist()
-                windows = [(start, start + size) for start in starts]
+                windows = [(start, start + size // 4) for start in starts[:-1]] + [(starts[-1], end)]
             for start, stop in windows:
                 start = max(start, done := self._offsets.get(path, 0))
                 file.seek(start)
