@@ -59,7 +59,7 @@ def against_random(game: JaxEnv) -> JaxEnv:
             key, (state, _, earned, *_) = carry
             key, choosing, moving = jax.random.split(key, 3)
             legal = game.legal(state) if game.legal else jnp.ones(space.n, bool)
-            action = space.start + jax.random.categorical(choosing, jnp.where(legal, 0.0, -jnp.inf))
+            action = int(space.start) + jax.random.categorical(choosing, jnp.where(legal, 0.0, -jnp.inf))
             state, observation, reward, *ends = moved(moving, state, seat, action)
             return key, (state, observation, earned + reward, *ends)
 
@@ -100,7 +100,9 @@ def from_gymnax(name: str, **arguments: Any) -> JaxEnv:
 
     def step(key: Any, state: Any, action: Any) -> tuple[Any, ...]:
         observation, state, reward, done, _ = env.step_env(key, state, action, params)
-        is_late = state.time >= limit  # gymnax has one flag for both kinds of ending
+        if hasattr(env, "is_truncated"):
+            return state, observation, reward, done, env.is_truncated(state, params)
+        is_late = state.time >= limit  # before 1.0, gymnax has one flag for both kinds of ending
         return state, observation, reward, done & ~is_late, done & is_late
 
     def reset(key: Any) -> tuple[Any, Any]:
