@@ -118,6 +118,8 @@ def test_a_person_records_with_the_keys(command, monkeypatch):
 )
 def test_demonstrations_teach_with_the_reward_turned_off(expert, algo, guidance):
     own = SMALL if algo == "ppo" else {"batch_size": 32, "buffer_init_steps": 100, "init_entcoef": 0.05}
+    if algo == "ppo" and "behavioral_cloning" in guidance:  # once it has faded, only noise would be followed
+        own = {**own, "blank_critic": True, "beta": 0}
     guidance = {key: {"demo_path": expert, **value} for key, value in guidance.items()}
     recorder = MemoryRecorder()
     score = latest_score(
