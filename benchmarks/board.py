@@ -11,9 +11,11 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from statistics import mean, median, stdev
 
+import numpy as np
 from harness import BRAINYARD, print_header, print_machine, print_row, train
 
 from brainyard.runs.events import encode_event
@@ -21,7 +23,7 @@ from brainyard.runs.events import encode_event
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browser import chromium
 
-POINTS, PAIRS = 1_000_000, 6
+POINTS, PAIRS, WINDOW_SECONDS = 1_000_000, 24, 6
 HEALTHY = {
     "balance": [],
     "gridworld": [],
@@ -96,26 +98,35 @@ def opening(results):
 
 
 def watching(results):
-    def seconds(*flags):
-        return train("balance", results, "--max-steps=300000", "--run-id=watched", "--force", *flags)[0][
-            "seconds"
-        ]
-
-    def watched():
-        with board(results) as url, browser.new_page() as page:
-            page.goto(f"{url}/#runs?run=watched")
-            page.wait_for_selector("canvas")
-            return seconds()
-
-    seconds()  # compiles
-    with chromium() as browser:
-        pairs = [
-            (seconds(), watched()) if pair % 2 else (watched(), seconds())[::-1] for pair in range(PAIRS)
-        ]
-    costs = [100 * (with_page / alone - 1) for alone, with_page in pairs]
-    print_header("Alone", "Watched", f"Slower by (mean of {PAIRS} pairs, standard error)")
+    """The page is opened and closed in turn during one run, since the machine drifts more than that costs."""
+    command = [*BRAINYARD, "train", "balance", "--results-dir", results, "--max-steps=1e9"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with board(results) as url, chromium() as browser, subprocess.Popen(command, **quiet) as training:
+        page, windows = browser.new_page(), []
+        try:
+            time.sleep(20)
+            for number in range(2 * PAIRS):
+                if is_watched := number % 4 in (1, 2):
+                    page.goto(f"{url}/#runs?run=balance")
+                    page.wait_for_selector("canvas")
+                else:
+                    page.goto("about:blank")
+                time.sleep(1)
+                windows.append((is_watched, time.time()))
+                time.sleep(WINDOW_SECONDS)
+        finally:
+            training.terminate()
+    lines = Path(results, "balance/run_logs/metrics.jsonl").read_text().splitlines()
+    records = [json.loads(line) for line in lines]
+    times = [datetime.fromisoformat(record["datetime"]).timestamp() for record in records]
+    steps, rates = [record["n_steps"] for record in records], {False: [], True: []}
+    for is_watched, start in windows:
+        first, last = np.interp([start, start + WINDOW_SECONDS], times, steps)
+        rates[is_watched].append((last - first) / WINDOW_SECONDS)
+    costs = 100 * np.log(np.divide(rates[False], rates[True]))
+    print_header("Steps/s alone", "Watched", f"Slower by (mean of {PAIRS} pairs, standard error)")
     print_row(
-        *(f"{median(each):.2f} s" for each in zip(*pairs, strict=True)),
+        *(f"{mean(each):,.0f}" for each in rates.values()),
         f"{mean(costs):.1f} % ± {stdev(costs) / PAIRS**0.5:.1f}",
     )
 

@@ -107,32 +107,32 @@ class Victim:
         self.best_step = info.step
 
 
-def ended(process, words, *signals):
+def ended(process, status, words, *signals):
     for each in signals:
         time.sleep(2)
         process.send_signal(each)
     said = process.communicate(timeout=120)[1]
-    assert words in said and "Traceback" not in said, said
+    assert process.returncode == status and words in said and "Traceback" not in said, said
     return f"exit {process.returncode}"
 
 
 def faults(victim):
     with victim.training() as process:
-        yield ended(process, "", signal.SIGKILL)
+        yield ended(process, -signal.SIGKILL, "", signal.SIGKILL)
     with victim.training() as process:
         (victim.folder / "raise").touch()
-        yield ended(process, "as ordered")
+        yield ended(process, 1, "as ordered")
     with victim.training() as process:
         (victim.folder / "hang").touch()
-        yield ended(process, "", signal.SIGINT, signal.SIGINT)
+        yield ended(process, 130, "", signal.SIGINT, signal.SIGINT)
     with victim.training() as process:  # from now on, no file can grow past 1,000 bytes
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
-        yield ended(process, "are intact", signal.SIGINT)
+        yield ended(process, 1, "are intact", signal.SIGINT)
     newest = max(victim.run.glob("*/*-*.safetensors"), key=lambda path: int(path.stem.rpartition("-")[2]))
     newest.write_bytes(newest.read_bytes()[:-100])
     victim.best_step = 0 if newest.stem.endswith(f"-{victim.best_step}") else victim.best_step
     with victim.training() as process:
-        yield "falls back; " + ended(process, "Trying the one before it", signal.SIGINT)
+        yield "falls back; " + ended(process, 130, "Trying the one before it", signal.SIGINT)
 
 
 def soak(seconds):

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import time
@@ -37,8 +38,15 @@ def train(task, results_dir, *flags, **environment):
 
 
 def print_machine(*packages):
-    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    print(", ".join(f"{name} {version(name)}" for name in ("brainyard", "jax", "gymnasium", *packages)), "\n")
+    names = dict.fromkeys(("brainyard", "jax", "onnxruntime", "gymnasium", *packages))
+    versions = ", ".join(f"{name} {version(name)}" for name in names)
+    print(f"*{os.cpu_count()} cores of {processor()}; Python {platform.python_version()}, {versions}.*\n")
+
+
+def processor():
+    details = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    named = re.search(r"model name\s*: (.*)", details)
+    return named[1] if named else platform.processor() or platform.machine()
 
 
 def print_header(*cells):

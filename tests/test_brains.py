@@ -71,7 +71,7 @@ def test_a_large_batch_gives_the_same_actions_as_its_rows():
 
 def test_a_missing_gpu_is_an_error(monkeypatch):
     path = saved(model_bytes())
-    with pytest.raises(InputError, match="'cpu' or 'gpu'"):
+    with pytest.raises(InputError, match="auto, cpu, gpu or gpu:N"):
         brainyard.load(path, device="tpu")
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
     with pytest.raises(InputError, match="cannot use a GPU"):

@@ -142,7 +142,11 @@ def test_a_mirror_that_forgets_the_actions_is_caught():
     assert "symmetry 1 is wrong" in find_problems(Lopsided(), games=1)[0]
 
 
-def test_compiled_rules_read_arrays_on_self_and_call_compiled_helpers():
+def the_other(player):
+    return 1 - player
+
+
+def test_compiled_rules_read_arrays_on_self_and_call_helpers():
     @numba.njit
     def minus(a, b):
         return a - b
@@ -157,7 +161,7 @@ def test_compiled_rules_read_arrays_on_self_and_call_compiled_helpers():
             return self.takes[0] <= state[0]
 
         def play(self, state, action):
-            return np.array([minus(state[0], self.takes[0, action]), 1 - state[1]])
+            return np.array([minus(state[0], self.takes[0, action]), the_other(state[1])])
 
         def outcome(self, state):
             return None if state[0] else (2.0 * state[1] - 1, 1.0 - 2 * state[1])

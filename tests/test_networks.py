@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -18,6 +19,7 @@ from brainyard.nets.export import export_policy
 from brainyard.nets.lstm import Recall
 from brainyard.nets.normalizer import Inputs, initial_moments
 from brainyard.nets.policy import Actor, Policy
+from brainyard.nets.products import product
 
 VECTOR, IMAGE = ObservationSpec((3,)), ObservationSpec((2, 38, 41))
 GOAL, CROWD = ObservationSpec((2,), is_goal=True), ObservationSpec((5, 3), is_entity_list=True)
@@ -71,8 +73,8 @@ def test_the_model_and_the_explorer_match_the_trained_network(case):
             (UNITY_DATA / "sentis-operators.txt").read_text().split()
         )
     # The explorer starts with other weights, and must take these up.
-    explorer = PolicyBrain(other := jax.tree.map(np.ones_like, policy), spec, live=True)
-    jax.tree.map(np.copyto, other, policy)
+    explorer = PolicyBrain(jax.tree.map(np.ones_like, policy), spec, live=True)
+    explorer.follow(policy)
     session, legal = open_session(model.SerializeToString(), "model"), np.ones((7, 5), np.float32)
     seen = [random_observations(spec, 7, rng) for _ in range(4)]
     memory = np.zeros((7, 1, policy.actor.body.memory_size), np.float32)
@@ -228,3 +230,17 @@ def test_a_users_encoder_learns_and_a_model_cannot_name_code_to_run():
     ):
         with pytest.raises(InputError, match=complaint):
             brainyard.train("gridworld", network_settings=network, max_steps=1)
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 4, 5, 64])
+def test_a_small_product_has_the_plain_ones_first_and_second_gradients(outputs):
+    rng = np.random.default_rng(outputs)
+    x, weight = rng.standard_normal((32, 6), np.float32), rng.standard_normal((6, outputs), np.float32)
+
+    @partial(jax.jit, static_argnums=0)
+    def gradients(multiply):
+        first = jax.grad(lambda x, w: jax.numpy.tanh(multiply(x, w)).sum(), (0, 1))
+        return *first(x, weight), jax.grad(lambda w: (first(x, w)[0] ** 2).sum())(weight)
+
+    for ours, plain in zip(gradients(product), gradients(jax.numpy.matmul), strict=True):
+        np.testing.assert_allclose(ours, plain, rtol=1e-3, atol=1e-3)

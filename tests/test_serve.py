@@ -1,4 +1,5 @@
 import json
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -37,7 +38,7 @@ def model(step, spec=SPEC, **network):
 def served(data, token=None, origins=(), max_rate=1e6):
     write_atomically(Path("model.onnx"), data)
     access = Access(token, origins, max_rate)
-    with serving(ModelServer(Decider(Path("model.onnx")), access, 64, has_token=bool(token)).app) as url:
+    with serving(ModelServer(Decider(Path("model.onnx")), access, 64).app) as url:
         yield url.removeprefix("http://").rstrip("/")
 
 
@@ -200,3 +201,14 @@ def test_brains_without_a_seed_sample_apart():
         brainyard.OnnxBrain(data, deterministic=False, seed=seed) for seed in (2**63, 2**63, None, None)
     ]
     assert len({brain.decide(steps).continuous.tobytes() for brain in brains}) == 3
+
+
+def test_a_silent_client_is_dropped_and_a_quiet_socket_is_not(monkeypatch):
+    monkeypatch.setattr("brainyard.web.serving.SECONDS_TO_ASK", 0.3)
+    with served(model(0)) as address, connect(f"ws://{address}/ws") as quiet:
+        for said in (b"", b"POST /decide HTTP/1.1\r\nHo"):
+            with socket.create_connection(address.split(":"), timeout=10) as client:
+                client.sendall(said)
+                assert client.recv(1) == b""
+        quiet.send(json.dumps(question()))
+        assert "actions" in json.loads(quiet.recv(10))

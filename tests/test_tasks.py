@@ -15,6 +15,7 @@ from PIL import Image
 import brainyard
 from brainyard import RandomBrain, make_env
 from brainyard.tasks import TASKS
+from brainyard.tasks.balance import Balance
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -174,3 +175,16 @@ def test_the_tutorial(command):
 def test_a_scenes_discount_is_the_default_gamma(given, gamma):
     result = brainyard.train("forager", max_steps=1, eval_interval=0, hyperparameters=given, progress=False)
     assert f"gamma: {gamma}\n" in (result.run_dir / "configuration.yaml").read_text()
+
+
+def test_a_threshold_is_confirmed_on_many_copies_at_once():
+    resets = []
+
+    class Counted(Balance):
+        def begin(self):
+            resets.append((self.num_envs, self.parameters["gravity"]))
+
+    settings = {"eval_threshold": 1, "confirm_threshold": True, "environment_parameters": {"gravity": 5}}
+    result = brainyard.train(Counted, eval_interval=1, progress=False, **settings)
+    assert result.stopped_by == "threshold" and result.behaviors["Balance"].score.episodes == 100
+    assert resets[-4:] == [(50, 5)] * 4  # 100 episodes confirm, and 100 others give the score

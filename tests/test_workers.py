@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from frail import Frail
 from worlds import QUICK, SMALL, Crowd, vector_spec
 
 import brainyard
-from brainyard import PPO, Actions, EnvError, InputError, MemoryRecorder, PPOSettings, Steps
+from brainyard import PPO, Actions, EnvError, InputError, MemoryRecorder, PPOSettings, RandomBrain, Steps
 from brainyard.core.timers import Timer
 from brainyard.learners.returns import generalized_advantages
 from brainyard.training import spreading
@@ -59,7 +60,7 @@ class Imagined(Crew):
 
 
 def imagined_env(target, delays, doomed=(), copies=(2,), in_step=False):
-    crew = Imagined(partial(Hand, Recipe.of(target, {}, copies, True)), delays, doomed)
+    crew = Imagined(partial(Hand, Recipe(target, {}, copies)), delays, doomed)
     return WorkerEnv(crew, brainyard.make_env(target, copies[0]), len(delays), None, in_step=in_step)
 
 
@@ -96,7 +97,7 @@ def test_a_worker_that_keeps_dying_ends_the_run():
 
 def test_a_loss_does_not_change_an_evaluation(monkeypatch):
     learner = brainyard.train(Frail, max_steps=1, eval_interval=0, **QUICK)
-    hire = partial(EvaluatingHand, Recipe.of(Frail, {}, (5, 4), False), 100)
+    hire = partial(EvaluatingHand, Recipe(Frail, {}, (5, 4), is_training=False), 100)
     calm, troubled = (
         RemoteEvaluator(Imagined(hire, delays, doomed)).play({"Frail": brainyard.load(learner.best_model)}, 1)
         for delays, doomed in (([1, 3], ()), ([3, 1], [3]))
@@ -125,6 +126,16 @@ def test_actors_lag_by_at_most_two_steps_and_several_behaviours_learn():
     assert 1 <= max(lags) <= 3  # here two learners count their steps together
     assert env.losses == 1
     assert all(np.mean(each[-200:]) > 0.85 for each in rewards.values())
+
+
+def test_a_late_behaviour_whose_brain_cannot_travel_is_decided_for_here():
+    env = imagined_env(Crowd, delays=[1, 2], copies=(None,))
+    late_spec = env.specs.pop("tortoises")
+    brains = {name: PPO(spec).brain(training=True) for name, spec in env.specs.items()}
+    options = {"timer": Timer(), "steps_per_opt": 128, "opts": lambda: 0}
+    collector = ActorCollector(env, brains, 0, newcomer=lambda _: RandomBrain(late_spec.actions), **options)
+    asked = Counter(name for _ in range(100) for name in collector.exchange())
+    assert min(asked[name] for name in ("tortoises", *brains)) > 5
 
 
 def test_trust_gives_the_targets_of_v_trace():
@@ -241,7 +252,7 @@ def test_only_a_slow_environment_is_moved_to_workers(pause, moves, monkeypatch, 
 
 def test_a_worker_runs_the_file_as_the_trainer_read_it():
     Path("own.py").write_text("import gymnasium\ndef make(): return gymnasium.make('Acrobot-v1')")
-    recipe = Recipe.of("own.py:make", {}, (1,), True)
+    recipe = Recipe.of("own.py:make", {})
     Path("own.py").write_text("half an edit (")
     assert list(recipe.open(0).specs) == ["Acrobot-v1"]
 

@@ -34,6 +34,10 @@ _SLOT_ARRAYS = {
 }
 
 
+def _any(values: NDArray[Any]) -> bool:
+    return bool(np.count_nonzero(values))  # a third of the cost of .any()
+
+
 class Population(ABC):
     """A slot's number is its agent's id. Each scene step calls, in this order:
 
@@ -118,7 +122,7 @@ class Population(ABC):
     def close_episodes(self) -> None:
         """Write the last row of each episode that is over."""
         self._fit_buffers()
-        over = np.flatnonzero(self._ending | (self.episode_steps >= self._step_limits))
+        (over,) = (self._ending | (self.episode_steps >= self._step_limits)).nonzero()
         self._n_finished = 0
         if not len(over):
             return
@@ -134,10 +138,10 @@ class Population(ABC):
 
     @property
     def has_starters(self) -> bool:
-        return bool(self._starting.any())
+        return _any(self._starting)
 
     def open_episodes(self) -> None:
-        while len(rows := np.flatnonzero(self._starting)):  # beginning may spawn more
+        while len(rows := self._starting.nonzero()[0]):  # beginning may spawn more
             self.alive[rows] = True
             for array in (self._starting, self._has_decided, self._rewards, self._group_rewards):
                 array[rows] = 0
@@ -168,8 +172,9 @@ class Population(ABC):
                 self._write_masks(legal[first:], self._rows, deciding)
         terminated, truncated = out["terminated"][:end], out["truncated"][:end]
         terminated[first:] = truncated[first:] = False
-        truncated[:first] = ~terminated[:first]
-        ids, has_groups = out["ids"][:end], self.groups.any()
+        if first:
+            truncated[:first] = ~terminated[:first]
+        ids, has_groups = out["ids"][:end], _any(self.groups)
         return Steps(
             ids,
             [buffer[:end] for buffer in self._observations],
@@ -177,7 +182,7 @@ class Population(ABC):
             terminated,
             truncated,
             action_masks=legal,
-            team_ids=self.teams[ids] if self.teams.any() else None,
+            team_ids=self.teams[ids] if _any(self.teams) else None,
             group_ids=self.groups[ids] if has_groups else None,
             group_rewards=out["group_rewards"][:end] if has_groups else None,
         )
@@ -202,7 +207,7 @@ class Population(ABC):
         active, self._deciding = self._deciding, np.zeros(len(self), bool)
         if not self._always_decides:
             active = active | (self.alive & self._has_decided & self._repeats)
-        if active.any():
+        if _any(active):
             self._execute(active)
 
     def count_step(self) -> None:

@@ -183,8 +183,8 @@ class Scene:
 
     def record_statistic(self, name: str, values: ArrayLike) -> None:
         """One value or many. Their mean appears in a run's records and in TensorBoard."""
-        total, count = self._statistics.get(name, (0.0, 0))
-        self._statistics[name] = total + float(np.sum(values)), count + int(np.size(values))
+        (total, count), array = self._statistics.get(name, (0.0, 0)), np.asarray(values)
+        self._statistics[name] = total + float(np.add.reduce(array, None)), count + array.size
 
     def statistics(self) -> dict[str, float]:
         """The means since the last call."""

@@ -41,6 +41,8 @@ class Sensor:
     def _rows_of(self, values: ArrayLike, rows: Rows, *shape: int | None) -> NDArray[Any]:
         """`values` for `rows`, or one row that all of them share. None in `shape` is any size."""
         array = np.asarray(values)
+        if array.shape == (self.agents, *shape):
+            return array[rows]
         if array.shape == (0,) and shape[0] is None:  # an empty list
             array = array.reshape(0, *(size or 0 for size in shape[1:]))
         if shape == (1,) and array.shape in ((), (self.agents,)):

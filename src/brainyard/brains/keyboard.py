@@ -7,6 +7,7 @@ import numpy as np
 
 from brainyard.brains.simple import idle_actions
 from brainyard.core.errors import InputError
+from brainyard.core.extras import import_extra
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
 
@@ -87,12 +88,7 @@ class KeyboardBrain:
 
 
 def _pressed_in_pygame(key: str) -> bool:
-    try:
-        import pygame
-    except ImportError:
-        raise InputError(
-            'Reading keys needs pygame: pip install "brainyard[play]", or pass `pressed`.'
-        ) from None
+    pygame = import_extra("pygame", "play", otherwise="pass `pressed`")
     try:
         return bool(pygame.key.get_pressed()[pygame.key.key_code(key)])
     except ValueError:

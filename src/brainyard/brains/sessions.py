@@ -12,6 +12,7 @@ import onnxruntime
 from brainyard.brains.model_info import ACTION_MASKS, observation_name
 from brainyard.core.errors import InputError
 from brainyard.core.files import read_bytes
+from brainyard.core.machine import parse_device
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Steps
 
@@ -38,9 +39,7 @@ def read_model(path: Path) -> bytes:
 
 
 def provider_for(device: str) -> Provider:
-    kind, _, number = device.lower().partition(":")
-    if kind not in ("cpu", "gpu", "auto") or (number and not (kind == "gpu" and number.isdecimal())):
-        raise InputError(f"The device must be 'cpu' or 'gpu', 'gpu:N', or 'auto' for either, not {device!r}.")
+    kind, number = parse_device(device)
     for name in () if kind == "cpu" else _GPUS:
         if name in onnxruntime.get_available_providers():
             getattr(onnxruntime, "preload_dlls", lambda: None)()  # CUDA's libraries, if pip installed them

@@ -4,7 +4,8 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import FrameType
 
 from cyclopts import App, CycloptsError, Parameter
@@ -31,6 +32,7 @@ app = App(
     name="brainyard",
     help="Train a brain for a game or simulation, and keep the best model as ONNX.",
     version=__version__,
+    help_format="plaintext",  # rendering Markdown would take a fifth of the time
     default_parameter=Parameter(negative=()),
 )
 app.command(train.train_command, name="train")
@@ -53,14 +55,19 @@ app.command(tasks_command, name="tasks")
 _RESPELLINGS = {"learn": learn.respell, "player": player.respell, "train": train.respell}
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command, and give its exit status."""
+def parse(arguments: Sequence[str]) -> Callable[[], int | None]:
     if arguments and arguments[0] in _RESPELLINGS:
         arguments = _RESPELLINGS[arguments[0]](list(arguments))
+    command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+    return partial(command, *bound.args, **bound.kwargs)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and give its exit status."""
     try:
-        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+        command = parse(arguments)
         with showing_warnings():
-            return command(*bound.args, **bound.kwargs) or 0
+            return command() or 0
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return EXIT_INTERRUPTED

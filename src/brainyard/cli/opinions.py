@@ -12,12 +12,15 @@ _BAR_WIDTH = 20
 
 
 def opinion(board: "Board", stats: "SearchStats") -> list[str]:
+    from brainyard.games.board import legal_stretch
+
     verdict = {1.0: "a certain win", 0.0: "a certain draw", -1.0: "a certain loss"}.get(
         stats.value, "certain"
     )
+    line = legal_stretch(board, stats.principal_line[:_LINE_SHOWN])
     lines = [
         f"Value {stats.value:+.2f} for player {board.to_play}{f' ({verdict})' * stats.is_solved}. "
-        f"Line: {' '.join(_names(board, stats.principal_line[:_LINE_SHOWN]))}"
+        f"Line: {' '.join(at.name_of(move) for at, move in line)}"
     ]
     moves = sorted(board.legal_moves, key=lambda move: (move != stats.action, -stats.visits[move]))[
         :_MOVES_SHOWN
@@ -30,17 +33,6 @@ def opinion(board: "Board", stats: "SearchStats") -> list[str]:
         figures = f"{visits:6}  {stats.priors[move]:5.0%}  {value:>5}  {bar}"
         lines.append(f"  {board.name_of(move):>{width}}  {figures}".rstrip())
     return lines
-
-
-def _names(board: "Board", line: tuple[int, ...]) -> list[str]:
-    """A learned model may imagine moves that the rules forbid, so the line stops there."""
-    names = []
-    for move in line:
-        if move not in board.legal_moves:
-            break
-        names.append(board.name_of(move))
-        board = board.play(move)
-    return names
 
 
 def ending(outcome: tuple[float, ...]) -> str:

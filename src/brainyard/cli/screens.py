@@ -1,6 +1,5 @@
 """Where `play` sends its pictures: a window, a GIF or an MP4."""
 
-import importlib
 import io
 import os
 import tempfile
@@ -12,9 +11,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from brainyard.core.errors import InputError
+from brainyard.core.extras import import_extra
 from brainyard.core.files import write_atomically
 
 MAX_GIF_FRAMES = 3000
+_NO_EXTRA = "use --video F.gif"
 Frame = NDArray[np.uint8]
 
 
@@ -25,19 +26,10 @@ class Screen(Protocol):
     def close(self) -> None: ...
 
 
-def _import(module: str, purpose: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise InputError(
-            f'{purpose} needs another package: pip install "brainyard[play]". Or use --video F.gif.'
-        ) from None
-
-
 class Window:
     def __init__(self, title: str, frames_per_second: float) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        self._pygame = pygame = _import("pygame", "A window")
+        self._pygame = pygame = import_extra("pygame", "play", otherwise=_NO_EXTRA)
         try:
             pygame.display.init()
             # With no display SDL picks an invisible driver by itself.
@@ -86,7 +78,7 @@ class Gif:
 
 class Mp4:
     def __init__(self, path: Path, frames_per_second: float) -> None:
-        self._ffmpeg = _import("imageio_ffmpeg", "An MP4")
+        self._ffmpeg = import_extra("imageio_ffmpeg", "play", otherwise=_NO_EXTRA)
         self._path, self._rate = path, frames_per_second
         self._writer: Any = None
         # ffmpeg gets a name of our own, as it reads meaning into colons and dashes.

@@ -73,7 +73,7 @@ def serve_command(
         rules = rules_of(open_game(game))
     options = {"simulations": simulations, "deterministic": False if sample else None, "device": device}
     decider = Decider(model.expanduser(), rules, **options)
-    app = ModelServer(decider, Access(token, origins, max_rate), batch_size, has_token=bool(token)).app
+    app = ModelServer(decider, Access(token, origins, max_rate), batch_size).app
     with closing(listen(port, _DEFAULT_PORT, host)) as listener, suppress(KeyboardInterrupt):
         url = url_of(listener)
         print(f"Serving {model} at {url}/decide and /ws (Ctrl-C stops)", file=sys.stderr, flush=True)

@@ -40,11 +40,11 @@ def train_command(
     Parameters
     ----------
     target
-        A built-in task or game, a Gymnasium id, pettingzoo:MODULE, openspiel:NAME, gymnax:NAME,
-        pgx:NAME, unity, unity:PATH, file.py:name, module:name, or a YAML config.
+        A built-in task or game, a Gymnasium id, file.py:name, module:name, or a YAML config.
+        Or unity, unity:PATH, pettingzoo:MODULE, openspiel:NAME, gymnax:NAME or pgx:NAME.
     algo
-        The learning algorithm: ppo, poca, sac, dqn, bc, muzero or alphazero. By default alphazero for a
-        board game, bc with demonstrations, else ppo.
+        The learning algorithm: ppo, poca, sac, dqn, bc, muzero or alphazero.
+        By default alphazero for a board game, bc with demonstrations, else ppo.
     demos
         A .demo file, or a folder of them, for bc to clone.
     config

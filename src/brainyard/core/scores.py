@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 # Student's t at 97.5 %, for the few degrees of freedom where the series below is too coarse.
 _T_QUANTILES = {1: 12.7062, 2: 4.3027, 3: 3.1824}
-_Z = 1.959964
+Z95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class Score:
 def _t_quantile(degrees: int) -> float:
     """Cornish-Fisher series (Abramowitz and Stegun, 26.7.5), which spares a shipped game SciPy."""
     terms = (
-        _Z,
-        (_Z**3 + _Z) / 4,
-        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
-        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
-        (79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160,
+        Z95,
+        (Z95**3 + Z95) / 4,
+        (5 * Z95**5 + 16 * Z95**3 + 3 * Z95) / 96,
+        (3 * Z95**7 + 19 * Z95**5 + 17 * Z95**3 - 15 * Z95) / 384,
+        (79 * Z95**9 + 776 * Z95**7 + 1482 * Z95**5 - 1920 * Z95**3 - 945 * Z95) / 92160,
     )
     return _T_QUANTILES.get(degrees) or sum(term / degrees**power for power, term in enumerate(terms))

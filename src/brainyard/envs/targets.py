@@ -98,6 +98,11 @@ def rules_in(env: Env | None) -> Rules | None:
     return rules if isinstance(rules := getattr(env, "rules", None), Rules) else None
 
 
+def is_contest(env: Env) -> bool:
+    """Whether this is a board game of several players."""
+    return (rules := rules_in(env)) is not None and rules.n_players > 1
+
+
 def can_split(target: Target, env: Env) -> bool:
     """Whether the target, which gave `env`, can give any number of copies."""
     source = resolve(target)
@@ -105,6 +110,10 @@ def can_split(target: Target, env: Env) -> bool:
     return not is_instance(source) and bool(
         is_copied or isinstance(source, EnvSpec) or _parameter(source, "num_envs")
     )
+
+
+def takes_num_envs(target: Target) -> bool:
+    return bool(_parameter(resolve(target), "num_envs"))
 
 
 def set_parameters(env: Env, values: Mapping[str, Parameter]) -> None:
@@ -197,22 +206,18 @@ def _build(source: Any, count: int | None, env_args: Mapping[str, Any], *, is_tr
             if native := _native_vector(source, count or DEFAULT_NUM_ENVS, env_args):
                 return native
             source = partial(gymnasium.make, source, disable_env_checker=True)
-        if _is_jax(source) and not env_args:
-            return _jax_copies(source, count, is_training)
         if is_instance(source) or _is_jax(source) or (resembles_game(source) and not callable(source)):
             if env_args:
                 raise InputError("env_args cannot change an environment that is already built.")
-            return _boards(source, count) if resembles_game(source) else _adapt([source], is_training)
+            return _from_rules(source, count, is_training) or _adapt([source], is_training)
         if not callable(source):
             raise InputError(f"The target must be a class or a function, not {type(source).__name__}.")
         if parameter := _parameter(source, "num_envs"):
             own = parameter.default if isinstance(parameter.default, int) else DEFAULT_NUM_ENVS
             return _adapt([source(**env_args, num_envs=count or own)], is_training)
         first = source(**env_args)
-        if _is_jax(first):
-            return _jax_copies(first, count, is_training)
-        if resembles_game(first):
-            return _boards(first, count)
+        if env := _from_rules(first, count, is_training):
+            return env
         others = [source(**env_args) for _ in range(_copies_of(first, count, is_training) - 1)]
         return _adapt([first, *others], is_training)
 
@@ -223,17 +228,18 @@ def _is_jax(made: object) -> bool:
     return module is not None and isinstance(made, module.JaxEnv)
 
 
-def _jax_copies(env: Any, count: int | None, is_training: bool) -> Env:
-    from brainyard.envs.jax_copies import JaxCopies
-    from brainyard.envs.jax_env import against_random
+def _from_rules(made: Any, count: int | None, is_training: bool) -> Env | None:
+    """A JAX environment or a board game holds no state, so one serves for all copies."""
+    if _is_jax(made):
+        from brainyard.envs.jax_copies import JaxCopies
+        from brainyard.envs.jax_env import against_random
 
-    return JaxCopies(env if is_training or env.players == 1 else against_random(env), count)
+        return JaxCopies(made if is_training or made.players == 1 else against_random(made), count)
+    if resembles_game(made):
+        from brainyard.games.checks import rules_of  # here, since it imports numba
 
-
-def _boards(game: Game, count: int | None) -> GameCopies:
-    from brainyard.games.checks import rules_of  # here, since it imports numba
-
-    return GameCopies(rules_of(game), count)
+        return GameCopies(rules_of(made), count)
+    return None
 
 
 def _native_vector(spec: Any, count: int, env_args: Mapping[str, Any]) -> GymVector | None:

@@ -1,6 +1,6 @@
 """One position of a game, for people and programs that handle one at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -64,3 +64,12 @@ class Board:
     def __str__(self) -> str:
         game = self.rules.game
         return str(game.picture(self.state) if hasattr(game, "picture") else self.state)
+
+
+def legal_stretch(board: Board, line: Iterable[int]) -> Iterator[tuple[Board, int]]:
+    """Each move with the board before it. A learned model may imagine a forbidden move, which ends it."""
+    for move in line:
+        if move not in board.legal_moves:
+            return
+        yield board, move
+        board = board.play(move)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from brainyard.games.grids import MOVES, WINNER, GridGame, State, require_size
@@ -12,7 +11,6 @@ from brainyard.games.grids import MOVES, WINNER, GridGame, State, require_size
 _WAYS = 3  # forward and left, straight on, forward and right
 
 
-@register_jitable
 def _cell(game: Any, player: int, rank: int, column: int) -> int:
     """Ranks count from a player's own home row, so that both sides look alike to a network."""
     return int((game.rows - 1 - rank if player else rank) * game.columns + column)

@@ -21,9 +21,11 @@ from brainyard.games.rules import MAX_MOVES, STUCK, Rules, States, View
 
 _METHODS = ("to_play", "legal", "play", "outcome", "features")
 _ADVICE = (
-    "Compiled rules may use NumPy, numbers and arrays on self, and functions marked @numba.njit, but not "
+    "Compiled rules may use NumPy, numbers and arrays on self, and functions in the same file, but not "
     "other methods. Or remove `compiled = True`."
 )
+
+_registered: set[Any] = set()
 
 
 class _Loops(NamedTuple):
@@ -163,9 +165,15 @@ def _loops_for(to_play: Any, legal: Any, play: Any, outcome: Any, features: Any)
     return _Loops(*(kernel(loop, cache=is_built_in, boundscheck=True) for loop in loops))
 
 
-@cache
-def _register(method: Any) -> None:
-    register_jitable(boundscheck=True)(method)
+def _register(function: Any) -> None:
+    """With the plain functions of its own module that it calls."""
+    if function in _registered:
+        return
+    _registered.add(function)
+    register_jitable(boundscheck=True)(function)
+    for helper in map(function.__globals__.get, function.__code__.co_names):
+        if inspect.isfunction(helper) and helper.__module__ == function.__module__:
+            _register(helper)
 
 
 def _unwrap(_context: Any, value: Any) -> Any:

@@ -116,9 +116,8 @@ class OffPolicy:
         self._observed = initial_moments(spec.observations, network)
         memory = networks.actor.body.memory_size
         self._replay = TransitionReplay(spec, settings.buffer_size, memory, settings.priority_exponent, rng)
-        self._acting = Policy(Inputs.of(self._observed), jax.tree.map(np.array, networks.actor))
         self._n_weights = len(self._packing.pack(networks))
-        self._explorer = PolicyBrain(self._acting, spec, rng, live=True)
+        self._explorer = PolicyBrain(Policy(Inputs.of(self._observed), networks.actor), spec, rng, live=True)
         self._steps = self._reported_at = self._stored_steps = 0
         self._owed = self._signals_owed = 0.0
         self._metrics: dict[str, list[float]] = defaultdict(list)
@@ -240,14 +239,7 @@ class OffPolicy:
         )
 
     def _refresh_explorer(self) -> None:
-        for live, learned in zip(
-            *map(jax.tree.leaves, (self._acting.actor, self._state[0].actor)), strict=True
-        ):
-            live[...] = learned
-        for moments, normalizer in zip(self._observed, self._acting.inputs.normalizers, strict=True):
-            if moments and normalizer:
-                normalizer.mean[:], normalizer.std[:] = moments.mean, moments.std
-        self._explorer.follow(self._acting)
+        self._explorer.follow(Policy(Inputs.of(self._observed), self._state[0].actor))
 
     def _take(self, trainable: Trainable[Any], target: Any) -> None:
         self._state = (trainable.network, target, with_moments(trainable.adam, self._packing.unpack))

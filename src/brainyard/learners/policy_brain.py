@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import jax
 import numpy as np
 from onnx import ValueInfoProto
 from onnx.helper import tensor_dtype_to_np_dtype
@@ -19,7 +20,7 @@ from brainyard.nets.weights import named_arrays
 class PolicyBrain(Sampler):
     """`follow` takes a few milliseconds, unless the brain is `live`.
 
-    The weights are then inputs, to be changed in place, and each decision is a little slower.
+    The weights are then inputs, which `follow` overwrites, and each decision is a little slower.
     """
 
     def __init__(
@@ -31,8 +32,8 @@ class PolicyBrain(Sampler):
         companion: Body | None = None,
         live: bool = False,
     ) -> None:
-        self.policy, self._companion = policy, companion
-        super().__init__(_exported(policy, spec, companion, live), rng)
+        self.policy, self._companion = jax.tree.map(np.array, policy) if live else policy, companion
+        super().__init__(_exported(self.policy, spec, companion, live), rng)
 
     def portable(self) -> SamplerModel:
         """Live, so that a worker takes new weights without opening a new session."""
@@ -42,9 +43,11 @@ class PolicyBrain(Sampler):
         return replace(model, epsilon=self.epsilon)
 
     def follow(self, policy: Policy, companion: Body | None = None) -> None:
-        """A live brain reads the arrays that it was made with, so it follows by itself."""
-        self.policy, self._companion = policy, companion
-        if not self._model.weights:
+        if self._model.weights:
+            for live, learned in zip(jax.tree.leaves(self.policy), jax.tree.leaves(policy), strict=True):
+                live[...] = learned
+        else:
+            self.policy, self._companion = policy, companion
             self.load(_exported(policy, self._model.spec, companion, False))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike, NDArray
@@ -38,6 +39,8 @@ from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import named_arrays, with_arrays
 
 Floats = NDArray[np.float64]
+# Up to this size, passing the weights in at each decision costs less than a new session at each update.
+_MAX_LIVE_WEIGHTS = 2**13
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,9 @@ class PPO:
         self._batches = Minibatches(
             size, epochs, rng, spec, sequence_length(network), settings.buffer_size + 1
         )
-        self._explorer = PolicyBrain(self._policy(), spec, rng, companion=self._companion())
+        policy, companion = self._policy(), self._companion()
+        is_small = sum(each.size for each in jax.tree.leaves(policy)) <= _MAX_LIVE_WEIGHTS
+        self._explorer = PolicyBrain(policy, spec, rng, companion=companion, live=is_small and not companion)
         self.steps_per_opt, self._has_lag = settings.buffer_size, False
 
     def expect_lag(self) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from brainyard.core.errors import InputError
+from brainyard.core.machine import parse_device
 from brainyard.nets.runtime import configure_jax
 
 
@@ -25,10 +26,8 @@ _turn = threading.Lock()
 
 
 def use_device(name: str) -> None:
-    """For the whole process: auto, cpu, gpu, or gpu:N for one of several. As in PyTorch, cuda is gpu."""
-    kind, _, number = name.strip().lower().replace("cuda", "gpu").partition(":")
-    if kind not in ("auto", "cpu", "gpu") or (number and (kind == "auto" or not number.isdecimal())):
-        raise InputError(f"The device must be auto, cpu, gpu or gpu:N, not {name!r}.")
+    """For the whole process: auto, cpu, gpu, or gpu:N for one of several."""
+    kind, number = parse_device(name)
     configure_jax()  # some settings are read only when the first device is asked for
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a search or a game shares the GPU
     try:

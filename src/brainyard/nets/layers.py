@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.products import product
 from brainyard.nets.settings import Activation
 
 ACTIVATIONS: dict[Activation, Any] = {"tanh": jnp.tanh, "relu": jax.nn.relu, "swish": jax.nn.silu}
@@ -34,7 +35,7 @@ class Linear(eqx.Module):
         return cls(weight.astype(np.float32), np.zeros(outputs, np.float32))
 
     def __call__(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
-        return jnp.add(x @ self.weight, self.bias)
+        return jnp.add(product(x, self.weight), self.bias)
 
     def rescaled(self, scale: Any, shift: Any) -> "Linear":
         """The layer whose outputs are this one's times `scale`, plus `shift`."""

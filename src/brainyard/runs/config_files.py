@@ -108,10 +108,13 @@ def assignment_layer(assignment: str) -> Layer:
     keys, equals, text = assignment.partition("=")
     if not equals or not keys.strip():
         raise InputError(f"--set {assignment}: write KEY=VALUE, such as hyperparameters.learning_rate=3e-4.")
-    value = _parse(text, f"--set {keys}")
+    return dotted_layer(keys, _parse(text, f"--set {keys}"), "--set")
+
+
+def dotted_layer(keys: str, value: Any, source: str) -> Layer:
     for key in reversed(keys.split(".")):
         value = {key.strip(): value}
-    return layer_of(value, "--set")
+    return layer_of(value, source)
 
 
 def layer_of(values: Mapping[str, Any], source: str = "") -> Layer:

@@ -4,7 +4,7 @@ import logging
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -130,24 +130,9 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, *, resume: bool, force: bool, is_own_source: bool = False) -> Iterator[None]:
-        """Hold the folder against other processes. The system frees the lock if this one dies.
-
-        `is_own_source` says that the new run starts from the models that it replaces.
-        """
+        """`is_own_source` says that the new run starts from the models that it replaces."""
         self.check(resume=resume, force=force)
-        lock = FileLock(self.path / _LOCK_NAME)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"Another process is training in {self.path}. Stop it, or choose another --run-id."
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"Cannot write in {self.path}: {error.strerror}. Choose another --results-dir."
-            ) from error
-        try:
+        with locked(self.path, "training"):
             self.check(resume=resume, force=force)
             if force:
                 # ML-Agents' own --force deletes no models, so its users expect to find them.
@@ -156,8 +141,6 @@ class RunFolder:
                 for leftover in self.path.glob(pattern):
                     leftover.unlink()
             yield
-        finally:
-            lock.release()
 
     def _clear(self, *, keeps_models: bool) -> None:
         """Remove what a run wrote, and nothing that its user put beside it."""
@@ -186,6 +169,21 @@ class RunFolder:
             shutil.rmtree(self.logs / name, ignore_errors=True)
         for path in (self.metrics, self.status, self.timers, self.diagnosis, self.kept):
             path.unlink(missing_ok=True)
+
+
+def locked(folder: Path, activity: str) -> AbstractContextManager[object]:
+    """Holds a folder against other processes. The system frees the lock if this one dies."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder / _LOCK_NAME).acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another process is {activity} in {folder}. Stop it, or choose another --run-id."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {folder}: {error.strerror}. Choose another --results-dir."
+        ) from error
 
 
 def _written(path: Path) -> float:

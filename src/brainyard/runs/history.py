@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.core.errors import WRONG_SHAPE
 from brainyard.runs.events import events_in, next_event_offset
 from brainyard.runs.recorders import STATISTIC
 from brainyard.runs.tensorboard import LESSON_TAG, TAGS
@@ -92,7 +93,7 @@ class History:
                 if not line.endswith(b"\n") and len(line) < _MAX_LINE_BYTES:
                     break  # it is being written
                 start += len(line)
-                with suppress(ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
+                with suppress(*WRONG_SHAPE):
                     record = json.loads(line)
                     self.behaviors[str(record["behavior"])].add_record(record)
             self._offsets[path] = start

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.core.scores import Z95
+
 ELO_PER_LOGIT = 400 / math.log(10)
-_Z = 1.959964
 
 
 class Pairing(NamedTuple):
@@ -38,8 +39,8 @@ def elo_with_interval(
     variance = float((deviations**2).sum()) / games**2 * n_groups / max(1, n_groups - 1)
     # The number of independent games that would be as precise; no more than two for each opening.
     size = min(games, 2 * n_groups, share * (1 - share) / variance if variance > 1e-12 else math.inf)
-    centre = (share + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
-    margin = _Z * math.sqrt(share * (1 - share) / size + (_Z / (2 * size)) ** 2) / (1 + _Z**2 / size)
+    centre = (share + Z95**2 / (2 * size)) / (1 + Z95**2 / size)
+    margin = Z95 * math.sqrt(share * (1 - share) / size + (Z95 / (2 * size)) ** 2) / (1 + Z95**2 / size)
     least = 0.25 / games
     lead, low, high = (
         elo_of(min(max(x, least), 1 - least)) for x in (share, centre - margin, centre + margin)

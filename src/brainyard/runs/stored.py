@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import WRONG_SHAPE, InputError
 from brainyard.core.files import read_bytes
 from brainyard.runs.config_files import read_layer
 from brainyard.runs.diagnosis import findings_in_curves, findings_in_time
@@ -90,7 +90,7 @@ class StoredRun:
                 (self._history.read_records if self.is_ours else self._history.read_events)(path)
         self._sizes = sizes
         for name, kept in () if self.is_ours else self._json(self.folder.kept, "behaviors").items():
-            with suppress(LookupError, TypeError, ValueError):
+            with suppress(*WRONG_SHAPE):
                 self._history.behaviors[name].curves[BEST] = [(int(kept["best"]), float(kept["score"]))]
         return self
 
@@ -115,7 +115,7 @@ class StoredRun:
     def seconds(self) -> dict[str, float]:
         """Where the time went, since the run last started or resumed."""
         totals: dict[str, float] = {}
-        with suppress(AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        with suppress(*WRONG_SHAPE):
             _add_timers(self._json(self.folder.timers), totals)
         seconds = {part: sum(totals.get(name, 0.0) for name in names) for part, names in _PARTS.items()}
         if "env_step" in totals:  # which holds ML-Agents' deciding
@@ -167,7 +167,7 @@ class StoredRun:
         return 0.0
 
     def _json(self, path: Path, key: str | None = None) -> dict[str, Any]:
-        with suppress(InputError, LookupError, RecursionError, TypeError, ValueError):
+        with suppress(InputError, *WRONG_SHAPE):
             data = json.loads(read_bytes(path, "file", _MAX_JSON_BYTES)) if self.owns(path) else {}
             return dict(data[key] if key else data)
         return {}

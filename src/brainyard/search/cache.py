@@ -17,6 +17,7 @@ class PositionCache:
     def __init__(self, predict: Predict, n_actions: int, n_players: int) -> None:
         self._predict, self._widths = predict, (n_actions, n_players)
         slots = 1 << max(0, (_BYTES // (4 * (n_actions + n_players) + 12)).bit_length() - 1)
+        self._factors: Any = np.empty(0, np.uint64)
         self._keys = np.zeros(slots, np.uint64)
         self._askers = np.zeros(slots, np.int32)
         self._answers = np.empty((slots, n_actions + n_players), np.float32)
@@ -25,7 +26,9 @@ class PositionCache:
         count = len(features)
         logits, values = (np.empty((count, width), np.float32) for width in self._widths)
         places, table = np.empty((3, count), np.int64), (self._keys, self._askers, self._answers)
-        misses = _look_up(*table, features.view(np.uint32), logits, values, places)
+        if len(self._factors) != features.shape[1]:
+            self._factors = np.random.default_rng(0).integers(2**64, size=features.shape[1], dtype=np.uint64)
+        misses = _look_up(*table, self._factors, features.view(np.uint32), logits, values, places)
         if misses:
             try:
                 answers = self._predict(features.take(places[1, :misses], axis=0))
@@ -37,18 +40,19 @@ class PositionCache:
 
 
 @leaf_kernel
-def _look_up(keys: Any, askers: Any, answers: Any, words: Any, logits: Any, values: Any, places: Any) -> int:
+def _look_up(
+    keys: Any, askers: Any, answers: Any, factors: Any, words: Any, logits: Any, values: Any, places: Any
+) -> int:
     """`places` gets each row's miss number, then each miss's row and slot. Equal rows share one miss."""
     misses, width = 0, logits.shape[1]
     for row in range(len(words)):
-        key = np.uint64(0x9E3779B97F4A7C15)
-        for index in range(0, words.shape[1], 2):
-            pair = np.uint64(words[row, index]) << np.uint64(32)
-            key ^= pair | np.uint64(words[row, min(index + 1, words.shape[1] - 1)])
-            # SplitMix64's finaliser: features differ in few bits, which must reach all the others.
-            key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            key ^= key >> np.uint64(27)
-        slot = np.int64((key * np.uint64(0x94D049BB133111EB)) >> np.uint64(33)) & (len(keys) - 1)
+        # A sum with random factors, whose terms need not wait for each other. Round floats end in zeros,
+        # which would leave the key's low bits unused, so each is folded first.
+        key = np.uint64(0)
+        for index in range(words.shape[1]):
+            word = np.uint64(words[row, index])
+            key += factors[index] * (word ^ (word >> np.uint64(23)))
+        slot = np.int64(key >> np.uint64(33)) & (len(keys) - 1)
         if keys[slot] != key | np.uint64(1):
             keys[slot], askers[slot] = key | np.uint64(1), misses
             places[1, misses], places[2, misses] = row, slot

@@ -14,6 +14,7 @@ from brainyard.tasks import canvas
 TIME_STEP = 1 / 30
 MAX_TILT = 0.35  # radians
 TILT_PER_STEP = 0.05
+START_SPREAD = np.repeat([0.1, 0.7, 0.4], 2)[:, None]  # of the tilt, the position and the velocity
 
 
 class Balance(Scene):
@@ -40,20 +41,19 @@ class Balance(Scene):
         )
 
     def drop_ball(self, rows: NDArray[np.intp]) -> None:
-        spread = np.repeat([0.1, 0.7, 0.4], 2)[:, None]
-        self.state[:, rows] = self.rng.uniform(-1, 1, (6, len(rows))) * spread
+        self.state[:, rows] = self.rng.uniform(-1, 1, (6, len(rows))) * START_SPREAD
 
     def turn(self, actions: ActionBuffers) -> None:
         self.tilt += TILT_PER_STEP * actions.continuous.T
-        np.clip(self.tilt, -MAX_TILT, MAX_TILT, out=self.tilt)
+        np.minimum(np.maximum(self.tilt, -MAX_TILT), MAX_TILT, out=self.tilt)
 
     def update(self) -> None:
         rolling = 5 / 7  # of a sliding ball's acceleration
         self.velocity += rolling * self.parameters["gravity"] * TIME_STEP * np.sin(self.tilt)
         self.position += TIME_STEP * self.velocity
-        distance = np.abs(self.position).max(axis=0)
+        distance = np.maximum(*np.abs(self.position))
         self.plates.add_reward(1 - distance)
-        self.plates.end_episode(np.flatnonzero(distance > 1))
+        self.plates.end_episode(distance > 1)
         self.record_statistic("Balance/Distance", distance)
 
     def steer(self, actions: ActionBuffers) -> None:

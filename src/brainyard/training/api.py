@@ -1,14 +1,17 @@
 """`brainyard.train`: from a target and settings to a finished run."""
 
+import importlib
 import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
+from brainyard.agents.scene import Scene
 from brainyard.core.errors import InputError
+from brainyard.core.machine import parse_device
 from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
 from brainyard.envs.game_copies import GameCopies
@@ -21,11 +24,13 @@ from brainyard.envs.targets import (
     make_eval_env,
     rules_in,
     set_parameters,
+    takes_num_envs,
 )
 from brainyard.runs.config_files import Layer, assignment_layer, layer_of
 from brainyard.runs.folder import RunFolder, choose_folder
 from brainyard.runs.notebook import NotebookRecorder, is_in_notebook
 from brainyard.runs.recorders import Recorder
+from brainyard.runs.selection import CONFIRMATION_EPISODES
 from brainyard.runs.terminal import TerminalRecorder
 from brainyard.training import run_settings
 from brainyard.training.config import RunConfig, TrainerConfig, learner_layer
@@ -38,6 +43,9 @@ from brainyard.training.trainer import Trainer
 from brainyard.training.warm_start import find_source
 from brainyard.unity.side_channels import Greeter, SideChannel
 from brainyard.unity.wire import BASE_PORT
+
+if TYPE_CHECKING:
+    from brainyard.unity.env import UnityEnv
 
 log = logging.getLogger("brainyard")
 
@@ -173,12 +181,16 @@ def assemble(
     if is_unity(source) and not run.eval_target:
         layer = layer_of({"eval_interval": 0}).under(layer)
     launch.scale.check(source, run)
-    from brainyard.nets.devices import use_device  # here, since it imports JAX
-
-    use_device(launch.device)
+    parse_device(launch.device)
     local = stack.enter_context(ExitStack())
+    if not is_unity(source):
+        _start_jax(launch.device)
     env = open_env(local, source, run, launch.folder.logs, launch.side_channels)
-    layer = run_settings.over_defaults(layer, rules_in(env))
+    if is_unity(source):  # a player takes seconds to start, and so does JAX
+        cast("UnityEnv", env).launch()
+        _start_jax(launch.device)
+        importlib.import_module("brainyard.learners.ppo")  # with the libraries of every learner
+    layer = run_settings.over_defaults(layer, env)
     run = layer.build(RunConfig)
     if isinstance(env, GameCopies):
         env.opening_moves = run.opening_moves or 0
@@ -192,7 +204,19 @@ def assemble(
     roster = Roster(layer, env, launch.results_dir, resumed, describe)
     trainer = Trainer(env, eval_env, roster, launch.recorders, roster.config, run_dir=launch.folder.path)
     trainer.spread_with(spreader)
+    if trainer.eval_env and trainer.config.confirm_threshold:
+        _widen_confirmation(trainer, source, run, local)
     return trainer
+
+
+def _widen_confirmation(trainer: Trainer, source: Target, run: RunConfig, stack: ExitStack) -> None:
+    """A scene of batches steps fifty copies nearly as fast as ten."""
+    episodes = CONFIRMATION_EPISODES // 2
+    is_batched = isinstance(trainer.env, Scene) and getattr(trainer.env, "num_envs", 1) >= episodes
+    if is_batched and not run.eval_target and run.n_episodes_per_eval < episodes and takes_num_envs(source):
+        env = stack.enter_context(closing(make_env(source, episodes, run.env_args)))
+        set_parameters(env, run.parameters(final=False))
+        trainer.confirm_on(env, episodes)
 
 
 def open_env(
@@ -207,6 +231,12 @@ def open_env(
         stack.enter_context(closing(env))
     set_parameters(env, run.parameters(final=logs is None))
     return env
+
+
+def _start_jax(device: str) -> None:
+    from brainyard.nets.devices import use_device
+
+    use_device(device)
 
 
 def _check_demos(layer: Layer) -> None:

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.errors import EnvError, InputError
 from brainyard.core.protocols import Brain, Env
+from brainyard.core.samplers import Parameter
 from brainyard.core.scores import Score
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Steps
-from brainyard.envs.targets import Target, is_instance, rules_in
+from brainyard.envs.targets import Target, is_contest, is_instance, rules_in, set_parameters
 from brainyard.runs.selection import Returns
 from brainyard.training.casting import Player, cast, random_brain
 from brainyard.training.collector import LocalCollector
@@ -65,13 +66,22 @@ class _Round:
 
 @dataclass
 class Evaluator:
-    """Plays in rounds, each from a seeded reset, so that two brains can meet the same episodes."""
+    """Plays in rounds, each from a seeded reset, so that two brains can meet the same episodes.
+
+    `wide` plays more episodes at once, for the tests that need many.
+    """
 
     env: Env
     episodes: int
     max_steps: int
     on_step: Callable[[], None] = lambda: None
+    wide: "Evaluator | None" = None
     _has_warned: bool = field(default=False, init=False)
+
+    def set_parameters(self, values: Mapping[str, Parameter]) -> None:
+        set_parameters(self.env, values)
+        if self.wide:
+            self.wide.set_parameters(values)
 
     def play(self, brains: Mapping[str, Brain], seed: int) -> dict[str, Returns]:
         """The returns of `episodes` episodes, for each behaviour that appears."""
@@ -143,7 +153,7 @@ def evaluate(
     with nullcontext() if is_instance(target) else closing(env):
         behavior, brains = cast(model, env, seed)
         evaluator: Evaluator | League = Evaluator(env, episodes, config.eval_max_steps)
-        if (rules := rules_in(env)) and rules.n_players > 1:
+        if (rules := rules_in(env)) and is_contest(env):
             evaluator = League(rules, config.baselines, episodes)
             log.warning(
                 "The score is the mean outcome against %s. `brainyard arena` takes any opponent.",

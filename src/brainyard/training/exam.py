@@ -101,16 +101,20 @@ class Exam:
         is_duel = self._config.best_rule == "duel"
         for name, entry in self.entries.items():
             # The plain rule keeps a lucky holder for ever, so there the current policy takes the test.
-            contest, play = entry.contest if is_duel else Contest(entry.model), partial(self._play, name)
+            contest = entry.contest if is_duel else Contest(entry.model)
+            play = partial(self._play, name, wide=True)
             if (is_duel and contest.evidence.mean < threshold) or not contest.confirm(threshold, play):
                 self.passing.discard(name)
                 return
         for name, entry in self.entries.items() if is_duel else ():
             assert entry.contest.holder
-            entry.titles.append((entry.contest.holder, entry.contest.final_score(partial(self._play, name))))
+            entry.titles.append(
+                (entry.contest.holder, entry.contest.final_score(partial(self._play, name, wide=True)))
+            )
 
-    def _play(self, name: str, model: OnnxBrain, label: str) -> Returns:
-        returns = self._evaluator.play({**self._current, name: model}, derive_seed(self._seed, label))
+    def _play(self, name: str, model: OnnxBrain, label: str, *, wide: bool = False) -> Returns:
+        evaluator = (wide and getattr(self._evaluator, "wide", None)) or self._evaluator
+        returns = evaluator.play({**self._current, name: model}, derive_seed(self._seed, label))
         if name not in returns:
             raise EnvError(f"No agent of behaviour '{name}' appeared within eval_max_steps. Raise it.")
         return returns[name]

@@ -8,7 +8,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
 from brainyard.core.samplers import Parameter
 from brainyard.core.timers import Timer
-from brainyard.envs.targets import rules_in, set_parameters
+from brainyard.envs.targets import is_contest, rules_in
 from brainyard.training.config import TrainerConfig
 from brainyard.training.evaluation import Evaluator
 from brainyard.training.exam import Exam
@@ -50,11 +50,13 @@ class Examiner:
     def hand_over(self, evaluator: RemoteEvaluator) -> None:
         self.evaluator, evaluator.on_step = evaluator, self._check
 
+    def confirm_on(self, env: Env, episodes: int) -> None:
+        assert isinstance(self.evaluator, Evaluator)
+        self.evaluator.wide = Evaluator(env, episodes, self._config.eval_max_steps, self._check)
+
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
-        if isinstance(self.evaluator, RemoteEvaluator):
+        if isinstance(self.evaluator, Evaluator | RemoteEvaluator):
             self.evaluator.set_parameters(values)
-        elif isinstance(self.evaluator, Evaluator):
-            set_parameters(self.evaluator.env, values)
 
     def is_due(self, opts: int) -> bool:
         interval = self._config.eval_interval
@@ -107,10 +109,6 @@ class Examiner:
         if self._is_stopping:
             raise KeyboardInterrupt
         self._check_interrupts()
-
-
-def is_contest(env: Env) -> bool:
-    return (rules := rules_in(env)) is not None and rules.n_players > 1
 
 
 def _choose_evaluator(

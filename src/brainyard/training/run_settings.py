@@ -7,13 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from brainyard.core.errors import InputError
-from brainyard.envs.targets import (
-    Target,
-    is_demo,
-)
+from brainyard.core.protocols import Env
+from brainyard.envs.targets import Target, is_contest, is_demo, rules_in
 from brainyard.envs.user_code import reference_to
 from brainyard.games import GAMES
-from brainyard.games.rules import Rules
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
@@ -49,10 +46,13 @@ def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
     return named, layer
 
 
-def over_defaults(layer: Layer, rules: Rules | None) -> Layer:
+def over_defaults(layer: Layer, env: Env) -> Layer:
     """`layer` over the defaults of its algorithm and board game. Keys that need a game are checked."""
-    is_contest = rules is not None and rules.n_players > 1
-    needs = {"opening_moves": (rules, "a board game"), "baselines": (is_contest, "a game of several players")}
+    rules = rules_in(env)
+    needs = {
+        "opening_moves": (rules, "a board game"),
+        "baselines": (is_contest(env), "a game of several players"),
+    }
     for key, (is_met, need) in needs.items():
         if not is_met and layer.values.get(key) is not None:
             raise layer.error([((key,), f"only {need} has them. Leave it out.")])
@@ -69,7 +69,7 @@ def over_defaults(layer: Layer, rules: Rules | None) -> Layer:
                 "In self-play the rating picks the best model. Leave evaluation and its threshold out."
             )
         defaults |= {"eval_interval": 0, **({} if has_limit else {"max_steps": DEFAULT_MAX_STEPS})}
-    if rules and is_contest:
+    if rules and is_contest(env):
         defaults["baselines"] = default_baselines(rules)
         defaults |= {"eval_interval": 50, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
     return layer_of(defaults).under(layer)

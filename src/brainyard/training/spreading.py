@@ -87,8 +87,10 @@ class Spreader:
         self._mark: tuple[float, ...] = time.monotonic(), time.process_time(), 0.0, 0
         if is_jax and scale.is_given:
             raise InputError("A JAX environment is compiled with its policy. Leave --workers and --ray out.")
-        sources = (source, run.eval_target or source) if self._is_watching or scale.is_given else ()
-        self._recipes = [Recipe.of(each, run.env_args, (), True) for each in sources if not is_unity(each)]
+        if self._is_watching or scale.is_given:  # now, since a user may edit the target's file during the run
+            self._recipe = Recipe.of(source, run.env_args)
+            is_own = run.eval_target and not is_unity(run.eval_target)
+            self._eval_recipe = Recipe.of(str(run.eval_target), run.env_args) if is_own else self._recipe
         if scale.ray:
             stack.enter_context(ray_crew.cluster(scale.ray))
         self._crews = stack.enter_context(ExitStack())
@@ -139,14 +141,14 @@ class Spreader:
                 raise InputError(f"{count} workers cannot share {run.num_envs} copies. Raise --num-envs.")
             total = max(own or 1, count)
             copies, factor = shares(total, count), total / (own or 1)
-        recipe = replace(self._recipes[0], copies=copies, opening_moves=run.opening_moves or 0)
+        recipe = replace(self._recipe, copies=copies, opening_moves=run.opening_moves or 0)
         crew = self._crew(partial(Hand, recipe), count, is_training=True)
         env = WorkerEnv(crew, like, factor, total, in_step=run.repeatable)
         env.set_parameters(run.parameters(final=False))
-        if not run.eval_interval or rules_in(like) or len(self._recipes) < 2:
+        if not run.eval_interval or rules_in(like) or is_unity(run.eval_target):
             return env, None
         count = min(count, run.n_episodes_per_eval, _MAX_CHOSEN)
-        recipe = replace(self._recipes[1], copies=shares(run.n_episodes_per_eval, count), is_training=False)
+        recipe = replace(self._eval_recipe, copies=shares(run.n_episodes_per_eval, count), is_training=False)
         evaluator = RemoteEvaluator(self._crew(partial(EvaluatingHand, recipe, run.eval_max_steps), count))
         evaluator.set_parameters(run.parameters(final=False))
         return env, evaluator

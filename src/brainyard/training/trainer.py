@@ -11,7 +11,7 @@ from brainyard.core.files import safe_name, write_atomically
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.seeds import derive_seed
 from brainyard.core.timers import Timer
-from brainyard.envs.targets import set_parameters
+from brainyard.envs.targets import is_contest, set_parameters
 from brainyard.learners.protocol import Learner
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.recorders import STATISTIC, Recorder
@@ -21,7 +21,7 @@ from brainyard.training.collector import Collector, Exchange
 from brainyard.training.config import Pace, TrainerConfig
 from brainyard.training.course import Course
 from brainyard.training.doctor import Doctor
-from brainyard.training.examiner import Examiner, is_contest
+from brainyard.training.examiner import Examiner
 from brainyard.training.interrupts import Interrupts
 from brainyard.training.judge import Judge
 from brainyard.training.limits import Limits
@@ -89,6 +89,11 @@ class Trainer:
         self._spreader = spreader
         if spreader.evaluator:
             self._examiner.hand_over(spreader.evaluator)
+            self.eval_env = None  # the spreader has closed it
+
+    def confirm_on(self, env: Env, episodes: int) -> None:
+        """A second evaluation environment, which plays this many episodes at once to confirm a threshold."""
+        self._examiner.confirm_on(env, episodes)
 
     @property
     def steps(self) -> int:

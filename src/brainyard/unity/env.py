@@ -76,7 +76,7 @@ class UnityEnv:
         self._seats: dict[int, _Seat] = {}
         self._asked: dict[str, list[tuple[_Seat, Part]]] = {}
         self._fresh: Mapping[str, Steps] | None = None  # the first batches, until someone takes them
-        self._has_started = False
+        self._is_launched = self._has_started = False
         self._next_check = 0.0
         self._ports: list[Port] = []
         try:
@@ -94,10 +94,28 @@ class UnityEnv:
             self._fresh = self.reset(0)
         return self._specs
 
+    def launch(self, seed: int = 0) -> None:
+        """Start the builds, without waiting for them."""
+        if self._is_launched:
+            return
+        self._is_launched, settings = True, self.settings
+        self._seed = seed if self._seed is None else self._seed
+        self._parameters.outbox.clear()  # the greeting has them
+        for number, port in enumerate(self._ports):
+            limits = RestartLimits(
+                settings.max_lifetime_restarts,
+                settings.restarts_rate_limit_n,
+                settings.restarts_rate_limit_period_s,
+            )
+            self._seats[port.number] = seat = _Seat(number, port, limits, self._new_conversation())
+            self._launch(seat)
+
     def reset(self, seed: int) -> Mapping[str, Steps]:
         fresh, self._fresh = self._fresh, None
         if not self._has_started:
-            self._start(seed)
+            self._has_started = True
+            self.launch(seed)
+            self._post_mail()
         elif self._post_mail() or fresh is None:
             for seat in self._seats.values():
                 seat.talk.reset()
@@ -173,20 +191,6 @@ class UnityEnv:
         if actions is None or (actions.continuous.shape, actions.discrete.shape) != wanted:
             raise InputError(f"{behavior!r} needs continuous and discrete actions of the shapes {wanted}.")
         return actions
-
-    def _start(self, seed: int) -> None:
-        self._has_started, settings = True, self.settings
-        self._seed = seed if self._seed is None else self._seed
-        self._parameters.outbox.clear()  # the greeting has them
-        for number, port in enumerate(self._ports):
-            limits = RestartLimits(
-                settings.max_lifetime_restarts,
-                settings.restarts_rate_limit_n,
-                settings.restarts_rate_limit_period_s,
-            )
-            self._seats[port.number] = seat = _Seat(number, port, limits, self._new_conversation())
-            self._launch(seat)
-        self._post_mail()
 
     def _new_conversation(self) -> Conversation:
         life, settings = next(self._lives), self.settings

@@ -12,7 +12,7 @@ from brainyard.brains.sessions import read_model
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain
 from brainyard.games import GAMES
-from brainyard.games.board import Board
+from brainyard.games.board import Board, legal_stretch
 from brainyard.games.checks import rules_of
 from brainyard.games.lookup import find_game
 from brainyard.games.rules import Rules
@@ -99,10 +99,8 @@ def _search(board: Board, stats: SearchStats) -> dict[str, Any]:
         }
         for action in sorted(tried, key=lambda action: (action != stats.action, -stats.visits[action]))
     ]
-    line = []
-    for action in stats.principal_line[:_LINE_SHOWN]:
-        if action not in board.legal_moves:  # a learned model may imagine such a move
-            break
-        line.append(move_of(board, action) | {"player": board.to_play})
-        board = board.play(action)
+    line = [
+        move_of(at, action) | {"player": at.to_play}
+        for at, action in legal_stretch(board, stats.principal_line[:_LINE_SHOWN])
+    ]
     return {"value": stats.value, "is_solved": stats.is_solved, "moves": moves, "line": line}

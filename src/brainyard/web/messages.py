@@ -23,10 +23,16 @@ def as_json(data: Any, status: int = 200) -> Response:
     return Response(json.dumps(data, separators=(",", ":")), status, media_type=JSONResponse.media_type)
 
 
-def _explain(_: Request, error: Exception) -> Response:
+def explanation(error: Exception) -> tuple[int, dict[str, Any]]:
+    """The status and the body that answer an error."""
     if isinstance(error, HTTPException):
-        return refusal(error.status_code, error.detail)
-    return refusal(400 if isinstance(error, InputError) else 500, str(error))
+        return error.status_code, {"error": error.detail}
+    return 400 if isinstance(error, InputError) else 500, {"error": str(error)}
+
+
+def _explain(_: Request, error: Exception) -> Response:
+    status, body = explanation(error)
+    return as_json(body, status)
 
 
 EXPLAINED = dict.fromkeys((HTTPException, BrainyardError, OSError), _explain)

@@ -23,7 +23,7 @@ from brainyard.core.errors import BrainyardError, InputError
 from brainyard.web.access import Access
 from brainyard.web.decider import Decider
 from brainyard.web.decision_forms import MAX_REQUEST_BYTES, parse_question
-from brainyard.web.messages import EXPLAINED, as_json, read_body
+from brainyard.web.messages import EXPLAINED, as_json, explanation, read_body
 from brainyard.web.openapi import describe_api
 
 MAX_CONNECTIONS, MAX_SOCKETS = 1024, 1000
@@ -34,13 +34,13 @@ _POLICY_VIOLATION = 1008
 
 
 class ModelServer:
-    def __init__(self, decider: Decider, access: Access, batch_size: int, *, has_token: bool) -> None:
+    def __init__(self, decider: Decider, access: Access, batch_size: int) -> None:
         self._decider, self._access = decider, access
         self._sockets: set[object] = set()
         self._batcher = batcher = Batcher(
             "served", batch_size=batch_size, flush_seconds=_FLUSH_SECONDS, max_queued=MAX_CONNECTIONS
         )
-        self._api = describe_api(decider.spec, is_game=decider.rules is not None, has_token=has_token)
+        self._api = describe_api(decider.spec, is_game=decider.rules is not None, has_token=access.has_token)
         self._registry = prometheus.CollectorRegistry()
         own: dict[str, Any] = {"namespace": "brainyard", "registry": self._registry}
         self._requests = prometheus.Counter("requests", "Requests for decisions", ["status"], **own)
@@ -113,12 +113,10 @@ class ModelServer:
                 async with asyncio.timeout(_SECONDS_FOR_A_BODY):
                     text = await read_body(connection, MAX_REQUEST_BYTES)
             status, answer = 200, await self._answer(text or "", client)
-        except HTTPException as error:
-            status, answer = error.status_code, {"error": error.detail}
+        except (BrainyardError, HTTPException) as error:
+            status, answer = explanation(error)
         except (ClientDisconnect, TimeoutError):
             status, answer = 408, {"error": f"Send the whole body within {_SECONDS_FOR_A_BODY:g} seconds."}
-        except BrainyardError as error:
-            status, answer = 400 if isinstance(error, InputError) else 500, {"error": str(error)}
         self._requests.labels(status).inc()
         return status, answer
 

@@ -1,15 +1,46 @@
 """Running a server until Ctrl-C."""
 
+import asyncio
 import socket
 from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from brainyard.core.errors import InputError
 
 LOOPBACK = "127.0.0.1"
 _PORTS_TO_TRY = 20
+SECONDS_TO_ASK = 10.0
+
+
+class _ImpatientProtocol(H11Protocol):
+    """uvicorn waits for ever for a request's headers, so silent clients could take every connection."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._expect_request(SECONDS_TO_ASK)
+
+    def on_response_complete(self) -> None:
+        self._expect_request(self.timeout_keep_alive + SECONDS_TO_ASK)
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def _expect_request(self, seconds: float) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(seconds, self._close_if_still_at, self.cycle)
+
+    def _close_if_still_at(self, cycle: object) -> None:
+        if self.cycle is cycle and self.transport.get_protocol() is self:  # or it has become a WebSocket
+            self.transport.close()
 
 
 def listen(port: int | None, default: int, host: str = LOOPBACK) -> socket.socket:
@@ -40,4 +71,6 @@ def server_for(app: ASGIApp, **options: Any) -> uvicorn.Server:
         "server_header": False,
         "proxy_headers": False,
     }
-    return uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=2, **quiet | options))
+    return uvicorn.Server(
+        uvicorn.Config(app, http=_ImpatientProtocol, timeout_graceful_shutdown=2, **quiet | options)
+    )

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from brainyard.core.protocols import Brain
+from brainyard.core.seeds import derive_seed
 from brainyard.core.timers import Timer
-from brainyard.training.collector import Exchange
+from brainyard.training.collector import Exchange, LocalCollector
 from brainyard.training.remote.hand import Chunk, News
 from brainyard.training.remote.worker_env import WorkerEnv
 
@@ -21,7 +22,8 @@ class ActorCollector:
     """Each order carries the newest weights, and all open orders add up to half an optimisation step.
 
     An order that is a whole step old is waited for. So no decision is more than two steps old when it is
-    learned from, unless one exchange of all the agents is already over half a step.
+    learned from, unless one exchange of all the agents is already over half a step. Once a behaviour appears
+    whose brain cannot travel, the workers start afresh, and all decisions are made in this process.
     """
 
     def __init__(
@@ -36,21 +38,27 @@ class ActorCollector:
         opts: Callable[[], int],
     ) -> None:
         self._env, self._brains, self._newcomer = env, dict(brains), newcomer
-        self._timer, self._steps_per_opt, self._opts = timer["waiting for workers"], steps_per_opt, opts
+        self._timer, self._steps_per_opt, self._opts = timer, steps_per_opt, opts
+        self._central: LocalCollector | None = None
         self._decisions = 0
         self._shared: tuple[Any, Any] = None, None  # a version of the weights, and those weights
         self._versions: dict[int, Any] = {}
         self.restart(seed)
 
     def restart(self, seed: int) -> None:
+        if self._central:
+            self._central.restart(seed)
         self._env.begin(seed)
+        self._seed = seed
         self._orders: dict[int, _Order] = {}  # oldest first
         self._arrived: dict[int, Chunk] = {}
         self._exchanges: Iterator[Exchange] = iter(())
 
     def exchange(self) -> Exchange:
+        if self._central:
+            return self._central.exchange()
         if (exchange := next(self._exchanges, None)) is None:
-            with self._timer:
+            with self._timer["waiting for workers"]:
                 self._take_chunk()
             exchange = next(self._exchanges, {})
         self._decisions += sum(steps.n_decisions for steps, _ in exchange.values())
@@ -65,7 +73,12 @@ class ActorCollector:
                 del self._orders[silent]
         for name in env.specs.keys() - self._brains.keys():
             self._brains[name] = self._newcomer(name)
-        if (post := self._next_post()) is not None:
+        if not all(hasattr(brain, "portable") for brain in self._brains.values()):
+            seed = derive_seed(self._seed, "central")
+            self._central = LocalCollector(
+                env, self._brains, seed, newcomer=self._newcomer, timer=self._timer
+            )
+        elif (post := self._next_post()) is not None:
             chunk, order = self._arrived.pop(post), self._orders.pop(post)
             for steps, _ in chunk.rows.values():
                 steps.rules = env.rules

@@ -23,14 +23,14 @@ class Recipe:
 
     source: Any
     env_args: Mapping[str, Any]
-    copies: tuple[int | None, ...]
-    is_training: bool
+    copies: tuple[int | None, ...] = (None,)
+    is_training: bool = True
     opening_moves: int = 0
     file_text: bytes | None = None  # for a worker that finds the target's file missing or changed
 
     @classmethod
-    def of(cls, target: Target, *settings: Any) -> "Recipe":
-        recipe = cls(target, *settings)
+    def of(cls, target: Target, env_args: Mapping[str, Any]) -> "Recipe":
+        recipe = cls(target, env_args)
         if not isinstance(target, str):
             return recipe
         if (place := target.strip().rpartition(":")[0]).lower().endswith(".py"):

@@ -3,15 +3,13 @@
 import logging
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.core.extras import import_extra
@@ -19,7 +17,7 @@ from brainyard.core.files import write_atomically
 from brainyard.core.machine import usable_cores
 from brainyard.envs.targets import is_demo, is_unity, make_game
 from brainyard.runs.config_files import Layer, assignment_layer, dump_yaml, layer_of
-from brainyard.runs.folder import choose_folder
+from brainyard.runs.folder import choose_folder, locked
 from brainyard.training.api import gather_settings
 from brainyard.training.config import BehaviorConfig, RunConfig, learner_layer
 from brainyard.training.remote.processes import ProcessCrew
@@ -84,7 +82,9 @@ def tune(
     crew = ProcessCrew(
         partial(TrialHand, device, results, folder.relative_to(results).as_posix()), _SECONDS_PER_QUARTER
     )
-    with _claimed(folder, force=force), closing(crew):
+    with locked(folder, "tuning"), closing(crew):
+        if force:
+            _clear(folder)
         crew.grow(min(parallel or min(usable_cores(), most, 8), max(3, ledger.n_trials)))
         tuner = Tuner(ledger, path, crew, partial(_announce, ledger))
         tuner.search()
@@ -149,22 +149,11 @@ def _check_folder(path: Path, *, resume: bool, force: bool) -> None:
         )
 
 
-@contextmanager
-def _claimed(folder: Path, *, force: bool) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".tuning.lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"Another process is tuning in {folder}. Stop it, or choose another --run-id."
-        ) from None
-    with lock:
-        for old in list(folder.iterdir()) if force else ():
-            if re.fullmatch(r"trial-\d+(-seed-\d+)?", old.name):
-                shutil.rmtree(old)
-            elif old.name == "best.yaml":
-                old.unlink()
-        yield
+def _clear(folder: Path) -> None:
+    for old in list(folder.iterdir()):
+        if re.fullmatch(r"trial-\d+(-seed-\d+)?", old.name):
+            shutil.rmtree(old)
+    (folder / "best.yaml").unlink(missing_ok=True)
 
 
 def _announce(ledger: Ledger, trial: Trial) -> None:

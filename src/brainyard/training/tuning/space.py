@@ -1,7 +1,6 @@
 """Which settings are searched, and over what values."""
 
 from collections.abc import Iterator, Mapping
-from functools import reduce
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ from pydantic import Field, model_validator
 
 from brainyard.core.errors import InputError
 from brainyard.core.settings import Settings
-from brainyard.runs.config_files import Layer, layer_of, read_layer
+from brainyard.runs.config_files import Layer, dotted_layer, read_layer
 from brainyard.training.config import RunConfig
 from brainyard.training.run_settings import checked_config
 
@@ -110,8 +109,7 @@ def _entries(layer: Layer, path: tuple[str, ...]) -> Iterator[tuple[str, Range |
 
 def with_values(layer: Layer, values: Mapping[str, Any]) -> Layer:
     for key, value in values.items():
-        nested = reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), value)
-        layer = layer.under(layer_of(nested, "The search space's"))
+        layer = layer.under(dotted_layer(key, value, "The search space's"))
     return layer
 
 
