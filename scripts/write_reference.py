@@ -12,7 +12,8 @@ PAGE = ROOT / "docs" / "reference.md"
 INTRODUCTION = """# Reference
 
 Every flag and every public Python name, written from the source by `scripts/write_reference.py`.
-[Commands](commands.md) and [Python](python.md) explain them, and [Configuration](configuration.md) has the keys.
+[Commands](commands.md) and [Python](python.md) explain them, and
+[Configuration](configuration.md) has the keys.
 """
 
 
@@ -27,7 +28,7 @@ def command_section(name):
             is_shown = default is not False and isinstance(default, int | float | str | Path)
             flag = argument.names[0] if argument.names[0].startswith("-") else argument.names[0].upper()
             rows.append(f"| `{flag}` | {f'`{default}`' if is_shown else ''} | {as_text(text)} |")
-    return [f"### `brainyard {name}`", "", as_text(summary), "", "| | Default | |", "|---|---|---|", *rows, ""]
+    return [f"### `brainyard {name}`\n", f"{as_text(summary)}\n", "| | Default | |\n|---|---|---|", *rows, ""]
 
 
 def as_text(words):

@@ -27,6 +27,7 @@ QUICK_COMPILING = (
 
 
 def pytest_configure():
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the other test's core
     if "XLA_FLAGS" not in os.environ:  # XLA aborts on a flag that it no longer knows, so they are tried first
         trial = [sys.executable, "-c", "import jax; jax.devices()"]
         fails = subprocess.run(trial, env={**os.environ, "XLA_FLAGS": QUICK_COMPILING}, capture_output=True)

@@ -6,9 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-import gymnasium
-import numpy as np
-from gymnasium import spaces
+from worlds import Match
 
 
 def is_first(marker):
@@ -19,26 +17,15 @@ def is_first(marker):
     return True
 
 
-class Frail(gymnasium.Env):
-    """Pays 1 for naming a sign, four times. At its 20th step, one copy commits each of the `faults`."""
-
-    observation_space = spaces.Box(-1, 1, (3,))
-    action_space = spaces.Discrete(2)
+class Frail(Match):
+    """At its 20th step, one copy commits each of the `faults`."""
 
     def __init__(self, faults=(), pause=0.0):
+        super().__init__()
         self.faults, self.pause, self.steps = faults, pause, 0
 
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.round = 0
-        return self.look(), {}
-
-    def look(self):
-        self.side = self.np_random.integers(2)
-        return np.array([2 * self.side - 1, *self.np_random.uniform(-1, 1, 2)], np.float32)
-
     def step(self, action):
-        self.steps, self.round = self.steps + 1, self.round + 1
+        self.steps += 1
         for fault in self.faults if self.steps == 20 else ():
             if fault == "raise":
                 raise KeyError("gravity")
@@ -51,5 +38,4 @@ class Frail(gymnasium.Env):
                 time.sleep(600)
         if self.pause:
             time.sleep(self.pause)
-        reward = float(action == self.side)
-        return self.look(), reward, self.round == 4, False, {}
+        return super().step(action)

@@ -13,9 +13,9 @@ from browser import serving
 from hypothesis import given
 from hypothesis import strategies as st
 from jupyter_client.manager import start_new_kernel
+from outside_data import UNITY_DATA, needs_unity_data
 from scipy import stats
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from worlds import UNITY_DATA, needs_unity_data
 
 from brainyard import JsonLinesRecorder, TensorBoardRecorder
 from brainyard.runs import history

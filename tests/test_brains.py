@@ -10,7 +10,8 @@ import onnx
 import onnxruntime
 import psutil
 import pytest
-from worlds import UNITY_DATA, needs_unity_data, vector_spec
+from outside_data import UNITY_DATA, needs_unity_data
+from worlds import vector_spec
 
 import brainyard
 from brainyard import (

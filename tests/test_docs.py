@@ -31,7 +31,7 @@ PAGES = {
 
 
 # These wait for Unity, a cluster, a person or Ctrl-C, or take minutes. Each has tests of its own.
-ONLY_PARSED = re.compile(r"brainyard (learn|board|serve|tune|keep-best|play |player balance +#)|--ray|best\.yaml")
+ONLY_PARSED = re.compile(r"^\w+ (learn|board|serve|tune|keep-best|play |player \w+ +#)|--ray|best\.yaml")
 STAND_INS = """
 from brainyard.tasks.balance import Balance as MyScene
 from worlds import Match
@@ -94,7 +94,7 @@ def test_the_encoder_example_trains():
 
 def test_the_players_example_runs(capsys):
     options = {"max_steps": 1, "eval_interval": 0, "num_envs": 1, "progress": False}
-    brainyard.train("connect-four", model_dir=".", **options)
+    shutil.copy(brainyard.train("connect-four", **options).best_model, ".")
     exec(snippet("search.md", "py"), {"brainyard": brainyard})
     assert re.search(r"^\([0-6],", capsys.readouterr().out, re.MULTILINE)
 
@@ -111,7 +111,10 @@ def test_the_connecting_example_plays_on_without_a_trainer(monkeypatch):
 def test_the_servers_example_is_answered_in_the_form_shown():
     decider = Decider(brainyard.train("CartPole-v1", max_steps=1, eval_interval=0, progress=False).best_model)
     question = parse_question(shlex.split(snippet("serving.md", "sh"))[-1])
-    (answer,), shown = decider.decide([decider.checked(question, None)]), json.loads(snippet("serving.md", "json"))
+    (answer,), shown = (
+        decider.decide([decider.checked(question, None)]),
+        json.loads(snippet("serving.md", "json")),
+    )
     assert answer.keys() == shown.keys() and answer["actions"][0].keys() == shown["actions"][0].keys()
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from any_config import train_briefly
-from worlds import UNITY_DATA, needs_unity_data
+from outside_data import UNITY_DATA, needs_unity_data
 
 import brainyard
 from brainyard.learners.registry import ALGORITHMS

@@ -7,8 +7,9 @@ import onnx
 import pytest
 from board_games import GAMES_FILE, Pile, untrained_model, write_model
 
-from brainyard import Actions, HeuristicBrain, RandomBrain, Steps, new_board
+from brainyard import Actions, HeuristicBrain, InputError, RandomBrain, Steps, new_board
 from brainyard.brains.onnx_brain import OnnxBrain
+from brainyard.games.positions import read_positions
 from brainyard.runs.ratings import Pairing, elo_with_interval, fit_ratings
 from brainyard.training.league import League
 from brainyard.training.matches import play_match
@@ -223,3 +224,12 @@ def test_the_end_of_input_quits(command, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO(""))
     game = command("play", "connect-four", "--seat=1", "--json").json
     assert (len(game["moves"]), game["outcome"]) == (1, None)
+
+
+def test_positions_read_as_spreadsheets_and_pandas_save_them():
+    Path("p.csv").write_text("#NOTE\n3;3;2\n3\t3\t2\n3.0,3.0,2.0,,\n,,,\n;;\n")
+    assert list(read_positions(Path("p.csv")).values()) == [(3, 3, 2)] * 3
+    for row in ("#DIV/0!,3", "3,#N/A,2"):
+        Path("p.csv").write_text(row)
+        with pytest.raises(InputError, match="is not an action number"):
+            read_positions(Path("p.csv"))

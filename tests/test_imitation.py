@@ -2,12 +2,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from outside_data import UNITY_DATA, needs_unity_data
 from scenes import Maze
 from unity_players import ask_peer
-from worlds import FILE, SMALL, UNITY_DATA, Aim, Match, needs_unity_data
+from worlds import FILE, SMALL, Aim, Match
 
 import brainyard
-from brainyard import InputError, MemoryRecorder, NetworkSettings, Steps
+from brainyard import (
+    Actions,
+    ActionSpec,
+    BehaviorSpec,
+    InputError,
+    MemoryRecorder,
+    NetworkSettings,
+    ObservationSpec,
+    Steps,
+)
 from brainyard.cli.play import play_frames
 from brainyard.learners.bc_settings import BCSettings
 from brainyard.learners.cloning import BC
@@ -15,7 +25,8 @@ from brainyard.learners.demonstrations import Demonstrations
 from brainyard.tasks.balance import Balance
 from brainyard.training.checkpoints import Checkpoint
 from brainyard.training.recording import Recording
-from brainyard.unity.demos import read_demo
+from brainyard.unity.demos import encode_demo, read_demo
+from brainyard.unity.wire import messages
 
 
 @pytest.fixture
@@ -160,17 +171,13 @@ def test_on_unitys_own_files_the_held_out_error_beats_the_best_constant_guess(na
     assert error < 0.9 * constant
 
 
-@pytest.mark.parametrize("signal", ["curiosity", "rnd", None])
-def test_a_sparse_maze_is_explored_only_with_an_intrinsic_reward(signal):
-    recorder = MemoryRecorder()
-    settings = {
-        "hyperparameters": {"buffer_size": 1024, **({signal: {"strength": 0.02}} if signal else {})},
-        "env_args": {"side": 7},
-        "recorders": [recorder],
-    }
-    brainyard.train(Maze, max_steps=150_000, eval_interval=0, progress=False, **settings)
-    most = max(record.get("mean_reward", 0) for record in recorder.records)
-    assert most > 0.5 if signal else most == 0, most
+@pytest.mark.parametrize("signal", ["curiosity", "rnd"])
+def test_an_intrinsic_reward_explores_a_maze_whose_end_chance_does_not_find(signal):
+    settings = {"env_args": {"side": 7}}
+    assert brainyard.evaluate("random", Maze, episodes=1000, **settings).max == 0
+    settings |= {"hyperparameters": {"buffer_size": 1024, signal: {"strength": 0.02}}, "eval_threshold": 0.5}
+    result = brainyard.train(Maze, max_steps=200_000, eval_interval=0, progress=False, **settings)
+    assert result.stopped_by == "threshold"
 
 
 def test_signals_survive_a_resume_and_need_their_files(expert):
@@ -184,3 +191,14 @@ def test_signals_survive_a_resume_and_need_their_files(expert):
     assert (before["critic.head.bias"].shape, before["adam.rnd.network.count"] > 0) == ((4,), True)
     with pytest.raises(InputError, match="no demonstration nowhere"):
         brainyard.train(Match, hyperparameters={"gail": {"demo_path": "nowhere.demo"}})
+
+
+@pytest.mark.parametrize("is_list", [False, True])
+def test_a_recording_that_was_never_closed_keeps_its_whole_rows_and_its_kind_of_table(is_list):
+    spec = BehaviorSpec((ObservationSpec((5, 2), "table", is_entity_list=is_list),), ActionSpec(1))
+    steps = Steps([0] * 4, [np.ones((4, 5, 2))], [0, 1, 2, 3])
+    data = encode_demo("a", "A", spec, steps, Actions(np.zeros((4, 1))))
+    unclosed = messages.DemoSummary(version=1, name="a").SerializeToString()
+    Path("a.demo").write_bytes((bytes([len(unclosed)]) + unclosed).ljust(33, b"\0") + data[33:-5])
+    demo = read_demo(Path("a.demo"))
+    assert demo.steps.rewards.tolist() == [0, 1, 2] and demo.spec.observations == spec.observations

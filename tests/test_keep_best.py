@@ -11,10 +11,10 @@ import onnx
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from outside_data import UNITY_DATA, needs_unity_data
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 from unity_oracle import REWARD, independent_choice
-from worlds import UNITY_DATA, needs_unity_data
 
 from brainyard import InputError, keep_best
 from brainyard.runs import curves

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from outside_data import UNITY_DATA, needs_unity_data
 from ruamel.yaml import YAML
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from unity_oracle import interface, same_actions, taken_over
 from unity_players import BUILD, Guess, Replay, ask_peer, floats, free_port, hello, in_background, report
-from worlds import UNITY_DATA, needs_unity_data
 
 import brainyard
 from brainyard import BehaviorSpec, ObservationSpec, Steps

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 import onnx
 import pytest
+from outside_data import UNITY_DATA, needs_unity_data
 from scenes import Auction
 from unity_oracle import interface
-from worlds import UNITY_DATA, needs_unity_data
 
 import brainyard
 from brainyard import ActionSpec, BehaviorSpec, InputError, NetworkSettings, ObservationSpec, Steps
@@ -68,6 +68,8 @@ def test_the_model_and_the_explorer_match_the_trained_network(case):
     policy, rng = random_policy(spec, network, form), np.random.default_rng(1)
     model = export_policy(policy, spec)
     onnx.checker.check_model(model, full_check=True)
+    orders = [each.ints for node in model.graph.node for each in node.attribute if each.name == "perm"]
+    assert [0, 2, 3, 1] not in orders and [0, 3, 1, 2] not in orders  # Barracuda would change the layout
     if UNITY_DATA.is_dir():
         assert {node.op_type for node in model.graph.node} <= set(
             (UNITY_DATA / "sentis-operators.txt").read_text().split()

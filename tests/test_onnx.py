@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from worlds import QUICK, UNITY_DATA, Forbidden, Match, needs_unity_data, vector_spec
+from outside_data import UNITY_DATA, needs_unity_data
+from worlds import QUICK, Forbidden, Match, vector_spec
 
 import brainyard
 from brainyard import ActionSpec, BehaviorSpec, InputError, NetworkSettings, ObservationSpec, Steps

@@ -1,20 +1,14 @@
 """Tiny environments whose right answers are known."""
 
-import os
 from pathlib import Path
 
 import gymnasium
 import numpy as np
-import pytest
 from gymnasium import spaces
 
 from brainyard import ActionSpec, BehaviorSpec, ObservationSpec, Steps
 
 FILE = str(Path(__file__).resolve())
-UNITY_DATA = Path(FILE).parents[2] / "shared" / "data" / "mlagents"
-needs_unity_data = pytest.mark.skipif(
-    not UNITY_DATA.is_dir() and not os.environ.get("CI"), reason="ML-Agents' files are not in ../shared/data"
-)
 # Sizes shared by most tests, so that they also share one compiled update.
 SMALL = {"buffer_size": 128, "batch_size": 64, "num_epoch": 4, "learning_rate": 5e-3}
 QUICK = {"hyperparameters": SMALL, "num_envs": 8, "progress": False}

@@ -101,5 +101,5 @@ class AgentList(Population):
             agent.actuators.store(continuous[row], discrete[row])
 
     def _execute(self, active: NDArray[np.bool_]) -> None:
-        for agent in self._members(np.flatnonzero(active)):
+        for agent in self._members(active.nonzero()[0]):
             agent.actuators.execute()

@@ -158,7 +158,7 @@ class Population(ABC):
         count, first = int(np.count_nonzero(deciding)), self._n_finished
         self._deciding, self._rows = (
             deciding,
-            slice(0, count) if count == len(self) else np.flatnonzero(deciding),
+            slice(0, count) if count == len(self) else deciding.nonzero()[0],
         )
         end, out = first + count, self._out
         if not end:

@@ -73,7 +73,7 @@ class Settings(BaseModel):
         if details["type"] == "extra_forbidden":
             return [(path, f"unknown key.{cls.hint_for(path[-1])}")]
         if details["type"] == "missing":
-            return [(path, "this key is needed.")]
+            return [(path, f"the key {path[-1]} is needed.")]
         text = details["msg"].removeprefix("Value error, ").replace("Input should", "should")
         if details["type"] in ("model_type", "dict_type"):
             text = "should hold indented 'key: value' lines"

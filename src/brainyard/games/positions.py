@@ -14,19 +14,21 @@ from brainyard.games.rules import Rules, States
 POSITIONS_FORMAT_VERSION = 1
 MAX_POSITIONS_BYTES = 2**24
 _VERSION_LINE = re.compile(r"#\s*format_version:\s*([0-9]{1,9})")
-_MOVE = re.compile(r"[0-9]{1,9}")
+_MOVE = re.compile(r"[0-9]{1,9}(\.0+)?")  # pandas writes ragged rows as floats
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, such as #REF!
+_PADDING = ",; \t"
 
 Line = tuple[int, ...]
 
 
 def parse_moves(text: str, place: str) -> Line:
     """Spreadsheets add quotes and empty cells, which are dropped."""
-    words = [word.strip() for word in text.replace('"', "").strip().rstrip(", \t").split(",")]
+    words = [word.strip() for word in re.split("[,;\t]", text.replace('"', "").strip().rstrip(_PADDING))]
     if words == [""]:
         return ()
     if bad := [word for word in words if not _MOVE.fullmatch(word)]:
         raise InputError(f"{place}: {bad[0][:40]!r} is not an action number. Write the moves as in 3,3,2.")
-    return tuple(map(int, words))
+    return tuple(int(float(word)) for word in words)
 
 
 def read_positions(path: Path) -> dict[str, Line]:
@@ -35,9 +37,9 @@ def read_positions(path: Path) -> dict[str, Line]:
     if (found := _VERSION_LINE.match(text)) and int(found[1]) > POSITIONS_FORMAT_VERSION:
         raise too_new(path, found[1])
     positions = {
-        f"{path}:{number}": parse_moves(line.partition("#")[0], f"{path}:{number}")
-        for number, line in enumerate(text.rstrip().splitlines() or text.splitlines()[:1], 1)
-        if not line.lstrip().startswith("#")
+        f"{path}:{number}": parse_moves(_COMMENT.sub("", line), f"{path}:{number}")
+        for number, line in enumerate(text.rstrip(_PADDING + "\r\n").splitlines() or text.splitlines()[:1], 1)
+        if not _COMMENT.match(line.lstrip())
     }
     if not positions:
         raise InputError(f"{path} has no positions. Write one on each line, as in 3,3,2.")

@@ -46,13 +46,13 @@ class SelfAttention(eqx.Module):
         width = len(self.output.bias)
         x = layer_norm_to_onnx(graph, graph.reshape(x, -1, width))
         queries, keys, values = (
-            graph.node("Transpose", graph.reshape(each, -1, members, HEADS, width // HEADS), perm=order)
-            for each, order in zip(
-                graph.split(self.projections.to_onnx(graph, x), [width] * 3),
-                ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]),
-                strict=True,
+            graph.node(
+                "Transpose", graph.reshape(each, -1, members, HEADS, width // HEADS), perm=[0, 2, 1, 3]
             )
+            for each in graph.split(self.projections.to_onnx(graph, x), [width] * 3)
         )
+        # In a second step, since Unity's importers take the two together for a change of image layout.
+        keys = graph.node("Transpose", keys, perm=[0, 1, 3, 2])
         scores = graph.node(
             "Mul", graph.node("MatMul", queries, keys), graph.constant([(width / HEADS) ** -0.5])
         )

@@ -74,6 +74,7 @@ class Stage(eqx.Module):
 class ImageEncoder(eqx.Module):
     layers: tuple[Convolution | Stage, ...]
     dense: Linear
+    channels: int = eqx.field(static=True)  # of the last layer
 
     @classmethod
     def create(cls, kind: str, spec: ObservationSpec, size: int, rng: np.random.Generator) -> "ImageEncoder":
@@ -90,7 +91,7 @@ class ImageEncoder(eqx.Module):
             layers.append(Convolution.create(channels, channels := outputs, side, stride, rng))
         for layer in layers:
             height, width = layer.output_side(height), layer.output_side(width)
-        return cls(tuple(layers), Linear.normal(channels * height * width, size, 2**0.5, rng))
+        return cls(tuple(layers), Linear.normal(channels * height * width, size, 2**0.5, rng), channels)
 
     @property
     def size(self) -> int:
@@ -106,7 +107,9 @@ class ImageEncoder(eqx.Module):
         for layer in self.layers:
             x = layer.to_onnx(graph, x)
             x = x if isinstance(layer, Stage) else graph.node("LeakyRelu", x, alpha=0.01)
-        flat = graph.node("Flatten", graph.node("Transpose", x, perm=[0, 2, 3, 1]), axis=1)
+        # In three axes, since Barracuda takes a model that turns four to channels-last for TensorFlow's.
+        pixels = graph.reshape(x, -1, self.channels, len(self.dense.weight) // self.channels)
+        flat = graph.reshape(graph.node("Transpose", pixels, perm=[0, 2, 1]), -1, len(self.dense.weight))
         return graph.node("LeakyRelu", self.dense.to_onnx(graph, flat), alpha=0.01)
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,6 +20,7 @@ from brainyard.training.collector import Exchange, LocalCollector
 from brainyard.training.step_checks import find_fault
 
 _EXCHANGES, _MIN_STEPS, _SECONDS = 4000, 20_000, 20.0
+_QUICK_EXCHANGES, _QUICK_EPISODES = 1000, 300
 _SEEDED_EXCHANGES = 300
 # Deciding and learning cost up to about 0.1 ms a step, so beyond this the environment has nine tenths.
 _SLOW_STEP_SECONDS = 1e-3
@@ -31,6 +32,12 @@ class Checkup:
     steps: int
     episodes: int
     seconds: float  # in the environment
+
+
+def _is_plainly_sound(exchanges: int, episodes: int, vitals: Mapping[str, Vitals]) -> bool:
+    """More play is for what has not been seen yet: an ending, a reward, or a change."""
+    is_time = exchanges % _QUICK_EXCHANGES == 0 and episodes >= _QUICK_EPISODES
+    return is_time and not any(finding for own in vitals.values() for finding in own.findings())
 
 
 def check_env(env: Env, *, can_reseed: bool) -> Checkup:
@@ -47,7 +54,7 @@ def check_env(env: Env, *, can_reseed: bool) -> Checkup:
                 vitals[name].add(batch, None)
                 endings.add(batch)
                 steps, episodes = steps + batch.n_decisions, episodes + len(batch) - batch.n_decisions
-            if number >= _EXCHANGES and steps >= _MIN_STEPS:
+            if steps >= _MIN_STEPS and (number >= _EXCHANGES or _is_plainly_sound(number, episodes, vitals)):
                 break
         findings += _seeding(env) if can_reseed else ()
     except EnvError as error:

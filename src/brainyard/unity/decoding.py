@@ -13,7 +13,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.unity.images import PngDecoder
-from brainyard.unity.wire import GOAL, MalformedError, messages, parse
+from brainyard.unity.wire import GOAL, PLAIN_AXIS, MalformedError, messages, parse
 
 _SCALARS = attrgetter("id", "reward", "done", "interrupted", "group_id", "group_reward")
 MAX_OBSERVATION_SIZE = 2**24
@@ -71,7 +71,8 @@ class AgentDecoder:
             raise InputError(f"Sensor {observation.name!r:.80} has over {MAX_OBSERVATION_SIZE:,} numbers.")
         if observation.is_png and len(shape) != 3:
             raise MalformedError(f"a PNG observation has the shape {shape}")
-        return ObservationSpec(shape, observation.name, observation.kind == GOAL, len(shape) == 2)
+        is_list = len(shape) == 2 and observation.axis_kinds[:1] != [PLAIN_AXIS]
+        return ObservationSpec(shape, observation.name, observation.kind == GOAL, is_list)
 
     def decode(self, data: bytes) -> Steps:
         agents = parse(messages.AgentList, data).agents

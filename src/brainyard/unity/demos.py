@@ -100,7 +100,8 @@ def read_demo(path: Path) -> Demo:
             raise too_new(path, summary.version)
         records = _records(data, _BEHAVIOR_OFFSET)
         behavior = parse(messages.Behavior, next(records, b""))
-        rows = [parse(messages.DemoRow, record) for record in islice(records, max(summary.steps, 0))]
+        # Unity writes the count when it closes the file, so after a crash it is 0.
+        rows = [parse(messages.DemoRow, record) for record in islice(records, max(summary.steps, 0) or None)]
         if not rows or len(rows) < summary.steps:
             raise MalformedError(f"it has {len(rows):,} of its {summary.steps:,} steps")
         first = parse(messages.Agent, rows[0].agent)

@@ -12,7 +12,7 @@ from brainyard.core.steps import Steps
 from brainyard.unity.images import encode_pngs, padded_mapping
 from brainyard.unity.wire import GOAL, PLAIN_AXIS, SPATIAL_AXIS, VARIABLE_AXIS, messages, varint
 
-_AXIS_KINDS = {1: [PLAIN_AXIS], 2: [VARIABLE_AXIS, PLAIN_AXIS], 3: [PLAIN_AXIS, SPATIAL_AXIS, SPATIAL_AXIS]}
+_AXIS_KINDS = {1: [PLAIN_AXIS], 2: [PLAIN_AXIS, PLAIN_AXIS], 3: [PLAIN_AXIS, SPATIAL_AXIS, SPATIAL_AXIS]}
 
 
 class ActionEncoder:
@@ -109,7 +109,7 @@ def _describe(spec: ObservationSpec, is_png: bool) -> Any:
     return messages.Observation(
         name=spec.name,
         shape=spec.shape,
-        axis_kinds=_AXIS_KINDS[len(spec.shape)],
+        axis_kinds=[VARIABLE_AXIS, PLAIN_AXIS] if spec.is_entity_list else _AXIS_KINDS[len(spec.shape)],
         kind=GOAL if spec.is_goal else 0,
         is_png=is_png,
         channel_mapping=padded_mapping(spec.shape[0]) if is_png else [],
