@@ -8,7 +8,7 @@ import pytest
 from worlds import QUICK, Crowd, Match
 
 import brainyard
-from brainyard import BrainyardError, MemoryRecorder
+from brainyard import ActionSpec, Actuator, AgentBatch, BrainyardError, MemoryRecorder, Scene, VectorSensor
 from brainyard.runs.selection import Contest
 from brainyard.training.checkpoints import Checkpoint
 
@@ -161,3 +161,27 @@ def test_model_dir_gets_all_networks_and_loses_no_earlier_model():
     assert [path.read_bytes() for path in Path("models").glob("*previous*.onnx")] == [
         first.best_model.read_bytes()
     ]
+
+
+class Sprint(Scene):
+    """Half of the first episodes pay 1 at once. All others pay nothing, and take ten steps."""
+
+    def __init__(self, num_envs=200):
+        super().__init__()
+        self.num_envs, self.is_lucky = num_envs, np.arange(num_envs) % 2 == 0
+        sensors = [VectorSensor("luck", 1, lambda: self.is_lucky)]
+        actuators = [Actuator("idle", ActionSpec(1), lambda _: None)]
+        self.runners = self.add(
+            AgentBatch("Sprint", num_envs, sensors=sensors, actuators=actuators, max_steps=10)
+        )
+
+    def update(self):
+        self.runners.add_reward(self.is_lucky)
+        self.runners.end_episode(self.is_lucky)
+        self.is_lucky[:] = False
+
+
+def test_the_episodes_that_end_first_win_no_lasting_title():
+    settings = {"eval_interval": 0, "hyperparameters": {"buffer_size": 10**4}, "progress": False}
+    early, late = (brainyard.train(Sprint, max_steps=n, summary_freq=400, **settings) for n in (800, 4000))
+    assert (early.behaviors["Sprint"].best_reward, late.behaviors["Sprint"].best_reward) == (1, 0)

@@ -232,7 +232,7 @@ def test_however_the_editor_ends_the_models_are_saved(command, last, status, mes
 
 
 def test_a_start_that_fails_loses_nothing(learn):
-    assert "sent no agents for 1 s" in learn("--timeout-wait=1").err
+    assert "did not connect for 1 s" in learn("--timeout-wait=1").err
     assert not Path("results").exists()
     assert learn(config=CONFIG.replace("2.0e3", "400"), scene=Guess()).status == 0
     before = Path("results/ppo/Guess-best.onnx").read_bytes()

@@ -385,3 +385,37 @@ for _ in range(7): scene.step()
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake()
+
+
+def test_an_agent_takes_its_parts_as_plain_lists_beside_its_own():
+    class Listed(Agent):
+        observation_size = 1
+
+        def __init__(self):
+            self.sensors = [brainyard.VectorSensor("a", 2, lambda: [1, 2])]
+            self.actuators = [brainyard.Actuator("move", ActionSpec(1), lambda _: None)]
+
+        def observe(self):
+            return [3]
+
+    observations = Scene(Listed()).reset(0)["Listed"].observations
+    assert [each.tolist() for each in observations] == [[[1, 2]], [[3]]]
+    for returned, words in ((None, "nothing"), ([1, 2], "2 numbers")):
+        Listed.observe = lambda _, returned=returned: returned
+        with pytest.raises(
+            InputError, match=rf"Listed.observe\(\) returned {words}, but observation_size is 1"
+        ):
+            Scene(Listed()).reset(0)
+
+
+def test_a_watched_model_that_is_missing_is_named(caplog):
+    brainyard.make_env("balance").set_brain("Balance", brainyard.load("typo.onnx", watch=True))
+    assert "typo.onnx exists" in caplog.text
+
+
+def test_a_runs_config_finds_its_scene_from_another_folder(command, monkeypatch):
+    Path("own.py").write_text("from brainyard import Agent\nfrom brainyard.tasks.balance import Balance")
+    assert "Name the Scene" in command("check", "own.py:Agent").err
+    assert "nothing was learned" in command("train", "own.py:Balance", "--max-steps=1").out
+    monkeypatch.chdir("results")
+    assert command("eval", "random", "Balance/configuration.yaml", "--json").json["episodes"] == 100

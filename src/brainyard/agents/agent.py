@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 class Agent:
     """Subclass it: set `observation_size` and `actions`, and write `observe` and `act`.
 
-    More sensors and actuators can be appended to `sensors` and `actuators` before the agent joins a
-    scene. Agents of one behaviour, by default the class's name, share a brain.
+    More sensors and actuators can be appended or assigned to `sensors` and `actuators` before the agent
+    joins a scene. Agents of one behaviour, by default the class's name, share a brain.
     """
 
     behavior: str | None = None
@@ -63,7 +63,7 @@ class Agent:
             )
         return Parts(
             Sensor,
-            [VectorSensor("observe", self.observation_size, self.observe)] if self.observation_size else [],
+            [VectorSensor("observe", self.observation_size, self._observed)] if self.observation_size else [],
         )
 
     @cached_property
@@ -106,6 +106,23 @@ class Agent:
     def request_decision(self) -> None:
         agents, slot = self._seated()
         agents.request_decision(slot)
+
+    def _observed(self) -> ArrayLike:
+        values = np.asarray(given := self.observe())
+        if given is None or values.size != self.observation_size:
+            got = "nothing" if given is None else f"{values.size} numbers"
+            raise InputError(
+                f"{type(self).__name__}.observe() returned {got}, but observation_size is "
+                f"{self.observation_size}."
+            )
+        return values
+
+    def _adopt_lists(self) -> None:
+        """Parts that were assigned as plain lists join the agent's own."""
+        for name in ("sensors", "actuators"):
+            if not isinstance(given := getattr(self, name), Parts):
+                setattr(self, name, own := getattr(Agent, name).func(self))
+                own.extend(given)
 
     def _seated(self) -> "tuple[AgentList, int]":
         if self._seat is None:

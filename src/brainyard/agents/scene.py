@@ -1,6 +1,8 @@
 """A scene: every agent of a game, and the brains that decide for them."""
 
+import logging
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +21,8 @@ from brainyard.core.samplers import Parameter, Sampler
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.timers import Timer
+
+log = logging.getLogger("brainyard")
 
 Member = TypeVar("Member", bound=Agent | AgentBatch)
 # Answers a step's batches, or gives None once it has stopped training.
@@ -78,6 +82,7 @@ class Scene:
             self._populations = {**self._populations, name: member}  # a new dict, as a step may be under way
             member.restart()
         elif isinstance(member, Agent) and isinstance(existing, AgentList | None):
+            member._adopt_lists()
             agents = AgentList(name, member) if existing is None else existing
             agents.add(member)
             member.scene = self
@@ -122,6 +127,8 @@ class Scene:
         spec = self._population(behavior).spec
         if isinstance(brain, OnnxBrain):
             brain.bind(spec)
+            if brain.path and not brain.is_ready() and not brain.problems:
+                log.warning("%s has no model until %s exists.", behavior, Path(brain.path).absolute())
         if brain is None:
             self._brains.pop(behavior, None)
         elif hasattr(brain, "decide"):
@@ -143,6 +150,8 @@ class Scene:
     def _brain_for(self, behavior: str) -> Brain:
         brain = self._brains.get(behavior)
         if brain is None or (isinstance(brain, OnnxBrain) and not brain.is_ready()):
+            if brain and not self._population(behavior).has_heuristic:
+                return brain  # which says why it has no model
             brain = self.heuristic(behavior)
         if brain is None:
             raise InputError(

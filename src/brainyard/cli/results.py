@@ -29,8 +29,14 @@ def show_result(result: "TrainResult", *, as_json: bool) -> int:
     for behavior in result.behaviors.values():
         lines.append(f"Best model: {behavior.best_model}")
         lines.append(f"  {behavior}")
+    if result.behaviors and not result.opts:
+        lines.append("The run ended before its first update, so nothing was learned.")
+    elif any(each.score_source == "training" for each in result.behaviors.values()):
+        lines.append(
+            "Training reward trails the policy. In a short run, try the latest model too, beside it."
+        )
     lines += [f"Diagnosis: {finding.heading}." for finding in result.findings]
-    if (report := result.run_dir / "report.html").exists():
+    if result.behaviors and (report := result.run_dir / "report.html").exists():
         lines.append(f"Report: {report}")
     if can_resume:
         lines.append("Add --resume to the same command to go on.")

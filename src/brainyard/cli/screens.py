@@ -29,7 +29,7 @@ class Screen(Protocol):
 class Window:
     def __init__(self, title: str, frames_per_second: float) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        self._pygame = pygame = import_extra("pygame", "play", otherwise=_NO_EXTRA)
+        self._pygame = pygame = import_extra("pygame", "play", otherwise=f"only to watch, {_NO_EXTRA}")
         try:
             pygame.display.init()
             # With no display SDL picks an invisible driver by itself.

@@ -31,6 +31,8 @@ class Score:
     def __str__(self) -> str:
         if self.episodes == 1:
             return f"{self.mean:.5g} (one episode)"
+        if self.min == self.max:
+            return f"{self.mean:.5g} (in all {self.episodes} episodes)"
         return f"{self.mean:.5g} ± {self.ci95[1] - self.mean:.3g} (95 %, {self.episodes} episodes)"
 
 

@@ -13,6 +13,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from brainyard.agents.agent import Agent
 from brainyard.agents.scene import Scene
 from brainyard.core.errors import BrainyardError, InputError, describe, did_you_mean
 from brainyard.core.protocols import Env
@@ -168,7 +169,12 @@ def resolve(target: Target) -> Any:
         module = import_module(place)
         # As in Gymnasium, `module:Id-v0` names an id that the module registers.
         if hasattr(module, name) or ("-v" not in name and name not in gymnasium.registry):
-            return find_attribute(module, name, place)
+            found = find_attribute(module, name, place)
+            if isinstance(found, type) and issubclass(found, Agent):
+                raise InputError(
+                    f"{name} is an Agent. Name the Scene that holds it, or a function that makes one."
+                )
+            return found
     return _registered(name)
 
 

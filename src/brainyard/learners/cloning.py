@@ -1,5 +1,6 @@
 """Behavioural cloning: as an extra loss for another learner's actor, and as a learner of its own."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -166,6 +167,9 @@ class BC:
         self.demos = demos = Demonstrations.load(settings.demo_path, spec)
         is_held = held_out(demos, settings.validation_share, np.random.default_rng(0))
         self.training_rows, self.validation_rows = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+        notice = "Cloning %d decisions from %s, with %d more held out."
+        counts = len(self.training_rows), settings.demo_path, len(self.validation_rows)
+        logging.getLogger("brainyard").warning(notice, *counts, extra={"is_notice": True})
         self._observed = updated_moments(
             initial_moments(spec.observations, network), demos.observations, ~is_held
         )

@@ -77,5 +77,6 @@ def require_same(
         if stored != value:
             raise InputError(
                 f"The stored network has {key}: {stored}, but this run asks for {value}. "
-                f"Set network_settings.{key} to {json.dumps(stored)}, or start a new run."
+                f"Set network_settings.{key} to {json.dumps(stored)}, or train afresh, "
+                "without --resume or --initialize-from."
             )

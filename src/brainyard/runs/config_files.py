@@ -143,6 +143,7 @@ def _parse(text: str, source: str) -> Any:
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(problem) else ""
+        hint += " In a path, write / or use single quotes." * ("escape" in str(problem))
         raise InputError(
             f"{source}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{hint}"
         ) from None

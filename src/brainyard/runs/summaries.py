@@ -61,5 +61,6 @@ class SummaryRecorder:
             if key in record:
                 parts.append(f"{label}: {record[key]:.3f}")
         if record.get("new_best"):
-            parts.append("New best model")
+            merit = "" if "best_elo" in record else f" (it scores {record['best_reward']:.3f})"
+            parts.append(f"New best model{merit}")
         print(f"[INFO] {'. '.join(parts)}.", file=sys.stderr)

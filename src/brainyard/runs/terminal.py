@@ -111,6 +111,7 @@ def figures_of(record: Record) -> str:
         "mean_cum_eval_reward": "evaluation {:.5g}",
         "best_reward": "best {:.5g}",
         "elo": "Elo {:.0f}",
+        "validation_error": "held-out error {:.3g}",
         "steps_per_second": "{:,.0f} steps/s",
     }
     return "  ".join(

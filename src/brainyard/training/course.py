@@ -89,6 +89,11 @@ class Course:
             if measure > criteria.threshold:
                 self.passed.append(name)
 
+    def announce(self) -> None:
+        for name, lessons in self._curricula.items():
+            if len(lessons) > 1:
+                log.info("Parameter '%s' is in lesson '%s'.", name, lessons[self.lessons[name]].name)
+
     def advance(self) -> bool:
         """Begins the next lessons. Says whether the environment must be reset for them."""
         must_reset = any(self._criteria[name].require_reset for name in self.passed)

@@ -99,7 +99,8 @@ def _seeding(env: Env) -> Iterator[Finding]:
                 f"With the same actions, two plays parted {f'at step {step}' if step else 'at the reset'}.",
                 "draw all chance from the generator that reset seeds (self.rng, "
                 "or self.np_random in Gymnasium), "
-                "and reset all state. Until then runs cannot be repeated, "
+                "and reset all state (in a scene, seed your game from self.rng in begin). "
+                "Until then runs cannot be repeated, "
                 "and models are compared on unlike episodes.",
             )
             return

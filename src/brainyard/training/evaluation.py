@@ -127,7 +127,8 @@ class Evaluator:
             self._has_warned = True
             log.warning(
                 "An evaluation episode did not end within %s steps, and counts with its reward so far. "
-                "Give the environment a time limit, or change eval_max_steps.",
+                "Playing that long makes each evaluation slow. End episodes (in a scene, with end_episode or "
+                "max_steps), or lower eval_max_steps.",
                 f"{self.max_steps:,}",
             )
         for each in rounds.values():

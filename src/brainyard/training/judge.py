@@ -41,7 +41,7 @@ class Judge:
             trainee.contest = Contest()
         score, contest = Score.of(returns), trainee.contest
         # A few early episodes can be luckier than any later average, so they hold no title.
-        is_settled = len(returns) >= self._config.reward_window
+        is_settled = len(returns) >= self._config.reward_window and trainee.has_fair_returns
         if score.mean > contest.evidence.mean and (is_settled or not contest.evidence.episodes):
             model = trainee.snapshot()
             trainee.contest = Contest(model, Evidence().plus(returns) if is_settled else Evidence())

@@ -28,9 +28,12 @@ class BehaviorResult:
     score: Score | None
     elo: float | None = None
     opponent: str | None = None
+    score_source: str | None = None
 
     def __str__(self) -> str:
         merit = f"reward {self.score or 'not yet scored'}"
+        if self.score_source == "training":
+            merit += " in training"
         if self.elo is not None:
             merit = f"Elo {self.elo:.0f}, mean outcome against {self.opponent} {self.score}"
         return f"step {self.best_step:,}, {merit}"

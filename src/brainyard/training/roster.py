@@ -132,6 +132,7 @@ class Roster:
     def _require_named(self, name: str) -> None:
         if self.config.only_named_behaviors and name not in self.config.behaviors:
             hint = did_you_mean(name, self.config.behaviors).replace("Did you mean", "Is it the one called")
+            hint = hint or f" It has {', '.join(map(repr, self.config.behaviors)) or 'none'}."
             raise InputError(
                 f"The config has no entry for the behaviour {name!r}.{hint} Add it under 'behaviors', or "
                 "add default_settings."

@@ -41,8 +41,11 @@ def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
             f"{path} names no target. Add a line such as 'target: CartPole-v1', or use it with --config."
         )
     file, _, name = named.rpartition(":")
-    if file.lower().endswith(".py") and (path.parent / file).is_file():
-        named = layer.values["target"] = f"{path.parent / file}:{name}"
+    if file.lower().endswith(".py"):
+        # A run's own config names the file as seen from where it was started, above the results folder.
+        above = path.resolve().parents[1:4] if path.name == "configuration.yaml" else ()
+        folder = next((each for each in (path.parent, Path(), *above) if (each / file).is_file()), Path())
+        named = layer.values["target"] = f"{folder / file}:{name}" if folder.parts else named
     return named, layer
 
 

@@ -64,6 +64,7 @@ class Trainee:
         )
         self._folder, self._config, self._clock = folder, config, clock
         self._recent: deque[float] = deque(maxlen=config.reward_window)
+        self._n_finished = 0  # episodes since this start or lesson
         self._kept: OnnxBrain | None = None
         self._rewards_by_step: dict[int, float | None] = {}
         self._course, self._exported = course, (-1, b"")
@@ -79,6 +80,12 @@ class Trainee:
         """The next model takes the title, since the holder won it at an easier task."""
         self.contest, self.rating = Contest(), {}
         self._recent.clear()
+        self._n_finished = 0
+
+    @property
+    def has_fair_returns(self) -> bool:
+        """After a start, short episodes end first. So there must have been about one for each agent."""
+        return self._n_finished >= len(self.episodes.unfinished().agent_ids)
 
     @property
     def is_finished(self) -> bool:
@@ -114,6 +121,7 @@ class Trainee:
         if self.sparring:
             figures["elo"] = self.sparring.elo
         self.unreported, self.summarised_at = [], self.steps
+        self._n_finished += len(returns)
         self._recent.extend(returns[-self._config.reward_window :].tolist())
         return figures, returns if len(returns) > len(self._recent) or not len(returns) else np.array(
             self._recent
@@ -199,6 +207,7 @@ class Trainee:
                 checkpoint.opts,
                 checkpoint.seconds,
             )
+            log.info("Resuming %s from step %s.", self.name, f"{self.steps:,}")
             self._recent.extend(checkpoint.recent_returns)
             self.summarised_at = self._checkpointed_at = self.steps
             self._course.restore(checkpoint.coaching.get("lessons", {}))

@@ -189,6 +189,7 @@ class Trainer:
                 "Name the same target, or start a new run."
             )
         self._enrol(list(self._trainees.values()))
+        self._course.announce()
         interval = self.config.checkpoint_interval
         self._saver = Saver(self._folder, self._trainees, interval, self.steps, self._timer, self._course)
         self._doctor = Doctor(self._folder, self._trainees, self.env)
@@ -397,4 +398,5 @@ def _behavior_result(trainee: Trainee) -> BehaviorResult:
         best.score,
         best.standing.get("elo"),
         best.standing.get("opponent"),
+        best.score_source,
     )

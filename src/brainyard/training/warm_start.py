@@ -75,6 +75,7 @@ class WarmStart:
         if found is None:
             log.warning("%s has no model for '%s', which starts fresh.", self._path, behavior)
             return None
+        log.info("%s starts from the weights in %s.", behavior, self._path)
         return fitted_to(spec, *found, str(self._path))
 
 

@@ -54,6 +54,10 @@ class Conversation:
     def is_waiting(self) -> bool:
         return self._open_call is not None
 
+    @property
+    def has_called(self) -> bool:
+        return self._layout is not None
+
     def hear(self, call: Call) -> list[Part]:
         envelope = wire.parse(messages.Envelope, call.data)
         introduction = envelope.from_player.introduction

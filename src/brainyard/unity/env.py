@@ -276,6 +276,9 @@ class UnityEnv:
         waited = f"for {self.settings.timeout_wait:g} s (--timeout-wait)"
         if seat.talk.has_reported:
             return f"sent nothing {waited}: it is paused, has hung or has crashed"
+        if not seat.talk.has_called:
+            fix = "" if self._command else "Press Play, and check the Editor Port in Project Settings. "
+            return f"did not connect {waited}. {fix}The scene needs an agent with the Behavior Type 'Default'"
         return f"sent no agents {waited}. They need the Behavior Type 'Default', and must request decisions"
 
     def _restart(self, seat: _Seat, what: str, kind: type[EnvError]) -> None:

@@ -1,5 +1,6 @@
 """`--inference`: a run's models play in Unity, and nothing is learned or written."""
 
+import logging
 from collections import Counter
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -19,6 +20,8 @@ from brainyard.training.ml_agents.options import Options
 from brainyard.training.ml_agents.translation import init_path
 from brainyard.training.results import TrainResult
 from brainyard.training.warm_start import find_source
+
+log = logging.getLogger("brainyard")
 
 
 def run_inference(options: Options, player: Layer, launch: Launch, *, deterministic: bool) -> TrainResult:
@@ -45,6 +48,7 @@ def run_inference(options: Options, player: Layer, launch: Launch, *, determinis
         is_fixed = deterministic or settings(name).network_settings.deterministic
         brain = load(model, deterministic=is_fixed, seed=run.seed)
         brain.bind(env.specs[name])
+        log.info("%s is played by %s.", name, model)
         episodes[name] = EpisodeTracker()
         return brain
 

@@ -37,7 +37,7 @@ def read_config(path: Path, *, with_player: bool = False) -> Layer:
         "torch_settings",
         *([] if with_player else ["env_settings", "engine_settings"]),
     ]
-    for key in unused:
+    for key in () if path.name == "configuration.yaml" else unused:  # a run's own has them all
         if getattr(options.sections, key).model_dump(exclude_defaults=True):
             log.warning("%s is used only by `brainyard learn`.", layer.places[key,])
     learning = learning_layer(options)
