@@ -186,12 +186,16 @@ def test_a_broken_game_fails_check_and_is_refused_for_training(command):
     ("code", "hint"),
     [
         ("self.start()[3] * 0", "it uses self.start"),
+        ("LISTED[0][0] * 0", "It cannot use LISTED"),
         ("len(np.pad(state, 1)) * 0", ".py, line 52: return len(np.pad"),
     ],
 )
 def test_code_that_numba_cannot_compile_is_pointed_at(command, code, hint):
     name = f"slow_{len(code)}.py"
-    Path(name).write_text(Path(NIM_FILE).read_text().replace("return state[3]", f"return {code} + state[3]"))
+    Path(name).write_text(
+        Path(NIM_FILE).read_text().replace("return state[3]", f"return {code} + state[3]")
+        + "LISTED = [(1, 2)]"
+    )
     result = command("check", f"{name}:FastNim")
     assert result.status == 2
     assert hint in result.err
@@ -243,3 +247,8 @@ def test_a_game_as_an_env_pays_every_seat_its_outcome():
     assert ended > 30
     with pytest.raises(InputError, match="illegal move"):
         env.step({"Pile": Actions(None, np.full((len(steps), 1), 3))})
+
+
+def test_a_move_may_be_given_by_its_name():
+    board = new_board("tic-tac-toe")
+    assert board.after([board.name_of(4), 0]).moves == (4, 0)

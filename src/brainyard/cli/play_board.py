@@ -60,6 +60,8 @@ def _ask(board: Board, brain: Brain, *, can_undo: bool) -> int | str:
             return word
         if word == "hint":
             _think(board, brain, "It would play")
+        elif word in ("help", "?"):
+            _say(_HELP)
         elif word == "undo":
             _say("You have made no move yet.")
         else:

@@ -55,7 +55,9 @@ def find_attribute(module: ModuleType, name: str, place: str) -> Any:
         return attrgetter(name)(module)
     except AttributeError:
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
-        raise InputError(f"{place} defines no '{name}'.{did_you_mean(name, public)}") from None
+        options = " To give it options, name a YAML config that has target and env_args."
+        hint = options if "(" in name else did_you_mean(name, public)
+        raise InputError(f"{place} defines no '{name}'.{hint}") from None
 
 
 def reference_to(factory: Any) -> str | None:

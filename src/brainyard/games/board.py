@@ -42,7 +42,9 @@ class Board:
         """One number per player once the game is over."""
         return tuple(self.view.outcomes[0].tolist()) if self.view.is_over[0] else None
 
-    def play(self, action: int) -> "Board":
+    def play(self, action: int | str) -> "Board":
+        if isinstance(action, str):
+            action = next((move for move in self.legal_moves if self.name_of(move) == action), action)
         if self.outcome is not None:
             raise InputError(f"The game is over after {len(self.moves)} moves, so {action} cannot be played.")
         if not isinstance(action, Integral) or action not in self.legal_moves:
@@ -51,7 +53,7 @@ class Board:
         after = self.rules.play(self.rules.batch([self.state]), np.array([action], np.int64))
         return Board(self.rules, after[0], (*self.moves, int(action)))
 
-    def after(self, actions: Iterable[int]) -> "Board":
+    def after(self, actions: Iterable[int | str]) -> "Board":
         board = self
         for action in actions:
             board = board.play(action)

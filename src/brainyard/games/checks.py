@@ -100,7 +100,7 @@ class _Tester:
         if what := seen.differs(self._look(game.start())):
             raise _Fault(f"two calls of start() differ in {what}; a game may not use chance")
         while True:
-            self._compare_images(seen, mirrored)
+            self._compare_images(seen, mirrored, moves)
             if seen.outcome.size:
                 return
             if len(moves) == MAX_MOVES:
@@ -121,7 +121,7 @@ class _Tester:
                 for image, (_, actions) in zip(mirrored, self._symmetries, strict=True)
             ]
 
-    def _compare_images(self, seen: _Seen, mirrored: list[Any]) -> None:
+    def _compare_images(self, seen: _Seen, mirrored: list[Any], moves: list[int]) -> None:
         for number, (image, (features, actions)) in enumerate(
             zip(mirrored, self._symmetries, strict=True), 1
         ):
@@ -129,7 +129,11 @@ class _Tester:
             if what := seen._replace(legal=legal, features=seen.features[:, features]).differs(
                 self._look(image)
             ):
-                raise _Fault(f"symmetry {number} is wrong: the game played in its image differs in {what}")
+                advice = "" if moves else "; yield only those that keep the starting position"
+                raise _Fault(
+                    f"symmetry {number} is wrong (counting from 1, without the identity): the game played in "
+                    f"its image differs in {what}{advice}"
+                )
 
     def _look(self, state: Any) -> _Seen:
         game, nothing = self._game, np.empty(0)
@@ -150,7 +154,10 @@ class _Tester:
         if not isinstance(player, Integral) or not 0 <= int(player) < game.n_players:
             raise _Fault(f"to_play() must give a player from 0 to {game.n_players - 1}, not {player!r}")
         if legal.shape != (game.n_actions,) or not ((legal == 0) | (legal == 1)).all():
-            raise _Fault(f"legal() must give true or false for each of the {game.n_actions} actions")
+            raise _Fault(
+                f"legal() must give true or false for each of the {game.n_actions} actions, not "
+                f"{legal.tolist()!r:.60}"
+            )
         if not legal.any():
             raise _Fault(
                 "an unfinished game has no legal move; end it in outcome(), or add a move that passes"

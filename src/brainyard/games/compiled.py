@@ -1,6 +1,7 @@
 """Rules whose loops over a batch run in machine code, with the game's own methods compiled in."""
 
 import inspect
+import linecache
 import re
 import zlib
 from collections.abc import Callable, Sequence
@@ -21,8 +22,8 @@ from brainyard.games.rules import MAX_MOVES, STUCK, Rules, States, View
 
 _METHODS = ("to_play", "legal", "play", "outcome", "features")
 _ADVICE = (
-    "Compiled rules may use NumPy, numbers and arrays on self, and functions in the same file, but not "
-    "other methods. Or remove `compiled = True`."
+    "Compiled rules may use NumPy, numbers and arrays on self, functions in the same file, and constants "
+    "that are numbers, tuples or arrays, but not other methods. Or remove `compiled = True`."
 )
 
 _registered: set[Any] = set()
@@ -90,9 +91,13 @@ def _as_record(game: Game) -> NDArray[Any]:
 
 def _place_of(error: NumbaError) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    places = re.findall(r'File "([^"]+)", line (\d+):\n.*\n(?:.*<source elided>\n)?\s*(.*)', text)
-    theirs = [each for each in places if Path(each[0]).name != Path(__file__).name]
-    return f" at {Path(theirs[0][0]).name}, line {theirs[0][1]}: {theirs[0][2]}" if theirs else "."
+    places = re.findall(r'File "([^"]+)", line (\d+):', text)
+    file, line = next((each for each in places if Path(each[0]).name != Path(__file__).name), ("", "0"))
+    place = (
+        f" at {Path(file).name}, line {line}: {linecache.getline(file, int(line)).strip()}" if file else "."
+    )
+    constant = re.search(r"(?:Untyped global name|assigned to variable) '(\w+)'", text)
+    return place + (f"\n  It cannot use {constant[1]}." if constant else "")
 
 
 @register_jitable(boundscheck=False)

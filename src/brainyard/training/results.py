@@ -35,7 +35,7 @@ class BehaviorResult:
         if self.score_source == "training":
             merit += " in training"
         if self.elo is not None:
-            merit = f"Elo {self.elo:.0f}, mean outcome against {self.opponent} {self.score}"
+            merit = f"Elo {self.elo:.0f}, mean outcome against {self.opponent}: {self.score}"
         return f"step {self.best_step:,}, {merit}"
 
 
