@@ -3,7 +3,8 @@
     python scripts/check_installs.py [3.11 3.12 3.13]
 
 Each Python gets the wheel with the newest dependencies, and the git URL with the lowest that are stated.
-The home folder cannot be written. It needs uv, from the `test` extra, and those Pythons.
+Neither the home folder nor the package can be written.
+It needs uv, from the `test` extra, and those Pythons.
 """
 
 import json
@@ -29,8 +30,11 @@ def run(*command, status=0, **options):
 
 def use(venv, folder):
     program = next(path for path in venv.glob("*/brainyard*") if path.is_file())
+    for package in [path.parent for path in venv.glob("**/site-packages/brainyard/**/__init__.py")]:
+        (package / "__pycache__").touch()  # a file in the folder's place stops root too
     nowhere = str(program / "home")  # below a file, so that not even root can write there
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     options = {"cwd": folder, "env": environment | {"HOME": nowhere, "XDG_CACHE_HOME": nowhere}}
     result = json.loads(run(program, "train", "CartPole-v1", "--json", **options).stdout)
     model = result["behaviors"]["CartPole-v1"]["best_model"]

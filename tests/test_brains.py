@@ -1,6 +1,8 @@
 import gc
 import os
 import random
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -282,3 +284,13 @@ def test_version_memory_masks_and_strange_inputs_are_all_listed():
 def test_inspect_reads_an_ml_agents_model(command):
     info = command("inspect", ml_agents("Hallway"), "--json").json
     assert (info["behavior"], info["step"], info["inputs"][-1]["name"]) == ("Hallway", None, "recurrent_in")
+
+
+def test_loading_a_model_leaves_no_telemetry_in_the_home_folder():
+    path = saved(model_bytes())
+    Path("home").mkdir()
+    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
+    environment |= dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(Path("home").absolute()))
+    code = f"import brainyard; brainyard.load({str(path)!r})"
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, check=True)
+    assert not done.stderr and not list(Path("home").iterdir())

@@ -24,6 +24,7 @@ _WINDOWS = 1000
 _RECORD_WINDOW_BYTES, _EVENT_WINDOW_BYTES = 8192, 3072
 _MAX_LINE_BYTES = 2**20
 _KEYS = {tag: key for key, tag in TAGS.items()}
+_LISTED = ("behavior", "n_steps", "mean_reward", "elo", "best_step", "best_reward", "best_elo")
 _NOT_CURVES = {
     "format_version",
     "n_steps",
@@ -76,7 +77,7 @@ class Series:
 class History:
     """Each call reads what is new. Where that is a great deal, it reads evenly spaced windows of it.
 
-    With `only_ends` it reads just the last window, which is enough to list a run.
+    With `only_ends` it reads just the last window, and of that what is needed to list a run.
     """
 
     def __init__(self, *, only_ends: bool = False) -> None:
@@ -95,6 +96,8 @@ class History:
                 start += len(line)
                 with suppress(*WRONG_SHAPE):
                     record = json.loads(line)
+                    if self._only_ends:
+                        record = {key: record[key] for key in _LISTED if key in record}
                     self.behaviors[str(record["behavior"])].add_record(record)
             self._offsets[path] = start
 
