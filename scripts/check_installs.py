@@ -68,7 +68,9 @@ def main(versions):
                     run(*UV, "venv", "--python", version, venv := Path(folder, "venv"))
                     binaries = ["--only-binary=:all:", "--no-binary=brainyard"] * ("git" in way)
                     run(*UV, "pip", "install", "--python", venv, *binaries, *arguments)
-                    print(f"Python {version}, {way}: CartPole scores {use(venv, folder):.0f}", flush=True)
+                    frozen = run(*UV, "pip", "freeze", "--python", venv).stdout
+                    chosen = ", ".join(re.findall(r"^(?:jax|numpy|onnxruntime)==.*", frozen, re.MULTILINE))
+                    print(f"{version}, {way} ({chosen}): CartPole scores {use(venv, folder):.0f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ def fold_key(key: object) -> str:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, protected_namespaces=()
+    )
 
     # Other tools' names for our keys. They are only suggested, as their meanings can differ a little.
     known_as: ClassVar[Mapping[str, str]] = {}

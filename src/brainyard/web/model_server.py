@@ -52,7 +52,9 @@ class ModelServer:
             ("remembered_agents", "Agents whose memory is held", lambda: len(decider.memories)),
         ):
             prometheus.Gauge(name, text, **own).set_function(read)
-        cors = Middleware(CORSMiddleware, access.origins, allow_methods=["POST"], allow_headers=["*"])
+        cors = Middleware(
+            CORSMiddleware, allow_origins=access.origins, allow_methods=["POST"], allow_headers=["*"]
+        )
         self.app = Starlette(
             routes=[
                 Route("/decide", self._decide, methods=["POST"]),
