@@ -91,7 +91,8 @@ class Victim:
         """Once it has learned something more. Afterwards the best model must be whole, and no older."""
         before = self.updates()
         command = self.command + ["--resume"] * self.run.exists()
-        with subprocess.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, text=True) as process:
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, cwd=self.folder, text=True, **pipes) as process:
             try:
                 while self.updates() < before + 3:
                     assert process.poll() is None, process.stderr.read()
