@@ -164,6 +164,7 @@ def test_a_player_goes_on_from_its_last_tree(monkeypatch):
     assert player.stats.visits.sum() == 300
 
 
+@pytest.mark.long
 def test_rewriting_the_model_during_a_match_drops_no_request_and_never_mixes_generations(monkeypatch):
     monkeypatch.setattr("brainyard.brains.file_watch.SECONDS_BETWEEN_LOOKS", 0)
     models = [untrained_model("connect-four", "muzero", seed) for seed in range(3)]

@@ -33,6 +33,7 @@ def test_no_key_of_any_config_is_refused():
 
 @needs_unity_data
 @pytest.mark.parametrize("name", SAMPLE)
+@pytest.mark.long
 def test_a_config_trains_and_exports(name):
     for updates, model in train_briefly(UNITY_DATA / f"configs/{name}.yaml"):
         assert updates >= 2

@@ -33,6 +33,7 @@ def peer_actions(game, players, actions):
 
 
 @pytest.mark.parametrize(("name", "peer_name", "_depth"), PEERS)
+@pytest.mark.long
 def test_a_thousand_random_games_go_as_in_openspiel(name, peer_name, _depth):
     rules, peer, rng = new_board(name).rules, pyspiel.load_game(peer_name), np.random.default_rng(0)
     states, theirs = rules.start(1000), [peer.new_initial_state() for _ in range(1000)]

@@ -127,6 +127,7 @@ def test_a_person_records_with_the_keys(command, monkeypatch):
     ],
     ids=str,
 )
+@pytest.mark.long
 def test_demonstrations_teach_with_the_reward_turned_off(expert, algo, guidance):
     own = SMALL if algo == "ppo" else {"batch_size": 32, "buffer_init_steps": 100, "init_entcoef": 0.05}
     if algo == "ppo" and "behavioral_cloning" in guidance:  # once it has faded, only noise would be followed
@@ -172,6 +173,7 @@ def test_on_unitys_own_files_the_held_out_error_beats_the_best_constant_guess(na
 
 
 @pytest.mark.parametrize("signal", ["curiosity", "rnd"])
+@pytest.mark.long
 def test_an_intrinsic_reward_explores_a_maze_whose_end_chance_does_not_find(signal):
     settings = {"env_args": {"side": 7}}
     assert brainyard.evaluate("random", Maze, episodes=1000, **settings).max == 0

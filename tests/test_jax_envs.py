@@ -130,6 +130,7 @@ print(json.dumps(results))
 """
 
 
+@pytest.mark.long
 def test_two_devices_share_an_update_and_reach_the_same_weights():
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "2"}
     done = subprocess.run(

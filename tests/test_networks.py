@@ -154,6 +154,7 @@ def score(target, env_args=None, **settings):
 
 
 @pytest.mark.parametrize(("algo", "steps"), [("ppo", 20_000), ("dqn", 6000), ("sac", 6000)])
+@pytest.mark.long
 def test_memory_is_what_solves_a_hallway(algo, steps):
     own = {"dqn": {"exploration_steps": 2000}, "sac": {"init_entcoef": 0.02}}.get(algo)
     own = own or {"learning_rate": 3e-3, "num_epoch": 10}
@@ -176,6 +177,7 @@ def test_memory_is_what_solves_a_hallway(algo, steps):
     assert score("hallway", network_settings=small, **settings) < 0.6
 
 
+@pytest.mark.long
 def test_attention_is_what_finds_the_highest_bid():
     settings = {"max_steps": 25_000, "env_args": {"most": 8}}
     assert score(Auction, network_settings={"hidden_units": 32}, **settings) > 0.85
@@ -185,6 +187,7 @@ def test_attention_is_what_finds_the_highest_bid():
     )
 
 
+@pytest.mark.long
 def test_a_small_gridworld_is_solved_from_pixels():
     settings = {"max_steps": 70_000, "env_args": {"observation": "image", "size": 5, "pits": 0}}
     assert score("gridworld", **settings) > 0.8

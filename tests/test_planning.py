@@ -234,6 +234,7 @@ def test_alphazero_learns_tic_tac_toe_which_an_untrained_network_loses():
     assert [worst_outcome(load(model, simulations=16), rules, seat) for seat in (0, 1)] == [0, 0]
 
 
+@pytest.mark.long
 def test_muzero_learns_a_game_with_repeated_turns_and_who_moves_next():
     game = Pile(13, again=(4, 7))
     model = train(game, "muzero", 100, hyperparameters={"unroll_steps": 2}).best_model
@@ -268,6 +269,7 @@ class Treadmill(gymnasium.Env):
         return np.zeros(1, "f4"), float(action.tolist() == [3, 1]), False, self.time == 4, info
 
 
+@pytest.mark.long
 def test_muzero_values_an_endless_task_through_its_time_limit():
     settings = {"gamma": 0.8, "unroll_steps": 2, "learning_rate": 0.01, "reanalyse": 1, "buffer_size": 2000}
     model = train(Treadmill, "muzero", 30, hyperparameters=settings).run_dir / "Treadmill.onnx"

@@ -2,6 +2,7 @@ import logging
 
 import frail
 import psutil
+import pytest
 from cluster import Saboteur, two_nodes
 from worlds import QUICK
 
@@ -9,6 +10,7 @@ import brainyard
 from brainyard.cli.train import respell
 
 
+@pytest.mark.long
 def test_training_outlives_an_actor_and_a_node(monkeypatch):
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
     with two_nodes(head_cores=1, **quick) as cluster:

@@ -172,6 +172,7 @@ def training_process():
         yield process
 
 
+@pytest.mark.long
 def test_twenty_kills_at_random_moments_lose_nothing():
     moments, best_step, newest_step = random.Random(0), 0, 0
     context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")

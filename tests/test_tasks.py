@@ -151,6 +151,7 @@ def only_these_packages(*names):
     return str(folder.resolve())
 
 
+@pytest.mark.long
 def test_the_tutorial(command):
     shutil.copytree(ROOT / "examples" / "pong", ".", dirs_exist_ok=True)
     assert len(Path("pong.py").read_text().splitlines()) < 100

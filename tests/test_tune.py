@@ -22,6 +22,7 @@ hyperparameters: {{buffer_size: 128, batch_size: 64, num_epoch: 4, learning_rate
 """
 
 
+@pytest.mark.long
 def test_a_killed_search_resumes_and_mends_a_poor_config(command):
     Path("poor.yaml").write_text(POOR)
     Path("space.yaml").write_text("hyperparameters.learning_rate: {low: 2e-3, high: 1e-2, log: true}")
