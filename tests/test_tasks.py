@@ -189,3 +189,9 @@ def test_a_threshold_is_confirmed_on_many_copies_at_once():
     result = brainyard.train(Counted, eval_interval=1, progress=False, **settings)
     assert result.stopped_by == "threshold" and result.behaviors["Balance"].score.episodes == 100
     assert resets[-4:] == [(50, 5)] * 4  # 100 episodes confirm, and 100 others give the score
+
+    def in_eights(num_envs=64):
+        return Counted(-(-num_envs // 8) * 8)
+
+    assert brainyard.train(in_eights, eval_interval=1, progress=False, **settings).stopped_by == "threshold"
+    assert resets[-1] == (16, 5)

@@ -9,11 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from brainyard.agents.scene import Scene
 from brainyard.core.errors import InputError
 from brainyard.core.machine import parse_device
 from brainyard.core.protocols import Env
-from brainyard.core.seeds import derive_seed
 from brainyard.envs.game_copies import GameCopies
 from brainyard.envs.targets import (
     Target,
@@ -21,19 +19,16 @@ from brainyard.envs.targets import (
     is_instance,
     is_unity,
     make_env,
-    make_eval_env,
-    rules_in,
     set_parameters,
-    takes_num_envs,
 )
 from brainyard.runs.config_files import Layer, assignment_layer, layer_of
 from brainyard.runs.folder import RunFolder, choose_folder
 from brainyard.runs.notebook import NotebookRecorder, is_in_notebook
 from brainyard.runs.recorders import Recorder
-from brainyard.runs.selection import CONFIRMATION_EPISODES
 from brainyard.runs.terminal import TerminalRecorder
 from brainyard.training import run_settings
 from brainyard.training.config import RunConfig, TrainerConfig, learner_layer
+from brainyard.training.eval_envs import open_eval_env, widen_confirmation
 from brainyard.training.ml_agents.translation import read_config
 from brainyard.training.remote.ray_crew import LOCAL
 from brainyard.training.results import TrainResult
@@ -41,8 +36,7 @@ from brainyard.training.roster import Describe, Roster
 from brainyard.training.spreading import Scale, Spreader
 from brainyard.training.trainer import Trainer
 from brainyard.training.warm_start import find_source
-from brainyard.unity.side_channels import Greeter, SideChannel
-from brainyard.unity.wire import BASE_PORT
+from brainyard.unity.side_channels import SideChannel
 
 if TYPE_CHECKING:
     from brainyard.unity.env import UnityEnv
@@ -197,7 +191,9 @@ def assemble(
     if run.eval_target and not run.eval_interval:
         raise layer.error([(("eval_target",), "eval_interval is 0, so nothing is evaluated. Leave one out.")])
     owner = stack if is_unity(run.eval_target) else local
-    eval_env = _open_eval_env(source, env, run, launch, owner) if run.eval_interval else None
+    eval_env = None
+    if run.eval_interval:
+        eval_env = open_eval_env(source, env, run, launch.folder.logs, launch.side_channels, owner)
     spreader = Spreader(stack, local, source, run, env, launch.scale)
     env = spreader.env
     resumed = launch.folder.stored_behaviors() if launch.resume else []
@@ -205,18 +201,8 @@ def assemble(
     trainer = Trainer(env, eval_env, roster, launch.recorders, roster.config, run_dir=launch.folder.path)
     trainer.spread_with(spreader)
     if trainer.eval_env and trainer.config.confirm_threshold:
-        _widen_confirmation(trainer, source, run, local)
+        widen_confirmation(trainer, source, run, local)
     return trainer
-
-
-def _widen_confirmation(trainer: Trainer, source: Target, run: RunConfig, stack: ExitStack) -> None:
-    """A scene of batches steps fifty copies nearly as fast as ten."""
-    episodes = CONFIRMATION_EPISODES // 2
-    is_batched = isinstance(trainer.env, Scene) and getattr(trainer.env, "num_envs", 1) >= episodes
-    if is_batched and not run.eval_target and run.n_episodes_per_eval < episodes and takes_num_envs(source):
-        env = stack.enter_context(closing(make_env(source, episodes, run.env_args)))
-        set_parameters(env, run.parameters(final=False))
-        trainer.confirm_on(env, episodes)
 
 
 def open_env(
@@ -255,30 +241,3 @@ def _config_layer(
     if config is None or isinstance(config, Mapping):
         return layer_of(config or {})
     return read_config(Path(config).expanduser(), with_player=with_player)
-
-
-def _open_eval_env(source: Target, env: Env, run: RunConfig, launch: Launch, stack: ExitStack) -> Env | None:
-    if rules := rules_in(env):  # they hold no state, so they need checking and compiling only once
-        if run.eval_target:
-            raise InputError("A board game is evaluated on itself. Leave eval_target out.")
-        return GameCopies(rules, min(run.n_episodes_per_eval, 1024))
-    source, arguments = run.eval_target or source, dict(run.env_args)
-    if is_instance(source):
-        log.warning(
-            "One live environment leaves none to evaluate on, so the training reward picks the best "
-            "model. Pass a class or function that makes the environment."
-        )
-        return None
-    if is_unity(source):
-        port = int(arguments.get("base_port", BASE_PORT)) + (run.num_envs or 1)
-        seed = derive_seed(run.seed, "evaluation")
-        arguments |= {
-            "base_port": port,
-            "seed": seed,
-            "log_dir": launch.folder.logs,
-            "log_name": "Evaluation",
-        }
-        arguments["side_channels"] = [Greeter(channel) for channel in launch.side_channels]
-    eval_env = stack.enter_context(closing(make_eval_env(source, run.n_episodes_per_eval, arguments)))
-    set_parameters(eval_env, run.parameters(final=False))
-    return eval_env
