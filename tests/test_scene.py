@@ -369,7 +369,7 @@ for _ in range(7): scene.step()
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: Scene(Counter(observation_size=2)).step(), r"shape \(1,\), but needs \(2\)"),
+        (lambda: Scene(Counter(observation_size=2)).step(), r"a list of 1, but observation_size is 2"),
         (lambda: Scene(Counter(observation_size=0)), "Set observation_size"),
         (lambda: Scene(Counter(actions=None)), "Set actions"),
         (lambda: Scene(Counter(decision_period=0)), "decision_period must be"),
@@ -400,7 +400,7 @@ def test_an_agent_takes_its_parts_as_plain_lists_beside_its_own():
 
     observations = Scene(Listed()).reset(0)["Listed"].observations
     assert [each.tolist() for each in observations] == [[[1, 2]], [[3]]]
-    for returned, words in ((None, "nothing"), ([1, 2], "2 numbers")):
+    for returned, words in ((None, "nothing"), ([1, 2], "a list of 2")):
         Listed.observe = lambda _, returned=returned: returned
         with pytest.raises(
             InputError, match=rf"Listed.observe\(\) returned {words}, but observation_size is 1"

@@ -110,7 +110,7 @@ class Agent:
     def _observed(self) -> ArrayLike:
         values = np.asarray(given := self.observe())
         if given is None or values.size != self.observation_size:
-            got = "nothing" if given is None else f"{values.size} numbers"
+            got = "nothing" if given is None else f"a list of {values.size}"
             raise InputError(
                 f"{type(self).__name__}.observe() returned {got}, but observation_size is "
                 f"{self.observation_size}."
