@@ -101,6 +101,8 @@ def _defaults_for(spec: BehaviorSpec, *, may_share: bool) -> dict[str, float]:
     defaults = {"learning_rate": max(3e-4, round(plain.learning_rate / n_actions / width, 5))}
     if actions.continuous_size >= _MANY_JOINTS:  # a body: each estimate needs more samples, and a longer view
         defaults |= {"buffer_size": 4096, "lambd": 0.95}
+    if actions.continuous_size and actions.discrete_branches:  # ten passes shrink the spread too early
+        defaults["num_epoch"] = 4
     if any(map(is_camera, spec.observations)):  # convolutions are costly, so they run once, and less often
         defaults |= {"shared_critic": may_share, "num_epoch": 4, "learning_rate": 1e-3}
     # A Gaussian explores through its learned spread, which an entropy bonus would only inflate.
