@@ -1,6 +1,6 @@
 """Runs the benchmarks in turn, and writes each one's output into docs/benchmarks.md.
 
-    python benchmarks/run.py                 all of them, which takes about a day on two cores
+    python benchmarks/run.py                 all of them, which takes many hours
     python benchmarks/run.py search board    those whose command starts with one of these
 
 The page lists them: a block runs from `<!-- script.py arguments -->` to `<!-- end -->`.
