@@ -102,6 +102,7 @@ def test_no_prefix_of_a_model_is_taken_for_one():
         assert not brain.reload() and brain.problems
 
 
+@pytest.mark.long
 def test_a_thousand_changes_of_a_watched_file_lose_no_decision_and_leak_nothing(monkeypatch, caplog):
     monkeypatch.setattr("brainyard.brains.file_watch.SECONDS_BETWEEN_LOOKS", 0)
     caplog.set_level("ERROR", "brainyard")

@@ -85,7 +85,7 @@ def test_cloning_needs_no_reward_and_no_environment(command, expert):
         "best_model"
     ]
     assert brainyard.evaluate(cloned, Match).mean == 4
-    assert "4 ± 0" in command("train", f"{FILE}:Match", "--demos", expert, "--max-opts=20").out
+    assert "reward 4 (in all" in command("train", f"{FILE}:Match", "--demos", expert, "--max-opts=20").out
     assert latest_score(Match, algo="ppo", initialize_from=cloned, max_opts=1) == 4
     assert "Episodes      30, with 120 decisions; mean reward 4" in command("inspect", expert).out
     refusal = command("train", "balance", "--demos", expert)

@@ -225,6 +225,7 @@ def test_the_consistency_loss_pulls_imagined_states_towards_real_ones():
     assert after_training(1.0) < 0.5 * after_training(0.0)
 
 
+@pytest.mark.long
 def test_alphazero_learns_tic_tac_toe_which_an_untrained_network_loses():
     rules = new_board("tic-tac-toe").rules
     untrained = brainyard.train("tic-tac-toe", max_steps=1, **SMALL_PLANNER).best_model

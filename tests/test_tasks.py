@@ -44,6 +44,7 @@ def test_a_seed_repeats_a_task_and_it_draws_itself(task):
     assert picture.dtype == np.uint8 and len(np.unique(picture.reshape(-1, 3), axis=0)) > 3
 
 
+@pytest.mark.long
 def test_the_readmes_first_command_solves_balance(command):
     result = command("train", "balance", "--json").json
     assert (result["stopped_by"], Path(result["run_dir"])) == ("threshold", Path("results/balance"))

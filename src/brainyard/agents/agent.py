@@ -63,7 +63,9 @@ class Agent:
             )
         return Parts(
             Sensor,
-            [VectorSensor("observe", self.observation_size, self._observed)] if self.observation_size else [],
+            [VectorSensor("observe", self.observation_size, self._checked_observation)]
+            if self.observation_size
+            else [],
         )
 
     @cached_property
@@ -107,7 +109,7 @@ class Agent:
         agents, slot = self._seated()
         agents.request_decision(slot)
 
-    def _observed(self) -> ArrayLike:
+    def _checked_observation(self) -> ArrayLike:
         values = np.asarray(given := self.observe())
         if given is None or values.size != self.observation_size:
             got = "nothing" if given is None else f"a list of {values.size}"
