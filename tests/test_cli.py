@@ -97,6 +97,29 @@ sys.exit(run(["eval", {model!r}, {MATCH!r}]) or run(["inspect", {model!r}]) or "
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("line", "unneeded"),
+    [
+        ("--help", {"numpy"}),
+        ("eval random balance --episodes=1", {"pydantic", "numba", "google.protobuf"}),
+        ("report results/Match", {"pydantic", "onnxruntime", "gymnasium"}),
+    ],
+)
+def test_a_quick_command_leaves_slow_libraries_alone(command, line, unneeded):
+    command("train", MATCH, "--max-steps=1")
+    script = "import sys; from brainyard.cli import run; print(run(sys.argv[1:]), *sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, *line.split()], capture_output=True, text=True)
+    status, *imported = done.stdout.splitlines()[-1].split()
+    assert (status, unneeded & set(imported)) == ("0", set())
+
+
+@pytest.mark.parametrize("line", ["eval random balance", "record balance", "arena tic-tac-toe random random"])
+def test_a_negative_seed_is_refused(command, line):
+    outcome = command(*line.split(), "--seed=-1")
+    assert outcome.status == 2
+    assert "seed must be a whole number from 0" in outcome.err
+
+
 def test_every_public_name_exists_and_is_documented():
     pages = [
         Path(FILE).parents[1] / "docs" / f"{name}.md"

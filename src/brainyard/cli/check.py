@@ -49,10 +49,10 @@ def _model_problems(model: Path, target: str) -> list[str]:
     from brainyard.brains.sessions import read_model
     from brainyard.envs.targets import rules_in
     from brainyard.training.casting import behavior_of
-    from brainyard.training.opening import open_for_play
+    from brainyard.training.opening import open_for_play, setup_of
 
     opened = Model(read_model(model), str(model))
-    with closing(open_for_play(target, episodes=1)[0]) as env:
+    with closing(open_for_play(setup_of(target))) as env:
         try:
             problems = opened.problems(env.specs[behavior_of(opened.info, env)])
         except InputError as error:
@@ -61,17 +61,17 @@ def _model_problems(model: Path, target: str) -> list[str]:
 
 
 def _check_target(target: str) -> tuple[list[str], str]:
-    from brainyard.envs.targets import is_unity
+    from brainyard.envs.targets import is_unity, make_game
     from brainyard.training.env_checks import check_env
-    from brainyard.training.opening import game_if_any, open_for_training
-    from brainyard.training.run_settings import target_layer
+    from brainyard.training.opening import open_for_training, setup_of
 
     if target.lower().endswith(".onnx"):
         raise InputError(f"Name a target too: brainyard check {target} TARGET.")
-    if game := game_if_any(target):
+    setup = setup_of(target)
+    if game := make_game(setup.source, setup.env_args):
         return _check_game(game, target)
-    with closing(open_for_training(target, None)) as env:
-        can_reseed = not is_unity(target_layer(target)[0])  # a player takes its seed once, when it starts
+    with closing(open_for_training(setup)) as env:
+        can_reseed = not is_unity(setup.source)  # a player takes its seed once, when it starts
         checkup = check_env(env, can_reseed=can_reseed)
     work = f"{checkup.steps:,} random steps and {checkup.episodes:,} episodes"
     if checkup.findings:

@@ -58,13 +58,13 @@ def play_command(
     from brainyard.cli.screens import Window, open_video
     from brainyard.envs.targets import rules_in
     from brainyard.training import casting
-    from brainyard.training.opening import open_for_play
+    from brainyard.training.opening import open_for_play, setup_of
     from brainyard.training.playback import cast_for_play
 
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"--seconds must be above 0, not {seconds:g}.")
     with quiet_stdout():
-        env = open_for_play(target, episodes=1, seed=seed, visible=True)[0]
+        env = open_for_play(setup_of(target, seed), visible=True)
     if rules := rules_in(env):
         _refuse("a board game", {"--video": video, "--seconds": seconds})
         from brainyard.cli.play_board import play_board

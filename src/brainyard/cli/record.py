@@ -49,7 +49,7 @@ def record_command(
     from brainyard.cli.play import play_frames
     from brainyard.cli.screens import Window
     from brainyard.training import casting
-    from brainyard.training.opening import open_for_play
+    from brainyard.training.opening import open_for_play, setup_of
     from brainyard.training.playback import cast_for_play
     from brainyard.training.recording import Recording, free_demo_path
 
@@ -58,8 +58,8 @@ def record_command(
     if output and (output.exists() or output.suffix.lower() != ".demo"):
         raise InputError(f"--output {output}: name a new file that ends in .demo.")
     with quiet_stdout(), ExitStack() as stack:
-        env, config = open_for_play(target, episodes=episodes, seed=seed, visible=human)
-        stack.enter_context(closing(env))
+        setup = setup_of(target, seed)
+        env = stack.enter_context(closing(open_for_play(setup, episodes=episodes, visible=human)))
         if behavior and behavior not in env.specs:
             raise InputError(f"The target has no behaviour {behavior!r}.{did_you_mean(behavior, env.specs)}")
         lead, brains = cast_for_play(
@@ -73,7 +73,7 @@ def record_command(
         if human:
             print(f"Keys: {brains[lead]}. Escape ends.", file=sys.stderr)
         brains[lead] = recording = Recording(
-            brains[lead], env.specs[lead], episodes, config.eval_max_steps, only_first=human
+            brains[lead], env.specs[lead], episodes, setup.eval_max_steps, only_first=human
         )
         with suppress(KeyboardInterrupt, EnvClosedError):
             play_frames(env, brains, lead, screens, seed, math.inf, lambda: recording.is_complete)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from brainyard.core.steps import Steps
 from brainyard.core.table import Table
 
+DEFAULT_EVAL_MAX_STEPS = 10_000  # where an episode outside training is cut off
 _ONE, _ZERO = np.ones(1, np.int64), np.zeros(1)
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 # What comes of reading parsed JSON whose shape is not the expected one.
 WRONG_SHAPE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
+Problem = tuple[tuple[str, ...], str]  # a key path, and what is wrong there
+
 
 class BrainyardError(Exception):
     """Something failed. The message names the cause."""
@@ -15,6 +17,14 @@ class BrainyardError(Exception):
 
 class InputError(BrainyardError, ValueError):
     """An argument, setting or file is wrong. The message names the fix."""
+
+
+class SettingsError(InputError):
+    """Keeps each problem with its key path, so that a loader can add the file and line."""
+
+    def __init__(self, problems: list[Problem]) -> None:
+        super().__init__("\n".join(f"{'.'.join(path)}: {text}" for path, text in problems))
+        self.problems = problems
 
 
 class EnvError(BrainyardError):

@@ -7,21 +7,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
-from brainyard.core.errors import InputError, did_you_mean
-
-Problem = tuple[tuple[str, ...], str]
-
-
-class SettingsError(InputError):
-    """Keeps each problem with its key path, so that a loader can add the file and line."""
-
-    def __init__(self, problems: list[Problem]) -> None:
-        super().__init__("\n".join(f"{'.'.join(path)}: {text}" for path, text in problems))
-        self.problems = problems
-
-
-def fold_key(key: object) -> str:
-    return str(key).strip().lower().replace("-", "_")
+from brainyard.core.errors import Problem, SettingsError, did_you_mean
 
 
 class Settings(BaseModel):

@@ -108,9 +108,7 @@ def can_split(target: Target, env: Env) -> bool:
     """Whether the target, which gave `env`, can give any number of copies."""
     source = resolve(target)
     is_copied = isinstance(env, GymCopies | PettingZooCopies | SceneCopies | Scene | GameCopies)
-    return not is_instance(source) and bool(
-        is_copied or isinstance(source, EnvSpec) or _parameter(source, "num_envs")
-    )
+    return not is_instance(source) and (is_copied or isinstance(source, EnvSpec) or takes_num_envs(source))
 
 
 def takes_num_envs(target: Target) -> bool:
@@ -122,6 +120,10 @@ def set_parameters(env: Env, values: Mapping[str, Parameter]) -> None:
         raise InputError("This target has no environment_parameters. To pass it arguments, use env_args.")
     if values:
         env.set_parameters(values)  # type: ignore[attr-defined]
+
+
+def is_config(target: object) -> bool:
+    return isinstance(target, str) and target.lower().endswith((".yaml", ".yml"))
 
 
 def is_demo(target: object) -> bool:

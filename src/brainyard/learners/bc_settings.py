@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field
 
-from brainyard.core.settings import SettingsError
+from brainyard.core.errors import SettingsError
 from brainyard.learners.settings import LearnerSettings, Schedule, Situation
 from brainyard.nets.settings import NetworkSettings
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import Field
 
-from brainyard.core.settings import Settings, SettingsError, nested
+from brainyard.core.errors import SettingsError
+from brainyard.core.settings import Settings, nested
 from brainyard.learners.settings import LearnerSettings
 from brainyard.nets.settings import NetworkSettings
 

@@ -8,8 +8,7 @@ from typing import Self
 import psutil
 from pydantic import Field
 
-from brainyard.core.errors import InputError
-from brainyard.core.settings import SettingsError
+from brainyard.core.errors import InputError, SettingsError
 from brainyard.learners.guidance_settings import GuidedSettings, SignalledSettings
 from brainyard.learners.settings import Schedule, Situation
 from brainyard.nets.settings import NetworkSettings

@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from brainyard.brains.joint_actions import count_joint_actions
-from brainyard.core.errors import InputError
-from brainyard.core.settings import SettingsError
+from brainyard.core.errors import InputError, SettingsError
 from brainyard.learners.settings import LearnerSettings, Schedule, Situation
 from brainyard.nets.settings import NetworkSettings
 from brainyard.search.settings import MAX_SIMULATIONS, SearchSettings

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, field_validator
 
-from brainyard.core.settings import SettingsError
+from brainyard.core.errors import SettingsError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.learners.guidance_settings import GuidedSettings
 from brainyard.learners.settings import Schedule, Situation

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from ruamel.yaml import YAML
@@ -16,9 +16,11 @@ from ruamel.yaml.comments import TaggedScalar
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, Problem, SettingsError
 from brainyard.core.files import read_text
-from brainyard.core.settings import Problem, Settings, SettingsError, fold_key
+
+if TYPE_CHECKING:
+    from brainyard.core.settings import Settings
 
 CONFIG_FORMAT_VERSION = 1
 MAX_CONFIG_BYTES = 2**18
@@ -26,7 +28,7 @@ MAX_VALUES = 100_000
 MAX_DEPTH = 20
 
 KeyPath = tuple[str, ...]
-SomeSettings = TypeVar("SomeSettings", bound=Settings)
+SomeSettings = TypeVar("SomeSettings", bound="Settings")
 # Text copied from a web page has no-break spaces where YAML needs plain ones.
 _PASTED_SPACES = re.compile(r"(?:^|(?<=:))[ \xa0]+", re.MULTILINE)
 _SECTIONS = ("hyperparameters", "network_settings", "behaviors", "env_args", "environment_parameters")
@@ -196,7 +198,7 @@ class _Reader:
         lines = getattr(getattr(mapping, "lc", None), "data", None) or {}
         plain: dict[Any, Any] = {}
         for written, value in mapping.items():
-            key = str(written) if is_users_own else fold_key(written)
+            key = str(written) if is_users_own else str(written).strip().lower().replace("-", "_")
             source = f"{self._source}:{lines[written][0] + 1}:" if written in lines else self._source
             place = self.places[*path, key] = f"{source} {'.'.join((*path, key))}".strip()
             if key in plain:

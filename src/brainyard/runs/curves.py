@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from brainyard.runs.events import EVENT_FILES, read_events, start_time
+from brainyard.runs.events import read_events
+from brainyard.runs.folder import EVENT_FILES, start_time
 
 
 @dataclass

@@ -15,18 +15,11 @@ from google.protobuf.message import DecodeError
 
 from brainyard.core.protos import load_messages
 
-EVENT_FILES = "events.out.tfevents.*"
 _HEADER = struct.Struct("<Q4s")
 _MAX_RECORD_BYTES = 2**28
 _SMALL_LENGTH = re.compile(rb"(?=...\0{5})", re.DOTALL)
 _SEARCH_BYTES = 2**16
 _messages = load_messages(Path(__file__).with_suffix(".binpb"))
-
-
-def start_time(path: Path) -> float:
-    """From an event file's name."""
-    digits = path.name.split(".")[3]
-    return float(digits) if digits.isdecimal() else 0.0
 
 
 def encode_event(**fields: Any) -> bytes:

@@ -8,15 +8,13 @@ from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.files import PARTIAL_SUFFIX, safe_name
-from brainyard.runs.events import EVENT_FILES, start_time
 
 log = logging.getLogger("brainyard")
 
 CHECKPOINT_SUFFIX = ".safetensors"
+EVENT_FILES = "events.out.tfevents.*"
 _LOCK_NAME = ".lock"
 
 
@@ -173,6 +171,8 @@ class RunFolder:
 
 def locked(folder: Path, activity: str) -> AbstractContextManager[object]:
     """Holds a folder against other processes. The system frees the lock if this one dies."""
+    from filelock import FileLock, Timeout  # here, so that commands that only read start sooner
+
     try:
         folder.mkdir(parents=True, exist_ok=True)
         return FileLock(folder / _LOCK_NAME).acquire(timeout=0)
@@ -184,6 +184,16 @@ def locked(folder: Path, activity: str) -> AbstractContextManager[object]:
         raise InputError(
             f"Cannot write in {folder}: {error.strerror}. Choose another --results-dir."
         ) from error
+
+
+def is_a_runs_config(path: Path) -> bool:
+    return path == RunFolder(path.parent).configuration
+
+
+def start_time(path: Path) -> float:
+    """From an event file's name."""
+    digits = path.name.split(".")[3]
+    return float(digits) if digits.isdecimal() else 0.0
 
 
 def _written(path: Path) -> float:

@@ -12,8 +12,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from brainyard.core.errors import InputError, did_you_mean, too_new
 from brainyard.core.files import write_atomically
-from brainyard.runs.events import EVENT_FILES
-from brainyard.runs.folder import RunFolder
+from brainyard.runs.folder import EVENT_FILES, RunFolder
 from brainyard.runs.lineage import Lineage
 from brainyard.runs.shortlist import Rule, Shortlist, start_anew
 from brainyard.runs.tensorboard import LESSON_TAG, TAGS

@@ -13,9 +13,8 @@ from brainyard.core.errors import WRONG_SHAPE, InputError
 from brainyard.core.files import read_bytes
 from brainyard.runs.config_files import read_layer
 from brainyard.runs.diagnosis import findings_in_curves, findings_in_time
-from brainyard.runs.events import EVENT_FILES, start_time
 from brainyard.runs.findings import Finding
-from brainyard.runs.folder import RunFolder
+from brainyard.runs.folder import EVENT_FILES, RunFolder, start_time
 from brainyard.runs.history import BEST, History, Series
 
 MODELS = ("first", "best", "latest")

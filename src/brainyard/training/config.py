@@ -7,9 +7,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
 from brainyard.core.errors import did_you_mean
 from brainyard.core.files import write_atomically
 from brainyard.core.samplers import Parameter
+from brainyard.core.seeds import SEED_LIMIT
 from brainyard.core.settings import Settings
 from brainyard.learners.registry import ALGORITHMS, BUILT_IN
 from brainyard.nets.settings import NetworkSettings
@@ -33,13 +35,13 @@ class TrainerConfig(Settings):
         "trainer_type": "algo",
     }
 
-    seed: int = Field(default=0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=SEED_LIMIT)
     max_steps: int | None = Field(default=None, ge=1)
     max_opts: int | None = Field(default=None, ge=1)
     max_time: float | None = Field(default=None, gt=0)
     eval_interval: int = Field(default=10, ge=0)
     n_episodes_per_eval: int = Field(default=10, ge=1, le=100_000)
-    eval_max_steps: int = Field(default=10_000, ge=1)
+    eval_max_steps: int = Field(default=DEFAULT_EVAL_MAX_STEPS, ge=1)
     eval_threshold: float | None = None
     confirm_threshold: bool = False
     best_rule: Literal["duel", "mean"] = "duel"

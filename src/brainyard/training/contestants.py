@@ -12,7 +12,7 @@ from brainyard.brains.search_brain import SearchBrain
 from brainyard.brains.sessions import read_model
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.protocols import Brain
-from brainyard.core.seeds import derive_seed
+from brainyard.core.seeds import check_seed, derive_seed
 from brainyard.envs.game_copies import moves_of, steps_of
 from brainyard.games.rules import Rules, States
 from brainyard.search.results import SearchResults
@@ -34,8 +34,7 @@ def contestants(
     """Each player is a model, `random` or `uct:N`. `simulations` is for the models that can search."""
     if simulations is not None and not 0 <= simulations <= MAX_SIMULATIONS:
         raise InputError(f"--simulations must be from 0 to {MAX_SIMULATIONS:,}, not {simulations}.")
-    if not 0 <= seed < 2**63:
-        raise InputError(f"--seed must be a whole number of at least 0, not {seed}.")
+    check_seed(seed)
     brains: list[Brain] = []
     is_used = False
     for number, player in enumerate(players):

@@ -24,7 +24,7 @@ from brainyard.runs.selection import Returns
 from brainyard.training.casting import Player, cast, random_brain
 from brainyard.training.collector import LocalCollector
 from brainyard.training.league import League
-from brainyard.training.opening import open_for_play
+from brainyard.training.opening import open_for_play, setup_of
 
 log = logging.getLogger("brainyard")
 
@@ -150,17 +150,18 @@ def evaluate(
     """
     if not isinstance(episodes, int) or not 1 <= episodes <= 1_000_000:
         raise InputError(f"episodes must be a whole number from 1 to 1,000,000, not {episodes!r}.")
-    env, config = open_for_play(target, episodes=episodes, seed=seed, env_args=env_args)
+    setup = setup_of(target, seed, env_args)
+    env = open_for_play(setup, episodes=episodes)
     with nullcontext() if is_instance(target) else closing(env):
         behavior, brains = cast(model, env, seed)
-        evaluator: Evaluator | League = Evaluator(env, episodes, config.eval_max_steps)
+        evaluator: Evaluator | League = Evaluator(env, episodes, setup.eval_max_steps)
         if (rules := rules_in(env)) and is_contest(env):
-            evaluator = League(rules, config.baselines, episodes)
+            evaluator = League(rules, setup.baselines, episodes)
             log.warning(
                 "The score is the mean outcome against %s. `brainyard arena` takes any opponent.",
                 evaluator.baselines[-1],
             )
         returns = evaluator.play(brains, derive_seed(seed, "eval command"))
     if behavior not in returns:
-        raise EnvError(f"No agent of behaviour '{behavior}' appeared within {config.eval_max_steps:,} steps.")
+        raise EnvError(f"No agent of behaviour '{behavior}' appeared within {setup.eval_max_steps:,} steps.")
     return Score.of(returns[behavior])

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
 from brainyard.core.samplers import Parameter
@@ -121,7 +122,7 @@ def _choose_evaluator(
             raise InputError("In self-play only evaluation can meet eval_threshold. Turn it on.")
         return None
     if (rules := rules_in(env)) and is_contest(env):
-        if config.eval_max_steps != TrainerConfig().eval_max_steps:
+        if config.eval_max_steps != DEFAULT_EVAL_MAX_STEPS:
             raise InputError("Rated games are played to their end. Leave eval_max_steps out.")
         return League(rules, config.baselines, config.n_episodes_per_eval, on_step)
     return Evaluator(eval_env, config.n_episodes_per_eval, config.eval_max_steps, on_step)

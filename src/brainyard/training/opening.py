@@ -1,12 +1,18 @@
 """Opening a target outside the trainer, set up as its config says."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
+from brainyard.core.samplers import Parameter
+from brainyard.core.seeds import check_seed
 from brainyard.envs.targets import (
     Target,
+    is_config,
     make_env,
     make_eval_env,
     make_game,
@@ -15,43 +21,61 @@ from brainyard.envs.targets import (
 )
 from brainyard.games import GAMES
 from brainyard.games.protocol import Game
-from brainyard.runs.config_files import layer_of
-from brainyard.training.config import RunConfig
-from brainyard.training.run_settings import target_layer
 
 
-def open_for_play(
-    target: Target | os.PathLike[str], *, episodes: int, visible: bool = False, **settings: Any
-) -> tuple[Env, RunConfig]:
-    """An environment outside training, set up as the target's config says."""
-    source, layer = target_layer(target)
-    config = layer.under(layer_of(settings)).build(RunConfig)
+@dataclass(frozen=True)
+class Setup:
+    """What a target says about its environment. Only a config says more than its `source`."""
+
+    source: Target
+    env_args: Mapping[str, Any] = field(default_factory=dict)
+    num_envs: int | None = None
+    first_parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    last_parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    eval_max_steps: int = DEFAULT_EVAL_MAX_STEPS
+    baselines: tuple[str, ...] | None = None
+
+
+def setup_of(
+    target: Target | os.PathLike[str], seed: int | None = None, env_args: Mapping[str, Any] | None = None
+) -> Setup:
+    """`seed` and `env_args` are laid over the config's."""
+    source = os.fspath(target) if isinstance(target, os.PathLike) else target
+    given = {"env_args": env_args} | ({} if seed is None else {"seed": check_seed(seed)})
+    if env_args is None and not is_config(source):
+        return Setup(source)
+    # Here, since the settings' libraries take as long to import as all the rest.
+    from brainyard.runs.config_files import layer_of
+    from brainyard.training.config import RunConfig
+    from brainyard.training.run_settings import target_layer
+
+    source, layer = target_layer(source)
+    run = layer.under(layer_of(given)).build(RunConfig)
+    first, last = run.parameters(final=False), run.parameters(final=True)
+    return Setup(source, run.env_args, run.num_envs, first, last, run.eval_max_steps, run.baselines)
+
+
+def open_for_play(setup: Setup, *, episodes: int = 1, visible: bool = False) -> Env:
+    """An environment outside training, with the parameters of the last lessons."""
     env = (
-        make_visible_env(source, config.env_args)
+        make_visible_env(setup.source, setup.env_args)
         if visible
-        else make_eval_env(source, episodes, config.env_args)
+        else make_eval_env(setup.source, episodes, setup.env_args)
     )
-    set_parameters(env, config.parameters(final=True))
-    return env, config
-
-
-def open_for_training(target: Target | os.PathLike[str], num_envs: int | None) -> Env:
-    """The environment as `train` would build it, for a trainer in another process."""
-    source, layer = target_layer(target)
-    config = layer.build(RunConfig)
-    env = make_env(source, num_envs or config.num_envs, config.env_args)
-    set_parameters(env, config.parameters(final=False))
+    set_parameters(env, setup.last_parameters)
     return env
 
 
-def game_if_any(target: Target | os.PathLike[str]) -> Game | None:
-    """A board game outside training, with the options in the target's config."""
-    source, layer = target_layer(target)
-    return make_game(source, layer.build(RunConfig).env_args)
+def open_for_training(setup: Setup, num_envs: int | None = None) -> Env:
+    """The environment as `train` would build it, for a trainer in another process."""
+    env = make_env(setup.source, num_envs or setup.num_envs, setup.env_args)
+    set_parameters(env, setup.first_parameters)
+    return env
 
 
 def open_game(target: Target | os.PathLike[str]) -> Game:
-    if (game := game_if_any(target)) is None:
+    setup = setup_of(target)
+    if (game := make_game(setup.source, setup.env_args)) is None:
         raise InputError(
             f"{target} is not a board game. Name one of {', '.join(GAMES)}, openspiel:NAME or file.py:NAME."
         )

@@ -5,8 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from brainyard.core.errors import SettingsError
 from brainyard.core.samplers import Parameter, Sampler
-from brainyard.core.settings import Settings, SettingsError, nested
+from brainyard.core.settings import Settings, nested
 
 
 class _Draw(Settings):

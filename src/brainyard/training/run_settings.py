@@ -8,13 +8,14 @@ from typing import Any
 
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
-from brainyard.envs.targets import Target, is_contest, is_demo, rules_in
+from brainyard.envs.targets import Target, is_config, is_contest, is_demo, rules_in
 from brainyard.envs.user_code import reference_to
 from brainyard.games import GAMES
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
 from brainyard.runs.config_files import Layer, layer_of
+from brainyard.runs.folder import is_a_runs_config
 from brainyard.tasks import TASKS
 from brainyard.training.config import DEFAULT_MAX_STEPS, LIMITS, BehaviorConfig, RunConfig, learner_layer
 from brainyard.training.league import default_baselines
@@ -31,7 +32,7 @@ def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
         return text, layer_of(
             {"target": text, "algo": "bc", "hyperparameters": {"demo_path": text}, "eval_interval": 0}
         )
-    if not text.lower().endswith((".yaml", ".yml")):
+    if not is_config(text):
         return text, layer_of({"target": text})
     path = Path(text).expanduser()
     layer = read_config(path, with_player=True)
@@ -43,7 +44,7 @@ def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
     file, _, name = named.rpartition(":")
     if file.lower().endswith(".py"):
         # A run's own config names the file as seen from where it was started, above the results folder.
-        above = path.resolve().parents[1:4] if path.name == "configuration.yaml" else ()
+        above = path.resolve().parents[1:4] if is_a_runs_config(path) else ()
         folder = next((each for each in (path.parent, Path(), *above) if (each / file).is_file()), Path())
         named = layer.values["target"] = f"{folder / file}:{name}" if folder.parts else named
     return named, layer

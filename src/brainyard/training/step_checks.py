@@ -24,7 +24,7 @@ def find_fault(steps: Steps, spec: BehaviorSpec, *, thorough: bool) -> str | Non
     for name, rewards in (("reward", steps.rewards), ("group reward", steps.group_rewards)):
         if rewards is not None and not _all_finite(rewards):
             return _describe_non_finite(steps, rewards, name)
-    if thorough and len(np.unique(steps.agent_ids[~steps.done])) < steps.n_decisions:
+    if thorough and len(set(steps.agent_ids[~steps.done].tolist())) < steps.n_decisions:
         return "two deciding rows have the same agent id. Give each agent its own."
     return None if steps.action_masks is None else _find_mask_fault(steps, steps.action_masks, spec)
 

@@ -16,7 +16,7 @@ from brainyard.games.rules import Rules
 from brainyard.training.casting import frame_rate
 from brainyard.training.contestants import decided
 from brainyard.training.matches import baseline
-from brainyard.training.opening import open_for_play
+from brainyard.training.opening import open_for_play, setup_of
 from brainyard.training.playback import picture_of, played
 from brainyard.web.pictures import data_url, grid_of
 
@@ -25,7 +25,7 @@ _MOVES_PER_SECOND, _RIVAL = 2.0, "uct:100"
 
 
 def replays(config: str, lead: str, seed: int, casts: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
-    with closing(open_for_play(config, episodes=1, visible=True)[0]) as env:
+    with closing(open_for_play(setup_of(config), visible=True)) as env:
         rules, clips = rules_in(env), []
         stride = max(1, round(frame_rate(env) / _MAX_FRAMES_PER_SECOND))
         for which, paths in casts.items():

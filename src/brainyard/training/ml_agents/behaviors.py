@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, model_validator
 
-from brainyard.core.errors import did_you_mean
-from brainyard.core.settings import Settings, SettingsError, nested
+from brainyard.core.errors import SettingsError, did_you_mean
+from brainyard.core.settings import Settings, nested
 from brainyard.learners.settings import Schedule
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from brainyard.core.settings import Problem
+from brainyard.core.errors import Problem
 from brainyard.runs.config_files import Layer, layer_of, read_layer
+from brainyard.runs.folder import is_a_runs_config
 from brainyard.training.config import OTHER_BEHAVIORS, Pace
 from brainyard.training.ml_agents.behaviors import Behavior, Network, Signal
 from brainyard.training.ml_agents.options import Options, is_ml_agents, read_options
@@ -37,7 +38,7 @@ def read_config(path: Path, *, with_player: bool = False) -> Layer:
         "torch_settings",
         *([] if with_player else ["env_settings", "engine_settings"]),
     ]
-    for key in () if path.name == "configuration.yaml" else unused:  # a run's own has them all
+    for key in () if is_a_runs_config(path) else unused:  # that has them all
         if getattr(options.sections, key).model_dump(exclude_defaults=True):
             log.warning("%s is used only by `brainyard learn`.", layer.places[key,])
     learning = learning_layer(options)
