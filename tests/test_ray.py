@@ -35,6 +35,26 @@ def test_training_outlives_an_actor_and_a_node(monkeypatch):
     assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
+@pytest.mark.long
+def test_a_node_that_joins_gets_actors():
+    with two_nodes(head_cores=0) as cluster:
+        joined = []
+
+        class Growth:
+            def write(self, record):
+                if not joined:
+                    joined.append(len(cluster.actors()))
+                    cluster.add_node()
+                elif len(cluster.actors()) == 3:  # four cores, less the learner's
+                    raise KeyboardInterrupt
+
+        result = brainyard.train(
+            f"{frail.__file__}:Frail", ray=cluster.address, eval_interval=0, max_time=90,
+            recorders=[Growth()], **QUICK,
+        )  # fmt: skip
+    assert (joined, result.stopped_by) == ([1], "interrupt")
+
+
 def test_the_flag_may_stand_alone():
     assert respell(["train", "x", "--ray"])[-1] == respell(["--ray", "--json"])[0] == "--ray=local"
     assert respell(["--ray", "head:6379"]) == ["--ray", "head:6379"]
