@@ -231,6 +231,13 @@ def test_however_the_editor_ends_the_models_are_saved(command, last, status, mes
     ]
 
 
+def test_a_player_without_agents_is_told_apart_from_one_that_never_came(command):
+    Path("config.yaml").write_text(f"default_settings:{SETTINGS}")
+    Replay(port := free_port(), hello())
+    done = command("learn", "config.yaml", f"--editor-port={port}", "--timeout-wait=2")
+    assert (done.status, "sent no agents for 2 s" in done.err) == (1, True), done.err
+
+
 def test_a_start_that_fails_loses_nothing(learn):
     assert "did not connect for 1 s" in learn("--timeout-wait=1").err
     assert not Path("results").exists()
@@ -265,6 +272,11 @@ def test_a_start_that_fails_loses_nothing(learn):
             "config.yaml:10: behaviors.Guess.self_play.window: should be greater",
         ),
         ("    reward_signals: {gail: {demo_path: a.demo}}", [], "gail.demo_path: there is no demonstration"),
+        (
+            "  Other: {trainer_type: ppo, hyperparameters: {batch_size: 20000}}",
+            [],
+            "more than buffer_size (10240)",
+        ),
         ("    init_path: old.pt", [], "PyTorch files are not read"),
         ("environment_parameters: {a: [1]}", [], "environment_parameters.a: should be a number or a sampler"),
         ("env_settings: 3", [], "env_settings: should hold indented"),
@@ -284,6 +296,19 @@ def test_mistakes_are_named_before_anyone_waits_for_a_player(learn, addition, fl
     done = learn(*flags, config=CONFIG + addition)
     assert (done.status, message in done.err) == (2, True), done.err
     assert not Path("results").exists()
+
+
+def test_every_mistake_of_a_behaviour_is_named_at_once(learn):
+    config = """behaviors:
+  Guess:
+    max_step: 5
+    hyperparameters: {bach_size: 8}
+    network_settings: {hiden_units: 8}
+    reward_signals: {extrinsic: {gama: 0.9}, curiosty: {}}"""
+    hints = re.findall(r"yaml:(\d).*Did you mean '(\w+)'", learn(config=config).err)
+    assert sorted(hints) == [
+        ("3", "max_steps"), ("4", "batch_size"), ("5", "hidden_units"), ("6", "curiosity"), ("6", "gamma"),
+    ]  # fmt: skip
 
 
 @needs_unity_data

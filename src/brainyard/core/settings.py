@@ -1,7 +1,7 @@
 """The base of every group of settings: frozen, lenient about spelling, strict about meaning."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -104,6 +104,19 @@ def nested(group: type[Group], values: Any, *path: str) -> Group:
         return group(**values or {})
     except SettingsError as error:
         raise SettingsError([((*path, *rest), text) for rest, text in error.problems]) from None
+
+
+def build_each(build: Callable[[str, Any], Group], named: Mapping[str, Any]) -> dict[str, Group]:
+    """Reports the problems of all at once."""
+    built, problems = {}, []
+    for name, values in named.items():
+        try:
+            built[name] = build(name, values)
+        except SettingsError as error:
+            problems += error.problems
+    if problems:
+        raise SettingsError(problems)
+    return built
 
 
 def _choices(annotation: Any) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from brainyard.core.errors import SettingsError
 from brainyard.core.specs import BehaviorSpec
@@ -50,6 +50,13 @@ class PPOSettings(GuidedSettings):
     normalize_returns: bool = True
     blank_critic: bool = False
 
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if self.model_fields_set >= {"batch_size", "buffer_size"} and self.batch_size > self.buffer_size:
+            problem = f"{self.batch_size} is more than buffer_size ({self.buffer_size})."
+            raise SettingsError([(("batch_size",), problem)])
+        return self
+
     def fitted(self, situation: Situation) -> Self:
         spec, settings = situation.spec, self
         if situation.has_rivals:
@@ -68,20 +75,17 @@ class PPOSettings(GuidedSettings):
         """These settings, with those that were not given chosen from the spec and the number of agents."""
         row_bytes = 4 * sum(observation.size for observation in spec.observations) + spec.actions.mask_size
         given = self.model_fields_set
-        settings = self.with_defaults(**_defaults_for(spec, may_share=type(self) is PPOSettings))
-        buffer_size, batch_size = settings.buffer_size, settings.batch_size
+        defaults = _defaults_for(spec, may_share=type(self) is PPOSettings)
+        buffer_size, batch_size = self.buffer_size, self.batch_size
         if "buffer_size" not in given:
-            wanted = max(buffer_size, patience * min(_STEPS_PER_AGENT * agents, _MAX_DEFAULT_BUFFER))
+            usual = int(defaults.get("buffer_size", buffer_size))
+            wanted = max(usual, patience * min(_STEPS_PER_AGENT * agents, _MAX_DEFAULT_BUFFER))
             buffer_size = max(batch_size, min(wanted, _DEFAULT_ROLLOUT_BYTES // row_bytes))
         if "batch_size" not in given:
             batch_size = min(max(batch_size, buffer_size // 16), buffer_size)
-        if batch_size > buffer_size:
-            raise SettingsError(
-                [(("batch_size",), f"{batch_size} is more than buffer_size ({buffer_size}).")]
-            )
         if buffer_size * (row_bytes + 64) > MAX_ROLLOUT_BYTES:
             raise SettingsError([(("buffer_size",), f"{buffer_size} steps need over 4 GiB. Lower it.")])
-        return settings.replace(buffer_size=buffer_size, batch_size=batch_size)
+        return self.replace(buffer_size=buffer_size, batch_size=batch_size).with_defaults(**defaults)
 
 
 class POCASettings(PPOSettings):

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, model_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from brainyard.core.errors import SettingsError, did_you_mean
-from brainyard.core.settings import Settings, nested
+from brainyard.core.settings import Settings, build_each, nested
 from brainyard.learners.settings import Schedule
 
 
@@ -124,12 +124,19 @@ TRAINERS: dict[str, type[Hyperparameters]] = {"ppo": PPO, "sac": SAC, "poca": PO
 _SIGNALS: dict[str, type[Signal]] = {"extrinsic": Signal, "curiosity": Curiosity, "rnd": RND, "gail": GAIL}
 
 
+def _signal(name: str, values: Any) -> Signal:
+    if name not in _SIGNALS:
+        hint = did_you_mean(name, _SIGNALS) or f" There are {', '.join(_SIGNALS)}."
+        raise SettingsError([((name,), f"unknown reward signal.{hint}")])
+    return nested(_SIGNALS[name], values, name)
+
+
 class Behavior(Settings):
     trainer_type: Literal["ppo", "sac", "poca"] = "ppo"
-    hyperparameters: SerializeAsAny[Any] = None
+    hyperparameters: SerializeAsAny[Any] = Field(default=None, validate_default=True)
     checkpoint_interval: int = 500000
     network_settings: Network = Field(default_factory=Network)
-    reward_signals: Mapping[str, Any] = Field(default_factory=lambda: {"extrinsic": {}})
+    reward_signals: Mapping[str, Any] = Field(default_factory=lambda: {"extrinsic": Signal()})
     init_path: str | None = None
     keep_checkpoints: int = Field(default=5, ge=1)
     even_checkpoints: bool = False
@@ -149,17 +156,19 @@ class Behavior(Settings):
                 return f" Put it under '{section}'."
         return super().hint_for(key)
 
+    @field_validator("hyperparameters")
+    @classmethod
+    def _suit_the_trainer(cls, values: Any, others: ValidationInfo) -> Any:
+        trainer = others.data.get("trainer_type")  # absent if it is wrong itself
+        return nested(TRAINERS[trainer], values) if trainer else values
+
+    @field_validator("reward_signals")
+    @classmethod
+    def _known_signals(cls, signals: Mapping[str, Any]) -> dict[str, Signal]:
+        return build_each(_signal, signals)
+
     @model_validator(mode="after")
-    def _complete(self) -> Self:
-        for name in self.reward_signals.keys() - _SIGNALS.keys():
-            hint = did_you_mean(name, _SIGNALS) or f" There are {', '.join(_SIGNALS)}."
-            raise SettingsError([(("reward_signals", name), f"unknown reward signal.{hint}")])
-        hyperparameters = nested(TRAINERS[self.trainer_type], self.hyperparameters, "hyperparameters")
-        signals = {
-            name: nested(_SIGNALS[name], values, "reward_signals", name)
-            for name, values in self.reward_signals.items()
-        }
-        self.__dict__.update(hyperparameters=hyperparameters, reward_signals=signals)
+    def _space_checkpoints(self) -> Self:
         if self.even_checkpoints:
             self.__dict__["checkpoint_interval"] = self.max_steps // self.keep_checkpoints
         return self
