@@ -172,14 +172,13 @@ def test_on_unitys_own_files_the_held_out_error_beats_the_best_constant_guess(na
     assert error < 0.9 * constant
 
 
-@pytest.mark.parametrize("signal", ["curiosity", "rnd"])
+@pytest.mark.parametrize("signal", ["curiosity", "rnd", None])
 @pytest.mark.long
-def test_an_intrinsic_reward_explores_a_maze_whose_end_chance_does_not_find(signal):
-    settings = {"env_args": {"side": 7}}
-    assert brainyard.evaluate("random", Maze, episodes=1000, **settings).max == 0
-    settings |= {"hyperparameters": {"buffer_size": 1024, signal: {"strength": 0.02}}, "eval_threshold": 0.5}
-    result = brainyard.train(Maze, max_steps=200_000, eval_interval=0, progress=False, **settings)
-    assert result.stopped_by == "threshold"
+def test_an_intrinsic_reward_solves_a_maze_that_plain_ppo_does_not(signal):
+    hyperparameters = {"buffer_size": 1024} | ({signal: {"strength": 0.02}} if signal else {})
+    settings = {"env_args": {"side": 11}, "max_steps": 500_000, "eval_interval": 0, "eval_threshold": 0.5}
+    result = brainyard.train(Maze, hyperparameters=hyperparameters, progress=False, **settings)
+    assert result.stopped_by == ("threshold" if signal else "max_steps")
 
 
 def test_signals_survive_a_resume_and_need_their_files(expert):
