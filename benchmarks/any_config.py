@@ -16,9 +16,9 @@ import numpy as np
 import brainyard
 from brainyard import ActionSpec, Actuator, AgentBatch, EntitySensor, ImageSensor, Scene, VectorSensor
 from brainyard.cli.play import play_frames
+from brainyard.play.recording import Recording
 from brainyard.training.config import OTHER_BEHAVIORS
 from brainyard.training.ml_agents.translation import read_config
-from brainyard.training.recording import Recording
 
 AGENTS = 8
 WITH_IMAGES = ("Visual", "GridWorld", "Match3", "FoodCollector")

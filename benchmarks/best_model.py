@@ -1,68 +1,114 @@
-"""The best-model rule on simulated runs, where each model's true mean is known.
+"""Is the best model the best, and is its score true?
 
-Both rules see the same evaluation episodes. Figures are in units of one episode's standard deviation.
+python benchmarks/best_model.py simulated              runs whose true means are known
+python benchmarks/best_model.py real [--seeds N]       real runs, whose checkpoints are all scored afterwards
 """
 
+import argparse
+import logging
+import tempfile
+from typing import NamedTuple
+
 import numpy as np
-from harness import print_header, print_row
+from harness import print_header, print_machine, print_row
+from rival_games import Race
+from selection_simulation import CURVES, simulate
 
-from brainyard.runs.selection import Contest
+import brainyard
 
-EVALUATIONS = 40
-EPISODES = 10
-_TIME = np.linspace(0, 1, EVALUATIONS)
-CURVES = {
-    "flat": lambda rng: np.zeros(EVALUATIONS),
-    "slow rise": lambda rng: _TIME,
-    "rise, then plateau": lambda rng: 3 * np.minimum(3 * _TIME, 1) + rng.normal(0, 0.15, EVALUATIONS),
-    "rise, then collapse": lambda rng: 2 * np.sin(np.pi * _TIME) + rng.normal(0, 0.1, EVALUATIONS),
-    "slow decline": lambda rng: -_TIME,
-    "erratic": lambda rng: rng.normal(0, 0.5, EVALUATIONS),
-    "random walk": lambda rng: np.cumsum(rng.normal(0, 0.15, EVALUATIONS)),
+CHECKPOINTS = 12
+TIC_TAC_TOE = "pettingzoo:tictactoe_v3"
+CASES = {
+    "PPO": ("CartPole-v1", 36_000, {}),
+    "PPO, no evaluation": ("CartPole-v1", 36_000, {"eval_interval": 0}),
+    "PPO, Pendulum": ("Pendulum-v1", 72_000, {}),
+    "DQN": ("CartPole-v1", 60_000, {"algo": "dqn"}),
+    "DQN, no evaluation": ("CartPole-v1", 60_000, {"algo": "dqn", "eval_interval": 0}),
+    "Learning rate 0.15": ("CartPole-v1", 48_000, {"hyperparameters": {"learning_rate": 0.15}}),
+    "The same, no evaluation": (
+        "CartPole-v1",
+        48_000,
+        {"hyperparameters": {"learning_rate": 0.15}, "eval_interval": 0},
+    ),
+    "Two-team scene": (Race, 120_000, {}),
+    "Turn-based PettingZoo": (TIC_TAC_TOE, 48_000, {}),
 }
+# Fresh episodes for each checkpoint, and for the crowned model and the best of the checkpoints.
+SCREENING, DECIDING = 300, 3000
 
 
-def simulate_run(true_means, rng):
-    """For the duel and for the plain rule: the chosen model's true mean, its reported mean, and coverage."""
-
-    def play(model, _label):
-        # Independent noise is the hard case: episodes that two models share would cancel some of it.
-        return rng.normal(true_means[model], 1, EPISODES)
-
-    duel, plain = Contest(), Contest()
-    duel_score = plain_score = None
-    for model in range(len(true_means)):
-        returns = play(model, "evaluation")
-        duel_score = duel.duel(model, returns, play) or duel_score
-        plain_score = plain.highest_mean(model, returns) or plain_score
-    outcomes = ((true_means[duel.holder], duel_score), (true_means[plain.holder], plain_score))
-    return [(truth, score.mean, score.ci95[0] <= truth <= score.ci95[1]) for truth, score in outcomes]
+class Outcome(NamedTuple):
+    share: float  # of the best checkpoint's gain over the untrained model
+    is_covered: bool
+    seconds: float
 
 
-def simulate(curve, runs, seed=0):
-    """Per-run arrays: each rule's reporting error and coverage, and the duel's gain in true mean."""
-    rng = np.random.default_rng(seed)
-    truth, reported, covered = np.array([simulate_run(CURVES[curve](rng), rng) for _ in range(runs)]).T
-    return {"error": reported - truth, "covered": covered, "gain": truth[0] - truth[1]}
+def run(name, seed):
+    target, steps, settings = CASES[name]
+    kept = {"checkpoint_interval": steps // CHECKPOINTS, "keep_checkpoints": 2 * CHECKPOINTS}
+    with tempfile.TemporaryDirectory() as folder:
+        result = brainyard.train(
+            target,
+            seed=seed,
+            max_steps=steps,
+            results_dir=folder,
+            progress=False,
+            workers=0,
+            **kept,
+            **settings,
+        )
+        ((behavior, best),) = result.behaviors.items()
+        divisor = 3 if target == TIC_TAC_TOE else 1  # its episodes are slow
+
+        def score(model, episodes, seed):
+            return brainyard.evaluate(model, target, episodes=episodes // divisor, seed=seed).mean
+
+        # The top checkpoint is found on some episodes and scored on others, or its luck would count.
+        top = max((result.run_dir / behavior).glob("*.onnx"), key=lambda each: score(each, SCREENING, 1))
+        untrained = score(result.run_dir / "run_logs" / "first" / f"{behavior}.onnx", SCREENING, 1)
+        highest, truth = (score(each, DECIDING, 2) for each in (top, best.best_model))
+    share = 1.0 if truth >= highest else (truth - untrained) / (highest - untrained)
+    return Outcome(share, best.score.ci95[0] <= truth <= best.score.ci95[1], result.seconds)
+
+
+def print_outcomes(name, outcomes):
+    shares, covered, seconds = np.array(outcomes).T
+    counts = (f"{int(each.sum())} of {len(shares)}" for each in (shares >= 0.95, covered))
+    print_row(name, next(counts), f"{shares.min():.1%}", next(counts), f"{np.median(seconds):.0f} s")
+
+
+def real(seeds, names):
+    logging.getLogger("brainyard").setLevel(logging.ERROR)
+    print_machine("pettingzoo")
+    print_header(
+        "Run", "At least 95 % of the gain", "Lowest share", "Interval holds the truth", "A run takes"
+    )
+    together = []
+    for name in names:
+        together += (outcomes := [run(name, seed) for seed in range(seeds)])
+        print_outcomes(name, outcomes)
+    print_outcomes("**All**", together)
 
 
 def mean_and_error(values):
     return f"{values.mean():+.3f} ± {1.96 * values.std() / np.sqrt(len(values)):.3f}"
 
 
-def main():
-    print_header(
-        "True means",
-        "Bias, duel",
-        "Bias, highest mean",
-        "Interval holds the truth",
-        "Duel's model is better by",
-    )
+def simulated():
+    biases = ("Bias", "Bias, cut short", "Bias, highest mean")
+    print_header("True means", *biases, "Interval holds the truth", "Better by", "Better by, cut short")
     for seed, curve in enumerate(CURVES):
-        result = simulate(curve, runs=4000, seed=seed)
-        biases = map(mean_and_error, result["error"])
-        print_row(curve, *biases, f"{result['covered'][0].mean():.1%}", mean_and_error(result["gain"]))
+        result = simulate(curve, runs=2000, seed=seed)
+        errors, gains = (
+            map(mean_and_error, each) for each in (result["error"][[1, 0, 2]], result["gain"][::-1])
+        )
+        print_row(curve, *errors, f"{result['covered'][1].mean():.1%}", *gains)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=["simulated", "real"])
+    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, metavar="CASE")
+    options = parser.parse_args()
+    real(options.seeds, options.cases) if options.kind == "real" else simulated()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from brainyard.training.contestants import decided
+from brainyard.play.board_players import decided
 
 
 def worst_outcome(brain, rules, seat):

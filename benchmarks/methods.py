@@ -18,7 +18,8 @@ from scenes import Auction, Maze, UnpaidBalance, lessons
 import brainyard
 from brainyard.tasks.push import Push
 from brainyard.tasks.soccer import Soccer
-from brainyard.training.evaluation import Evaluator
+from brainyard.training.opening import Setup
+from brainyard.training.scoring import played_by
 
 
 def mean_reward(model, target, settings):
@@ -33,12 +34,7 @@ def share_of_the_expert(model, target, settings):
 
 
 def wins_against_the_script(model, target, settings):
-    brain = (
-        brainyard.RandomBrain(Soccer().specs["Soccer"].actions, 0)
-        if model == "random"
-        else brainyard.load(model)
-    )
-    (outcomes,) = Evaluator(Soccer(400), 400, 1000).play({"Soccer": brain}, 1).values()
+    outcomes = played_by(model, Setup(Soccer), 400, 1, None)[0].values
     return np.sum(outcomes > 0) / np.sum(outcomes != 0)
 
 

@@ -7,6 +7,7 @@ import pickle
 import tempfile
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 
 from harness import print_header, print_machine, print_row
@@ -56,7 +57,7 @@ def measure(target, copies, hyperparameters):
         }
         learner = prepare(stack, target, progress=False, **options)[0].learner
         getattr(learner, "expect_lag", lambda: None)()
-        hand, size = Hand(Recipe(target, {}, (copies,)), 0, 1), learner.steps_per_opt
+        hand, size = Hand(replace(Recipe.of(target, {}), copies=(copies,)), 0, 1), learner.steps_per_opt
         weights = dict.fromkeys(hand._env.specs, learner.brain(training=True).portable())
         play = partial(hand.play, None, None)
         hand.play(Notice(0, {}), weights, 2048)

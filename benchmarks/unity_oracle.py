@@ -22,7 +22,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import brainyard
 from brainyard.brains.sessions import open_session
-from brainyard.training.warm_start import WarmStart
+from brainyard.training.warm_start.sources import WarmStart
 
 REWARD = "Environment/Cumulative Reward"
 CONFIG = """
@@ -79,9 +79,9 @@ def taken_over(path, spec):
     """A learner that starts from a model, as with --initialize-from."""
     start = WarmStart(str(path), Path("results"))
     start.match(["B"], may_add=False)
-    state = start.weights_for("B", spec)
-    learner = brainyard.PPO(spec, None, brainyard.NetworkSettings(**state.values["network"]))
-    learner.restore(state, weights_only=True)
+    weights = start.weights_for("B")
+    learner = brainyard.PPO(spec, None, brainyard.NetworkSettings(**weights.state.values["network"]))
+    weights.load_into(learner, spec)
     return learner
 
 
@@ -100,7 +100,8 @@ def train_and_watch(python):
     Path("config.yaml").write_text(CONFIG)
     subprocess.run([*BRAINYARD, "player", "balance", "--make-build=balance"], check=True, capture_output=True)
     watcher = subprocess.Popen(
-        [*BRAINYARD, "keep-best", "results/ppo", "--watch", "--json"], stdout=subprocess.PIPE
+        [*BRAINYARD, "keep-best", "results/ppo", "--watch", "--rule=nearest", "--json"],
+        stdout=subprocess.PIPE,
     )
     learn = [
         python.with_name("mlagents-learn"),

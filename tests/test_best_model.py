@@ -2,53 +2,13 @@ import os
 from functools import partial
 from pathlib import Path
 
-import best_model as simulation
 import numpy as np
 import pytest
 from worlds import QUICK, Crowd, Match
 
 import brainyard
 from brainyard import ActionSpec, Actuator, AgentBatch, BrainyardError, MemoryRecorder, Scene, VectorSensor
-from brainyard.runs.selection import Contest
 from brainyard.training.checkpoints import Checkpoint
-
-
-@pytest.mark.parametrize("curve", simulation.CURVES)
-def test_the_reported_score_is_unbiased_and_the_choice_no_worse_than_highest_mean(curve):
-    result = simulation.simulate(curve, runs=1000)
-    duel_error, plain_error = result["error"].mean(axis=1)
-    assert abs(duel_error) < 0.035 < 0.3 < plain_error  # the standard error is 0.01
-    assert result["covered"][0].mean() == pytest.approx(0.95, abs=0.025)
-    assert result["gain"].mean() >= 0
-
-
-def test_a_lucky_challenger_loses_on_the_same_fresh_episodes():
-    played = []
-
-    def play(model, label):
-        played.append((model, label))
-        return np.full(10, {"good": 5.0, "lucky": 4.0}[model])
-
-    contest = Contest()
-    assert contest.duel("good", np.full(10, 6.0), play).mean == 5
-    assert contest.duel("lucky", np.full(10, 99.0), play) is None
-    assert contest.holder == "good"
-    assert played[-2:] == [("lucky", "duel"), ("good", "duel")]
-
-
-def test_the_plain_rule_needs_a_strictly_higher_mean():
-    contest = Contest()
-    wins = [
-        bool(contest.highest_mean(index, np.array([mean]))) for index, mean in enumerate([-5, -7, -5, -4.9])
-    ]
-    assert wins == [True, False, False, True]
-
-
-@pytest.mark.parametrize(("true_mean", "low", "high"), [(-0.2, 0, 0), (0, 0, 0.04), (1, 0.98, 1)])
-def test_confirmation_seldom_passes_a_model_at_the_threshold(true_mean, low, high):
-    rng = np.random.default_rng(0)
-    passed = [Contest("model").confirm(0, lambda *_: rng.normal(true_mean, 1, 10)) for _ in range(500)]
-    assert low <= np.mean(passed) <= high
 
 
 class Turncoat(Match):
@@ -93,18 +53,6 @@ def test_the_plain_rule_reports_the_highest_evaluation():
     best = brainyard.train(partial(Match, noise=2), **settings, **QUICK).behaviors["Match"]
     top = max(recorder.records, key=lambda record: record["mean_cum_eval_reward"])
     assert (best.best_step, best.best_reward) == (top["n_steps"], top["mean_cum_eval_reward"])
-
-
-def test_without_evaluation_the_smoothed_training_reward_decides():
-    Turncoat.made, Turncoat.turned = 0, False
-    recorder = MemoryRecorder()
-    settings = {"max_opts": 6, "eval_interval": 0, "reward_window": 8, "recorders": [recorder, Turncoat]}
-    result = brainyard.train(Turncoat, **settings, **QUICK)
-    top = max(recorder.records, key=lambda record: record["mean_reward"])
-    info = brainyard.load(result.best_model).info
-    assert (info.step, info.score.mean, info.score_source) == (top["n_steps"], top["mean_reward"], "training")
-    assert info.step < result.steps
-    assert Turncoat.made == QUICK["num_envs"]
 
 
 def test_each_behaviour_has_its_own_best_model():
@@ -181,7 +129,9 @@ class Sprint(Scene):
         self.is_lucky[:] = False
 
 
-def test_the_episodes_that_end_first_win_no_lasting_title():
+def test_the_episodes_that_end_first_win_no_title():
     settings = {"eval_interval": 0, "hyperparameters": {"buffer_size": 10**4}, "progress": False}
-    early, late = (brainyard.train(Sprint, max_steps=n, summary_freq=400, **settings) for n in (800, 4000))
-    assert (early.behaviors["Sprint"].best_reward, late.behaviors["Sprint"].best_reward) == (1, 0)
+    assert (
+        brainyard.train(Sprint, max_steps=800, summary_freq=400, **settings).behaviors["Sprint"].best_reward
+        == 0
+    )

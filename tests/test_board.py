@@ -84,11 +84,10 @@ def test_the_interquartile_mean_is_scipys(values):
     assert interquartile_mean(np.array(values)) == pytest.approx(stats.trim_mean(values, 0.25), abs=1e-6)
 
 
-def test_the_interval_is_scipys_bootstrap():
-    values = np.random.default_rng(1).normal(size=12)
-    options = {"method": "percentile", "rng": 0, "n_resamples": 20_000}
-    theirs = stats.bootstrap([values], lambda x, axis: stats.trim_mean(x, 0.25, axis), **options)
-    assert with_interval(values)[1:] == pytest.approx(list(theirs.confidence_interval), abs=0.04)
+@pytest.mark.parametrize("seeds", [2, 3, 5, 12])
+def test_the_interval_over_seeds_holds_the_truth_as_often_as_it_says(seeds):
+    _, low, high = np.array(with_interval(np.random.default_rng(1).normal(size=(4000, seeds))))
+    assert np.mean((low < 0) & (high > 0)) == pytest.approx(0.95, abs=0.025)
 
 
 def test_a_report_sums_up_only_seeds_of_one_config(command):

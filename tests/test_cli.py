@@ -31,7 +31,15 @@ def test_the_json_of_each_command(command):
     assert "new best model at step 1,000, reward 4" in trained.err
 
     score = command("eval", best["best_model"], MATCH, "--episodes", 7, "--seed", 1, "--json").json
-    assert score == {"episodes": 7, "mean": 4, "min": 4, "max": 4, "ci95": [4, 4]}
+    assert score == {
+        "episodes": 7,
+        "mean": 4,
+        "min": 4,
+        "max": 4,
+        "ci95": [4, 4],
+        "games": 7,
+        "opponent": None,
+    }
 
     info = command("inspect", best["best_model"], "--json").json
     assert (info["behavior"], info["step"]) == ("Match", best["best_step"])

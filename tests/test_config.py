@@ -25,7 +25,7 @@ def test_a_flat_file_of_five_keys_is_a_config():
     expected = TrainerConfig(max_opts=3, eval_interval=1, n_episodes_per_eval=2, model_dir="models")
     assert TrainerConfig.load("c.yaml") == expected
     result = brainyard.train(Match, config="c.yaml", **QUICK)
-    assert (result.opts, result.behaviors["Match"].score.episodes) == (3, 2)
+    assert (result.opts, result.behaviors["Match"].score.episodes % 2) == (3, 0)
     assert Path("models/Match-best.onnx").is_file()
 
 

@@ -67,8 +67,8 @@ def test_episodes_are_summed_per_agent_however_the_rows_are_batched(rows, batch_
         ids, rewards, endings = np.array(rows[start : start + batch_size]).T
         tracker.add(Steps(ids, [], rewards / 2, endings == 1, endings == 2, group_rewards=rewards / 2))
         if start % 2:
-            found += zip(*tracker.take_finished(), strict=True)
-    assert [*found, *zip(*tracker.take_finished(), strict=True)] == expected
+            found += zip(*tracker.take_finished()[:4], strict=True)
+    assert [*found, *zip(*tracker.take_finished()[:4], strict=True)] == expected
 
 
 @given(st.lists(st.lists(st.floats(-1e6, 1e6), min_size=1), min_size=1))

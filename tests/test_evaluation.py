@@ -8,7 +8,8 @@ from worlds import QUICK, Aim, Clock, Crowd, Match
 import brainyard
 from brainyard import Actions, InputError, make_env
 from brainyard.envs.targets import make_eval_env
-from brainyard.training.evaluation import Evaluator
+from brainyard.evaluation.episodes import EpisodeEvaluator
+from brainyard.evaluation.requests import Request, to_the_end
 
 
 class FirstAction:
@@ -17,7 +18,9 @@ class FirstAction:
 
 
 def play(env, episodes, seed=0, max_steps=1000):
-    return Evaluator(env, episodes, max_steps).play(dict.fromkeys(env.specs, FirstAction()), seed)
+    request = Request(dict.fromkeys(env.specs, FirstAction()), tuple(env.specs), episodes, seed)
+    played = to_the_end(EpisodeEvaluator(env, max_steps).playing(request))
+    return {name: returns.values for name, returns in played.returns.items()}
 
 
 class ShortOrLong(Clock):

@@ -9,10 +9,9 @@ from board_games import GAMES_FILE, Pile, untrained_model, write_model
 
 from brainyard import Actions, HeuristicBrain, InputError, RandomBrain, Steps, new_board
 from brainyard.brains.onnx_brain import OnnxBrain
+from brainyard.evaluation.board_games import play_match
+from brainyard.evaluation.ratings import Pairing, elo_with_interval, fit_ratings
 from brainyard.games.positions import read_positions
-from brainyard.runs.ratings import Pairing, elo_with_interval, fit_ratings
-from brainyard.training.league import League
-from brainyard.training.matches import play_match
 
 
 def test_ratings_recover_the_strengths_that_made_the_results():
@@ -48,7 +47,7 @@ def test_a_long_match_is_played_in_parts(monkeypatch):
     rules = new_board("tic-tac-toe").rules
     brains = tuple(OnnxBrain(untrained_model(seed=seed), simulations=0) for seed in (0, 1))
     whole = play_match(rules, brains, 20, 0)
-    monkeypatch.setattr("brainyard.training.matches._GAMES_AT_ONCE", 3)
+    monkeypatch.setattr("brainyard.evaluation.board_games._GAMES_AT_ONCE", 3)
     parts = play_match(rules, brains, 20, 0)
     assert (parts.moves, parts.points.tolist()) == (whole.moves, whole.points.tolist())
 
@@ -66,15 +65,6 @@ def test_a_search_model_refuses_steps_that_do_not_fit(shape, masks, message):
         OnnxBrain(untrained_model(algo="muzero")).decide(
             Steps([0], [np.zeros((1, *shape))], action_masks=[masks])
         )
-
-
-def test_a_weaker_challenger_does_not_take_the_title():
-    league = League(new_board("tic-tac-toe").rules, ["random"], 32)
-    weak, strong = (OnnxBrain(untrained_model(seed=seed), simulations=n) for seed, n in ((1, 0), (2, 200)))
-    low, standing = league.rate(weak, None, {}, 0)
-    high, standing = league.rate(strong, weak, standing, 1)
-    assert high > low + 100
-    assert league.rate(weak, strong, standing, 2)[1] is None
 
 
 def test_a_game_that_goes_round_in_circles_is_a_draw():

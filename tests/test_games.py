@@ -214,7 +214,7 @@ def test_code_that_numba_cannot_compile_is_pointed_at(command, code, hint):
         ("gomoku(size=99)", "from 2 to 26"),
         ("gomoku(width=9)", "It has size, line"),
         ("gomoku(9)", "as in gomoku(size=9"),
-        ("CartPole-v1", "not a board game"),
+        ("CartPole-v1", "has no rivals"),
     ],
 )
 def test_unsuitable_games_are_refused_with_the_reason(command, game, reason):

@@ -22,9 +22,9 @@ from brainyard.cli.play import play_frames
 from brainyard.learners.bc_settings import BCSettings
 from brainyard.learners.cloning import BC
 from brainyard.learners.demonstrations import Demonstrations
+from brainyard.play.recording import Recording
 from brainyard.tasks.balance import Balance
 from brainyard.training.checkpoints import Checkpoint
-from brainyard.training.recording import Recording
 from brainyard.unity.demos import encode_demo, read_demo
 from brainyard.unity.wire import messages
 

@@ -16,7 +16,7 @@ import brainyard
 from brainyard import PPO, Actions, InputError, JaxEnv, PPOSettings, RandomBrain, Steps
 from brainyard.core.timers import Timer
 from brainyard.envs.targets import make_eval_env
-from brainyard.training.collector import LocalCollector
+from brainyard.rollout.collector import LocalCollector
 from brainyard.training.compiled_collector import CompiledCollector
 
 

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import shutil
 import signal
@@ -17,7 +18,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from unity_oracle import REWARD, independent_choice
 
 from brainyard import InputError, keep_best
-from brainyard.runs import curves
+from brainyard.mlagents.keep_best import curves
 
 
 class Run:
@@ -89,8 +90,11 @@ def test_real_runs(command, name, tag):
         Path("run", behavior), [each["steps"] for each in status[behavior]["checkpoints"]], tag
     )
     best = f"run/{behavior}-best.onnx"
-    found = command("keep-best", "run", f"--tag={'ELO' if tag != REWARD else tag}", "--json").json
-    assert found == {"behaviors": {behavior: {"best_model": best, "best_step": step, "best_reward": score}}}
+    found = command(
+        "keep-best", "run", "--rule=nearest", f"--tag={'ELO' if tag != REWARD else tag}", "--json"
+    ).json
+    expected = {"best_model": best, "best_step": step, "best_reward": score, "measure": tag.partition("/")[2]}
+    assert found == {"behaviors": {behavior: expected}}
     assert Path(best).read_bytes() == Path(f"run/{behavior}/{behavior}-{step}.onnx").read_bytes()
     assert list(map(str, Path("run").glob("*-best.onnx"))) == [best]
 
@@ -106,36 +110,76 @@ def test_the_real_forced_run_while_it_was_going():
     for path in Path("run").glob("*/*.onnx"):
         written = 1729396514 if path.stem.endswith(("-499995", "-500003")) else 1728785999
         os.utime(path, (written, written))
-    assert {name: each.best_step for name, each in keep_best("run").items()} == {"My Behavior": 499995}
+    assert {name: x.best_step for name, x in keep_best("run", rule="nearest").items()} == {
+        "My Behavior": 499995
+    }
 
 
 @settings(max_examples=25, phases=[Phase.generate])
 @given(
     st.lists(
         st.tuples(st.integers(1, 9), st.sampled_from([-3.0, -1.0, 0.0, 2.5, float("nan"), None])), max_size=14
-    )
+    ),
+    st.sampled_from(["nearest", "both"]),
 )
-def test_watching_and_pruning_end_where_one_reading_of_everything_does(history):
+def test_watching_and_pruning_end_where_one_reading_of_everything_does(history, rule):
     shutil.rmtree("run", ignore_errors=True)
-    run, step = Run(), 0
+    run, step, points = Run(), 0, {}
     for gap, value in history:
         step += gap
         run.save(step) if value is None else run.log({step: value})
-        run.best()
+        points |= {} if value is None else {step: value}
+        run.best(rule=rule)
         for old in run.steps[:-1]:
             run.model(old).unlink(missing_ok=True)
-    assert run.best() == independent_choice(run.folder, run.steps)[0]
+    expected = (
+        independent_choice(run.folder, run.steps)[0] if rule == "nearest" else surest(points, run.steps)
+    )
+    assert run.best(rule=rule) == expected
+
+
+def surest(points, steps):
+    scores = {}
+    for step in steps:
+        sides = [x for at, x in points.items() if at <= step][-1:] + [
+            x for at, x in points.items() if at > step
+        ][:1]
+        if sides and not any(map(math.isnan, sides)):
+            scores[step] = min(sides)
+    return max(scores, key=scores.get, default=None)
+
+
+def test_a_checkpoint_before_a_collapse_does_not_get_the_summary_before_it():
+    run = Run()
+    run.log({50: 3, 100: 9})
+    run.save(60, 120)
+    assert run.best() == 120
+    run.log({150: 0})
+    assert (run.best(), run.best(rule="nearest")) == (60, 120)
+
+
+def test_self_play_groups_and_lessons_are_seen_without_being_told():
+    rivals, group, lessons = Run("rivals"), Run("group"), Run("lessons")
+    for run in (rivals, group, lessons):
+        run.log({100: 5, 200: 5, 300: 1, 400: 1})
+        run.save(150, 350)
+    rivals.log({100: 1200, 200: 1210, 300: 1300, 400: 1350}, "Self-play/ELO")
+    group.log({100: 0, 200: 0, 300: 6, 400: 7}, "Environment/Group Cumulative Reward")
+    lessons.log({100: 0, 200: 0, 300: 1, 400: 1}, "Environment/Lesson Number/height")
+    kept = [keep_best(run.path)[run.behavior] for run in (rivals, group, lessons)]
+    assert [(each.best_step, each.best_reward) for each in kept] == [(350, 1300), (350, 7), (350, 1)]
+    assert [run.best(rule="nearest") for run in (rivals, group, lessons)] == [150] * 3
 
 
 def test_a_tie_takes_the_later_event_and_a_later_model_must_be_strictly_higher():
     run = Run()
     run.save(50)
-    assert run.best() is None
+    assert run.best(rule="nearest") is None
     run.log({0: -5, 100: -2})
     run.save(150)
-    assert run.best() == 50
+    assert run.best(rule="nearest") == 50
     run.log({200: -1})
-    assert run.best() == 150
+    assert run.best(rule="nearest") == 150
 
 
 def test_force_starts_anew_and_resume_does_not():
@@ -211,9 +255,10 @@ def test_smoothing_lessons_and_other_tags(caplog):
     run.log({100: 0, 200: 10, 300: 0, 400: 8, 500: 9, 600: 1})
     run.log({100: 0, 500: 0, 600: 1}, "Environment/Lesson Number/height")
     run.save(200, 500, 600)
-    assert [run.best(), run.best(lesson_first=True), run.best(tag="elo")] == [200, 600, None]
+    plain = [run.best(rule="nearest", **options) for options in ({}, {"lesson_first": True}, {"tag": "elo"})]
+    assert plain == [200, 600, None]
     assert "no 'Self-play/ELO' event" in caplog.text
-    kept = keep_best("run", smoothing=0.5)[run.behavior]
+    kept = keep_best("run", rule="nearest", smoothing=0.5)[run.behavior]
     assert (kept.best_step, kept.best_reward) == (500, pytest.approx((9 + 8 / 2 + 10 / 8) / (2 - 1 / 16)))
     assert len(list(Path("run").rglob("*previous*"))) == 2  # the choices of the other rules
 

@@ -127,7 +127,7 @@ def test_learn_writes_ml_agents_run_folder_and_resumes(learn, command):
     line = r"\[INFO\] Guess\. Step: (\d+)\. Time Elapsed: [\d.]+ s\. "
     line += r"Mean Reward: [\d.]+\. Std of Reward: [\d.]+\. Training\."
     assert re.findall(line, done.err) == ["400", "800", "1200", "1600", "2000"]
-    assert brainyard.evaluate(run / "Guess-best.onnx", Guess).mean == 4
+    assert brainyard.evaluate(run / "Guess-best.onnx", Guess).mean > 3.8  # it samples, as in Unity
     assert sorted(path.name for path in (*run.glob("*.onnx"), *run.glob("*/*.onnx"))) == [
         "Guess-1504.onnx",
         "Guess-2000.onnx",
@@ -137,7 +137,7 @@ def test_learn_writes_ml_agents_run_folder_and_resumes(learn, command):
     events, curves = scalars(run / "Guess")
     rewards = curves["Environment/Cumulative Reward"]
     assert list(rewards) == [400, 800, 1200, 1600, 2000]
-    assert done.json["behaviors"]["Guess"]["best_step"] == max(rewards, key=rewards.get)
+    assert done.json["behaviors"]["Guess"]["best_reward"] == pytest.approx(8, abs=0.5)
     assert set(curves["Guess/Prize"].values()) == {2}
     assert curves["Policy/Epsilon"][2000] == pytest.approx(0.11, abs=0.01)
     histogram = events.Histograms("Environment/Cumulative Reward_hist")[-1].histogram_value
@@ -157,7 +157,9 @@ def test_learn_writes_ml_agents_run_folder_and_resumes(learn, command):
     assert "keeps its own best model" in command("keep-best", run).err
     more = learn("--run-id=a/b", "--resume", config=CONFIG.replace("2.0e3", "2800"), scene=Guess())
     assert re.findall(line, more.err) == ["2400", "2800"]
-    assert brainyard.load(run / "Guess-best.onnx").info.score.mean > 7  # from when the prize was 2
+    assert brainyard.load(run / "Guess-best.onnx").info.score.mean == pytest.approx(
+        4, abs=0.3
+    )  # the prize is 1 now
 
 
 def test_a_late_behaviour_has_its_own_limit_and_a_crashed_build_does_not_end_the_run(learn):
@@ -174,21 +176,19 @@ def test_a_late_behaviour_has_its_own_limit_and_a_crashed_build_does_not_end_the
     ]
     assert list(scalars("results/ppo/Late one")[1]["Environment/Cumulative Reward"]) == [600, 1200]
     for name in ("Guess", "Late one"):
-        assert brainyard.evaluate(f"results/ppo/{name}-best.onnx", Guess).mean == 4
+        assert brainyard.evaluate(f"results/ppo/{name}-best.onnx", Guess).mean > 3.7
 
 
 def test_an_evaluation_build_picks_the_best_model(learn, command):
     done = learn(f"--eval-env={BUILD}", "--eval-episodes=8", "--json", build=[])
     assert "Evaluation: 4.000" in done.err
     best = done.json["behaviors"]["Guess"]
-    assert (best["score"]["episodes"], brainyard.load(best["best_model"]).info.score_source) == (
-        8,
-        "evaluation",
-    )
+    info = brainyard.load(best["best_model"]).info
+    assert (info.score.episodes % 8, info.score_source, info.deterministic) == (0, "evaluation", False)
     Path("build.yaml").write_text(
         f"target: unity:{BUILD}\nenv_args: {{base_port: {free_port()}}}\nmax_steps: 100"
     )
-    assert command("eval", best["best_model"], "build.yaml", "--episodes=20", "--json").json["mean"] == 4
+    assert command("eval", best["best_model"], "build.yaml", "--episodes=20", "--json").json["mean"] > 3.7
     assert command("train", "build.yaml", "--json").json["stopped_by"] == "max_steps"
 
 
@@ -223,7 +223,8 @@ def test_however_the_editor_ends_the_models_are_saved(command, last, status, mes
     done = command("learn", "config.yaml", f"--editor-port={port}", "--timeout-wait=2")
     assert (done.status, message in done.out + done.err) == (status, True), done.err
     assert brainyard.load("results/ppo/Guess.onnx").info.step == 480
-    assert brainyard.load("results/ppo/Guess-best.onnx").info.score.mean == 1
+    best = brainyard.load("results/ppo/Guess-best.onnx").info
+    assert (best.step, best.score) == (480, None)  # too early for a trial, so no score is claimed
     assert sorted(map(str, [*Path().glob("*"), *Path("results").glob("*")])) == [
         "config.yaml",
         "results",

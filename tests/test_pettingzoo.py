@@ -58,8 +58,7 @@ def test_both_forms_learn_with_masks_and_agents_that_stop_early(target):
         brainyard.evaluate(each.best_model, target, episodes=200) for each in result.behaviors.values()
     )
     assert list(result.behaviors) == ["runner", "coach"]
-    assert (runner.min, runner.max, coach.mean) == (1, 3, 3)
-    assert runner.mean == pytest.approx(2, abs=0.25)
+    assert (runner.mean, coach.mean) == (2, 3)  # each game has runners that earn 1 and 3
 
 
 @pytest.mark.parametrize(
@@ -78,7 +77,8 @@ def test_a_game_of_tic_tac_toe_pays_both_players(name):
 
 
 def test_evaluating_a_zero_sum_game_counts_both_seats():
-    assert brainyard.evaluate("random", "pettingzoo:tictactoe_v3", episodes=60).mean == 0
+    score = brainyard.evaluate("random", "pettingzoo:tictactoe_v3", episodes=600)
+    assert (score.opponent, score.mean) == ("random", pytest.approx(0, abs=0.1))  # the first seat earns 0.3
 
 
 def test_an_unknown_pettingzoo_module_is_explained():

@@ -25,10 +25,10 @@ from brainyard.learners.protocol import LearnerState
 from brainyard.learners.replay import Replay, Targets, Visits
 from brainyard.learners.settings import Situation
 from brainyard.nets.support import Support, squashed
+from brainyard.play.board_players import decided
 from brainyard.runs.retention import stamped
 from brainyard.search.forest import Forest
 from brainyard.search.worlds import Positions
-from brainyard.training.contestants import decided
 
 
 def train(target, algo, opts, run_id=None, **settings):
@@ -303,14 +303,14 @@ def test_a_run_is_rated_repeats_by_its_seed_and_resumes_on_the_same_scale():
     assert first.best_model.read_bytes() == again.best_model.read_bytes()
     best = first.behaviors["tic-tac-toe"]
     assert (best.opponent, best.elo > 100) == ("uct:5", True)
-    earlier = load(first.best_model).info.standing["pairings"]
+    earlier = load(first.best_model).info.standing["results"]
 
     resumed = brainyard.train("tic-tac-toe", run_id="a", resume=True, max_opts=24, progress=False)
     standing = load(resumed.best_model).info.standing
-    assert standing["pairings"][: len(earlier)] == earlier
+    assert {tuple(each[:2]) for each in standing["results"]} > {tuple(each[:2]) for each in earlier}
     assert standing["elo"] == resumed.behaviors["tic-tac-toe"].elo
     records = [json.loads(line) for line in Path("results/a/run_logs/metrics.jsonl").read_text().splitlines()]
-    assert [record["n_opts"] for record in records if "elo" in record] == [4, 8, 12, 16, 20, 24]
+    assert [record["n_opts"] for record in records if "elo" in record] == [4, 8, 8, 12, 16, 20, 24]
     repeated = brainyard.train("results/b/configuration.yaml", progress=False)
     assert repeated.best_model.read_bytes() == again.best_model.read_bytes()
 
@@ -332,7 +332,7 @@ def test_without_evaluation_the_best_file_follows_the_checkpoints():
             self.append(load("results/run/tic-tac-toe-best.onnx", simulations=0).info.step)
 
     train("tic-tac-toe", "alphazero", 4, "run", checkpoint_interval=256, recorders=[seen := Watcher()])
-    assert seen == [0, 512, 768, 1024]
+    assert seen == [0, 512, 768, 1280]  # the last has played for it
 
 
 def test_replaced_searches_are_freed_without_the_garbage_collector():
@@ -362,7 +362,7 @@ def test_ppo_can_play_itself_and_is_rated_too():
         ("CartPole-v1", ["--set=opening_moves=2"], "only a board game"),
         ("CartPole-v1", ["--set=baselines=[random]"], "only a game of several players"),
         ("CartPole-v1", ["--algo=muzero", "--set=hyperparameters.symmetries=true"], "only a board game"),
-        ("tic-tac-toe", ["--set=baselines=[minimax]"], "random or uct:N"),
+        ("tic-tac-toe", ["--set=baselines=[minimax]"], "random, heuristic or uct:N"),
         ("tic-tac-toe", ["--set=hyperparameters.unroll_steps=3"], "unknown key"),
         ("tic-tac-toe", ["--set=hyperparameters.num_simulations=3"], "Did you mean 'simulations'"),
         ("tic-tac-toe", ["--set=hyperparameters.c_puct=3"], "no effect on gumbel"),

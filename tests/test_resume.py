@@ -56,7 +56,8 @@ def test_resume_keeps_the_settings_counters_and_schedule():
     assert (first.stopped_by, first.opts, first.behaviors["Match"].best_step) == ("interrupt", 4, first.steps)
     recorder = MemoryRecorder()
     second = brainyard.train(Match, resume=True, recorders=[recorder], progress=False)
-    record = recorder.records[0]
+    opening, record = recorder.records[:2]
+    assert (opening["n_opts"], opening["eval_step"]) == (4, first.steps)
     assert (record["n_opts"], record["n_steps"]) == (5, first.steps + 136)
     assert record["learning_rate"] == pytest.approx(SMALL["learning_rate"] * 0.6)
     assert (second.run_dir, second.stopped_by, second.opts) == (first.run_dir, "max_opts", 10)
@@ -105,8 +106,10 @@ def test_force_clears_the_run_and_nothing_else():
     left = {
         path.name for path in files_in(RUN) if "Forbidden" not in str(path) and "run_logs" not in str(path)
     }
-    assert left == {"notes.txt", "favourite.onnx", "configuration.yaml", "report.html"}
-    assert len((RUN / "run_logs" / "metrics.jsonl").read_text().splitlines()) == 2
+    kept = {"Match-best.onnx", "Match-best.safetensors"}
+    assert {path.name for path in (RUN / "previous-1").iterdir()} == kept
+    assert left == {"notes.txt", "favourite.onnx", "configuration.yaml", "report.html", *kept}
+    assert len((RUN / "run_logs" / "metrics.jsonl").read_text().splitlines()) == 1
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:500], lambda data: data[:-9] + b"different"])
@@ -116,7 +119,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(damage, caplog):
     newest.write_bytes(damage(newest.read_bytes()))
     recorder = MemoryRecorder()
     brainyard.train(Match, resume=True, recorders=[recorder], progress=False)
-    assert recorder.records[0]["n_opts"] == 4
+    assert [record["n_opts"] for record in recorder.records[:2]] == [3, 4]
     assert "not a whole Brainyard checkpoint" in caplog.text
 
 
@@ -153,10 +156,13 @@ METRICS = RUN / "run_logs" / "metrics.jsonl"
 
 
 @contextmanager
-def until_a_record_is_written():
-    size, deadline = METRICS.stat().st_size if METRICS.exists() else 0, time.monotonic() + 120
+def until_an_update_is_recorded():
+    def updates():
+        return METRICS.read_text().count("policy_loss") if METRICS.exists() else 0
+
+    before, deadline = updates(), time.monotonic() + 120
     yield
-    while not METRICS.exists() or METRICS.stat().st_size == size:
+    while updates() == before:
         assert time.monotonic() < deadline, "training did not start"
         time.sleep(0.005)
 
@@ -165,7 +171,7 @@ def until_a_record_is_written():
 def training_process():
     """A `brainyard train` that has made an optimisation step, and that spends much of its time saving."""
     with ExitStack() as stack:
-        with until_a_record_is_written():
+        with until_an_update_is_recorded():
             command = [sys.executable, "-m", "brainyard", *TRAIN]
             process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
             stack.callback(stack.enter_context(process).kill)
@@ -179,7 +185,7 @@ def test_twenty_kills_at_random_moments_lose_nothing():
     context.set_forkserver_preload(["brainyard.training.api", "brainyard.learners.ppo", "pytest"])
     for kill in range(20):
         process = context.Process(target=cli.run, args=(TRAIN + ["--resume"] * bool(kill),), daemon=True)
-        with until_a_record_is_written():
+        with until_an_update_is_recorded():
             process.start()
         time.sleep(moments.uniform(0, 0.3))
         process.kill()

@@ -132,11 +132,13 @@ class Duel(Scene):
         self.sides[:] = self.rng.choice([-1, 1], len(self.sides))
 
 
-SPARRING = {"save_steps": 400, "swap_steps": 64, "team_change": 800, "window": 3}
+SPARRING = {"save_steps": 400, "swap_steps": 64, "team_change": 800, "window": 3, "learn_on_all_teams": False}
 
 
 def is_right(model):
-    return brainyard.load(model).decide(Steps([0, 1], [[[-1, 0, 0], [1, 0, 0]]])).discrete[:, 0].tolist() == [
+    return brainyard.load(model, deterministic=True).decide(
+        Steps([0, 1], [[[-1, 0, 0], [1, 0, 0]]])
+    ).discrete[:, 0].tolist() == [
         0,
         1,
     ]
@@ -145,27 +147,30 @@ def is_right(model):
 def test_self_play_beats_its_past_selves_and_remembers_them_over_a_resume():
     recorder = MemoryRecorder()
     result = brainyard.train(Duel, self_play=SPARRING, max_steps=2000, recorders=[recorder], **QUIET)
-    ratings, best = [record["elo"] for record in recorder.records], result.behaviors["Duel"]
-    assert best.elo == max(ratings) > 1230
+    best = result.behaviors["Duel"]
+    ratings = [record.get("training_elo", 0) for record in recorder.records]
+    assert max(ratings) > 1230
+    assert (best.opponent, best.best_reward) == ("random", pytest.approx(0.5, abs=0.1))
     assert is_right(best.best_model)
-    assert max(record["mean_reward"] for record in recorder.records) > 0.15  # the learning team's alone
-    opponents = {path.name: path.read_bytes() for path in (result.run_dir / "Duel/opponents").iterdir()}
-    assert sorted(opponents) == ["1216.onnx", "1616.onnx", "816.onnx"]
+    assert max(each.get("mean_reward", 0) for each in recorder.records) > 0.15  # the learning team's alone
+
+    def past_selves():
+        return {int(path.stem): path.read_bytes() for path in (result.run_dir / "Duel/opponents").iterdir()}
+
+    opponents = past_selves()
+    assert np.diff(sorted(opponents)) == pytest.approx([400, 400], abs=32)
 
     status = json.loads((result.run_dir / "run_logs/training_status.json").read_text())
     again = brainyard.train(
-        Duel, resume=True, max_steps=2160, recorders=[recorder := MemoryRecorder()], progress=False
+        Duel, resume=True, max_steps=2300, recorders=[recorder := MemoryRecorder()], progress=False
     )
-    assert recorder.records[0]["elo"] == pytest.approx(status["Duel"]["elo"], abs=10)
-    assert again.behaviors["Duel"].elo >= best.elo
-    kept = {path.name: path.read_bytes() for path in (result.run_dir / "Duel/opponents").iterdir()}
-    assert (sorted(kept), kept["1216.onnx"]) == (
-        ["1216.onnx", "1616.onnx", "2016.onnx"],
-        opponents["1216.onnx"],
-    )
+    assert recorder.records[1]["training_elo"] == pytest.approx(status["Duel"]["elo"], abs=10)
+    assert again.behaviors["Duel"].elo == pytest.approx(best.elo, abs=100)
+    del opponents[min(opponents)]
+    assert len(past_selves()) == 3 and past_selves().items() > opponents.items()
 
-    brainyard.train(Duel, max_steps=2000, eval_interval=0, recorders=[plain := MemoryRecorder()], **QUIET)
-    assert {record["mean_reward"] for record in plain.records} == {0}
+    brainyard.train(Duel, max_steps=2000, self_play=False, recorders=[plain := MemoryRecorder()], **QUIET)
+    assert {record.get("mean_reward", 0) for record in plain.records} == {0}
 
 
 def test_asymmetric_teams_take_turns_with_learners_of_their_own():
@@ -186,7 +191,8 @@ def test_asymmetric_teams_take_turns_with_learners_of_their_own():
 def test_groups_that_are_paid_one_by_one_are_rated():
     scene = Duel()
     scene.batches[0][1].groups[:] = 1 + np.arange(32)
-    assert brainyard.train(scene, self_play=SPARRING, max_steps=2000, **QUIET).behaviors["Duel"].elo > 1230
+    brainyard.train(scene, self_play=SPARRING, max_steps=2000, recorders=[log := MemoryRecorder()], **QUIET)
+    assert max(record.get("training_elo", 0) for record in log.records) > 1230
 
 
 def test_a_lesson_counts_only_its_own_episodes_and_smooths_from_the_first():
@@ -212,18 +218,16 @@ def test_a_lesson_waits_for_elo():
     brainyard.train(Duel, max_steps=2000, recorders=[recorder := MemoryRecorder()], **settings, **QUIET)
     begun = [record["statistics/Environment/Lesson Number/level"] for record in recorder.records].index(1)
     assert begun > 0
-    assert recorder.records[begun - 1]["elo"] < 1230 and recorder.records[begun]["elo"] > 1210
+    assert recorder.records[begun - 1]["training_elo"] < 1230 < recorder.records[begun]["training_elo"] + 20
 
 
-def test_behaviours_may_have_different_learners_and_self_play_refuses_evaluation():
+def test_behaviours_may_have_different_learners():
     own = {"hares": {"algo": "sac"}, "tortoises": {"algo": "poca"}}
     result = brainyard.train(Crowd, behaviors=own, max_steps=50, progress=False, eval_interval=0)
     assert {name: brainyard.load(each.best_model).info.algo for name, each in result.behaviors.items()} == {
         "hares": "sac",
         "tortoises": "poca",
     }
-    with pytest.raises(InputError, match="the rating picks"):
-        brainyard.train(Duel, self_play=True, eval_interval=5)
 
 
 class Lock(Scene):
@@ -279,7 +283,8 @@ def test_a_later_lessons_model_outranks_a_higher_score_and_the_lesson_survives_a
         recorders=[recorder := MemoryRecorder()],
         progress=False,
     )
-    assert recorder.records[0]["statistics/Guess/Prize"] < 2
+    assert recorder.records[0]["mean_cum_eval_reward"] <= 8
+    assert recorder.records[1]["statistics/Guess/Prize"] < 2
     criteria["behavior"] = "Gues"
     with pytest.raises(InputError, match="Did you mean 'Guess'"):
         brainyard.train(Guess, environment_parameters=parameters)

@@ -175,10 +175,9 @@ def test_a_faulty_environment_stops_the_run_and_loses_nothing(fault, message):
         assert brainyard.evaluate(f"results/run/{model}", Match).mean == 4
 
 
-def test_a_live_instance_trains_without_evaluation(caplog):
+def test_a_live_instance_is_scored_in_training():
     result = brainyard.train(Match(), max_opts=2, **{**QUICK, "num_envs": None})
     assert brainyard.load(result.best_model).info.score_source == "training"
-    assert "none to evaluate on" in caplog.text
 
 
 def renamed_crowd(*names):

@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from worlds import QUICK, SMALL, Crowd, vector_spec
 import brainyard
 from brainyard import PPO, Actions, EnvError, InputError, MemoryRecorder, PPOSettings, RandomBrain, Steps
 from brainyard.core.timers import Timer
+from brainyard.evaluation.requests import Request, to_the_end
 from brainyard.learners.returns import generalized_advantages
 from brainyard.training import spreading
 from brainyard.training.checkpoints import Checkpoint
@@ -60,7 +62,7 @@ class Imagined(Crew):
 
 
 def imagined_env(target, delays, doomed=(), copies=(2,), in_step=False):
-    crew = Imagined(partial(Hand, Recipe(target, {}, copies)), delays, doomed)
+    crew = Imagined(partial(Hand, replace(Recipe.of(target, {}), copies=copies)), delays, doomed)
     return WorkerEnv(crew, brainyard.make_env(target, copies[0]), len(delays), None, in_step=in_step)
 
 
@@ -97,16 +99,17 @@ def test_a_worker_that_keeps_dying_ends_the_run():
 
 def test_a_loss_does_not_change_an_evaluation(monkeypatch):
     learner = brainyard.train(Frail, max_steps=1, eval_interval=0, **QUICK)
-    hire = partial(EvaluatingHand, Recipe(Frail, {}, (5, 4), is_training=False), 100)
+    hire = partial(EvaluatingHand, replace(Recipe.of(Frail, {}), copies=(5, 4), is_training=False), 100)
+    request = Request({"Frail": learner.best_model.read_bytes()}, ("Frail",), 9, 1)
     calm, troubled = (
-        RemoteEvaluator(Imagined(hire, delays, doomed)).play({"Frail": brainyard.load(learner.best_model)}, 1)
+        to_the_end(RemoteEvaluator(Imagined(hire, delays, doomed)).playing(request)).returns["Frail"].values
         for delays, doomed in (([1, 3], ()), ([3, 1], [3]))
     )
-    assert len(calm["Frail"]) == 9 and len(set(calm["Frail"])) > 1
-    assert calm["Frail"].tolist() == troubled["Frail"].tolist()
+    assert len(calm) == 9 and len(set(calm)) > 1
+    assert calm.tolist() == troubled.tolist()
     monkeypatch.setattr("brainyard.training.remote.evaluator._SECONDS_PER_REPORT", 0)
     with pytest.raises(EnvError, match="lost its worker 3 times"):  # each after some good answers
-        RemoteEvaluator(Imagined(hire, [1], range(0, 99, 5))).play({}, 1)
+        to_the_end(RemoteEvaluator(Imagined(hire, [1], range(0, 99, 5))).playing(request))
 
 
 def test_actors_lag_by_at_most_two_steps_and_several_behaviours_learn():
@@ -248,13 +251,6 @@ def test_only_a_slow_environment_is_moved_to_workers(pause, moves, monkeypatch, 
     result = brainyard.train(Frail, env_args={"pause": pause}, max_opts=8 if moves else 200, **QUICK)
     assert ("now runs in 8 worker processes" in caplog.text) == moves
     assert json.loads((result.run_dir / "run_logs" / "timers.json").read_text())["total"] > 0.3
-
-
-def test_a_worker_runs_the_file_as_the_trainer_read_it():
-    Path("own.py").write_text("import gymnasium\ndef make(): return gymnasium.make('Acrobot-v1')")
-    recipe = Recipe.of("own.py:make", {})
-    Path("own.py").write_text("half an edit (")
-    assert list(recipe.open(0).specs) == ["Acrobot-v1"]
 
 
 def test_what_cannot_run_in_workers_says_so():

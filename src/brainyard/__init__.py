@@ -39,7 +39,7 @@ _HOMES = {
     "learners.settings": ("LearnerSettings",),
     "learners.protocol": ("Learner", "LearnerState"),
     "nets.settings": ("NetworkSettings",),
-    "runs.keep_best": ("keep_best",),
+    "mlagents.keep_best.api": ("keep_best",),
     "runs.recorders": ("JsonLinesRecorder", "MemoryRecorder", "Recorder"),
     "runs.tensorboard": ("TensorBoardRecorder",),
     "runs.terminal": ("TerminalRecorder",),
@@ -47,7 +47,7 @@ _HOMES = {
     "training.api": ("train",),
     "training.attachment": ("attach",),
     "training.config": ("TrainerConfig",),
-    "training.evaluation": ("evaluate",),
+    "training.scoring": ("evaluate",),
     "training.ml_agents.learn": ("learn",),
     "training.results": ("TrainResult",),
     "training.trainer": ("Trainer",),
@@ -85,8 +85,8 @@ if TYPE_CHECKING:
     from brainyard.learners.protocol import Learner, LearnerState
     from brainyard.learners.registry import Algorithm
     from brainyard.learners.settings import LearnerSettings
+    from brainyard.mlagents.keep_best.api import keep_best
     from brainyard.nets.settings import NetworkSettings
-    from brainyard.runs.keep_best import keep_best
     from brainyard.runs.recorders import JsonLinesRecorder, MemoryRecorder, Recorder
     from brainyard.runs.tensorboard import TensorBoardRecorder
     from brainyard.runs.terminal import TerminalRecorder
@@ -94,9 +94,9 @@ if TYPE_CHECKING:
     from brainyard.training.api import train
     from brainyard.training.attachment import attach
     from brainyard.training.config import TrainerConfig
-    from brainyard.training.evaluation import evaluate
     from brainyard.training.ml_agents.learn import learn
     from brainyard.training.results import TrainResult
+    from brainyard.training.scoring import evaluate
     from brainyard.training.trainer import Trainer
     from brainyard.unity.env import UnityEnv
     from brainyard.unity.remote_brain import RemoteBrain, connect

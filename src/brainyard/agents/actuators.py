@@ -45,18 +45,21 @@ class ActionMask:
                 f"Actuator {self._name!r} masks branch {branch}, but has {len(self._branches)}, "
                 "numbered from 0."
             )
-        legal, allowed = self._branches[branch], np.logical_not(where)
-        for action in np.atleast_1d(actions).tolist():
+        legal = self._branches[branch]
+        for action in np.ravel(actions).tolist():
             if not 0 <= action < legal.shape[-1]:
                 raise InputError(
                     f"Actuator {self._name!r} masks action {action} of branch {branch}, "
                     f"which has {legal.shape[-1]}, numbered from 0."
                 )
-            legal[..., action] &= allowed
+            legal[..., action] = False if where is True else legal[..., action] & np.logical_not(where)
 
     def check(self, deciding: Any) -> None:
         for branch, legal in enumerate(self._branches):
-            if (~legal.any(axis=-1) & deciding).any():
+            is_stuck = (
+                (~legal.any(axis=1) & deciding).any() if legal.ndim > 1 else not np.count_nonzero(legal)
+            )
+            if is_stuck and (legal.ndim > 1 or deciding):
                 raise InputError(
                     f"Actuator {self._name!r} masks every action of branch {branch}. Leave one legal."
                 )

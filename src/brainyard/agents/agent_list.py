@@ -10,10 +10,11 @@ from brainyard.agents.agent import Agent
 from brainyard.agents.batch import combined_spec
 from brainyard.agents.parts import ALL, Rows
 from brainyard.agents.population import Population
+from brainyard.agents.spatial_sensors import RayBatch
 from brainyard.brains.keyboard import Keys
 from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec, list_mismatches
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import ID_STRIDE, Actions, Steps
 
 
 class AgentList(Population):
@@ -38,6 +39,10 @@ class AgentList(Population):
     @property
     def n_agents(self) -> int:
         return len(self._agents)
+
+    @property
+    def team_numbers(self) -> set[int]:
+        return {int(self.teams[slot]) for slot in self._agents}
 
     def add(self, agent: Agent) -> None:
         if agent._seat is not None:
@@ -69,7 +74,7 @@ class AgentList(Population):
         chosen = ActionBuffers.zeros(self._spec.actions, len(steps))
         for row in np.flatnonzero(~steps.done):
             own = ActionBuffers(chosen.continuous[row], chosen.discrete[row], np.array(True))
-            self._agents[int(steps.agent_ids[row])].actuators.apply_heuristic(own)
+            self._agents[int(steps.agent_ids[row]) % ID_STRIDE].actuators.apply_heuristic(own)
         return Actions(chosen.continuous, chosen.discrete)
 
     def _vacate(self, rows: NDArray[np.intp]) -> None:
@@ -90,7 +95,10 @@ class AgentList(Population):
     def _observe(self, outs: Sequence[NDArray[np.float32]], rows: Rows) -> None:
         for row, agent in enumerate(self._members(rows)):
             for sensor, out in zip(agent.sensors, outs, strict=True):
-                sensor.write(out[row : row + 1], ALL)
+                if RayBatch.takes(sensor):
+                    agent.scene.ray_batch.add(sensor, out[row : row + 1])
+                else:
+                    sensor.write(out[row : row + 1], ALL)
 
     def _write_masks(self, out: NDArray[np.bool_], rows: Rows, deciding: NDArray[np.bool_]) -> None:
         for row, agent in enumerate(self._members(rows)):

@@ -14,7 +14,7 @@ from brainyard.agents.sensors import Sensor
 from brainyard.brains.keyboard import Keys
 from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import ID_STRIDE, Actions, Steps
 
 
 def combined_spec(
@@ -28,8 +28,10 @@ def combined_spec(
         for sensor in sensors:
             sensor.prepare(agents)
     actions = actuators.spec
-    names = tuple(each.name for each in actuators if each.spec.continuous_size or each.spec.mask_size)
-    return BehaviorSpec(tuple(sensor.spec for sensor in sensors), actions, actuators=names)
+    sizes = {each.name: (each.spec.continuous_size, len(each.spec.discrete_branches)) for each in actuators}
+    sizes = {name: own for name, own in sizes.items() if any(own)}
+    observations = tuple(sensor.spec for sensor in sensors)
+    return BehaviorSpec(observations, actions, actuators=tuple(sizes), actuator_sizes=tuple(sizes.values()))
 
 
 class AgentBatch(Population):
@@ -84,7 +86,8 @@ class AgentBatch(Population):
         chosen = ActionBuffers.zeros(self.spec.actions, len(self))
         chosen.active[:] = self._deciding
         self.actuators.apply_heuristic(chosen)
-        return Actions(chosen.continuous[steps.agent_ids], chosen.discrete[steps.agent_ids])
+        slots = steps.agent_ids % ID_STRIDE
+        return Actions(chosen.continuous[slots], chosen.discrete[slots])
 
     def restart(self) -> None:
         super().restart()

@@ -108,6 +108,10 @@ class Population(ABC):
 
     # What a scene calls.
 
+    @property
+    def team_numbers(self) -> set[int]:
+        return set(self.teams.tolist())
+
     def restart(self) -> None:
         """Abandon every episode, with no last observation."""
         self._starting |= self.alive & ~self._leaving

@@ -12,9 +12,11 @@ from brainyard.agents.agent import Agent
 from brainyard.agents.agent_list import AgentList
 from brainyard.agents.batch import AgentBatch
 from brainyard.agents.population import Population
+from brainyard.agents.spatial_sensors import RayBatch
 from brainyard.brains.keyboard import KeyboardBrain, Keys, Pressed
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.simple import HeuristicBrain
+from brainyard.brains.teams import Role, SplitBrain, Teams, teams_from
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter, Sampler
@@ -47,8 +49,11 @@ class Scene:
         self.parameters = dict(parameters or {})
         self.timer = Timer()
         self.trainer: TrainerHook | None = None
+        # Whoever steps many scenes may put one batch in the place of their own, and then casts it.
+        self.ray_batch = self._own_rays = RayBatch()
         self._populations: dict[str, Population] = {}
-        self._brains: dict[str, Brain] = {}
+        self._brains: dict[Role, Brain] = {}
+        self._trained: set[Role] = set()  # whose brains a trainer set
         self._statistics: dict[str, tuple[float, int]] = {}
         self._samplers: dict[str, Sampler] = {}
         self._has_started = False
@@ -120,21 +125,48 @@ class Scene:
     def agent_counts(self) -> Mapping[str, int]:
         return {name: population.n_agents for name, population in self._populations.items()}
 
+    def team_rosters(self) -> Teams:
+        """The behaviours on each team."""
+        populations = self._populations.items()
+        return teams_from((name, team) for name, each in populations for team in each.team_numbers)
+
     # Brains.
 
-    def set_brain(self, behavior: str, brain: Brain | None) -> None:
-        """Give a behaviour a model or any other brain. With None it goes back to its heuristic."""
-        spec = self._population(behavior).spec
+    def set_brain(self, behavior: str, brain: Brain | None, *, team: int | None = None) -> None:
+        """Give a behaviour, or one of its teams, a model or any other brain. None takes that back."""
+        population = self._population(behavior)
+        if team is not None and team not in population.team_numbers:
+            raise InputError(f"{behavior!r} has no team {team!r}, only {sorted(population.team_numbers)}.")
         if isinstance(brain, OnnxBrain):
-            brain.bind(spec)
+            brain.bind(population.spec)
             if brain.path and not brain.is_ready() and not brain.problems:
                 log.warning("%s has no model until %s exists.", behavior, Path(brain.path).absolute())
         if brain is None:
-            self._brains.pop(behavior, None)
+            self._brains.pop((behavior, team), None)
         elif hasattr(brain, "decide"):
-            self._brains[behavior] = brain
+            self._brains[behavior, team] = brain
         else:
             raise InputError(f"{brain!r:.60} is not a brain. For a model file, use brainyard.load(path).")
+        self._trained.discard((behavior, team))
+
+    def set_trained_brain(self, behavior: str, brain: Brain, *, team: int | None = None) -> None:
+        """`set_brain` for a trainer's result, which the next trainer may take over again."""
+        self.set_brain(behavior, brain, team=team)
+        self._trained.add((behavior, team))
+
+    def bot_brains(self) -> dict[Role, Brain]:
+        """The brains that stay in place while the other agents learn. A watched model is meant to change."""
+        bots = {
+            role: brain
+            for role, brain in self._brains.items()
+            if role not in self._trained and not (isinstance(brain, OnnxBrain) and brain.is_watching)
+        }
+        scripts = {role: brain for role, brain in bots.items() if not isinstance(brain, OnnxBrain)}
+        roles = [(name, team) for team, names in self.team_rosters().items() for name in names]
+        for kept in (bots, scripts):  # someone must be left to learn
+            if any(role not in kept and (role[0], None) not in kept for role in roles):
+                return kept
+        return {}
 
     def heuristic(self, behavior: str) -> Brain | None:
         """The behaviour's scripted brain, if it has one."""
@@ -148,7 +180,14 @@ class Scene:
         return KeyboardBrain(actions, population.keys or Keys.default(actions), pressed)
 
     def _brain_for(self, behavior: str) -> Brain:
-        brain = self._brains.get(behavior)
+        population = self._population(behavior)
+        if not any(name == behavior and team is not None for name, team in self._brains):
+            return self._ready(behavior, self._brains.get((behavior, None)))
+        shared = self._brains.get((behavior, None))
+        own = {team: self._brains.get((behavior, team), shared) for team in population.team_numbers}
+        return SplitBrain(population.spec.actions, {key: self._ready(behavior, x) for key, x in own.items()})
+
+    def _ready(self, behavior: str, brain: Brain | None) -> Brain:
         if brain is None or (isinstance(brain, OnnxBrain) and not brain.is_ready()):
             if brain and not self._population(behavior).has_heuristic:
                 return brain  # which says why it has no model
@@ -186,6 +225,10 @@ class Scene:
             rng = np.random.default_rng([sampler.seed % 2**32, int(self.rng.integers(2**32))])
             return sampler.draw(rng, count)
         return np.full(count, self.parameters[name], np.float64)
+
+    def shares_draws(self) -> bool:
+        """Whether a parameter is drawn at random, so that all agents may meet the same value."""
+        return bool(self._samplers)
 
     def _redraw(self) -> None:
         self.parameters.update({name: float(self.draw(name, 1)[0]) for name in self._samplers})
@@ -259,13 +302,17 @@ class Scene:
     def _collect(self) -> Mapping[str, Steps]:
         with self.timer["sensors"]:
             # Every last observation comes first, as one agent's new start may move what another sees.
+            waiting = self.ray_batch.waiting
             for population in self._populations.values():
                 population.close_episodes()
+            if self.ray_batch.waiting > waiting:  # before a new agent makes the buffers grow
+                self.ray_batch.cast()
             if self._samplers and any(each.has_starters for each in self._populations.values()):
                 self._redraw()
             for population in self._populations.values():
                 population.open_episodes()
             asked: dict[str, Any] = {name: population.ask() for name, population in self._populations.items()}
+            self._own_rays.cast()
         return {name: steps for name, steps in asked.items() if steps is not None}
 
     def _advance(self, actions: Mapping[str, Actions]) -> None:

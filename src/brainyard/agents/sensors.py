@@ -24,7 +24,7 @@ class Sensor:
 
     def __init__(self, name: str, shape: tuple[int, ...], *, goal: bool = False) -> None:
         self.name = name
-        self.spec = ObservationSpec(shape, name, goal)
+        self.spec = ObservationSpec(shape, name, goal, geometry={"depth": 1})
         self.agents = 1
 
     def prepare(self, agents: int) -> None:
@@ -37,6 +37,9 @@ class Sensor:
 
     def reset(self, rows: Rows) -> None:
         """Forget the past of the agents whose episode begins."""
+
+    def _record_geometry(self, **settings: float) -> None:
+        self.spec = replace(self.spec, geometry={**self.spec.geometry, **settings})
 
     def _rows_of(self, values: ArrayLike, rows: Rows, *shape: int | None) -> NDArray[Any]:
         """`values` for `rows`, or one row that all of them share. None in `shape` is any size."""
@@ -117,7 +120,8 @@ class StackedSensor(Sensor):
             raise InputError(f"Sensor {sensor.name!r}: the stack's depth must be at least 1, not {depth}.")
         first, *rest = sensor.spec.shape
         super().__init__(sensor.name, (depth * first, *rest), goal=sensor.spec.is_goal)
-        self._sensor = sensor
+        self._sensor, inner = sensor, sensor.spec.geometry
+        self._record_geometry(**{**inner, "depth": depth * inner.get("depth", 1)})
 
     def prepare(self, agents: int) -> None:
         super().prepare(agents)

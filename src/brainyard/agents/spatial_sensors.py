@@ -1,14 +1,17 @@
 """Sensors that look around a 2-D world. A thing's tag counts from 0, and a negative tag hides it."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.agents.parts import Rows
+from brainyard.agents.parts import ALL, Rows
 from brainyard.agents.sensors import Out, Read, Sensor
 from brainyard.core.errors import InputError
+
+_NOTHING = np.empty((1, 0, 0), np.float32)
 
 
 class RaySensor(Sensor):
@@ -34,20 +37,32 @@ class RaySensor(Sensor):
         if not (circles or segments) or length <= 0:
             raise InputError(f"Sensor {name!r} needs a positive length, and circles or segments to see.")
         super().__init__(name, (rays * tags,))
+        self._record_geometry(rays=rays, tags=tags, length=length, field_of_view=field_of_view)
         self._pose, self._circles, self._segments = pose, circles, segments
         self._length, self._tags = length, tags
         # Each ray is in the middle of an equal share, so a full circle has no two alike.
         self.angles = (((np.arange(rays) + 0.5) / rays - 0.5) * field_of_view).astype(np.float32)
 
     def write(self, out: Out, rows: Rows) -> None:
+        out[...] = self.readings(len(out), *self.surroundings(rows))
+
+    def surroundings(self, rows: Rows) -> tuple[NDArray[Any], ...]:
+        """Poses, circles and segments, each with a row for every agent or one for all."""
+        circles, segments = (
+            self._rows_of(read(), rows, None, width) if read else _NOTHING
+            for read, width in ((self._circles, 4), (self._segments, 5))
+        )
+        return self._rows_of(self._pose(), rows, 3), circles, segments
+
+    def readings(self, agents: int, poses: Any, circles: Any, segments: Any) -> NDArray[np.float32]:
         # Arrays are [things, rays, agents]: NumPy is fastest along the last axis, so that is the long one.
-        x, y, heading = np.ascontiguousarray(self._rows_of(self._pose(), rows, 3).T, np.float32)
+        x, y, heading = np.ascontiguousarray(poses.T, np.float32)
         angles = heading + self.angles[:, None]
         ray = (x, y, np.cos(angles), np.sin(angles))
-        nearest = np.full((len(self.angles), len(out)), self._length, np.float32)
+        nearest = np.full((len(self.angles), agents), self._length, np.float32)
         seen = np.zeros_like(nearest)
-        for read, width, distances_to in ((self._circles, 4, _to_circles), (self._segments, 5, _to_segments)):
-            if read and (things := self._rows_of(read(), rows, None, width)).size:
+        for things, distances_to in ((circles, _to_circles), (segments, _to_segments)):
+            if things.size:
                 *geometry, tags = np.ascontiguousarray(things.T, np.float32)[:, :, None]
                 _check_tags(self, tags, self._tags)
                 distances, hits = distances_to(*ray, *geometry)
@@ -57,7 +72,41 @@ class RaySensor(Sensor):
                 nearest = np.minimum(nearest, distance)
         # Networks learn more from this than from a one-hot tag beside a distance, which they must multiply.
         readings = (seen == np.arange(self._tags)[:, None, None]) * (1 - nearest / self._length)
-        out[...] = readings.T.reshape(len(out), -1)
+        return np.asarray(readings.T.reshape(agents, -1))
+
+
+class RayBatch:
+    """Gathers what single agents' ray sensors see. Casting for many costs hardly more than for one."""
+
+    def __init__(self) -> None:
+        self.waiting = 0
+        self._casts: dict[Hashable, tuple[RaySensor, list[Out], list[Any]]] = {}
+
+    @staticmethod
+    def takes(sensor: Sensor) -> bool:
+        return type(sensor).write is RaySensor.write
+
+    def add(self, sensor: Any, out: Out) -> None:
+        """`out` is written by the next `cast`."""
+        seen = [each.astype(np.float32) for each in sensor.surroundings(ALL)]  # a game may reuse its arrays
+        kind = (
+            sensor.name,
+            sensor.angles.tobytes(),
+            *sensor.spec.geometry.values(),
+            seen[1].shape,
+            seen[2].shape,
+        )
+        _, outs, rows = self._casts.setdefault(kind, (sensor, [], []))
+        outs.append(out)
+        rows.append(seen)
+        self.waiting += 1
+
+    def cast(self) -> None:
+        casts, self._casts, self.waiting = self._casts, {}, 0
+        for sensor, outs, rows in casts.values():
+            readings = sensor.readings(len(outs), *map(np.concatenate, zip(*rows, strict=True)))
+            for out, reading in zip(outs, readings, strict=True):
+                out[...] = reading
 
 
 def _to_circles(*columns: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -103,6 +152,7 @@ class GridSensor(Sensor):
         cell_size: float = 1.0,
     ) -> None:
         super().__init__(name, (tags, height, width))
+        self._record_geometry(cell_size=cell_size)
         self._centre, self._things, self._cell_size = centre, things, cell_size
 
     def write(self, out: Out, rows: Rows) -> None:

@@ -9,7 +9,7 @@ from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
 from brainyard.core.scores import Score
 from brainyard.core.specs import BehaviorSpec
 
-MODEL_FORMAT_VERSION = 1
+MODEL_FORMAT_VERSION = 2
 METADATA_KEY = "brainyard"
 
 ACTION_MASKS = "action_masks"
@@ -29,13 +29,20 @@ class ModelInfo:
     spec: BehaviorSpec
     step: int | None  # ML-Agents' models do not say
     score: Score | None = None
-    # What `score` measured: "evaluation" episodes or the smoothed "training" reward.
+    # Where it earned `score`: in the run's "evaluation" or, with that off, in the "training" environment.
     score_source: str | None = None
     # The settings that shaped the network.
     network: Mapping[str, Any] = field(default_factory=dict)
-    # What the best-model rule knows of this model, so that the contest goes on after a resume.
+    # A best model's lesson and, among rivals, its rating and the games behind that.
     standing: Mapping[str, Any] = field(default_factory=dict)
     algo: str | None = None
+    # Whether it was scored by its likeliest actions, or by samples. It is played in the same way.
+    deterministic: bool = True
+
+    @property
+    def trial_score(self) -> Score | None:
+        """Its score, if it earned that itself. Version 1 also stored the training reward of other weights."""
+        return None if self.score_source == "training" and "total" in self.standing else self.score
 
     def to_json(self) -> str:
         data = {**asdict(self), "spec": self.spec.to_dict(), "format_version": MODEL_FORMAT_VERSION}
@@ -49,10 +56,15 @@ class ModelInfo:
             data = json.loads(metadata[METADATA_KEY])
             version = data["format_version"]
             if version <= MODEL_FORMAT_VERSION:
-                score = _score(**data["score"]) if data["score"] else None
+                score = (
+                    _score(**{"opponent": data["standing"].get("opponent"), **data["score"]})
+                    if data["score"]
+                    else None
+                )
                 spec = BehaviorSpec.from_dict(data["spec"])
                 rest = (data["score_source"], dict(data["network"]), dict(data["standing"]))
-                info = cls(str(data["behavior"]), spec, int(data["step"]), score, *rest, data.get("algo"))
+                play = data.get("algo"), bool(version == 1 or data["deterministic"])
+                info = cls(str(data["behavior"]), spec, int(data["step"]), score, *rest, *play)
                 info.to_json()  # which refuses numbers that are not finite
                 return info
         except WRONG_SHAPE as error:
@@ -60,6 +72,10 @@ class ModelInfo:
         raise too_new(source, version)
 
 
-def _score(episodes: Any, mean: Any, min: Any, max: Any, ci95: Any) -> Score:
+def _score(
+    episodes: Any, mean: Any, min: Any, max: Any, ci95: Any, games: Any = None, opponent: Any = None
+) -> Score:
+    """Version 1 took each episode for a game."""
     low, high = map(float, ci95)
-    return Score(int(episodes), float(mean), float(min), float(max), (low, high))
+    counted = int(games or episodes), None if opponent is None else str(opponent)
+    return Score(int(episodes), float(mean), float(min), float(max), (low, high), *counted)

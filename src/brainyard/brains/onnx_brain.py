@@ -96,6 +96,10 @@ class OnnxBrain:
         return self._current().search
 
     @property
+    def is_watching(self) -> bool:
+        return self._watch
+
+    @property
     def memory(self) -> AgentMemory:
         return self._current().memory
 
@@ -216,17 +220,19 @@ class OnnxBrain:
         self.problems = problems
         if problems:
             return False
-        is_deterministic = can_be_deterministic and self._deterministic is not False
+        wanted = model.info.deterministic if self._deterministic is None else self._deterministic
+        is_deterministic = can_be_deterministic and wanted
         outputs = {
             kind: DETERMINISTIC + kind if is_deterministic and kind in sampled else kind for kind in kinds
         }
         if model.memory_size:
             outputs[RECURRENT_OUT] = RECURRENT_OUT
         memory, rng = AgentMemory(model.memory_size), np.random.default_rng(self._seed)
-        self._running = _Running(model, outputs, is_deterministic, memory, rng, self._searcher(model, rng))
+        searcher = self._searcher(model, rng, samples=not wanted)
+        self._running = _Running(model, outputs, is_deterministic, memory, rng, searcher)
         return True
 
-    def _searcher(self, model: Model, rng: np.random.Generator) -> "SearchBrain | None":
+    def _searcher(self, model: Model, rng: np.random.Generator, *, samples: bool) -> "SearchBrain | None":
         if model.search is None or self._simulations == 0:
             return None
         # Here, since only a search needs numba.
@@ -235,7 +241,7 @@ class OnnxBrain:
 
         networks = SearchNetworks(model.search, model.source, self._device)
         changes: dict[str, Any] = {} if self._simulations is None else {"simulations": self._simulations}
-        if self._deterministic is False:
+        if samples:
             changes["temperature"] = 1.0
         return SearchBrain(networks.world, model.info.spec.actions, networks.settings(**changes), rng)
 
@@ -280,8 +286,8 @@ def load(
 ) -> OnnxBrain:
     """Open a model made by Brainyard or by ML-Agents.
 
-    Actions are deterministic where the model allows it. With `deterministic=False` they are sampled,
-    repeatably if `seed` is given. With `watch=True` the brain follows the file, which need not exist yet.
+    It plays as it was scored, unless told to be `deterministic` or not. Samples repeat if `seed` is given.
+    With `watch=True` the brain follows the file, which need not exist yet.
     A search model searches with its own number of `simulations` unless told another; 0 is its bare policy.
     """
     return OnnxBrain(

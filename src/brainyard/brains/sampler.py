@@ -56,8 +56,8 @@ class Sampler:
         self._observations = [observation_name(index) for index in range(len(model.spec.observations))]
         self._storage: Arrays = {}
         self._capacity = 0
-        self._memory = AgentMemory(model.inputs[MEMORY].shape[1] if MEMORY in model.inputs else 0)
         self._model = replace(model, data=b"")
+        self.clear_memory()
         self.load(model)
 
     def load(self, model: SamplerModel) -> None:
@@ -65,6 +65,10 @@ class Sampler:
             self._session = open_session(model.data, "The policy")
         self._model = model
         self._bindings: dict[int, tuple[Any, Arrays, Arrays, Arrays]] = {}
+
+    def clear_memory(self) -> None:
+        inputs = self._model.inputs
+        self._memory = AgentMemory(inputs[MEMORY].shape[1] if MEMORY in inputs else 0)
 
     def decide(self, steps: Steps) -> Actions:
         count, rng = len(steps), self._rng

@@ -24,6 +24,23 @@ class HeuristicBrain:
         return self._choose(steps)
 
 
+class RepeatingBrain:
+    """Always the same action, as far as it is legal. `number` picks a choice, and a bound or the centre."""
+
+    def __init__(self, spec: ActionSpec, number: int) -> None:
+        self._spec, self._number = spec, number
+
+    def decide(self, steps: Steps) -> Actions:
+        spec, actions = self._spec, idle_actions(self._spec, len(steps))
+        centre, half = spec.unit_scale
+        actions.continuous[:] = np.clip(centre + half * (-1, 1, 0)[self._number % 3], spec.low, spec.high)
+        for branch, (size, part) in enumerate(zip(spec.discrete_branches, spec.branch_slices, strict=True)):
+            liking = size - (np.arange(size) - self._number) % size
+            legal = np.ones((len(steps), size)) if steps.action_masks is None else steps.action_masks[:, part]
+            actions.discrete[:, branch] += (liking * legal).argmax(axis=1)
+        return actions
+
+
 class RandomBrain:
     """Uniform over the legal actions; a standard normal where a continuous action lacks a bound."""
 

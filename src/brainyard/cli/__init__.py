@@ -27,6 +27,7 @@ from brainyard.cli.serve import serve_command
 from brainyard.cli.tasks import tasks_command
 from brainyard.cli.tune import tune_command
 from brainyard.core.errors import BrainyardError, InputError, describe
+from brainyard.training.interrupts import ENDING_SIGNALS, leave_terminal
 
 app = App(
     name="brainyard",
@@ -80,7 +81,11 @@ def run(arguments: Sequence[str]) -> int:
         return EXIT_BAD_INPUT if isinstance(error, InputError | CycloptsError) else EXIT_FAILED
 
 
-def _as_ctrl_c(_number: int, frame: FrameType | None) -> None:
+def _as_ctrl_c(number: int, frame: FrameType | None) -> None:
+    if number == getattr(signal, "SIGHUP", None):
+        # It often comes twice, and the second must not stop the saving.
+        signal.signal(number, signal.SIG_IGN)
+        leave_terminal()
     handler = signal.getsignal(signal.SIGINT)
     (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
 
@@ -89,9 +94,9 @@ def main() -> None:
     # Importing JAX makes very many lasting objects. Scanning them again and again, and once more at
     # exit, costs a short run a tenth of its time.
     gc.set_threshold(100_000)
-    for name in ("SIGTERM", "SIGBREAK"):  # the second is Windows' Ctrl-Break
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), _as_ctrl_c)
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _as_ctrl_c)
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

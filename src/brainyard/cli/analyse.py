@@ -52,7 +52,7 @@ def analyse_command(
     from brainyard.games.board import Board
     from brainyard.games.checks import rules_of
     from brainyard.games.positions import parse_moves, read_positions, states_after
-    from brainyard.training.contestants import contestants, decided, searcher_of
+    from brainyard.play.board_players import board_players, decided, searcher_of
     from brainyard.training.opening import open_game
 
     if positions and moves is not None:
@@ -64,7 +64,7 @@ def analyse_command(
         lines = {f"{at}, move {n}": line[:n] for at, line in lines.items() for n in range(len(line) + 1)}
     with quiet_stdout():
         rules = rules_of(open_game(game))
-        (brain,) = contestants([model], rules, simulations, _DEFAULT_SIMULATIONS, seed)
+        (brain,) = board_players([model], rules, simulations, _DEFAULT_SIMULATIONS, seed)
         if not searcher_of(brain):
             raise InputError(
                 "Analysis needs a search: a model from alphazero or muzero with simulations, or uct:N."

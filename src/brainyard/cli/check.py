@@ -48,11 +48,11 @@ def _model_problems(model: Path, target: str) -> list[str]:
     from brainyard.brains.model import Model
     from brainyard.brains.sessions import read_model
     from brainyard.envs.targets import rules_in
-    from brainyard.training.casting import behavior_of
-    from brainyard.training.opening import open_for_play, setup_of
+    from brainyard.play.players import behavior_of
+    from brainyard.training.opening import open_without_bots, setup_of
 
     opened = Model(read_model(model), str(model))
-    with closing(open_for_play(setup_of(target))) as env:
+    with closing(open_without_bots(setup_of(target))) as env:
         try:
             problems = opened.problems(env.specs[behavior_of(opened.info, env)])
         except InputError as error:

@@ -7,7 +7,14 @@ from brainyard.cli.output import quiet_stdout, show
 
 
 def eval_command(
-    model: str, target: str, /, *, episodes: int = 100, seed: int = 0, json: bool = False
+    model: str,
+    target: str,
+    /,
+    *,
+    against: str | None = None,
+    episodes: int = 100,
+    seed: int = 0,
+    json: bool = False,
 ) -> None:
     """Score a model on fresh episodes.
 
@@ -17,6 +24,8 @@ def eval_command(
         An ONNX file made by Brainyard or ML-Agents; or random, or heuristic.
     target
         Anything that train takes.
+    against
+        Among rivals, who has the other seats: a model, heuristic, random or, in a board game, uct:N.
     episodes
         How many episodes to play.
     seed
@@ -25,5 +34,10 @@ def eval_command(
         Print the result as one JSON object.
     """
     with quiet_stdout():
-        score = brainyard.evaluate(model, target, episodes=episodes, seed=seed)
-    show(asdict(score), [f"Mean reward {score}", f"  min {score.min:.5g}, max {score.max:.5g}"], as_json=json)
+        score = brainyard.evaluate(model, target, episodes=episodes, seed=seed, against=against)
+    whom = f" against {score.opponent}:" if score.opponent else ""
+    show(
+        asdict(score),
+        [f"Mean reward{whom} {score}", f"  min {score.min:.5g}, max {score.max:.5g}"],
+        as_json=json,
+    )

@@ -28,6 +28,7 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
         "step": info.step,
         "score": info.score and asdict(info.score),
         "score_source": info.score_source,
+        "deterministic": info.deterministic,
         **tensors,
         "network": info.network,
         "search": search and {"algo": search.algo, "networks": list(search.networks), **search.settings},
@@ -39,10 +40,11 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
         f"Behaviour  {info.behavior}",
         f"Step       {'unknown' if info.step is None else format(info.step, ',')}",
         f"Reward     {f'{info.score} in {info.score_source}' if info.score else 'not scored'}",
+        f"Actions    {'the likeliest' if info.deterministic else 'sampled'}",
         f"Network    {network or 'unknown'}",
     ]
     if "elo" in info.standing:
-        lines[2] += f" against {info.standing.get('opponent')}; Elo {info.standing['elo']:.0f}"
+        lines[2] += f" against {info.score and info.score.opponent}; Elo {info.standing['elo']:.0f}"
     if search:
         lines.append(
             f"Search     {search.algo}: " + ", ".join(f"{k} {v}" for k, v in search.settings.items())

@@ -13,7 +13,8 @@ def keep_best_command(
     *,
     watch: bool = False,
     until_end: bool = False,
-    tag: str = "reward",
+    rule: str = "both",
+    tag: str | None = None,
     smoothing: float = 0.0,
     lesson_first: bool = False,
     interval: float = 1.0,
@@ -29,12 +30,15 @@ def keep_best_command(
         Follow the run, through resumes and restarts, until Ctrl-C.
     until_end
         Follow the run until its trainer has exited.
+    rule
+        both: the lower of the summaries on both sides of a checkpoint. nearest: the nearest summary.
     tag
         The TensorBoard tag to maximise, or one of reward, group and elo.
+        By default elo in self-play, else the reward with the group's.
     smoothing
         The weight of earlier events, as on TensorBoard's slider.
     lesson_first
-        A later lesson of a curriculum outranks any score in an earlier one.
+        A later lesson outranks any score in an earlier one, also with --rule nearest.
     interval
         Seconds between looks at a run that is followed.
     json
@@ -45,13 +49,14 @@ def keep_best_command(
         run_dir,
         watch=watch,
         until_end=until_end,
+        rule=rule,
         tag=tag,
         smoothing=smoothing,
         lesson_first=lesson_first,
         interval=interval,
     )
     lines = [
-        f"{each.best_model}: step {each.best_step:,}, {tag} {each.best_reward:.6g}"
+        f"{each.best_model}: step {each.best_step:,}, {each.measure} {each.best_reward:.6g}"
         if each.best_model
         else f"{name}: no best model yet"
         for name, each in kept.items()

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
+from brainyard.training.interrupts import leave_terminal
+
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
@@ -23,7 +25,7 @@ def show(data: Any, lines: list[str], *, as_json: bool) -> None:
 def quiet_stdout() -> Iterator[None]:
     """Send what an environment prints, from Python or from C, to stderr."""
     sys.stdout.flush()
-    original = os.dup(1)
+    original, was_a_terminal = os.dup(1), os.isatty(1)
     os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
@@ -32,6 +34,8 @@ def quiet_stdout() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(original, 1)
         os.close(original)
+        if was_a_terminal and not os.isatty(1):
+            leave_terminal()
 
 
 class _StderrHandler(logging.Handler):

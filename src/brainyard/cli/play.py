@@ -57,21 +57,21 @@ def play_command(
     """
     from brainyard.cli.screens import Window, open_video
     from brainyard.envs.targets import rules_in
-    from brainyard.training import casting
+    from brainyard.play import players
+    from brainyard.play.playback import cast_for_play
     from brainyard.training.opening import open_for_play, setup_of
-    from brainyard.training.playback import cast_for_play
 
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"--seconds must be above 0, not {seconds:g}.")
     with quiet_stdout():
-        env = open_for_play(setup_of(target, seed), visible=True)
+        env = open_for_play(setup_of(target, seed), visible=True, behavior=players.behavior_named(model))
     if rules := rules_in(env):
         _refuse("a board game", {"--video": video, "--seconds": seconds})
         from brainyard.cli.play_board import play_board
-        from brainyard.training.contestants import contestants
+        from brainyard.play.board_players import board_players
 
         with quiet_stdout():
-            (brain,) = contestants(
+            (brain,) = board_players(
                 [model or "uct:1000"], rules, simulations, _BOARD_SIMULATIONS, seed, watch=True
             )
             result = play_board(rules, brain, seat or 0)
@@ -79,7 +79,7 @@ def play_command(
         return
     with quiet_stdout(), closing(env), ExitStack() as stack:
         _refuse("this target", {"--seat": seat, "--simulations": simulations})
-        rate = casting.frame_rate(env)
+        rate = players.frame_rate(env)
         lead, brains = cast_for_play(env, model, seed, human=human, watch=video is None)
         screens = [stack.enter_context(closing(open_video(video, rate)))] if video else []
         if human or not video:
@@ -112,7 +112,7 @@ def play_frames(
     max_frames: float,
     is_over: Callable[[], bool] = bool,
 ) -> tuple[int, list[float]]:
-    from brainyard.training.playback import picture_of, played
+    from brainyard.play.playback import picture_of, played
 
     frames, returns = 0, []
     for ended in played(env, brains, lead, seed):

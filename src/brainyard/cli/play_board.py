@@ -8,7 +8,7 @@ from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain
 from brainyard.games.board import Board
 from brainyard.games.rules import Rules
-from brainyard.training.contestants import decided
+from brainyard.play.board_players import decided
 
 _HELP = "Type a move, or: moves, hint, undo, quit."
 

@@ -48,10 +48,10 @@ def record_command(
     """
     from brainyard.cli.play import play_frames
     from brainyard.cli.screens import Window
-    from brainyard.training import casting
+    from brainyard.play import players
+    from brainyard.play.playback import cast_for_play
+    from brainyard.play.recording import Recording, free_demo_path
     from brainyard.training.opening import open_for_play, setup_of
-    from brainyard.training.playback import cast_for_play
-    from brainyard.training.recording import Recording, free_demo_path
 
     if not 1 <= episodes <= _MAX_EPISODES:
         raise InputError(f"--episodes must be from 1 to {_MAX_EPISODES:,}, not {episodes}.")
@@ -59,14 +59,23 @@ def record_command(
         raise InputError(f"--output {output}: name a new file that ends in .demo.")
     with quiet_stdout(), ExitStack() as stack:
         setup = setup_of(target, seed)
-        env = stack.enter_context(closing(open_for_play(setup, episodes=episodes, visible=human)))
+        env = stack.enter_context(
+            closing(
+                open_for_play(
+                    setup,
+                    episodes=episodes,
+                    visible=human,
+                    behavior=behavior or players.behavior_named(model),
+                )
+            )
+        )
         if behavior and behavior not in env.specs:
             raise InputError(f"The target has no behaviour {behavior!r}.{did_you_mean(behavior, env.specs)}")
         lead, brains = cast_for_play(
             env, model if human else model or "heuristic", seed, human=human, lead=behavior
         )
         screens = (
-            [stack.enter_context(closing(Window(f"{target} - Brainyard", casting.frame_rate(env))))]
+            [stack.enter_context(closing(Window(f"{target} - Brainyard", players.frame_rate(env))))]
             if human
             else []
         )

@@ -28,13 +28,9 @@ def show_result(result: "TrainResult", *, as_json: bool) -> int:
     lines = [f"{reason}{saved} after {result.steps:,} steps and {result.seconds:.1f} s."]
     for behavior in result.behaviors.values():
         lines.append(f"Best model: {behavior.best_model}")
-        lines.append(f"  {behavior}")
+        lines += [f"  {line}" for line in (behavior, behavior.verdict) if line]
     if result.behaviors and not result.opts:
         lines.append("The run ended before its first update, so nothing was learned.")
-    elif any(each.score_source == "training" for each in result.behaviors.values()):
-        lines.append(
-            "Training reward trails the policy. In a short run, try the latest model too, beside it."
-        )
     lines += [f"Diagnosis: {finding.heading}." for finding in result.findings]
     if result.behaviors and (report := result.run_dir / "report.html").exists():
         lines.append(f"Report: {report}")

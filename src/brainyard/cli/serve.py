@@ -53,7 +53,7 @@ def serve_command(
     simulations
         For a search model, in place of its own number. 0 is its bare policy.
     sample
-        Sample actions, in place of taking the likeliest.
+        Sample actions, even from a model that was scored by its likeliest.
     device
         Where the model runs: cpu, gpu or auto.
     """

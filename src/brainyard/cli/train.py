@@ -76,7 +76,7 @@ def train_command(
     resume
         Continue the run from its newest checkpoint.
     force
-        Replace the run, with its best model.
+        Replace the run. Its best model moves to a previous-N folder.
     initialize_from
         Start from the best weights of a run id, run folder, model or checkpoint.
     overrides

@@ -17,26 +17,37 @@ class Episodes(NamedTuple):
     returns: NDArray[np.float64]
     lengths: NDArray[np.int64]  # in decisions
     group_returns: NDArray[np.float64]  # the group's share of `returns`
+    marks: NDArray[np.int64]  # the tracker's `mark` when each began
 
     def played(self) -> "Episodes":
         """Without those that ended before their agent's first decision."""
         return Episodes._make(column[self.lengths > 0] for column in self)
 
 
+_COLUMNS = ("id", "reward", "rows", "group", "mark")
+_NONE = Episodes._make(np.empty(0, kind) for kind in (np.int64, float, np.int64, float, np.int64))
+
+
 class EpisodeTracker:
     def __init__(self) -> None:
+        self.mark = np.zeros(1, np.int64)
         self._rows = Table()
+        self._abandoned = 0  # episodes that stop before this row will never end
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
     def add(self, steps: Steps) -> None:
         columns = {"id": steps.agent_ids, "reward": steps.total_rewards, "done": steps.done, "rows": _ONE}
         columns["group"] = _ZERO if steps.group_rewards is None else steps.group_rewards
+        columns["mark"] = self.mark
         self._rows.append(len(steps), columns)
 
     def take_finished(self) -> Episodes:
         """The episodes that ended since the last call, in the order in which they ended."""
         rows = self._rows
         if not len(rows):
-            return Episodes(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0))
+            return _NONE
         order = np.argsort(rows["id"], kind="stable")
         ids, done = rows["id"][order], rows["done"][order]
         firsts = np.flatnonzero(np.concatenate([[True], (ids[1:] != ids[:-1]) | done[:-1]]))
@@ -44,13 +55,17 @@ class EpisodeTracker:
         # Each episode folds into its last row, so an unfinished one carries its totals forward.
         for name in ("reward", "rows", "group"):
             rows[name][lasts] = np.add.reduceat(rows[name][order], firsts)
+        rows["mark"][lasts] = rows["mark"][order[firsts]]
         lasts.sort()
         ended = lasts[rows["done"][lasts]]
-        finished = Episodes(
-            rows["id"][ended], rows["reward"][ended], rows["rows"][ended] - 1, rows["group"][ended]
-        )
-        rows.keep(lasts[~rows["done"][lasts]])
-        return finished
+        finished = Episodes._make(rows[name][ended] for name in _COLUMNS)
+        rows.keep(lasts[~rows["done"][lasts] & (lasts >= self._abandoned)])
+        self._abandoned = 0
+        return finished._replace(lengths=finished.lengths - 1)
+
+    def abandon(self) -> None:
+        """Forget the episodes under way, after a reset."""
+        self._abandoned = len(self._rows)
 
     def disregard_all(self) -> None:
         """Neither the episodes so far nor those under way will count as played."""
@@ -60,4 +75,4 @@ class EpisodeTracker:
 
     def unfinished(self) -> Episodes:
         """The episodes under way, with their totals as of the last `take_finished`."""
-        return Episodes(self._rows["id"], self._rows["reward"], self._rows["rows"], self._rows["group"])
+        return Episodes._make(self._rows[name] for name in _COLUMNS) if len(self._rows) else _NONE

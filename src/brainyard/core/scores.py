@@ -1,10 +1,10 @@
-"""A summary of episode returns."""
+"""Episode returns, and their mean with its interval."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 # Student's t at 97.5 %, for the few degrees of freedom where the series below is too coarse.
 _T_QUANTILES = {1: 12.7062, 2: 4.3027, 3: 3.1824}
@@ -12,32 +12,96 @@ Z95 = 1.959964
 
 
 @dataclass(frozen=True)
+class Returns:
+    """The returns of some episodes. Those with the same number in `games` may share their luck.
+
+    Games count from 0, with no gaps. Against an opponent, `leads` has how much more each earned than it.
+    """
+
+    values: NDArray[np.float64]
+    games: NDArray[np.int64]
+    leads: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, values: ArrayLike, games: ArrayLike | None = None, leads: ArrayLike = ()) -> "Returns":
+        """Without `games`, each episode is a game of its own."""
+        array = np.asarray(values, np.float64)
+        numbers = np.arange(len(array)) if games is None else np.unique(games, return_inverse=True)[1]
+        return cls(array, numbers, np.asarray(leads, np.float64))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __add__(self, other: "Returns") -> "Returns":
+        return Returns(
+            np.append(self.values, other.values),
+            np.append(self.games, other.games + self.n_games),
+            np.append(self.leads, other.leads),
+        )
+
+    @property
+    def n_games(self) -> int:
+        return int(self.games.max(initial=-1)) + 1
+
+    @property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+    @property
+    def error(self) -> float:
+        """The mean's standard error, from the spread between games. One game shows none."""
+        if (count := self.n_games) < 2:
+            return 0.0
+        deviations = np.bincount(self.games, self.values - self.mean)
+        return math.sqrt(float(deviations @ deviations) * count / (count - 1)) / len(self)
+
+    @property
+    def points(self) -> NDArray[np.float64]:
+        """1 for a win, a half for a draw, and 0 for a loss."""
+        return np.asarray((np.sign(np.round(self.leads, 6)) + 1) / 2)
+
+    @property
+    def record(self) -> list[int]:
+        """Wins, draws and losses."""
+        return [int((self.points == points).sum()) for points in (1, 0.5, 0)]
+
+
+NO_RETURNS = Returns.of(())
+
+
+@dataclass(frozen=True)
 class Score:
-    """`ci95` is Student's interval for the mean. One episode shows no spread, so its interval is a point."""
+    """A mean return. `ci95` is Student's interval over the independent `games`; for one, it is a point."""
 
     episodes: int
     mean: float
     min: float
     max: float
     ci95: tuple[float, float]
+    games: int
+    opponent: str | None = None
 
     @classmethod
-    def of(cls, returns: ArrayLike) -> "Score":
-        values = np.asarray(returns, np.float64)
-        count, mean = len(values), float(values.mean())
-        margin = _t_quantile(count - 1) * float(values.std(ddof=1)) / math.sqrt(count) if count > 1 else 0.0
-        return cls(count, mean, float(values.min()), float(values.max()), (mean - margin, mean + margin))
+    def of(cls, returns: Returns | ArrayLike, opponent: str | None = None) -> "Score":
+        own = returns if isinstance(returns, Returns) else Returns.of(returns)
+        mean, games = own.mean, own.n_games
+        margin = t_quantile(games - 1) * own.error if games > 1 else 0.0
+        ends = float(own.values.min()), float(own.values.max())
+        return cls(len(own), mean, *ends, (mean - margin, mean + margin), games, opponent)
 
     def __str__(self) -> str:
         if self.episodes == 1:
             return f"{self.mean:.5g} (one episode)"
         if self.min == self.max:
             return f"{self.mean:.5g} (in all {self.episodes} episodes)"
-        return f"{self.mean:.5g} ± {self.ci95[1] - self.mean:.3g} (95 %, {self.episodes} episodes)"
+        if self.games == 1:
+            return f"{self.mean:.5g} ({self.episodes} episodes of one game)"
+        games = "" if self.games == self.episodes else f" in {self.games} games"
+        return f"{self.mean:.5g} ± {self.ci95[1] - self.mean:.3g} (95 %, {self.episodes} episodes{games})"
 
 
-def _t_quantile(degrees: int) -> float:
-    """Cornish-Fisher series (Abramowitz and Stegun, 26.7.5), which spares a shipped game SciPy."""
+def t_quantile(degrees: int) -> float:
+    """Student's t at 97.5 %, by Cornish and Fisher's series (Abramowitz and Stegun, 26.7.5)."""
     terms = (
         Z95,
         (Z95**3 + Z95) / 4,

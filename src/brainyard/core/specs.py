@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -13,22 +13,28 @@ from numpy.typing import NDArray
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.spaces import Space
 
+MEASURES = ("length", "field_of_view", "cell_size")
+
 
 @dataclass(frozen=True)
 class ObservationSpec:
     """One observation: a vector `(n,)`, a table `(rows, n)` or an image `(channels, height, width)`.
 
     A goal says what the agent should do. In an entity list the order of rows means nothing, and rows
-    of zeros are padding.
+    of zeros are padding. `geometry` has a sensor's settings, which say what each number means.
     """
 
     shape: tuple[int, ...]
     name: str = ""
     is_goal: bool = False
     is_entity_list: bool = False
+    geometry: Mapping[str, float] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
+        object.__setattr__(self, "geometry", {str(key): float(x) for key, x in self.geometry.items()})
+        if not all(map(math.isfinite, self.geometry.values())):
+            raise InputError(f"Sensor {self.name!r} needs finite settings, not {self.geometry}.")
         if not 1 <= len(self.shape) <= 3 or min(self.shape) < 1:
             raise InputError(f"An observation needs one to three positive dimensions, not {self.shape}.")
 
@@ -109,6 +115,8 @@ class BehaviorSpec:
     observation_space: Space | None = None
     action_space: Space | None = None
     actuators: tuple[str, ...] = ()  # their names, in the order of their actions
+    # For each actuator, how many continuous actions and branches it has. Empty where that is not known.
+    actuator_sizes: tuple[tuple[int, int], ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observations", tuple(self.observations))
@@ -118,7 +126,17 @@ class BehaviorSpec:
             raise InputError("A behaviour needs at least one action.")
 
     def unnamed(self) -> "BehaviorSpec":
-        return replace(self, observations=tuple(replace(each, name="") for each in self.observations))
+        observations = tuple(replace(each, name="", geometry={}) for each in self.observations)
+        return replace(self, observations=observations)
+
+    def unmeasured(self) -> "BehaviorSpec":
+        """Without the sensors' lengths and angles, which change what is seen but not where it lies."""
+
+        def counts(geometry: Mapping[str, float]) -> dict[str, float]:
+            return {key: value for key, value in geometry.items() if key not in MEASURES}
+
+        observations = tuple(replace(each, geometry=counts(each.geometry)) for each in self.observations)
+        return replace(self, observations=observations)
 
     def to_dict(self) -> dict[str, Any]:
         data = asdict(self)
@@ -142,7 +160,12 @@ class BehaviorSpec:
         branches = tuple(size for leaf in leaves for size in leaf.sizes)
         if done and (reals, branches) != (actions.continuous_size, actions.discrete_branches):
             raise ValueError("its actions do not fit their space")
-        return cls(observations, actions, seen, done, tuple(data.get("actuators", ())))
+        names = tuple(data.get("actuators", ()))
+        sizes = tuple((int(reals), int(branches)) for reals, branches in data.get("actuator_sizes", ()))
+        totals = [actions.continuous_size, len(actions.discrete_branches)]
+        if sizes and (len(sizes) != len(names) or np.min(sizes) < 0 or np.sum(sizes, 0).tolist() != totals):
+            raise ValueError("its actions do not fit their actuators")
+        return cls(observations, actions, seen, done, names, sizes)
 
 
 def list_mismatches(
@@ -156,8 +179,15 @@ def list_mismatches(
         pairs.append((f"the shape of observation {index}", ours.shape, theirs.shape))
         if ours.name and theirs.name:
             pairs.append((f"the name of observation {index}", ours.name, theirs.name))
+        pairs += [
+            (f"the {key} of sensor {theirs.name!r}", _rounded(value), _rounded(theirs.geometry[key]))
+            for key, value in ours.geometry.items()
+            if key in theirs.geometry and (key in MEASURES or ours.shape == theirs.shape)
+        ]
     if model.actuators and target.actuators:
         pairs.append(("the list of actuators", [*model.actuators], [*target.actuators]))
+    if model.actuator_sizes and target.actuator_sizes and model.actions == target.actions:
+        pairs.append(("each actuator's share of the actions", model.actuator_sizes, target.actuator_sizes))
     made, wanted = model.actions, target.actions
     pairs.append(("the number of continuous actions", made.continuous_size, wanted.continuous_size))
     pairs.append(("the list of discrete branches", [*made.discrete_branches], [*wanted.discrete_branches]))
@@ -166,6 +196,10 @@ def list_mismatches(
     if made.discrete_branches == wanted.discrete_branches:
         pairs.append(("the first value of each branch", made.starts, wanted.starts))
     return [f"{what} is {a!r} in {sides[0]} but {b!r} in {sides[1]}" for what, a, b in pairs if a != b]
+
+
+def _rounded(value: float) -> float:
+    return int(value) if value.is_integer() else float(f"{value:.6g}")
 
 
 def require_fit(model: BehaviorSpec, target: BehaviorSpec, what: str) -> None:

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 if TYPE_CHECKING:
     from brainyard.games.rules import Rules
 
+Ids = NDArray[np.int64]
+# Collectors add multiples of this to a world's own ids, to keep workers and resets apart.
+ID_STRIDE = 2**32
 _COLUMNS = ("rewards", "terminated", "truncated", "action_masks", "team_ids", "group_ids", "group_rewards")
 
 

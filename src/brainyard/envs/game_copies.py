@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.brains.teams import Teams
 from brainyard.core.errors import InputError
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import Actions, Ids, Steps
 from brainyard.games.rules import Rules, States
 
 
@@ -74,6 +75,12 @@ class GameCopies:
             rules=rules,
         )
         return {rules.name: steps}
+
+    def team_rosters(self) -> Teams:
+        return dict.fromkeys(range(self.rules.n_players), frozenset(self.specs))
+
+    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+        return divmod(ids, self.rules.n_players)
 
     def close(self) -> None:
         pass

@@ -7,7 +7,7 @@ import gymnasium
 
 from brainyard.core.files import safe_name
 from brainyard.core.seeds import derive_seed
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import Actions, Ids, Steps
 from brainyard.envs.gym_spaces import behavior_spec
 from brainyard.envs.rows import Row, answers, make_row, to_steps
 from brainyard.envs.time_limits import discount_within
@@ -54,6 +54,9 @@ class GymCopies:
                 rows.append(self._start(index, None))
         self._rows = rows
         return {self._name: to_steps(self._spec, rows)} if rows else {}
+
+    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+        return divmod(ids, 1)
 
     def render(self) -> Any:
         return self._envs[0].render()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from brainyard.core import spaces
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import Actions, Ids, Steps
 from brainyard.envs.gym_copies import behavior_name
 from brainyard.envs.gym_spaces import behavior_spec
 from brainyard.envs.time_limits import discount_within
@@ -68,6 +68,9 @@ class GymVector:
             fresh = self._steps(*self._env.reset(options={"reset_mask": steps.done.copy()}))
             steps = self._restarted(steps, final, self._merged(steps, fresh))
         return {self._name: steps}
+
+    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+        return divmod(ids, 1)
 
     def close(self) -> None:
         self._env.close()

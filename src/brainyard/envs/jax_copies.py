@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.brains.teams import Teams
 from brainyard.core.errors import InputError
 from brainyard.core.files import safe_name
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import Actions, Ids, Steps
 from brainyard.envs.gym_spaces import behavior_spec
 from brainyard.envs.jax_env import JaxEnv
 from brainyard.envs.time_limits import discount_within
@@ -69,6 +70,12 @@ class JaxCopies:
         self.carry, outcome = self._advance(self.carry, own.continuous, own.discrete.astype(np.int32))
         return {self.name: self.steps(jax.device_get(outcome))[0]}
 
+    def team_rosters(self) -> Teams:
+        return dict.fromkeys(range(self.players), frozenset(self.specs))
+
+    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+        return divmod(ids, self.players)
+
     def close(self) -> None:
         pass
 
@@ -96,6 +103,7 @@ class JaxCopies:
             np.concatenate([~is_cut, going]),
             np.concatenate([is_cut, going]),
             action_masks=legal,
+            team_ids=players if seats > 1 else None,
         )
         return steps, copies
 

@@ -44,51 +44,6 @@ class JaxEnv:
             raise InputError("A JaxEnv of several players needs to_play, and a Discrete action_space.")
 
 
-def against_random(game: JaxEnv) -> JaxEnv:
-    """The game for one player, in a seat drawn for each episode. The others move at random."""
-    to_play, space = game.to_play, game.action_space
-    assert to_play and isinstance(space, gymnasium.spaces.Discrete)
-
-    def moved(key: Any, state: Any, seat: Any, action: Any) -> tuple[Any, ...]:
-        state, observation, rewards, terminated, *rest = game.step(key, state, action)
-        truncated = rest[0] if rest else False
-        return state, observation, jnp.float32(rewards[seat]), jnp.bool_(terminated), jnp.bool_(truncated)
-
-    def until_our_turn(key: Any, seat: Any, outcome: tuple[Any, ...]) -> tuple[Any, ...]:
-        def move(carry: Any) -> Any:
-            key, (state, _, earned, *_) = carry
-            key, choosing, moving = jax.random.split(key, 3)
-            legal = game.legal(state) if game.legal else jnp.ones(space.n, bool)
-            action = int(space.start) + jax.random.categorical(choosing, jnp.where(legal, 0.0, -jnp.inf))
-            state, observation, reward, *ends = moved(moving, state, seat, action)
-            return key, (state, observation, earned + reward, *ends)
-
-        def is_theirs(carry: Any) -> Any:
-            state, *_, terminated, truncated = carry[1]
-            return (to_play(state) != seat) & ~terminated & ~truncated
-
-        return jax.lax.while_loop(is_theirs, move, (key, outcome))[1]
-
-    def reset(key: Any) -> tuple[Any, Any]:
-        def deal(carry: Any) -> Any:
-            key, starting, seating, moving = jax.random.split(carry[0], 4)
-            seat = jax.random.randint(seating, (), 0, game.players)
-            first = (*game.reset(starting), jnp.float32(0), jnp.bool_(False), jnp.bool_(False))
-            return key, seat, until_our_turn(moving, seat, first)
-
-        # A game that ends before our first turn is dealt again.
-        _, seat, outcome = jax.lax.while_loop(lambda each: each[2][3] | each[2][4], deal, deal((key,)))
-        return (outcome[0], seat), outcome[1]
-
-    def step(key: Any, seated: Any, action: Any) -> tuple[Any, ...]:
-        (state, seat), (ours, theirs) = seated, jax.random.split(key)
-        state, *rest = until_our_turn(theirs, seat, moved(ours, state, seat, action))
-        return (state, seat), *rest
-
-    legal = (lambda seated: mask(seated[0])) if (mask := game.legal) else None
-    return JaxEnv(reset, step, space, name=game.name, max_steps=game.max_steps, legal=legal)
-
-
 def from_gymnax(name: str, **arguments: Any) -> JaxEnv:
     """Arguments change the environment's parameters or, if they are none of those, go to its constructor."""
     gymnax = import_extra("gymnax", "gymnax")

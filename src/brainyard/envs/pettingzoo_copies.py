@@ -12,7 +12,7 @@ from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.extras import import_extra
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import Actions, Ids, Steps
 from brainyard.envs.gym_spaces import behavior_spec
 from brainyard.envs.rows import Row, answers, make_row, to_steps
 from brainyard.envs.time_limits import discount_within
@@ -24,10 +24,6 @@ _FAMILIES = ("mpe2", *(f"pettingzoo.{family}" for family in ("classic", "butterf
 def is_pettingzoo(env: object) -> bool:
     library = sys.modules.get("pettingzoo")  # whoever made one has imported it
     return library is not None and isinstance(env, library.ParallelEnv | library.AECEnv)
-
-
-def is_turn_based(env: object) -> bool:
-    return is_pettingzoo(env) and hasattr(env, "last")
 
 
 def find_factory(name: str) -> Callable[..., Any]:
@@ -78,7 +74,7 @@ class PettingZooCopies:
             behavior_spec(first.observation_space(name), first.action_space(name)) for name in self._names
         ]
         self._behaviors = _behavior_names(self._names, specs)
-        self._is_turn_based = is_turn_based(first)
+        self.takes_turns = hasattr(first, "last")
         self._rows: dict[str, list[Row]] = {}
         self.specs = dict(zip(self._behaviors, specs, strict=True))
         self.num_envs = len(self._envs)
@@ -104,6 +100,9 @@ class PettingZooCopies:
                 rows += self._start(copy, None)
         return self._batches(rows)
 
+    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+        return divmod(ids, len(self._names))
+
     def render(self) -> Any:
         return self._envs[0].render()
 
@@ -114,7 +113,7 @@ class PettingZooCopies:
     def _start(self, copy: int, seed: int | None) -> list[Row]:
         env = self._envs[copy]
         result = env.reset(seed=seed)
-        if self._is_turn_based:
+        if self.takes_turns:
             return list(self._until_a_turn(copy))
         observations, infos = result
         return [
@@ -124,7 +123,7 @@ class PettingZooCopies:
 
     def _play(self, copy: int, move: dict[Any, Any]) -> list[Row]:
         env = self._envs[copy]
-        if self._is_turn_based:
+        if self.takes_turns:
             env.step(*move.values())
             return list(self._until_a_turn(copy))
         observations, rewards, terminated, truncated, infos = env.step(move)

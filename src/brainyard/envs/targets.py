@@ -1,10 +1,11 @@
 """From whatever a user names to an `Env`."""
 
 import inspect
+import logging
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -21,16 +22,20 @@ from brainyard.core.samplers import Parameter
 from brainyard.envs.game_copies import GameCopies
 from brainyard.envs.gym_copies import GymCopies
 from brainyard.envs.gym_vector import GymVector
-from brainyard.envs.pettingzoo_copies import PettingZooCopies, find_factory, is_pettingzoo, is_turn_based
+from brainyard.envs.pettingzoo_copies import PettingZooCopies, find_factory, is_pettingzoo
 from brainyard.envs.scene_copies import SceneCopies
 from brainyard.envs.user_code import find_attribute, import_module
+from brainyard.envs.wrappers import unwrapped
 from brainyard.games import GAMES
 from brainyard.games.lookup import find_game
 from brainyard.games.protocol import Game, resembles_game
 from brainyard.games.rules import Rules
 from brainyard.tasks import TASKS
 
+log = logging.getLogger("brainyard")
+
 DEFAULT_NUM_ENVS = 16
+_RIVAL_AGENTS = 64  # only some of them learn at a time
 _PETTINGZOO = "pettingzoo:"
 _JAX_LIBRARIES = ("gymnax", "pgx")
 
@@ -54,12 +59,14 @@ def make_env(target: Target, num_envs: int | None = None, env_args: Mapping[str,
     return env
 
 
-def make_eval_env(target: Target, episodes: int, env_args: Mapping[str, Any] | None = None) -> Env:
-    """An `Env` sized to play `episodes` episodes in few rounds."""
+def make_eval_env(
+    target: Target, episodes: int, env_args: Mapping[str, Any] | None = None, *, restart: bool = False
+) -> Env:
+    """An `Env` sized to play `episodes` episodes in few rounds. Without `restart`, copies rest after one."""
     if is_unity(target):
         return make_env(target, 1, env_args)
     rounds = -(-episodes // (2 * DEFAULT_NUM_ENVS))
-    return _build(resolve(target), -(-episodes // rounds), env_args or {}, is_training=False)
+    return _build(resolve(target), -(-episodes // rounds), env_args or {}, is_training=restart)
 
 
 def make_visible_env(target: Target, env_args: Mapping[str, Any]) -> Env:
@@ -107,7 +114,7 @@ def is_contest(env: Env) -> bool:
 def can_split(target: Target, env: Env) -> bool:
     """Whether the target, which gave `env`, can give any number of copies."""
     source = resolve(target)
-    is_copied = isinstance(env, GymCopies | PettingZooCopies | SceneCopies | Scene | GameCopies)
+    is_copied = isinstance(unwrapped(env), GymCopies | PettingZooCopies | SceneCopies | Scene | GameCopies)
     return not is_instance(source) and (is_copied or isinstance(source, EnvSpec) or takes_num_envs(source))
 
 
@@ -217,17 +224,40 @@ def _build(source: Any, count: int | None, env_args: Mapping[str, Any], *, is_tr
         if is_instance(source) or _is_jax(source) or (resembles_game(source) and not callable(source)):
             if env_args:
                 raise InputError("env_args cannot change an environment that is already built.")
-            return _from_rules(source, count, is_training) or _adapt([source], is_training)
+            return _from_rules(source, count) or _adapt([source], is_training)
         if not callable(source):
             raise InputError(f"The target must be a class or a function, not {type(source).__name__}.")
         if parameter := _parameter(source, "num_envs"):
             own = parameter.default if isinstance(parameter.default, int) else DEFAULT_NUM_ENVS
-            return _adapt([source(**env_args, num_envs=count or own)], is_training)
+            made = source(**env_args, num_envs=count or own)
+            if isinstance(made, Scene) and not hasattr(made, "num_envs"):  # its arenas count as games
+                made.num_envs = count or own  # type: ignore[attr-defined]
+            return _adapt([made], is_training)
         first = source(**env_args)
-        if env := _from_rules(first, count, is_training):
+        if env := _from_rules(first, count):
             return env
-        others = [source(**env_args) for _ in range(_copies_of(first, count, is_training) - 1)]
-        return _adapt([first, *others], is_training)
+        wanted = _copies_of(first, count, is_training)
+        return _adapt(_copies(first, partial(source, **env_args), wanted, may_be_one=not count), is_training)
+
+
+def _copies(first: Any, make: Callable[[], Any], count: int, *, may_be_one: bool) -> list[Any]:
+    made = [first]
+    try:
+        while len(made) < count:
+            made.append(make())
+    except Exception as error:
+        if may_be_one and len(made) == 1:
+            notice = "A second copy of the environment failed with %s, so one is used."
+            log.warning(notice, describe(error), extra={"is_notice": True})
+            return made
+        for each in made:
+            with suppress(Exception):
+                each.close()
+        raise InputError(
+            f"Creating copy {len(made) + 1} of the environment failed with {describe(error)}. If it allows "
+            f"no more, give --num-envs {len(made)}."
+        ) from error
+    return made
 
 
 def _is_jax(made: object) -> bool:
@@ -236,13 +266,12 @@ def _is_jax(made: object) -> bool:
     return module is not None and isinstance(made, module.JaxEnv)
 
 
-def _from_rules(made: Any, count: int | None, is_training: bool) -> Env | None:
+def _from_rules(made: Any, count: int | None) -> Env | None:
     """A JAX environment or a board game holds no state, so one serves for all copies."""
     if _is_jax(made):
         from brainyard.envs.jax_copies import JaxCopies
-        from brainyard.envs.jax_env import against_random
 
-        return JaxCopies(made if is_training or made.players == 1 else against_random(made), count)
+        return JaxCopies(made, count)
     if resembles_game(made):
         from brainyard.games.checks import rules_of  # here, since it imports numba
 
@@ -274,11 +303,11 @@ def _parameter(factory: Any, name: str) -> inspect.Parameter | None:
 
 def _copies_of(first: Any, count: int | None, is_training: bool) -> int:
     if isinstance(first, Scene):
-        if not is_training:  # one is enough to evaluate on; it plays as many rounds as it needs
-            return 1
-        return count or max(1, DEFAULT_NUM_ENVS // max(1, sum(first.agent_counts.values())))
-    if is_turn_based(first) and count and not is_training:  # so that every seat's episodes are counted
-        return max(1, count // len(first.possible_agents))
+        agents, has_teams = max(1, sum(first.agent_counts.values())), len(first.team_rosters()) > 1
+        usual = max(1, (_RIVAL_AGENTS if has_teams else DEFAULT_NUM_ENVS) // agents)
+        if not is_training:  # one plays as many rounds as it needs, but rivals need many games
+            return min(usual, count or 1) if has_teams else 1
+        return count or usual
     return (count or DEFAULT_NUM_ENVS) if isinstance(first, gymnasium.Env) or is_pettingzoo(first) else 1
 
 
@@ -293,7 +322,7 @@ def _adapt(made: list[Any], restart: bool) -> Env:
     if isinstance(first, Scene):
         if not first.specs:
             raise InputError("The scene has no agents. Add at least one of each behaviour when it is built.")
-        return SceneCopies(made) if len(made) > 1 else first
+        return SceneCopies(made, restart=restart) if len(made) > 1 else first
     if isinstance(first, VectorEnv):
         return GymVector(first)
     if isinstance(first, Env):

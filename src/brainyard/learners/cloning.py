@@ -17,6 +17,7 @@ from brainyard.core.steps import Actions, Steps
 from brainyard.learners.bc_settings import BCSettings
 from brainyard.learners.demonstrations import Demonstrations
 from brainyard.learners.descent import Trainable
+from brainyard.learners.exploration import has_locked, unlocked
 from brainyard.learners.guidance_settings import CloningSettings
 from brainyard.learners.minibatches import Minibatches, sequence_length
 from brainyard.learners.policy_brain import PolicyBrain
@@ -216,6 +217,9 @@ class BC:
         require_same(state, "bc", self.network, weights_only=weights_only)
         self._best, self._observed = restored_policy(self._best, self._observed, state)
         if weights_only:
+            if has_locked(self._best):  # it has nothing to explore, and the demonstrations may use them
+                blank = [np.zeros((1, *each.shape), np.float32) for each in self.spec.observations]
+                self._best = unlocked(self._best, Inputs.of(self._observed), blank)
             self._teacher.trainable = Trainable.start(self._best)
         else:
             self._teacher.trainable = self._teacher.trainable.restored(

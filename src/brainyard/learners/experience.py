@@ -37,6 +37,7 @@ class Experience:
         self._all_legal = np.ones((1, spec.actions.mask_size), bool)
         # A row completes at most one transition, so the log needs linking only when this many exist.
         self._rows_needed = size
+        self._abandoned = 0  # no outcome will come for a row before this one
 
     def add(self, steps: Steps, actions: Actions) -> None:
         legal = steps.action_masks
@@ -69,7 +70,11 @@ class Experience:
         transitions = transitions[np.argsort(rows["id"][transitions], kind="stable")]
         return Rollout(rows, [rows[key] for key in self._observation_keys], following, transitions)
 
+    def abandon_episodes(self) -> None:
+        self._abandoned = len(self._rows)
+
     def discard(self, rollout: Rollout) -> None:
         """Keep only the decisions whose outcome is still to come."""
-        self._rows.keep(np.flatnonzero((rollout.following == NO_ROW) & ~self._rows["done"]))
-        self._rows_needed = len(self._rows) + self._size
+        waiting = np.flatnonzero((rollout.following == NO_ROW) & ~self._rows["done"])
+        self._rows.keep(waiting[waiting >= self._abandoned])
+        self._rows_needed, self._abandoned = len(self._rows) + self._size, 0

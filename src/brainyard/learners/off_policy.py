@@ -20,6 +20,7 @@ from brainyard.core.table import NO_ROW
 from brainyard.learners.cloning import CloningAid, Usual
 from brainyard.learners.demonstrations import one_hot
 from brainyard.learners.descent import ADAM, Trainable, clipped, compiled, require_finite, with_moments
+from brainyard.learners.exploration import has_locked, unlocked
 from brainyard.learners.minibatches import sequence_length
 from brainyard.learners.off_policy_settings import OffPolicySettings
 from brainyard.learners.policy_brain import PolicyBrain
@@ -94,6 +95,7 @@ class OffPolicy:
     algo: str
     steps_per_opt = 512
     max_grad_norm: float | None = None
+    _may_be_locked = True
     _state: Any  # the networks, their target, and Adam's state
 
     def __init__(
@@ -166,6 +168,14 @@ class OffPolicy:
             for each in self._replay.draw_sequences(calls * width, length)
         )
         sample, metrics = self._sample(drawn, origins, progress)
+        if self._may_be_locked and has_locked((networks := self._networks()).actor):
+            actor = unlocked(networks.actor, Inputs.of(self._observed), sample.features)
+            self._state = (
+                replace(networks, actor=actor),
+                replace(self._state[1], actor=actor),
+                self._state[2],
+            )
+        self._may_be_locked = False
         rate = scheduled(settings.learning_rate, settings.learning_rate_schedule, progress)
         rules = (rate, self.max_grad_norm, settings.tau, settings.target_update_interval)
         samples = jax.tree.map(

@@ -20,6 +20,7 @@ from brainyard.learners.cloning import CloningAid, Usual
 from brainyard.learners.demonstrations import one_hot
 from brainyard.learners.descent import Loss, Trainable
 from brainyard.learners.experience import Experience, Rollout
+from brainyard.learners.exploration import has_locked, softened, unlocked
 from brainyard.learners.minibatches import Minibatches, outputs_of, sequence_length
 from brainyard.learners.policy_brain import PolicyBrain
 from brainyard.learners.ppo_losses import Decisions, actor_loss, critic_loss, log_probs_of
@@ -65,6 +66,7 @@ class PPO:
 
     algo = "ppo"
     sees_groups = False
+    _must_explore = False
 
     def __init__(
         self,
@@ -104,6 +106,13 @@ class PPO:
 
     def expect_lag(self) -> None:
         self._has_lag = True
+
+    def explore_again(self) -> None:
+        """After the next update. A policy that is sure of itself would hardly move towards a new goal."""
+        self._must_explore = True
+
+    def abandon_episodes(self) -> None:
+        self._experience.abandon_episodes()
 
     def brain(self, training: bool) -> Brain:
         return self._explorer if training else PolicyBrain(self._policy(), self.spec)
@@ -170,6 +179,11 @@ class PPO:
                 loss, *shared, pad(decisions), (epsilon, beta), schedule, sources=pad(rows)
             )
             critic, critic_metrics = job.result() if job else (None, {})
+        if has_locked(actor.network):
+            actor = replace(actor, network=unlocked(actor.network, shared[0], rollout.observations))
+        if self._must_explore:
+            actor = replace(actor, network=softened(actor.network, shared[0], rollout.observations))
+            self._must_explore = False
         if self._cloning.is_active(self._steps):
             network, cloning_metrics = self._cloning.improved(actor.network, shared[0], self._steps)
             actor, metrics = replace(actor, network=network), metrics | cloning_metrics

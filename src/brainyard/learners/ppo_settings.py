@@ -60,7 +60,9 @@ class PPOSettings(GuidedSettings):
     def fitted(self, situation: Situation) -> Self:
         spec, settings = situation.spec, self
         if situation.has_rivals:
-            return self.with_defaults(**_FOR_RIVALS).completed(spec, situation.agents, patience=2)
+            # Without a firm pull towards mixing, choices that beat each other in a circle drift apart.
+            own = {} if spec.actions.continuous_size else {"beta": 0.03}
+            return self.with_defaults(**_FOR_RIVALS | own).completed(spec, situation.agents, patience=2)
         if situation.has_memory:  # an LSTM that has learned its task loses it again under large updates
             rate = min(1e-3, _defaults_for(spec, may_share=False)["learning_rate"])
             settings = self.with_defaults(learning_rate=rate, num_epoch=4)

@@ -30,7 +30,9 @@ class Learner(Protocol):
         metrics = learner.observe(steps, actions, progress)
 
     Its training brain may play elsewhere, with weights that are a little old, if it has `steps_per_opt`.
-    It is told so first through `expect_lag()`, if it has that.
+    It is told so first through `expect_lag()`, if it has that. After a reset the agents have new ids, and
+    `abandon_episodes()`, if it has that, says that the old ones will not be seen again.
+    `explore_again()`, if it has that, says that its weights have come to a game in which they do worse.
     """
 
     def brain(self, training: bool) -> Brain:

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 Schedule = Literal["linear", "constant"]
 # Each of these can start from the policy of another.
 SAME_POLICY = {"ppo", "poca", "bc"}
+# Added to the logit of a choice that an agent gains in a warm start, so that it acts as before until it
+# learns. It lies far below any logit that is learned, and far above a masked one.
+LOCKED = -1e4
 
 
 @dataclass(frozen=True)

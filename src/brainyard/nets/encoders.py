@@ -7,12 +7,14 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from brainyard.brains.sessions import open_session
 from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.core.specs import ObservationSpec
 from brainyard.envs.user_code import find_attribute, import_module
 from brainyard.nets.convolution import Convolution, max_pool, pooled_side
 from brainyard.nets.layers import Linear, activated
-from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.normalizer import CLIP
+from brainyard.nets.onnx_graph import BATCH, Graph
 from brainyard.nets.settings import ImageEncoding
 
 # Channels, side and stride of each convolution.
@@ -22,6 +24,7 @@ _STACKS: dict[str, list[tuple[int, int, int]]] = {
     "simple": [(16, 8, 4), (32, 4, 2)],
     "nature_cnn": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],
 }
+_TOLERANCE = 1e-3  # of the largest output
 _RESNET_CHANNELS = (16, 32, 32)
 _MIN_SIDES = {"fully_connected": 1, "match3": 5, "simple": 20, "nature_cnn": 36, "resnet": 15}
 
@@ -128,8 +131,40 @@ def create_encoder(kind: str, spec: ObservationSpec, size: int, rng: np.random.G
             raise InputError(
                 f"The encoder {kind} has size {encoder.size}, but gives the shape {shape} for 2 rows."
             )
+        _check_onnx_form(encoder, kind, spec)
     except BrainyardError:
         raise
     except Exception as error:
         raise InputError(f"The encoder {kind} failed with {describe(error)}") from error
     return encoder
+
+
+def _check_onnx_form(encoder: Encoder, kind: str, spec: ObservationSpec) -> None:
+    """Also with other weights, since training will change them, and a bias of zero hides its own absence."""
+    rng = np.random.default_rng(0)
+
+    def changed(leaf: Any) -> Any:
+        if not eqx.is_inexact_array(leaf):
+            return leaf
+        size = 0.3 * (float(np.abs(leaf).mean()) or 0.5)
+        return np.asarray(leaf + size * rng.standard_normal(np.shape(leaf)), leaf.dtype)
+
+    for each in (encoder, jax.tree.map(changed, encoder)):
+        graph = Graph({})
+        graph.output("y", each.to_onnx(graph, graph.input("x", spec.shape)), (BATCH, each.size))
+        session = open_session(graph.model().SerializeToString(), f"What to_onnx of {kind} writes")
+        for rows, scale in ((1, 1.0), (64, 1.0), (64, 0.1 if spec.is_image else CLIP)):
+            x = (scale * rng.uniform(0 if spec.is_image else -1, 1, (rows, *spec.shape))).astype(np.float32)
+            with jax.default_matmul_precision("highest"):
+                wanted, found = np.asarray(each(x)), session.run(None, {"x": x})[0]
+            tolerance = _TOLERANCE * max(1e-3, float(np.abs(np.nan_to_num(wanted)).max()))
+            if found.shape != wanted.shape or not np.allclose(found, wanted, 0, tolerance, equal_nan=True):
+                gap = (
+                    f"they differ by up to {np.abs(found - wanted).max():.3g}"
+                    if found.shape == wanted.shape
+                    else f"it gives the shape {found.shape}, not {wanted.shape}"
+                )
+                raise InputError(
+                    f"The encoder {kind}: to_onnx does not compute what __call__ does ({gap}), so the model "
+                    "would not be the trained one. Give to_onnx every step, with its biases and activations."
+                )

@@ -1,19 +1,21 @@
-"""Several runs side by side. Seeds of one config are summed up as in arXiv:2108.13264."""
+"""Several runs side by side. Seeds of one config are summed up by their interquartile mean."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.core.scores import t_quantile
 from brainyard.runs.diagnosis import EVALUATION
 from brainyard.runs.history import BEST, Series
 from brainyard.runs.stored import StoredRun
 
-_RESAMPLES, _CURVE_RESAMPLES, _CURVE_POINTS = 5000, 500, 100
+_CURVE_POINTS = 100
+_SEED_KEYS = ("seed", "env_settings.seed")
 # Keys in which repeats of one experiment differ.
-_INCIDENTAL = ("seed", "env_settings.seed", "env_settings.base_port", "checkpoint_settings.")
+_INCIDENTAL = (*_SEED_KEYS, "env_settings.base_port", "checkpoint_settings.")
 
 
 def interquartile_mean(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -22,12 +24,17 @@ def interquartile_mean(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(np.sort(values)[..., cut : values.shape[-1] - cut].mean(axis=-1))
 
 
-def with_interval(values: NDArray[np.float64], resamples: int = _RESAMPLES) -> list[Any]:
-    """The interquartile mean, and the ends of its 95 % percentile bootstrap interval."""
-    count = values.shape[-1]
-    picks = np.random.default_rng(0).integers(count, size=(resamples, count))
-    low, high = np.percentile(interquartile_mean(values[..., picks]), [2.5, 97.5], axis=-1)
-    return [each.tolist() for each in (interquartile_mean(values), low, high)]
+def with_interval(values: NDArray[np.float64]) -> list[Any]:
+    """The interquartile mean, and the ends of Tukey and McLaughlin's 95 % interval for it.
+
+    A bootstrap's would be far too narrow for the few seeds that people run.
+    """
+    count, ordered = values.shape[-1], np.sort(values)
+    cut = count // 4
+    kept, winsorised = count - 2 * cut, ordered.clip(ordered[..., cut, None], ordered[..., -1 - cut, None])
+    error = np.sqrt(count * winsorised.var(axis=-1) / (kept * (kept - 1)))
+    mean, margin = interquartile_mean(values), t_quantile(kept - 1) * error
+    return [each.tolist() for each in (mean, mean - margin, mean + margin)]
 
 
 def compared(runs: Sequence[StoredRun]) -> dict[str, Any]:
@@ -35,16 +42,25 @@ def compared(runs: Sequence[StoredRun]) -> dict[str, Any]:
     details = [run.details() for run in runs]
     configs = [each["config"] for each in details]
     keys = dict.fromkeys(key for config in configs for key in config)
-    groups = defaultdict(list)
+    groups: dict[Any, dict[object, StoredRun]] = defaultdict(dict)
     for run, config in zip(runs, configs, strict=True):
         shared = frozenset(item for item in config.items() if not item[0].startswith(_INCIDENTAL))
         for behavior in run.behaviors if shared else ():
-            groups[shared, behavior].append(run)
+            groups[shared, behavior].setdefault(
+                _seed_of(config) or run.path, run
+            )  # a repeat adds no evidence
     return {
         "runs": details,
         "differences": [key for key in keys if len({config.get(key) for config in configs}) > 1],
-        "seeds": [_over_seeds(behavior, own) for (_, behavior), own in groups.items() if len(own) > 1],
+        "seeds": [
+            _over_seeds(behavior, [*own.values()]) for (_, behavior), own in groups.items() if len(own) > 1
+        ],
     }
+
+
+def _seed_of(config: Mapping[str, str]) -> str | None:
+    """ML-Agents stores -1 for a seed that it drew itself."""
+    return next((config[key] for key in _SEED_KEYS if config.get(key, "-1") != "-1"), None)
 
 
 def _over_seeds(behavior: str, runs: Sequence[StoredRun]) -> dict[str, Any]:
@@ -68,4 +84,4 @@ def _band(series: Sequence[Series], key: str) -> list[Any] | None:
         return None
     grid = np.linspace(first, last, _CURVE_POINTS)
     values = np.column_stack([np.interp(grid, *curve) for curve in curves])
-    return [grid.tolist(), *with_interval(values, _CURVE_RESAMPLES)]
+    return [grid.tolist(), *with_interval(values)]

@@ -44,7 +44,10 @@ class Layer:
         values = dict(self.values)
         if isinstance(own := values.get("behaviors"), dict):
             # A later setting for all behaviours beats an earlier one for a single behaviour.
-            values["behaviors"] = {name: _without(settings, top.values) for name, settings in own.items()}
+            values["behaviors"] = {
+                name: settings if is_bot(settings) else _without(settings, top.values)
+                for name, settings in own.items()
+            }
         return Layer(_merged(values, top.values), {**self.places, **top.places})
 
     def only(self, keys: Iterable[str]) -> "Layer":
@@ -72,6 +75,12 @@ class Layer:
         return InputError(
             "\n".join(f"{self.places.get(path, '.'.join(path))}: {text}" for path, text in problems)
         )
+
+
+def is_bot(behavior: Any) -> bool:
+    """Whether a behaviour's settings name a script or a model in place of a learner."""
+    algo = str(behavior.get("algo")).strip().lower() if isinstance(behavior, dict) else ""
+    return algo in ("heuristic", "random") or algo.endswith(".onnx")
 
 
 def _merged(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:

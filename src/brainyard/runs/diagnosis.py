@@ -102,7 +102,7 @@ def _blind_critic(behavior: str, series: Series) -> Iterator[Finding]:
 
 
 def _collapse(behavior: str, series: Series) -> Iterator[Finding]:
-    since = max(series.lesson_changes(), default=0)  # a harder lesson pays less
+    since = max((series.changed_at + 1, *series.lesson_changes()))  # another game pays otherwise
     training = series.values("mean_reward", since)
     values, what = series.values(EVALUATION, since), "Evaluation"
     width = 3

@@ -1,15 +1,16 @@
 """Where everything lies in a run folder, and who may write there."""
 
+import json
 import logging
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from itertools import count
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.errors import WRONG_SHAPE, InputError, did_you_mean
 from brainyard.core.files import PARTIAL_SUFFIX, safe_name
+from brainyard.runs.previous import PreviousModels
 
 log = logging.getLogger("brainyard")
 
@@ -67,6 +68,16 @@ class RunFolder:
     def model_steps(self, behavior: str) -> list[int]:
         """Of the checkpoints' models, oldest first."""
         return self.checkpoint_steps(behavior, ".onnx")
+
+    def best_step(self, behavior: str) -> int | None:
+        """The best model's step, for when its own file cannot say."""
+        steps = self.checkpoint_steps(behavior)
+        with suppress(OSError, *WRONG_SHAPE):
+            for name, own in json.loads(self.status.read_bytes()).items():
+                if safe_name(name) == safe_name(behavior) and own["best_checkpoint"]["steps"] in steps:
+                    return int(own["best_checkpoint"]["steps"])
+        # Only the best model's checkpoint stays without a model beside it, or outlives its time.
+        return min(set(steps[:-1]) - set(self.model_steps(behavior)) or steps, default=None)
 
     def trained_model(self, behavior: str, *, prefer_best: bool) -> Path | None:
         """ML-Agents writes its latest model only at exit, and its --force leaves older files behind."""
@@ -140,9 +151,21 @@ class RunFolder:
                     leftover.unlink()
             yield
 
+    def _keep_best(self, behavior: str, previous: PreviousModels) -> None:
+        from brainyard.brains.onnx_brain import load  # here, so that commands that only read start sooner
+
+        path, step = self.best_model(behavior), self.best_step(behavior)
+        with suppress(InputError):
+            step = load(path).info.step
+        if step != 0:  # an untrained model must not push out a trained one
+            previous.keep(behavior, path.read_bytes() if path.is_file() else None, step)
+
     def _clear(self, *, keeps_models: bool) -> None:
         """Remove what a run wrote, and nothing that its user put beside it."""
-        attic = next(path for number in count(1) if not (path := self.path / f"previous-{number}").exists())
+        previous = PreviousModels(self)
+        attic = previous.path
+        for name in () if keeps_models else self.stored_behaviors():
+            self._keep_best(name, previous)
         for folder in list(self.path.glob("*/")):
             name = folder.name
             own = re.compile(
@@ -161,7 +184,7 @@ class RunFolder:
             if written and not any(folder.iterdir()):
                 folder.rmdir()
         self.report.unlink(missing_ok=True)
-        if attic.exists():
+        if keeps_models and attic.exists():
             log.warning("The models of the run that is replaced are now in %s.", attic)
         for name in ("first", "keep_best"):
             shutil.rmtree(self.logs / name, ignore_errors=True)

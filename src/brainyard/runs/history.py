@@ -43,6 +43,7 @@ class Series:
     def __init__(self) -> None:
         self.curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
         self.steps = 0
+        self.changed_at = 0  # the step from which the game is today's
 
     def add(self, key: str, step: int, value: float) -> None:
         if not math.isfinite(value):
@@ -57,9 +58,17 @@ class Series:
 
     def add_record(self, record: Mapping[str, Any]) -> None:
         self.steps = step = int(record["n_steps"])
+        if record.get("game_changed"):
+            self.changed_at = step
+        is_rating_old = "training_elo" in record and "eval_step" not in record and "elo" in self.curves
         for key, value in record.items():
-            if type(value) in (int, float) and key not in _NOT_CURVES:
-                self.add(key, int(record.get("eval_step", step)) if "eval_" in key else step, value)
+            if (
+                type(value) in (int, float)
+                and key not in _NOT_CURVES
+                and not (key == "elo" and is_rating_old)
+            ):
+                is_evaluated = "eval_" in key or key == "elo"
+                self.add(key, int(record.get("eval_step", step)) if is_evaluated else step, value)
         if "best_step" in record:
             self.add(BEST, int(record["best_step"]), record.get("best_elo", record["best_reward"]))
 

@@ -1,6 +1,8 @@
 """Getting a behaviour's best model onto disk, and keeping it there."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -12,6 +14,7 @@ from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.core.errors import InputError
 from brainyard.core.files import write_atomically
 from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
+from brainyard.runs.previous import PreviousModels
 
 log = logging.getLogger("brainyard")
 
@@ -32,32 +35,43 @@ class _Unsaved:
 
 
 class BestKeeper:
-    """`saved` describes the file on disk. A model that could not be written waits for `flush`."""
+    """`saved` describes the file on disk. A model that could not be written waits for `flush`.
 
-    def __init__(self, folder: RunFolder, behavior: str, model_dir: Path | None) -> None:
+    One that is replaced after a resume, or by a model that has no score, moves to `previous`.
+    """
+
+    def __init__(
+        self, folder: RunFolder, behavior: str, model_dir: Path | None, previous: PreviousModels
+    ) -> None:
         self.path = folder.best_model(behavior)
         self.saved: ModelInfo | None = None
         self.failure: str | None = None
-        self._folder, self._behavior = folder, behavior
+        self._folder, self._behavior, self._previous = folder, behavior, previous
         self._copy = model_dir and model_dir / self.path.name
         if self._copy and self._copy.resolve() == self.path.resolve():
             self._copy = None
         self._copy_is_ours = False
         self._unsaved: _Unsaved | None = None
+        self._on_disk = b""
+        self._inherited: bytes | None = None  # the file as this start found it, while it has those weights
 
-    def reopen(self) -> OnnxBrain | None:
-        """The best model of the run that is being resumed."""
-        if not self.path.exists():
-            return None
-        try:
+    def reopen(self, export: Callable[[int], bytes | None]) -> OnnxBrain | None:
+        """The best model of the run that is being resumed. `export` makes that of a checkpoint again."""
+        step, brain = self._folder.best_step(self._behavior), None
+        with suppress(InputError):
             brain = load(self.path)
-            if brain.info.step is None:
-                raise InputError(f"{self.path} was not made by this run.")
-        except InputError as error:
-            log.warning("%s It is set aside, and the next model takes its place.", error)
-            self.path.replace(self.path.with_name(f"{self.path.name}.damaged"))
-            return None
-        self.saved = brain.info
+        steps = self._folder.checkpoint_steps(self._behavior)
+        if brain is None or brain.info.step is None or (step in steps and brain.info.step not in steps):
+            if self.path.exists():
+                aside = self.path.replace(self.path.with_name(f"{self.path.name}.damaged"))
+                log.warning("%s is damaged, or is not this run's. It is now %s.", self.path, aside.name)
+            if step is None or (model := export(step)) is None:
+                return None
+            log.warning("The best model is exported again, from its checkpoint of step %s.", f"{step:,}")
+            write_atomically(self.path, model)
+            brain = load(self.path)
+        self.saved, self._on_disk = brain.info, brain.model.data
+        self._inherited = self._on_disk if brain.info.step else None
         if self._copy and self._copy.is_file() and self._copy.read_bytes() == brain.model.data:
             self._copy_is_ours = True
         elif self._copy:
@@ -65,8 +79,7 @@ class BestKeeper:
         return brain
 
     def keep(self, info: ModelInfo, model: bytes, checkpoint: bytes | None) -> None:
-        """Without `checkpoint`, this is the model that was kept last, with a new score."""
-        checkpoint = checkpoint or (self._unsaved.checkpoint if self._unsaved else None)
+        """Without `checkpoint`, that is in the run folder already."""
         self._unsaved = _Unsaved(info, stamped(onnx.load_model_from_string(model), info), checkpoint)
         self.flush()
 
@@ -78,9 +91,10 @@ class BestKeeper:
             # The checkpoint goes first, so that a best model never exists without it.
             if best.checkpoint:
                 write_atomically(checkpoint, best.checkpoint)
-            if best.info != self.saved:
+            if best.model != self._on_disk:
+                self._keep_previous(best.info)
                 write_atomically(self.path, best.model)
-                self.saved = best.info
+                self.saved, self._on_disk = best.info, best.model
                 log.debug(
                     "%s: best model at step %d, reward %s", self._behavior, best.info.step, best.info.score
                 )
@@ -93,6 +107,12 @@ class BestKeeper:
             self.failure = failure
         else:
             self._unsaved = self.failure = None
+
+    def _keep_previous(self, successor: ModelInfo) -> None:
+        if (saved := self.saved) and saved.step is not None and saved.step != successor.step:
+            if model := self._inherited or (saved.score and not successor.score and self._on_disk):
+                self._previous.keep(self._behavior, model, saved.step)
+            self._inherited = None
 
     def _write_copy(self, path: Path, model: bytes, checkpoint: Path) -> None:
         if not self._copy_is_ours and path.is_file():

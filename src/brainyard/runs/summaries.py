@@ -54,13 +54,17 @@ class SummaryRecorder:
                 f"Mean Reward: {record['mean_reward']:.3f}",
                 f"Std of Reward: {record['std_reward']:.3f}",
             ]
-        else:
+        elif "steps_per_second" in record or "n_opts" not in record:  # not an evaluation's own record
             parts.append("No episode was completed since last summary")
         parts.append(self._mode)
-        for key, label in (("elo", "ELO"), ("mean_cum_eval_reward", "Evaluation")):
+        for key, label in (("training_elo", "ELO"), ("mean_cum_eval_reward", "Evaluation")):
             if key in record:
                 parts.append(f"{label}: {record[key]:.3f}")
         if record.get("new_best"):
-            merit = "" if "best_elo" in record else f" (it scores {record['best_reward']:.3f})"
+            merit = (
+                f" (rated {record['best_elo']:.0f})"
+                if "best_elo" in record
+                else f" (it scores {record['best_reward']:.3f})"
+            )
             parts.append(f"New best model{merit}")
         print(f"[INFO] {'. '.join(parts)}.", file=sys.stderr)

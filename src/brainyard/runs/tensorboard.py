@@ -36,6 +36,7 @@ TAGS = {
     "turn_loss": "Losses/Turn Loss",
     "consistency_loss": "Losses/Consistency Loss",
     "elo": "Self-play/ELO",
+    "rating": "Self-play/Rating",
     "best_elo": "Self-play/Best ELO",
     "entropy": "Policy/Entropy",
     "learning_rate": "Policy/Learning Rate",
@@ -87,6 +88,8 @@ def _values(record: Record) -> list[dict[str, Any]]:
     scalars = {
         key: value for key, value in record.items() if isinstance(value, float) and key not in _NOT_PLOTTED
     }
+    if "training_elo" in scalars:  # that is what ML-Agents plots as its ELO
+        scalars["rating"], scalars["elo"] = scalars["elo"], scalars.pop("training_elo")
     if "mean_group_reward" in scalars:  # ML-Agents plots the two shares apart
         scalars["mean_reward"] -= scalars["mean_group_reward"]
     with np.errstate(over="ignore"):

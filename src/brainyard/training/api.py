@@ -4,7 +4,7 @@ import importlib
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -21,21 +21,25 @@ from brainyard.envs.targets import (
     make_env,
     set_parameters,
 )
+from brainyard.play.rivals import may_have_undeclared_teams
+from brainyard.play.seating import Seating
 from brainyard.runs.config_files import Layer, assignment_layer, layer_of
 from brainyard.runs.folder import RunFolder, choose_folder
 from brainyard.runs.notebook import NotebookRecorder, is_in_notebook
 from brainyard.runs.recorders import Recorder
 from brainyard.runs.terminal import TerminalRecorder
 from brainyard.training import run_settings
-from brainyard.training.config import RunConfig, TrainerConfig, learner_layer
+from brainyard.training.config import RunConfig, TrainerConfig, learner_layer, seating_of
 from brainyard.training.eval_envs import open_eval_env, widen_confirmation
+from brainyard.training.mailbox import Mailbox
 from brainyard.training.ml_agents.translation import read_config
 from brainyard.training.remote.ray_crew import LOCAL
+from brainyard.training.remote.user_code import UserCode
 from brainyard.training.results import TrainResult
 from brainyard.training.roster import Describe, Roster
 from brainyard.training.spreading import Scale, Spreader
 from brainyard.training.trainer import Trainer
-from brainyard.training.warm_start import find_source
+from brainyard.training.warm_start.sources import find_source
 from brainyard.unity.side_channels import SideChannel
 
 if TYPE_CHECKING:
@@ -92,7 +96,6 @@ def prepare(
     stack: ExitStack,
     target: Target | os.PathLike[str],
     name: str | None = None,
-    can_evaluate: bool = True,
     /,
     *,
     config: str | os.PathLike[str] | Mapping[str, Any] | TrainerConfig | None = None,
@@ -115,18 +118,12 @@ def prepare(
     folder = choose_folder(results, run_id, name or run_settings.run_name(source), reuse=resume or force)
     folder.check(resume=resume, force=force)
     if resume:
-        stored = read_config(folder.configuration, with_player=is_unity(source))
+        stored = run_settings.stored_layer(folder, with_player=is_unity(source))
         if layer.values.get("initialize_from") not in (None, stored.values.get("initialize_from")):
             raise InputError(
                 "--initialize-from starts a new run and --resume continues one. Give only one of them."
             )
         layer = run_settings.over_stored(stored, layer)
-    if not can_evaluate:
-        if layer.values.get("eval_interval"):
-            raise layer.error(
-                [(("eval_interval",), "a game's own loop has no second environment. Leave it out.")]
-            )
-        layer = layer.under(layer_of({"eval_interval": 0}))
     terminal = NotebookRecorder() if is_in_notebook() else TerminalRecorder()
     recorders = [*recorders, terminal] if progress else recorders
     launch = Launch(folder, results, resume, force, recorders, scale=scale, device=device)
@@ -172,37 +169,55 @@ def assemble(
         find_source(str(start), launch.results_dir)
     for behavior in (None, *run.behaviors):
         _check_demos(learner_layer(layer, behavior).section("hyperparameters"))
-    if is_unity(source) and not run.eval_target:
+    if (is_unity(source) or is_instance(source)) and not run.eval_target:
         layer = layer_of({"eval_interval": 0}).under(layer)
     launch.scale.check(source, run)
     parse_device(launch.device)
+    seating = seating_of(layer)
+    code = UserCode.before_building(source) if launch.scale.may_use_workers(source, run) else None
     local = stack.enter_context(ExitStack())
     if not is_unity(source):
         _start_jax(launch.device)
-    env = open_env(local, source, run, launch.folder.logs, launch.side_channels)
+    env = whole = open_env(local, source, run, launch.folder.logs, launch.side_channels)
     if is_unity(source):  # a player takes seconds to start, and so does JAX
         cast("UnityEnv", env).launch()
         _start_jax(launch.device)
         importlib.import_module("brainyard.learners.ppo")  # with the libraries of every learner
+    if isinstance(env, Mailbox):  # only the game's own loop can step it
+        env = env.seated(seating)
+    else:
+        seating = seating if is_unity(source) else _with_teams(seating, source, run, env)
+        env = seating.applied(env)
     layer = run_settings.over_defaults(layer, env)
     run = layer.build(RunConfig)
     if isinstance(env, GameCopies):
         env.opening_moves = run.opening_moves or 0
     if run.eval_target and not run.eval_interval:
-        raise layer.error([(("eval_target",), "eval_interval is 0, so nothing is evaluated. Leave one out.")])
+        raise layer.error([(("eval_target",), "eval_interval is 0, so it would not be used. Leave one out.")])
     owner = stack if is_unity(run.eval_target) else local
-    eval_env = None
-    if run.eval_interval:
-        eval_env = open_eval_env(source, env, run, launch.folder.logs, launch.side_channels, owner)
-    spreader = Spreader(stack, local, source, run, env, launch.scale)
-    env = spreader.env
+    eval_env = open_eval_env(source, env, run, seating, launch.folder.logs, launch.side_channels, owner)
+    bots = whole.specs.keys() - env.specs.keys()
+    spreader = Spreader(stack, local, source, run, env, launch.scale, seating, code, eval_env is not None)
     resumed = launch.folder.stored_behaviors() if launch.resume else []
-    roster = Roster(layer, env, launch.results_dir, resumed, describe)
-    trainer = Trainer(env, eval_env, roster, launch.recorders, roster.config, run_dir=launch.folder.path)
+    roster = Roster(layer, spreader.env, launch.results_dir, resumed, bots, describe)
+    trainer = Trainer(
+        spreader.env, eval_env, roster, launch.recorders, roster.config, run_dir=launch.folder.path
+    )
     trainer.spread_with(spreader)
     if trainer.eval_env and trainer.config.confirm_threshold:
-        widen_confirmation(trainer, source, run, local)
+        widen_confirmation(trainer, source, run, seating, local)
     return trainer
+
+
+def _with_teams(seating: Seating, source: Target, run: RunConfig, env: Env) -> Seating:
+    """From a copy that is thrown away, if there can be one, since a game may count its steps."""
+    if may_have_undeclared_teams(env) and not is_instance(source):
+        with suppress(InputError), ExitStack() as stack:
+            copy = make_env(source, run.num_envs, run.env_args)
+            if copy is not env:
+                set_parameters(stack.enter_context(closing(copy)), run.parameters(final=False))
+                return seating.with_teams_of(copy)
+    return seating.with_teams_of(env)
 
 
 def open_env(

@@ -8,39 +8,14 @@ from typing import Any, Self
 
 from brainyard.agents.scene import Scene
 from brainyard.brains.onnx_brain import load
+from brainyard.brains.teams import roles_in
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
-from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.envs.wrappers import WithBots, teams_in
 from brainyard.training.api import prepare
+from brainyard.training.mailbox import Mailbox
 from brainyard.training.results import TrainResult
-
-
-class _Mailbox:
-    """An `Env` whose next batches are whatever the game's loop last left in it."""
-
-    def __init__(self, scene: Scene) -> None:
-        self._scene, self.agent_counts = scene, scene.agent_counts
-        self.reward_threshold, self.discount = scene.reward_threshold, scene.discount
-        self.set_parameters, self.statistics = scene.set_parameters, scene.statistics
-        self.batches: Mapping[str, Steps] = {}
-        self._has_begun = False
-
-    @property
-    def specs(self) -> Mapping[str, BehaviorSpec]:
-        return self._scene.specs
-
-    def reset(self, seed: int) -> Mapping[str, Steps]:
-        if self._has_begun:  # a lesson asks for it
-            self.batches = self._scene.reset(seed)
-        self._has_begun = True
-        return self.batches
-
-    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
-        return self.batches
-
-    def close(self) -> None:
-        pass
 
 
 class Attachment:
@@ -52,9 +27,9 @@ class Attachment:
         if not scene.specs:
             raise InputError("The scene has no agents. Add at least one of each behaviour before attach().")
         self.result: TrainResult | None = None
-        self._scene, self._mailbox = scene, _Mailbox(scene)
+        self._scene, self._mailbox = scene, Mailbox(scene)
         with ExitStack() as stack:
-            trainer, modes = prepare(stack, self._mailbox, type(scene).__name__, False, **options)
+            trainer, modes = prepare(stack, self._mailbox, type(scene).__name__, **options)
             self._run = trainer.exchanges(**modes)
             self._stack = stack.pop_all()
         scene.trainer = self._answer
@@ -79,11 +54,13 @@ class Attachment:
         self.close()
 
     def _answer(self, batches: Mapping[str, Steps]) -> Mapping[str, Actions] | None:
-        self._mailbox.batches = batches
+        self._mailbox.deliver(batches)
         exchange = self._resume(time.perf_counter() - self._left_at)
         if self.result and self.result.stopped_by == "interrupt":
             raise KeyboardInterrupt  # saved; now the game hears of it
-        return None if exchange is None else {name: actions for name, (_, actions) in exchange.items()}
+        if exchange is None:
+            return None
+        return self._mailbox.completed({name: actions for name, (_, actions) in exchange.items()})
 
     def _resume(self, message: float | KeyboardInterrupt | None) -> Any:
         try:
@@ -97,16 +74,27 @@ class Attachment:
             if not isinstance(ending, StopIteration):
                 raise
             self.result = result = ending.value
-            for name, behavior in result.behaviors.items():
-                self._scene.set_brain(name, load(behavior.best_model))
+            self._hand_over(result)
             return None
         finally:
             self._left_at = time.perf_counter()
+
+    def _hand_over(self, result: TrainResult) -> None:
+        """Each best model takes the seats that its learner had, and the bots keep theirs."""
+        scene, inner = self._scene, self._mailbox.inner
+        bots = inner.bots if isinstance(inner, WithBots) else {}
+        for (name, team), brain in bots.items():
+            scene.set_brain(name, brain, team=team)
+        for name, behavior in result.behaviors.items():
+            scene.set_trained_brain(name, load(behavior.best_model))
+            for own, team in roles_in(teams_in(inner)):
+                if own == name and (name, team) not in bots:
+                    scene.set_brain(name, None, team=team)
 
 
 def attach(scene: Scene, **options: Any) -> Attachment:
     """Train a scene whose game calls `scene.step()` itself. `options` are those of `train`.
 
-    The game is the only environment, so the smoothed training reward picks the best model.
+    The game is the only environment, so now and then it is reset for a model to play a trial.
     """
     return Attachment(scene, options)

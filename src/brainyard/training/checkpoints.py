@@ -16,7 +16,7 @@ from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
 from brainyard.core.specs import BehaviorSpec
 from brainyard.learners.protocol import LearnerState
 
-CHECKPOINT_FORMAT_VERSION = 1
+CHECKPOINT_FORMAT_VERSION = 2
 _HEADER_KEY = "brainyard"
 
 

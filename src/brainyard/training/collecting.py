@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping
 
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.timers import Timer
-from brainyard.training.collector import Collector, LocalCollector
+from brainyard.rollout.collector import Collector, LocalCollector
+from brainyard.training.behavior import BehaviorState
 from brainyard.training.limits import Limits
 from brainyard.training.remote.actors import ActorCollector
 from brainyard.training.remote.worker_env import WorkerEnv
-from brainyard.training.trainee import Trainee
 
 
 def choose_collector(
     env: Env,
-    trainees: Mapping[str, Trainee],
+    trainees: Mapping[str, BehaviorState],
     limits: Limits,
     seed: int,
     newcomer: Callable[[str], Brain],

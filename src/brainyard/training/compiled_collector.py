@@ -16,8 +16,8 @@ from brainyard.core.timers import Timer
 from brainyard.envs.jax_copies import JaxCopies, Outcome
 from brainyard.learners.policy_brain import PolicyBrain
 from brainyard.nets.policy import Policy
-from brainyard.training.checked_env import CheckedEnv
-from brainyard.training.collector import Exchange
+from brainyard.rollout.checked_env import CheckedEnv
+from brainyard.rollout.collector import Exchange
 
 
 def can_compile(brain: Brain) -> bool:

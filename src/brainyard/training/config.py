@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from brainyard.brains.teams import Role
 from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
 from brainyard.core.errors import did_you_mean
 from brainyard.core.files import write_atomically
@@ -15,13 +16,16 @@ from brainyard.core.seeds import SEED_LIMIT
 from brainyard.core.settings import Settings
 from brainyard.learners.registry import ALGORITHMS, BUILT_IN
 from brainyard.nets.settings import NetworkSettings
-from brainyard.runs.config_files import Layer, dump_yaml, read_layer
+from brainyard.play.players import HEURISTIC, RANDOM, word_for
+from brainyard.play.seating import Seating
+from brainyard.play.uct import baseline_name
+from brainyard.runs.config_files import Layer, dump_yaml, is_bot, read_layer
 from brainyard.training.course import Course
-from brainyard.training.matches import baseline_name
 from brainyard.training.parameters import curricula
 
 DEFAULT_MAX_STEPS = 1_000_000
 OTHER_BEHAVIORS = "*"  # in `behaviors`, stands for each one that is not named
+_BOTS = "heuristic, random or the path of an .onnx model"
 LIMITS = ("max_steps", "max_opts", "max_time")
 
 
@@ -40,6 +44,7 @@ class TrainerConfig(Settings):
     max_opts: int | None = Field(default=None, ge=1)
     max_time: float | None = Field(default=None, gt=0)
     eval_interval: int = Field(default=10, ge=0)
+    eval_share: float | None = Field(default=None, ge=0, le=1)
     n_episodes_per_eval: int = Field(default=10, ge=1, le=100_000)
     eval_max_steps: int = Field(default=DEFAULT_EVAL_MAX_STEPS, ge=1)
     eval_threshold: float | None = None
@@ -58,9 +63,10 @@ class TrainerConfig(Settings):
     def _known_baselines(cls, value: Any) -> Any:
         if not isinstance(value, str | list | tuple):
             return value
-        names = [baseline_name(str(each)) for each in (value.split(",") if isinstance(value, str) else value)]
+        words = map(str, value.split(",") if isinstance(value, str) else value)
+        names = [word_for(each) or baseline_name(each) for each in words]
         if not all(names):
-            raise ValueError("should each be random or uct:N")
+            raise ValueError("should each be random, heuristic or uct:N")
         return tuple(dict.fromkeys(names))
 
     @classmethod
@@ -91,13 +97,18 @@ class SelfPlaySettings(Settings):
     swap_steps: int = Field(default=2000, ge=1)
     window: int = Field(default=10, ge=1, le=1000)
     play_against_latest_model_ratio: float = Field(default=0.5, ge=0, le=1)
+    heuristic_ratio: float = Field(default=0.5, ge=0, le=1)
+    learn_on_all_teams: bool = True
     initial_elo: float = 1200.0
 
     def fitted(self, agents: int) -> Self:
-        """With many agents, ML-Agents' defaults would change the opponent several times in each game."""
+        """With many agents, ML-Agents' defaults would change the opponent several times in each game.
+
+        Turns are short, or a network that plays both sides would forget one while it learns the other.
+        """
         scale = max(1, agents // 16)
         settings = self.with_defaults(save_steps=20_000 * scale, swap_steps=2000 * scale)
-        return settings.replace(team_change=settings.team_change or 5 * settings.save_steps)
+        return settings.replace(team_change=settings.team_change or 16 * max(16, agents))
 
 
 class LearnerConfig(Settings):
@@ -139,7 +150,40 @@ class Pace(Settings):
 
 
 class BehaviorConfig(LearnerConfig, Pace):
+    """In place of a learner, `algo` may name a bot. `teams` names a bot for some of its teams."""
+
     initialize_from: str | None = None
+    teams: Mapping[int, str] = Field(default_factory=dict)
+
+    @field_validator("algo")
+    @classmethod
+    def _known_algorithm(cls, algo: str) -> str:
+        if bot := bot_named(algo):
+            return bot
+        if algo.lower() not in ALGORITHMS:
+            raise ValueError(f"should be one of: {', '.join(ALGORITHMS)}; or {_BOTS}")
+        return algo.lower()
+
+    @field_validator("teams", mode="before")
+    @classmethod
+    def _known_bots(cls, teams: Any) -> Any:
+        if not isinstance(teams, Mapping):
+            return teams
+        names = {
+            team: each.get("algo") if isinstance(each, Mapping) else each for team, each in teams.items()
+        }
+        if not all(map(bot_named, names.values())):
+            raise ValueError(f"should give each team's number {_BOTS}")
+        return {team: bot_named(name) for team, name in names.items()}
+
+    @classmethod
+    def choices_for(cls, key: str) -> list[str]:
+        return [*ALGORITHMS, HEURISTIC, RANDOM] if key == "algo" else super().choices_for(key)
+
+
+def bot_named(name: object) -> str | None:
+    """`heuristic`, `random` or a model's path; None for anything else."""
+    return word_for(name) or (str(name) if is_bot({"algo": name}) else None)
 
 
 class RunConfig(LearnerConfig, TrainerConfig):
@@ -180,6 +224,26 @@ def learner_layer(layer: Layer, behavior: str | None) -> Layer:
         return shared
     is_named = behavior in layer.values.get("behaviors", {})
     return shared.under(layer.section("behaviors", behavior if is_named else OTHER_BEHAVIORS))
+
+
+def seating_of(layer: Layer) -> Seating:
+    """The bots that a config names, and the behaviours that it tells to learn."""
+    bots: dict[Role, str] = {}
+    learners = []
+    for name in layer.values.get("behaviors", {}):
+        own = (section := layer.section("behaviors", name)).build(BehaviorConfig)
+        if bot_named(own.algo):
+            bots[name, None] = own.algo
+            if unused := [
+                key for key, value in section.values.items() if value and key not in ("algo", "teams")
+            ]:
+                raise section.error([((unused[0],), f"{name} does not learn. Leave this out.")])
+        elif "algo" in own.model_fields_set:
+            learners.append(name)
+        bots |= {(name, team): bot for team, bot in own.teams.items()}
+    if any(name == OTHER_BEHAVIORS for name, _ in bots):
+        raise layer.error([(("behaviors", OTHER_BEHAVIORS), "name each behaviour that a bot plays.")])
+    return Seating.of(bots, learners)
 
 
 def check_behavior_names(layer: Layer, known: list[str]) -> None:

@@ -89,6 +89,10 @@ class Course:
             if measure > criteria.threshold:
                 self.passed.append(name)
 
+    def abandon_episodes(self) -> None:
+        for tracker in self._episodes.values():
+            tracker.abandon()
+
     def announce(self) -> None:
         for name, lessons in self._curricula.items():
             if len(lessons) > 1:

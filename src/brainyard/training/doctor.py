@@ -7,14 +7,14 @@ from contextlib import suppress
 
 from brainyard.core.protocols import Env
 from brainyard.envs.targets import rules_in
+from brainyard.rollout.collector import Exchange
 from brainyard.runs.comparison import compared
 from brainyard.runs.findings import Finding, write_findings
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.report import write_report
 from brainyard.runs.stored import StoredRun
 from brainyard.runs.vitals import Endings, Vitals
-from brainyard.training.collector import Exchange
-from brainyard.training.trainee import Trainee
+from brainyard.training.behavior import BehaviorState
 
 log = logging.getLogger("brainyard")
 
@@ -24,7 +24,7 @@ _SECONDS_BETWEEN_VISITS = 5.0
 class Doctor:
     """Warns once of each finding."""
 
-    def __init__(self, folder: RunFolder, trainees: Mapping[str, Trainee], env: Env) -> None:
+    def __init__(self, folder: RunFolder, trainees: Mapping[str, BehaviorState], env: Env) -> None:
         self._folder, self._trainees = folder, trainees
         self._watches_steps = not (rules_in(env) or getattr(env, "is_recording", False))
         self._goal = None if (goal := getattr(env, "reward_threshold", None)) is None else float(goal)
@@ -72,7 +72,7 @@ class Doctor:
         return findings
 
 
-def _vitals_of(trainee: Trainee) -> Vitals:
+def _vitals_of(trainee: BehaviorState) -> Vitals:
     learner = trainee.learner
     settings, network = getattr(learner, "settings", None), getattr(learner, "network", None)
     imitates = getattr(settings, "gail", None) or getattr(settings, "demo_path", None)

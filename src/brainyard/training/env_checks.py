@@ -12,12 +12,12 @@ import numpy as np
 from brainyard.core.errors import EnvError
 from brainyard.core.protocols import Env
 from brainyard.core.timers import Timer
+from brainyard.play.players import random_brain
+from brainyard.rollout.collector import Exchange, LocalCollector
+from brainyard.rollout.step_checks import find_fault
 from brainyard.runs.diagnosis import SLOW_ENVIRONMENT_ADVICE
 from brainyard.runs.findings import Finding
 from brainyard.runs.vitals import Endings, Vitals
-from brainyard.training.casting import random_brain
-from brainyard.training.collector import Exchange, LocalCollector
-from brainyard.training.step_checks import find_fault
 
 _EXCHANGES, _MIN_STEPS, _SECONDS = 4000, 20_000, 20.0
 _QUICK_EXCHANGES, _QUICK_EPISODES = 1000, 300

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from brainyard.core.timers import Timer
+from brainyard.training.behavior import BehaviorState
 from brainyard.training.config import TrainerConfig
 from brainyard.training.results import StopReason
-from brainyard.training.trainee import Trainee
 
 
 class Limits:
-    def __init__(self, config: TrainerConfig, trainees: Mapping[str, Trainee], clock: Timer) -> None:
+    def __init__(self, config: TrainerConfig, trainees: Mapping[str, BehaviorState], clock: Timer) -> None:
         self._config, self._trainees, self._clock = config, trainees, clock
         self.steps = 0  # decisions so far, over all agents and behaviours
         self.opts = 0  # optimisation steps so far, over all behaviours
@@ -28,7 +28,7 @@ class Limits:
             return "max_time"
         return "max_steps" if all(trainee.is_finished for trainee in self._trainees.values()) else None
 
-    def progress(self, trainee: Trainee) -> float:
+    def progress(self, trainee: BehaviorState) -> float:
         """What schedules follow. Time counts only as the sole limit, since it is not repeatable."""
         config = self._config
         if config.max_steps or config.max_opts or trainee.max_steps:

@@ -21,6 +21,7 @@ from brainyard.envs.targets import (
 )
 from brainyard.games import GAMES
 from brainyard.games.protocol import Game
+from brainyard.play.seating import Seating
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Setup:
     last_parameters: Mapping[str, Parameter] = field(default_factory=dict)
     eval_max_steps: int = DEFAULT_EVAL_MAX_STEPS
     baselines: tuple[str, ...] | None = None
+    seating: Seating = field(default_factory=Seating)
 
 
 def setup_of(
@@ -46,21 +48,39 @@ def setup_of(
         return Setup(source)
     # Here, since the settings' libraries take as long to import as all the rest.
     from brainyard.runs.config_files import layer_of
-    from brainyard.training.config import RunConfig
+    from brainyard.training.config import RunConfig, seating_of
     from brainyard.training.run_settings import target_layer
 
     source, layer = target_layer(source)
     run = layer.under(layer_of(given)).build(RunConfig)
     first, last = run.parameters(final=False), run.parameters(final=True)
-    return Setup(source, run.env_args, run.num_envs, first, last, run.eval_max_steps, run.baselines)
+    return Setup(
+        source, run.env_args, run.num_envs, first, last, run.eval_max_steps, run.baselines, seating_of(layer)
+    )
 
 
-def open_for_play(setup: Setup, *, episodes: int = 1, visible: bool = False) -> Env:
-    """An environment outside training, with the parameters of the last lessons."""
+def open_for_play(
+    setup: Setup, *, episodes: int = 1, visible: bool = False, behavior: str | None = None
+) -> Env:
+    """An environment outside training, with the parameters of the last lessons, and its bots in place.
+
+    No bot plays all of `behavior`, which is for the caller's own player.
+    """
+    env = open_without_bots(setup, episodes=episodes, visible=visible, restart=episodes > 1)
+    try:
+        return setup.seating.making_room_for(behavior).applied(env)
+    except BaseException:
+        env.close()
+        raise
+
+
+def open_without_bots(
+    setup: Setup, *, episodes: int = 1, visible: bool = False, restart: bool = False
+) -> Env:
     env = (
         make_visible_env(setup.source, setup.env_args)
         if visible
-        else make_eval_env(setup.source, episodes, setup.env_args)
+        else make_eval_env(setup.source, episodes, setup.env_args, restart=restart)
     )
     set_parameters(env, setup.last_parameters)
     return env

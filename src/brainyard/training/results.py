@@ -1,5 +1,6 @@
 """What a finished run reports."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from brainyard.core.errors import InputError
-from brainyard.core.scores import Score
+from brainyard.core.scores import Z95, Score
 from brainyard.runs.findings import Finding
 from brainyard.runs.notebook import curves_html
 from brainyard.runs.stored import StoredRun
@@ -17,9 +18,10 @@ StopReason = Literal["threshold", "max_steps", "max_opts", "max_time", "interrup
 
 @dataclass(frozen=True)
 class BehaviorResult:
-    """`best_reward` and `score` are None if the run ended before any model could be scored.
+    """`best_reward` and `score` are None if the run ended before the model could be scored.
 
-    In a board game they are the outcome against `opponent`, and `elo` is the rating.
+    Among rivals they are against `opponent`, and `elo` is the rating. Where a behaviour plays every seat,
+    `record` has its wins, draws and losses in those games.
     """
 
     best_model: Path
@@ -29,14 +31,24 @@ class BehaviorResult:
     elo: float | None = None
     opponent: str | None = None
     score_source: str | None = None
+    record: Sequence[int] | None = None
 
     def __str__(self) -> str:
         merit = f"reward {self.score or 'not yet scored'}"
-        if self.score_source == "training":
-            merit += " in training"
         if self.elo is not None:
             merit = f"Elo {self.elo:.0f}, mean outcome against {self.opponent}: {self.score}"
         return f"step {self.best_step:,}, {merit}"
+
+    @property
+    def verdict(self) -> str | None:
+        """Whether it beats its opponent, by a sign test over the games that were not drawn."""
+        if not self.record:
+            return None
+        wins, draws, losses = self.record
+        is_clear = abs(wins - losses) > Z95 * math.sqrt(wins + losses)
+        verb = ("beats" if wins > losses else "loses to") if is_clear else "is level with"
+        whom = {"heuristic": "the heuristic", "random": "random play"}.get(str(self.opponent), self.opponent)
+        return f"It {verb} {whom}: {wins} won, {draws} drawn, {losses} lost."
 
 
 @dataclass(frozen=True)

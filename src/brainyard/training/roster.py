@@ -1,7 +1,7 @@
 """Each behaviour's settings and learner, made when the behaviour first appears."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from brainyard.core.files import safe_name
 from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
 from brainyard.envs.targets import rules_in
-from brainyard.learners.protocol import Learner, LearnerState
+from brainyard.learners.protocol import Learner
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.learners.settings import Situation
 from brainyard.runs.config_files import Layer, dump_yaml, layer_of
@@ -26,7 +26,7 @@ from brainyard.training.config import (
     learner_layer,
 )
 from brainyard.training.course import Course
-from brainyard.training.warm_start import WarmStart
+from brainyard.training.warm_start.sources import WarmStart, Weights
 
 log = logging.getLogger("brainyard")
 
@@ -38,12 +38,12 @@ Describe = Callable[[Sequence[str]], bytes]
 class Recruit:
     learner: Learner
     pace: Pace
-    is_warm: bool = False
+    warm_start: Weights | None = None
     self_play: SelfPlaySettings | None = None
 
 
 class Roster:
-    """`resumed` names the behaviours that have a checkpoint to go on from."""
+    """`resumed` names the behaviours that have a checkpoint, and `bots` those that do not learn."""
 
     def __init__(
         self,
@@ -51,16 +51,18 @@ class Roster:
         env: Env,
         results_dir: Path,
         resumed: Sequence[str],
+        bots: Collection[str] = (),
         describe: Describe | None = None,
     ) -> None:
         if (discount := getattr(env, "discount", None)) is not None:
             layer = layer_of({"hyperparameters": {"gamma": discount}}).under(layer)
         self._layer, self.env, self._results_dir, self._resumed = layer, env, results_dir, resumed
-        self._describe = describe
+        self._describe, self._bots = describe, set(bots)
         self._is_open = getattr(env, "may_add_behaviors", False)
         run = layer.build(RunConfig)
         self.config = run.replace(num_envs=getattr(env, "num_envs", run.num_envs))
         self._choices: dict[str, run_settings.LearnerChoice] = {}
+        self._self_play: dict[str, SelfPlaySettings | None] = {}
         source = None if resumed else run.initialize_from
         self._start = WarmStart(source, results_dir) if source else None
         own_sources = {each.get("initialize_from") for each in run.behaviors.values()} - {None}
@@ -69,7 +71,7 @@ class Roster:
         }
         first = list(env.specs)
         if not self._is_open:
-            check_behavior_names(layer, first)
+            check_behavior_names(layer, [*first, *bots])
         self.course = Course(run.environment_parameters, run.seed)
         for criteria in self.course.all_criteria:
             known = [*first, *run.behaviors]
@@ -90,7 +92,7 @@ class Roster:
         self._require_named(name)
         own = learner_layer(self._layer, name).build(BehaviorConfig)
         weights = None if safe_name(name) in self._resumed else self._weights(name, own)
-        rules, stored = rules_in(self.env), weights.values if weights else {}
+        rules, stored = rules_in(self.env), weights.state.values if weights else {}
         is_reusable = stored.get("algo") in ALGORITHMS and stored["algo"] != "bc"
         algo = stored["algo"] if is_reusable else "alphazero" if rules else "ppo"
         agents = getattr(self.env, "agent_counts", {}).get(name, 1)
@@ -105,8 +107,9 @@ class Roster:
             situation, choice.hyperparameters, choice.network_settings, seed
         )
         if weights:
-            learner.restore(weights, weights_only=True)
-        return Recruit(learner, own, weights is not None, own.self_play and own.self_play.fitted(agents))
+            weights.load_into(learner, situation.spec)
+        self_play = self._self_play[name] = own.self_play and own.self_play.fitted(agents)
+        return Recruit(learner, own, weights, self_play)
 
     def configuration(self, limits: Mapping[str, object]) -> bytes:
         """With every default written out, so that it repeats the run in any later release."""
@@ -114,11 +117,15 @@ class Roster:
             return self._describe(list(self._choices))
         config = self.config.replace(**limits)
         sections = {
-            name: {**learner_layer(self._layer, name).values, **choice.to_dict()}
+            name: {
+                **learner_layer(self._layer, name).values,
+                **choice.to_dict(),
+                "self_play": (own := self._self_play[name]) and own.model_dump(),
+            }
             for name, choice in self._choices.items()
         }
         first, *others = sections.values()
-        if not (others or self._is_open or first.keys() - LearnerConfig.model_fields.keys()):
+        if not (others or self._is_open or self._bots or first.keys() - LearnerConfig.model_fields.keys()):
             return dump_yaml(config.replace(**first, behaviors={}).model_dump())
         return dump_yaml(config.replace(behaviors={**config.behaviors, **sections}).model_dump())
 
@@ -126,7 +133,7 @@ class Roster:
         return any(start and start.lies_in(folder) for start in (self._start, *self._own_starts.values()))
 
     def warn_of_absent(self) -> None:
-        if absent := self.config.behaviors.keys() - {*self._choices, OTHER_BEHAVIORS}:
+        if absent := self.config.behaviors.keys() - {*self._choices, *self._bots, OTHER_BEHAVIORS}:
             log.warning("No agent of the behaviour %s appeared.", " or ".join(map(repr, sorted(absent))))
 
     def _require_named(self, name: str) -> None:
@@ -138,11 +145,11 @@ class Roster:
                 "add default_settings."
             )
 
-    def _weights(self, name: str, own: BehaviorConfig) -> LearnerState | None:
+    def _weights(self, name: str, own: BehaviorConfig) -> Weights | None:
         start = self._start
         if own.initialize_from:
             start = self._own_starts.get(own.initialize_from) or WarmStart(
                 own.initialize_from, self._results_dir
             )
             start.match([name], may_add=False)
-        return start.weights_for(name, self.env.specs[name]) if start else None
+        return start.weights_for(name) if start else None

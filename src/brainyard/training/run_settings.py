@@ -8,18 +8,23 @@ from typing import Any
 
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
-from brainyard.envs.targets import Target, is_config, is_contest, is_demo, rules_in
+from brainyard.envs.targets import Target, is_config, is_demo, rules_in
 from brainyard.envs.user_code import reference_to
+from brainyard.envs.wrappers import arenas_in, is_copied, teams_in
 from brainyard.games import GAMES
 from brainyard.learners.registry import ALGORITHMS
 from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
-from brainyard.runs.config_files import Layer, layer_of
-from brainyard.runs.folder import is_a_runs_config
+from brainyard.play.uct import default_baselines
+from brainyard.runs.config_files import Layer, is_bot, layer_of, read_layer
+from brainyard.runs.folder import RunFolder, is_a_runs_config
 from brainyard.tasks import TASKS
 from brainyard.training.config import DEFAULT_MAX_STEPS, LIMITS, BehaviorConfig, RunConfig, learner_layer
-from brainyard.training.league import default_baselines
 from brainyard.training.ml_agents.translation import read_config
+
+# Episodes of one evaluation, where they do not follow from the algorithm.
+_LEAST_EPISODES, _LEAST_RIVAL_EPISODES, _RIVAL_EPISODES, _MOST_EPISODES = 5, 16, 32, 1000
+_RIVAL_SHARE = 0.2
 
 
 def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
@@ -51,11 +56,11 @@ def target_layer(target: Target | os.PathLike[str]) -> tuple[Target, Layer]:
 
 
 def over_defaults(layer: Layer, env: Env) -> Layer:
-    """`layer` over the defaults of its algorithm and board game. Keys that need a game are checked."""
-    rules = rules_in(env)
+    """`layer` over the defaults for its algorithm and environment. Keys that need a game are checked."""
+    rules, has_rivals = rules_in(env), len(teams_in(env)) > 1
     needs = {
         "opening_moves": (rules, "a board game"),
-        "baselines": (is_contest(env), "a game of several players"),
+        "baselines": (has_rivals or getattr(env, "may_add_behaviors", False), "a game of several players"),
     }
     for key, (is_met, need) in needs.items():
         if not is_met and layer.values.get(key) is not None:
@@ -65,18 +70,31 @@ def over_defaults(layer: Layer, env: Env) -> Layer:
     has_limit = run.has_limit or run.has_behavior_limit
     suited = ALGORITHMS[run.algo].settings.run_defaults
     defaults |= {key: value for key, value in suited.items() if not (has_limit and key in LIMITS)}
-    if any(learner_layer(layer, name).build(BehaviorConfig).self_play for name in (None, *run.behaviors)):
-        if rules:
-            raise InputError("A board game is always played against itself. Leave self_play out.")
-        if layer.values.get("eval_interval") or run.eval_threshold is not None:
-            raise InputError(
-                "In self-play the rating picks the best model. Leave evaluation and its threshold out."
-            )
-        defaults |= {"eval_interval": 0, **({} if has_limit else {"max_steps": DEFAULT_MAX_STEPS})}
-    if rules and is_contest(env):
+    if rules and any(learner_layer(layer, x).build(BehaviorConfig).self_play for x in (None, *run.behaviors)):
+        raise InputError("A board game is always played against itself. Leave self_play out.")
+    if rules and has_rivals:
         defaults["baselines"] = default_baselines(rules)
         defaults |= {"eval_interval": 50, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
+    elif has_rivals:
+        defaults["n_episodes_per_eval"] = _RIVAL_EPISODES
+        if "eval_interval" not in layer.values:
+            defaults["eval_share"] = _RIVAL_SHARE
+        # A JAX game is compiled with one policy in every seat, and cloning needs no opponent.
+        if not (getattr(env, "is_jax", False) or run.algo == "bc"):
+            defaults["self_play"] = {}
+        if not (has_limit or defaults.keys() & LIMITS):  # a threshold would be for some other opponent
+            defaults["max_steps"] = DEFAULT_MAX_STEPS
+    if not (run.eval_interval or rules):  # in the training environment, every agent plays anyway
+        least = _LEAST_RIVAL_EPISODES if has_rivals else _LEAST_EPISODES
+        defaults["n_episodes_per_eval"] = min(max(least, _episodes_at_once(env)), _MOST_EPISODES)
     return layer_of(defaults).under(layer)
+
+
+def _episodes_at_once(env: Env) -> int:
+    """From one reset, or among rivals from one for each seat."""
+    if is_copied(env) or arenas_in(env) > 1:
+        return int(env.num_envs) * len(teams_in(env))  # type: ignore[attr-defined]
+    return int(min(getattr(env, "agent_counts", {}).values(), default=10))
 
 
 def run_name(target: Target) -> str:
@@ -89,12 +107,27 @@ def run_name(target: Target) -> str:
     return str(name).strip("<>")
 
 
+def stored_layer(folder: RunFolder, *, with_player: bool) -> Layer:
+    """A run writes out every setting. With some missing it would resume with defaults in their place."""
+    path = folder.configuration
+    written = read_layer(path).values
+    is_whole = written.keys() >= {"behaviors", "worker_timeout"} or written.keys() >= {"behaviors", "debug"}
+    if not (is_whole or written.keys() >= {"seed", "repeatable"} > written.keys() & {"seed", "algo"}):
+        raise InputError(
+            f"{path} is empty or cut short, so the run's settings are unknown. Put the whole file back, or "
+            f"train on from its best model with --initialize-from {folder.path} and a new --run-id."
+        )
+    return read_config(path, with_player=with_player)
+
+
 def over_stored(stored: Layer, given: Layer) -> Layer:
     """A resumed run's settings. A new limit or threshold replaces all the old ways to stop."""
     values = dict(stored.values)
     if any(given.values.get(limit) is not None for limit in LIMITS):
         for key in (*LIMITS, "eval_threshold", "confirm_threshold"):
             values.pop(key, None)
+    bots = [name for name, own in given.section("behaviors").values.items() if is_bot(own)]
+    values["behaviors"] = {x: own for x, own in stored.section("behaviors").values.items() if x not in bots}
     return overlaid(Layer(values, stored.places), given)
 
 
@@ -144,6 +177,6 @@ def checked_config(layer: Layer) -> RunConfig:
     for behavior in (None, *config.behaviors):
         own = learner_layer(layer, behavior)
         own.section("network_settings").build(NetworkSettings)
-        if own.build(BehaviorConfig).model_fields_set >= {"algo"}:
+        if own.build(BehaviorConfig).model_fields_set >= {"algo"} and not is_bot(own.values):
             choose_learner(layer, behavior)
     return config

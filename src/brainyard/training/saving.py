@@ -11,8 +11,8 @@ from brainyard import __version__
 from brainyard.core.files import write_atomically
 from brainyard.core.timers import Timer
 from brainyard.runs.folder import RunFolder
+from brainyard.training.behavior import BehaviorState
 from brainyard.training.course import Course
-from brainyard.training.trainee import Trainee
 
 log = logging.getLogger("brainyard")
 
@@ -32,7 +32,7 @@ class Saver:
     def __init__(
         self,
         folder: RunFolder,
-        trainees: Mapping[str, Trainee],
+        trainees: Mapping[str, BehaviorState],
         interval: int,
         steps: int,
         clock: Timer,
@@ -67,22 +67,33 @@ class Saver:
             for trainee in self._trainees.values():
                 trainee.save_latest_model()
 
+    def note_titles(self) -> None:
+        """The status names each best model's checkpoint, in case the model's own file is lost."""
+        if any(each.is_status_stale for each in self._trainees.values()):
+            with suppress(OSError):  # the next checkpoint reports a disk that fails
+                self._save_status()
+
+    def _save_status(self) -> None:
+        status = self._earlier_status | {name: each.status() for name, each in self._trainees.items()}
+        status |= {
+            name: {**status.get(name, {}), "lesson_num": n} for name, n in self._course.lessons.items()
+        }
+        _write_json(self._folder.status, status)
+        for trainee in self._trainees.values():
+            trainee.is_status_stale = False
+
     def _save_timers(self) -> None:
         _write_json(self._folder.timers, {"name": "root", **self._clock.to_dict()})
 
-    def _save(self, numbered: Collection[Trainee]) -> str | None:
+    def _save(self, numbered: Collection[BehaviorState]) -> str | None:
         for trainee in self._trainees.values():
-            if trainee.contest.holder is None and trainee.opts:  # until a score exists, the latest stands in
-                trainee.keep_as_best(trainee.snapshot(), None, None)
+            if not trainee.has_title and trainee.opts:
+                trainee.keep_stand_in()
         try:
             with self._clock["saving"]:
                 for trainee in self._trainees.values():
                     trainee.save(is_lasting=trainee in numbered)
-            status = self._earlier_status | {name: each.status() for name, each in self._trainees.items()}
-            status |= {
-                name: {**status.get(name, {}), "lesson_num": n} for name, n in self._course.lessons.items()
-            }
-            _write_json(self._folder.status, status)
+            self._save_status()
             self._save_timers()
         except OSError as error:
             return f"Could not save a checkpoint: {error}."

@@ -1,4 +1,4 @@
-"""Self-play for teams of agents: one team learns, and the others are played by its past selves."""
+"""Self-play for teams of agents: one team learns, against its past selves, the heuristic or itself."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -12,6 +12,7 @@ import numpy as np
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.simple import idle_actions
+from brainyard.brains.teams import clear_memory, teams_of
 from brainyard.core.errors import InputError
 from brainyard.core.files import write_atomically
 from brainyard.core.protocols import Brain
@@ -21,7 +22,9 @@ from brainyard.training.config import SelfPlaySettings
 
 log = logging.getLogger("brainyard")
 
-_LEARNS, _OPPOSES = 1, 2
+# An agent's role for an episode. Only games against a model count for the training Elo.
+_LEARNS, _LEARNS_UNRATED, _MODEL, _HEURISTIC = 1, 2, 3, 4
+_STEPS_PER_DRAW = 32  # of each agent, between two choices of the kind of opponent
 
 
 @dataclass
@@ -34,10 +37,12 @@ class Opponent:
 
 
 @dataclass
-class Teams:
+class Turns:
     """Whose turn it is to learn, over all behaviours. In an asymmetric game each team has its own."""
 
     learning: int | None = None
+    others: int = _MODEL  # the role of the other teams, in the episodes that begin now
+    has_begun: bool = False  # whether an episode has begun since either changed
     sides: dict["Sparring", set[int]] = field(default_factory=dict)  # the teams that each behaviour is on
 
     @property
@@ -62,44 +67,53 @@ class Sparring:
     def __init__(
         self,
         settings: SelfPlaySettings,
-        teams: Teams,
+        turns: Turns,
         actions: ActionSpec,
         learner: Brain,
         export: Callable[[], bytes],
+        heuristic: Callable[[], Brain | None],
         seed: int,
     ) -> None:
-        self._settings, self._teams, self._actions = settings, teams, actions
+        self._settings, self._turns, self._actions = settings, turns, actions
         self._learner, self._export, self._rng = learner, export, np.random.default_rng(seed)
-        self.elo = settings.initial_elo
+        self._heuristic, self.elo = heuristic, settings.initial_elo
         self._past: list[Opponent] = []
         self._opponent: Opponent | None = None
         self._roles = AgentMemory(1)
         self._groups: dict[int, set[int]] = {}  # the agents whose episodes go on
         self._has_warned = False
-        self._steps = self.steps_this_turn = self._steps_since_swap = 0
+        self._steps = self.steps_this_turn = self._steps_since_swap = self._drawn_at = 0
         self.own: tuple[Steps, Actions] | None = None
 
     def decide(self, steps: Steps) -> Actions:
-        learns = self._learning_rows(steps)
+        roles, self.own = self._roles_of(steps), None
+        parts = (roles <= _LEARNS_UNRATED, self._play), (roles == _MODEL, self._oppose)
         actions = idle_actions(self._actions, len(steps))
-        self.own = None
-        for rows, answer in ((learns, self._play), (~learns, self._oppose)):
-            if rows.any():
-                given = answer(steps.rows(rows))
+        for rows, answer in (*parts, (roles == _HEURISTIC, self._follow_script)):
+            if count := np.count_nonzero(rows):
+                given = answer(steps if count == len(rows) else steps.rows(rows))
                 actions.continuous[rows], actions.discrete[rows] = given.continuous, given.discrete
         return actions
 
-    def _learning_rows(self, steps: Steps) -> Any:
-        teams, roles = self._teams, self._roles.recall(steps)
+    def clear_memory(self) -> None:
+        self._roles, self._groups = AgentMemory(1), {}
+        for brain in (self._learner, self._opponent and self._opponent.brain):
+            clear_memory(brain)
+
+    def _roles_of(self, steps: Steps) -> Any:
+        turns, roles = self._turns, self._roles.recall(steps)
         is_new = roles[:, 0] == 0
         if len(new := np.flatnonzero(is_new)):
-            own = np.zeros(len(new), int) if steps.team_ids is None else steps.team_ids[new]
-            teams.sides.setdefault(self, set()).update(own.tolist())
-            teams.learning = teams.order[0] if teams.learning is None else teams.learning
-            roles[new, 0] = np.where(own == teams.learning, _LEARNS, _OPPOSES)
+            own = teams_of(steps)[new]
+            turns.sides.setdefault(self, set()).update(own.tolist())
+            turns.learning = turns.order[0] if turns.learning is None else turns.learning
+            others = _MODEL if turns.others == _HEURISTIC and not self._heuristic() else turns.others
+            roles[new, 0] = np.where(own != turns.learning, others, _LEARNS + (others != _MODEL))
+            turns.has_begun |= bool((own == turns.learning).any())
             self._roles.remember(steps, roles)
-        self._is_new = is_new[learns := roles[:, 0] == _LEARNS]
-        return learns
+        learns = roles[:, 0] <= _LEARNS_UNRATED
+        self._is_new, self._is_rated = is_new[learns], roles[learns, 0] == _LEARNS
+        return roles[:, 0]
 
     def _play(self, steps: Steps) -> Actions:
         settings = self._settings
@@ -113,9 +127,29 @@ class Sparring:
         self.steps_this_turn += steps.n_decisions
         if not self._past or self._steps - self._past[-1].step >= settings.save_steps:
             self._remember()
-        if self.steps_this_turn >= (settings.team_change or 5 * settings.save_steps):
-            self._teams.pass_turn()
+        if self._turns.has_begun:  # or with long episodes, a team's turn might never come
+            self._move_on(len(steps))
         return self.own[1]
+
+    def _move_on(self, agents: int) -> None:
+        settings, turns = self._settings, self._turns
+        is_turn_over = self.steps_this_turn >= (settings.team_change or 0)
+        if is_turn_over:
+            turns.pass_turn()
+        if is_turn_over or self._steps - self._drawn_at >= _STEPS_PER_DRAW * agents:
+            is_scripted = self._rng.random() < settings.heuristic_ratio and any(
+                x._heuristic() for x in turns.sides
+            )
+            is_latest = (
+                settings.learn_on_all_teams and self._rng.random() < settings.play_against_latest_model_ratio
+            )
+            turns.others = _HEURISTIC if is_scripted else _LEARNS_UNRATED if is_latest else _MODEL
+            turns.has_begun, self._drawn_at = False, self._steps
+
+    def _follow_script(self, steps: Steps) -> Actions:
+        heuristic = self._heuristic()
+        assert heuristic
+        return heuristic.decide(steps)
 
     def _oppose(self, steps: Steps) -> Actions:
         if self._opponent is None or self._steps_since_swap >= self._settings.swap_steps:
@@ -130,7 +164,8 @@ class Sparring:
     def _swap(self) -> None:
         if not self._past:
             self._remember()
-        if self._rng.random() < self._settings.play_against_latest_model_ratio:
+        settings = self._settings
+        if not settings.learn_on_all_teams and self._rng.random() < settings.play_against_latest_model_ratio:
             chosen = Opponent(-1, self.elo, self._export())
         else:
             chosen = self._past[self._rng.integers(len(self._past))]
@@ -142,14 +177,14 @@ class Sparring:
 
     def _rate(self, steps: Steps) -> None:
         """The sign of an episode's last reward says who won. Games that were cut short do not count."""
-        counts = steps.terminated.copy()
+        counts = steps.terminated & self._is_rated
         if steps.group_ids is not None:  # nor one who drops out of a game that goes on
             ended = [(row, int(steps.group_ids[row])) for row in np.flatnonzero(steps.done)]
             for row, group in ended:
                 self._groups.get(group, set()).discard(int(steps.agent_ids[row]))
             for row, group in ended:
                 counts[row] &= not (group and self._groups.get(group))
-        rival = self._teams.rival_of(self)
+        rival = self._turns.rival_of(self)
         if rival is None and not self._has_warned:
             self._has_warned = True
             log.warning(
@@ -181,12 +216,12 @@ class Sparring:
 
     def state(self) -> dict[str, Any]:
         opponents = [[each.step, each.elo] for each in self._past]
-        turn = {"team": self._teams.learning, "steps_this_turn": self.steps_this_turn}
+        turn = {"team": self._turns.learning, "steps_this_turn": self.steps_this_turn}
         return {"elo": self.elo, "steps": self._steps, "opponents": opponents, **turn}
 
     def restore(self, state: Mapping[str, Any], folder: Path) -> None:
         self.elo, self._steps = state["elo"], state["steps"]
-        self._teams.learning, self.steps_this_turn = state["team"], state["steps_this_turn"]
+        self._turns.learning, self.steps_this_turn = state["team"], state["steps_this_turn"]
         for step, elo in state["opponents"]:
             try:
                 brain = OnnxBrain(

@@ -16,6 +16,8 @@ from brainyard.core.machine import usable_cores
 from brainyard.core.protocols import Env
 from brainyard.core.timers import Timer
 from brainyard.envs.targets import Target, can_split, is_demo, is_instance, is_unity, rules_in
+from brainyard.envs.wrappers import teams_in
+from brainyard.play.seating import Seating
 from brainyard.training.config import RunConfig
 from brainyard.training.remote import ray_crew
 from brainyard.training.remote.crew import Crew
@@ -23,6 +25,7 @@ from brainyard.training.remote.evaluator import EvaluatingHand, RemoteEvaluator
 from brainyard.training.remote.hand import Hand
 from brainyard.training.remote.processes import ProcessCrew
 from brainyard.training.remote.recipe import Recipe, shares
+from brainyard.training.remote.user_code import UserCode
 from brainyard.training.remote.worker_env import WorkerEnv
 
 log = logging.getLogger("brainyard")
@@ -53,6 +56,9 @@ class Scale:
     def is_given(self) -> bool:
         return bool(self.workers or self.ray)
 
+    def may_use_workers(self, source: Target, run: RunConfig) -> bool:
+        return self.is_given or (self.workers is None and not (run.repeatable or _why_it_stays(source)))
+
     def check(self, source: Target, run: RunConfig) -> None:
         if self.is_given and (reason := _why_it_stays(source)):
             raise InputError(f"{reason} Leave --workers and --ray out.")
@@ -71,26 +77,37 @@ def _why_it_stays(source: Target) -> str | None:
 class Spreader:
     """`env` is the one to train on. At first it is the local one, which shows what the workers' are like.
 
-    `local` owns the environments that workers replace, and `stack` gets the workers.
+    `local` owns the environments that workers replace, and `stack` gets the workers. Without `code`
+    there will be none.
     """
 
     def __init__(
-        self, stack: ExitStack, local: ExitStack, source: Target, run: RunConfig, env: Env, scale: Scale
+        self,
+        stack: ExitStack,
+        local: ExitStack,
+        source: Target,
+        run: RunConfig,
+        env: Env,
+        scale: Scale,
+        seating: Seating,
+        code: UserCode | None,
+        has_eval_env: bool,
     ) -> None:
         self._local, self._source, self._run, self._scale = local, source, run, scale
         self.env = env
         self.evaluator: RemoteEvaluator | None = None
         is_jax = getattr(env, "is_jax", False)
-        is_free = not (run.repeatable or _why_it_stays(source) or rules_in(env) or is_jax)
-        self._is_watching = is_free and scale == Scale()
+        self._is_watching = code is not None and not (scale.is_given or rules_in(env) or is_jax)
+        self._is_one_size = seating.fixes_size_of(env)
+        self._evaluates = has_eval_env and not (rules_in(env) or is_unity(run.eval_target))
         self._starting: tuple[WorkerEnv, RemoteEvaluator | None] | None = None
         self._mark: tuple[float, ...] = time.monotonic(), time.process_time(), 0.0, 0
         if is_jax and scale.is_given:
             raise InputError("A JAX environment is compiled with its policy. Leave --workers and --ray out.")
-        if self._is_watching or scale.is_given:  # now, since a user may edit the target's file during the run
-            self._recipe = Recipe.of(source, run.env_args)
-            is_own = run.eval_target and not is_unity(run.eval_target)
-            self._eval_recipe = Recipe.of(str(run.eval_target), run.env_args) if is_own else self._recipe
+        if code and (self._is_watching or scale.is_given):  # now, since a user may edit files during the run
+            self._recipe = self._eval_recipe = Recipe.of(source, run.env_args, code, seating)
+            if run.eval_target and self._evaluates:
+                self._eval_recipe = Recipe.of(run.eval_target, run.env_args, code, seating)
         if scale.ray:
             stack.enter_context(ray_crew.cluster(scale.ray))
         self._crews = stack.enter_context(ExitStack())
@@ -128,15 +145,19 @@ class Spreader:
         self._mark, load = now, psutil.cpu_percent()
         if seconds < max(_SLOW_SECONDS * exchanges, _LARGE_SHARE * wall) or load > _BUSY_MACHINE_PERCENT:
             return 0
-        copies = getattr(self.env, "num_envs", 1) if can_split(self._source, self.env) else 1
+        copies = getattr(self.env, "num_envs", 1) if self._can_split else 1
         return min(copies, _MAX_CHOSEN, usable_cores() if cpu > wall / 2 else _MAX_CHOSEN)
+
+    @property
+    def _can_split(self) -> bool:
+        return can_split(self._source, self.env) and not self._is_one_size
 
     def _started(self, count: int) -> tuple[WorkerEnv, RemoteEvaluator | None]:
         run, like = self._run, self.env
         own = total = getattr(like, "num_envs", run.num_envs)
         copies: tuple[int | None, ...] = (run.num_envs,)
         factor: float = count
-        if can_split(self._source, like):
+        if self._can_split:
             if run.num_envs and run.num_envs < (self._scale.workers or 0):
                 raise InputError(f"{count} workers cannot share {run.num_envs} copies. Raise --num-envs.")
             total = max(own or 1, count)
@@ -145,10 +166,12 @@ class Spreader:
         crew = self._crew(partial(Hand, recipe), count, is_training=True)
         env = WorkerEnv(crew, like, factor, total, in_step=run.repeatable)
         env.set_parameters(run.parameters(final=False))
-        if not run.eval_interval or rules_in(like) or is_unity(run.eval_target):
+        if not self._evaluates:
             return env, None
-        count = min(count, run.n_episodes_per_eval, _MAX_CHOSEN)
-        recipe = replace(self._eval_recipe, copies=shares(run.n_episodes_per_eval, count), is_training=False)
+        episodes = -(-run.n_episodes_per_eval // len(teams_in(like)))
+        count = min(count, episodes, _MAX_CHOSEN)
+        copies = copies if self._is_one_size else shares(episodes, count)
+        recipe = replace(self._eval_recipe, copies=copies, is_training=self._is_one_size)
         evaluator = RemoteEvaluator(self._crew(partial(EvaluatingHand, recipe, run.eval_max_steps), count))
         evaluator.set_parameters(run.parameters(final=False))
         return env, evaluator

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Generator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +13,33 @@ from brainyard.core.protocols import Brain, Env
 from brainyard.core.seeds import derive_seed
 from brainyard.core.timers import Timer
 from brainyard.envs.targets import is_contest, set_parameters
+from brainyard.envs.wrappers import teams_in, unwrapped
+from brainyard.evaluation.episodes import EpisodeEvaluator
+from brainyard.evaluation.requests import to_the_end
+from brainyard.evaluation.scheduler import Evaluating
+from brainyard.evaluation.selector import Figures
 from brainyard.learners.protocol import Learner
+from brainyard.play.players import heuristic_of
+from brainyard.rollout.collector import Collector, Exchange
 from brainyard.runs.folder import RunFolder
-from brainyard.runs.recorders import STATISTIC, Recorder
-from brainyard.runs.tensorboard import LESSON_TAG
+from brainyard.runs.previous import PreviousModels
+from brainyard.runs.recorders import Recorder
+from brainyard.training.behavior import BehaviorState
 from brainyard.training.collecting import choose_collector
-from brainyard.training.collector import Collector, Exchange
 from brainyard.training.config import Pace, TrainerConfig
 from brainyard.training.course import Course
 from brainyard.training.doctor import Doctor
-from brainyard.training.examiner import Examiner
+from brainyard.training.export_check import check_export
 from brainyard.training.interrupts import Interrupts
-from brainyard.training.judge import Judge
 from brainyard.training.limits import Limits
 from brainyard.training.remote.worker_env import WorkerEnv
 from brainyard.training.results import BehaviorResult, StopReason, TrainResult
 from brainyard.training.roster import Recruit, Roster
 from brainyard.training.run_log import RunLog
 from brainyard.training.saving import Saver
-from brainyard.training.self_play import Teams
+from brainyard.training.scheduling import scheduler_for
+from brainyard.training.self_play import Turns
 from brainyard.training.spreading import Spreader
-from brainyard.training.trainee import Trainee
 
 log = logging.getLogger("brainyard")
 
@@ -40,8 +47,8 @@ log = logging.getLogger("brainyard")
 class Trainer:
     """Collects, lets the learners learn, evaluates, and keeps each behaviour's best model.
 
-    `learner` is one learner, or one per behaviour name. With `eval_env=None` the smoothed training
-    reward takes the place of evaluation. The caller closes the environments.
+    `learner` is one learner, or one per behaviour name. With `eval_env=None`, models play their
+    trials in `env`. The caller closes the environments.
     """
 
     def __init__(
@@ -58,6 +65,8 @@ class Trainer:
         _check_environments(env, eval_env)
         self._roster = learner if isinstance(learner, Roster) else None
         self.config = (config or TrainerConfig()).with_default_limits(getattr(env, "reward_threshold", None))
+        if eval_env is None and "eval_interval" not in self.config.model_fields_set and not self._roster:
+            self.config = self.config.replace(eval_interval=0)
         if self.config.confirm_threshold and self.config.eval_threshold is None:
             raise InputError(
                 "confirm_threshold needs an eval_threshold. Give one, or set confirm_threshold to false."
@@ -66,8 +75,9 @@ class Trainer:
         self._timer = Timer()
         self._interrupts = Interrupts()
         self._log = RunLog(self._folder, list(recorders))
-        self._trainees: dict[str, Trainee] = {}
-        self._course, self._teams = self._roster.course if self._roster else Course({}, 0), Teams()
+        self._trainees: dict[str, BehaviorState] = {}
+        self._course, self._turns = self._roster.course if self._roster else Course({}, 0), Turns()
+        self._previous = PreviousModels(self._folder)
         self._limits = Limits(self.config, self._trainees, self._timer)
         recruits = (
             {name: learner.recruit(name) for name in env.specs}
@@ -76,24 +86,26 @@ class Trainer:
         )
         for name, recruit in recruits.items():
             self._add_trainee(name, recruit)
-        self._is_warm = any(recruit.is_warm for recruit in recruits.values())
-        self._judge = Judge(self._trainees, self.config)
-        self._examiner = Examiner(
-            env, eval_env, self._trainees, self.config, self._judge, self._timer, self._interrupts.check
+        self._scheduler = scheduler_for(
+            env, eval_env, self._trainees, self.config, self._timer, self._interrupts.check
         )
-        self._is_evaluated, self._is_self_play = self._examiner.evaluator is not None, is_contest(env)
+        self._evaluated_envs: list[Any] = [eval_env] if eval_env else []  # they follow the lessons
+        self._collector: Collector | None = None
         self._spreader: Spreader | None = None
 
     def spread_with(self, spreader: Spreader) -> None:
         """It may have workers that evaluate, or find that the environment needs workers."""
-        self._spreader = spreader
+        self._spreader, scheduler = spreader, self._scheduler
         if spreader.evaluator:
-            self._examiner.hand_over(spreader.evaluator)
-            self.eval_env = None  # the spreader has closed it
+            scheduler.move_to(spreader.evaluator)
+            self.eval_env, self._evaluated_envs = None, [spreader.evaluator]  # the spreader has closed it
+        elif scheduler.schedule.is_in_place:
+            scheduler.move_to(EpisodeEvaluator(self.env, self.config.eval_max_steps))
 
     def confirm_on(self, env: Env, episodes: int) -> None:
-        """A second evaluation environment, which plays this many episodes at once to confirm a threshold."""
-        self._examiner.confirm_on(env, episodes)
+        """A second evaluation environment, which plays this many episodes at once."""
+        self._scheduler.widen(EpisodeEvaluator(env, self.config.eval_max_steps), episodes)
+        self._evaluated_envs.append(env)
 
     @property
     def steps(self) -> int:
@@ -144,10 +156,12 @@ class Trainer:
                 stopped_by = yield from self._run()
             except (KeyboardInterrupt, EnvError) as error:
                 ending = error
-                self._last_summaries()
+                self._report(self._last_summaries())
             finally:
-                self._report(self._examiner.stop())
-                failures = self._saver.finish()
+                try:
+                    self._report(self._scheduler.stop())
+                finally:
+                    failures = self._saver.finish()
                 findings = self._doctor.finish()
         if failures:
             raise BrainyardError(
@@ -161,9 +175,9 @@ class Trainer:
         counts = (self.steps, self.opts, self._limits.seconds)
         return TrainResult(self._folder.path, *counts, stopped_by, self.results(), env_closed, findings)
 
-    def _add_trainee(self, name: str, recruit: Recruit) -> Trainee:
+    def _add_trainee(self, name: str, recruit: Recruit) -> BehaviorState:
         self._folder.check_names([*self._trainees, name])
-        trainee = Trainee(
+        trainee = BehaviorState(
             name,
             self.env.specs[name],
             recruit,
@@ -171,8 +185,11 @@ class Trainer:
             self.config,
             self._timer,
             self._course,
-            self._teams,
+            self._turns,
+            self._previous,
+            lambda: heuristic_of(self.env, name),
         )
+        check_export(trainee.learner, trainee.spec)
         self._trainees[name] = trainee
         return trainee
 
@@ -194,9 +211,11 @@ class Trainer:
         self._saver = Saver(self._folder, self._trainees, interval, self.steps, self._timer, self._course)
         self._doctor = Doctor(self._folder, self._trainees, self.env)
 
-    def _enrol(self, trainees: Sequence[Trainee]) -> None:
+    def _enrol(self, trainees: Sequence[BehaviorState]) -> None:
+        self._scheduler.add_teams(teams_in(self.env))
         for trainee in trainees if self._is_resuming else ():
-            trainee.resume()
+            if best := trainee.resume():
+                self._scheduler.defend(trainee.name, best)
             self._limits.steps += trainee.steps
             self._limits.opts += trainee.opts
         if self._is_resuming:
@@ -208,7 +227,11 @@ class Trainer:
             self.config.save(self._folder.configuration)
         for trainee in trainees:
             if trainee.keeper.saved is None:
-                trainee.keep_first_model()
+                trainee.keep_stand_in()
+            if trainee.warm_start and not trainee.steps:  # so that training cannot lose a good start
+                snapshot = trainee.snapshot()
+                info = replace(snapshot.info, score=trainee.warm_start.score)
+                self._scheduler.defend(trainee.name, replace(snapshot, info=info))
             self._log.enrol(trainee, self._timer["training"].elapsed)
 
     def _welcome(self, name: str) -> Brain:
@@ -224,56 +247,98 @@ class Trainer:
         return trainee.brain()
 
     def _run(self) -> Generator[Exchange, float | None, StopReason]:
-        timer, examiner = self._timer["training"], self._examiner
+        timer, scheduler = self._timer["training"], self._scheduler
+        scheduler.begun_at = self.opts
+        yield {}
+        if scheduler.can_open:
+            self._report((yield from self._evaluated(scheduler.evaluating(self.steps, self.opts))))
         if reason := self._limits.reached():
             log.warning("The run has already reached its %s. Give a higher limit to train on.", reason)
             return reason
-        examiner.begun_at = self.opts
-        if self._is_warm and self._is_evaluated:  # so that training cannot lose a good start
-            self._report(examiner.begin(self.steps, self.opts))
-        collector = self._collector()
-        exchange: Exchange = {}
+        self._collector = self._new_collector()
         while True:
+            self._interrupts.check()
+            opts = self.opts
+            with timer:
+                exchange = self._collector.exchange()
+                self._doctor.watch(exchange)
+                scheduler.watch(exchange)
+                self._learn(exchange, timer["learning"])
+                if self.opts > opts:
+                    scheduler.note_update()
             if waited := (yield exchange):
                 timer.total += waited
                 timer["environment"].total += waited
-            self._interrupts.check()
-            if examiner.has_finished:
-                self._report(examiner.finish())
-            if self._is_solved() or (reason := self._limits.reached()):
-                break
-            opts = self.opts
-            with timer:
-                exchange = collector.exchange()
-                self._doctor.watch(exchange)
-                self._learn(exchange, timer["learning"])
-            if figures := {
+            figures = {
                 name: self._summarise(name) for name in exchange if self._trainees[name].summary_is_due
-            }:
-                if examiner.is_due(self.opts):
-                    for name, scores in examiner.begin(self.steps, self.opts, may_overlap=True).items():
-                        figures[name] = {**figures.get(name, {}), **scores}
-                self._report(figures)
-            if self._course.passed:
-                self._next_lessons(collector)
-            self._saver.save_if_due(self.steps, has_learned=self.opts > opts)
-            if self._doctor.is_due:
-                self._saver.save_progress()
-                self._doctor.examine()
-                if self._spreader and self._spreader.has_moved(timer["environment"]):
-                    collector = self._follow(self._spreader)
-        self._last_summaries()
-        self._report(examiner.finish())
-        is_outdated = self.opts > examiner.begun_at and not self._is_solved()
-        if self._is_evaluated and (is_outdated or not self._has_scores()):
-            self._report(examiner.begin(self.steps, self.opts))
-        return reason or "threshold"
+            }
+            if reason := self._limits.reached():
+                break  # these figures go into one record with the last evaluation's
+            yield from self._attend(figures, has_learned=self.opts > opts)
+            if self._is_solved():
+                figures = {}
+                break
+        self._report(scheduler.wait())
+        figures |= self._last_summaries()
+        is_evaluated = bool(figures) and scheduler.is_due(self.opts)  # not only because the run is over
+        concluding = scheduler.concluding(self.steps, self.opts, is_solved=self._is_solved())
+        yield from self._report_with(figures, concluding)
+        return "threshold" if reason is None or (self._is_solved() and is_evaluated) else reason
+
+    def _attend(self, figures: Figures, *, has_learned: bool) -> Generator[Exchange, Any, None]:
+        """Whatever has fallen due with an exchange: records, evaluation, lessons, saving and diagnosis."""
+        scheduler = self._scheduler
+        if figures and scheduler.is_due(self.opts):
+            yield from self._report_with(
+                figures, scheduler.evaluating(self.steps, self.opts, may_overlap=True)
+            )
+        elif figures:
+            self._report(figures)
+        if self._course.passed:
+            self._next_lessons()
+        self._saver.save_if_due(self.steps, has_learned=has_learned)
+        if self._doctor.is_due:
+            self._saver.save_progress()
+            self._doctor.examine()
+            if self._spreader and self._spreader.has_moved(self._timer["training"]["environment"]):
+                self._follow(self._spreader)
+        if scheduler.has_finished:
+            self._report(scheduler.wait())
+
+    def _report_with(self, figures: Figures, evaluating: Evaluating) -> Generator[Exchange, Any, None]:
+        """One record for a summary and the evaluation that follows it, even if that is cut short."""
+        try:
+            for name, own in (yield from self._evaluated(evaluating)).items():
+                figures[name] = {**figures.get(name, {}), **own}
+        finally:
+            self._report(figures)
+
+    def _evaluated(self, evaluating: Evaluating) -> Evaluating:
+        scheduler, spent = self._scheduler, self._scheduler.selector.arena.decisions
+        if not scheduler.schedule.is_in_place:
+            return (yield from evaluating)
+        with self._log.without_statistics(self.env, self._trainees):
+            figures = yield from evaluating
+        if scheduler.selector.arena.decisions > spent:
+            self._restart_episodes()
+        return figures
+
+    def _restart_episodes(self) -> None:
+        if self._collector:
+            self._collector.restart(derive_seed(self.config.seed, "training", self.steps))
+            self._abandon_episodes()
+
+    def _abandon_episodes(self) -> None:
+        for trainee in self._trainees.values():
+            trainee.abandon_episodes()
+        self._course.abandon_episodes()
+        self._scheduler.abandon_episodes()
 
     def evaluate_now(self) -> None:
         """Between two exchanges, whatever `eval_interval` says."""
-        self._report(self._examiner.finish())
-        if self._is_evaluated and self.opts > self._examiner.begun_at:
-            self._report(self._examiner.begin(self.steps, self.opts))
+        self._report(self._scheduler.wait())
+        if self.opts > self._scheduler.begun_at:
+            to_the_end(self._report_with({}, self._scheduler.evaluating(self.steps, self.opts)))
 
     @property
     def spent(self) -> float:
@@ -283,20 +348,21 @@ class Trainer:
         return {name: _behavior_result(trainee) for name, trainee in self._trainees.items()}
 
     def _is_solved(self) -> bool:
-        return self._judge.threshold_reached and self._course.is_complete
+        return self._scheduler.is_solved and self._course.is_complete
 
-    def _collector(self) -> Collector:
-        self._examiner.overlaps = isinstance(self.env, WorkerEnv) and not self.config.repeatable
+    def _new_collector(self) -> Collector:
+        self._scheduler.overlaps = isinstance(self.env, WorkerEnv) and not self.config.repeatable
         seed = derive_seed(self.config.seed, "training", self.steps)
         timer = self._timer["training"]
         return choose_collector(self.env, self._trainees, self._limits, seed, self._welcome, timer)
 
-    def _follow(self, spreader: Spreader) -> Collector:
+    def _follow(self, spreader: Spreader) -> None:
         assert self._roster
         self.env = self._roster.env = spreader.env
         self.spread_with(spreader)
         self._set_parameters()
-        return self._collector()
+        self._abandon_episodes()
+        self._collector = self._new_collector()
 
     def _learn(self, exchange: Exchange, timer: Timer) -> None:
         limits = self._limits
@@ -318,58 +384,61 @@ class Trainer:
                 trainee.opts += 1
                 limits.opts += 1
                 trainee.unreported.append(metrics)
+                if trainee.opts == 1:  # weights that start at zero can hide a fault
+                    check_export(trainee.learner, trainee.spec)
                 if limits.opts == self.config.max_opts:
                     break
 
-    def _next_lessons(self, collector: Collector) -> None:
-        self._report(self._examiner.finish())
-        for trainee in self._trainees.values():  # these episodes must not count for the next lesson
-            trainee.episodes.disregard_all()
+    def _next_lessons(self) -> None:
+        self._report(self._scheduler.wait())
+        for trainee in self._trainees.values():
+            trainee.begin_lesson()
         if self._course.advance():
-            collector.restart(derive_seed(self.config.seed, "training", self.steps))
+            self._restart_episodes()
         self._set_parameters()
-        self._judge.begin_lesson()
+        self._scheduler.begin_lesson()
 
     def _set_parameters(self) -> None:
-        set_parameters(self.env, self._course.parameters())
-        self._examiner.set_parameters(self._course.parameters())
+        for each in (self.env, *self._evaluated_envs):
+            set_parameters(each, self._course.parameters())
 
-    def _last_summaries(self) -> None:
-        """Where the training reward decides, the run's last stretch gets its chance too."""
-        if not (self._is_evaluated or self._is_self_play):
-            pending = [each for each in self._trainees.values() if each.steps > each.summarised_at]
-            names = [each.name for each in pending if each.summary_freq or not each.contest.holder]
-            figures = {name: self._summarise(name) for name in names}
-            self._report({name: each for name, each in figures.items() if "n_episodes" in each})
+    def _last_summaries(self) -> Figures:
+        """Of the episodes since each behaviour's last record, if records are far apart or there is none."""
+        pending = [each for each in self._trainees.values() if each.steps > each.summarised_at]
+        names = [each.name for each in pending if each.summary_freq or not each.opts]
+        figures = {name: self._summarise(name) for name in names if not self.config.eval_interval}
+        return {name: each for name, each in figures.items() if "n_episodes" in each}
 
     def _summarise(self, name: str) -> dict[str, Any]:
-        trainee = self._trainees[name]
-        figures, smoothed = trainee.summarise()
-        if self._is_self_play:  # every win is another seat's loss, so the mean says nothing
+        figures = self._trainees[name].summarise()
+        if is_contest(self.env):  # every win is another seat's loss, so the mean says nothing
             figures.pop("mean_reward", None)
-        elif not self._is_evaluated:
-            self._judge.weigh_training_reward(trainee, smoothed)
-        return {**figures, "steps_per_second": self._log.speed(trainee, self._timer["training"].total)}
+        speed = self._log.speed(self._trainees[name], self._timer["training"].total)
+        return {**figures, "steps_per_second": speed}
 
     def _report(self, figures: Mapping[str, Mapping[str, Any]]) -> None:
+        """A behaviour whose best model has changed gets a record in any case."""
         with self._timer["recording"]:
-            shared = self.env.statistics() if figures and hasattr(self.env, "statistics") else {}
-            for name, own in figures.items():
-                measured = self.env.statistics_for(name) if hasattr(self.env, "statistics_for") else shared
-                measured = {**measured, **{LESSON_TAG + key: n for key, n in self._course.lessons.items()}}
-                statistics = {STATISTIC + key: float(value) for key, value in measured.items()}
+            for trainee in self._trainees.values() if figures else ():
+                trainee.keeper.flush()
+            names = [
+                name for name, each in self._trainees.items() if figures.get(name) or self._log.has_news(each)
+            ]
+            statistics = self._log.statistics(self.env, names, self._course.lessons)
+            for name in names:
                 clock = {"seconds": self._limits.seconds, "progress": self._limits.spent()}
-                self._trainees[name].keeper.flush()
-                self._log.write(self._trainees[name], {**own, **statistics, **clock})
-
-    def _has_scores(self) -> bool:
-        return all(trainee.contest.holder for trainee in self._trainees.values())
+                record = {**figures.get(name, {}), **statistics[name], **clock}
+                if (change := self._scheduler.selector.changes.pop(name, None)) is not None:
+                    record["game_changed"] = True
+                    self._trainees[name].note_change(change)
+                self._log.write(self._trainees[name], record)
+            self._saver.note_titles()
 
 
 def _check_environments(env: Env, eval_env: Env | None) -> None:
     if not isinstance(env, Env) or not isinstance(eval_env, Env | None):
         raise InputError("The trainer needs brainyard.Env objects. Wrap others with brainyard.make_env.")
-    if eval_env is env:
+    if eval_env is not None and unwrapped(eval_env) is unwrapped(env):
         raise InputError("Evaluation would reset the training environment. Give it its own, or None.")
     if eval_env is not None:
         ours, theirs = env.specs, eval_env.specs
@@ -388,15 +457,18 @@ def _by_behavior(learner: Learner | Mapping[str, Learner], env: Env) -> dict[str
     return {name: Recruit(learners[name], Pace()) for name in env.specs}
 
 
-def _behavior_result(trainee: Trainee) -> BehaviorResult:
+def _behavior_result(trainee: BehaviorState) -> BehaviorResult:
     best = trainee.keeper.saved
     assert best
+    best = replace(best, score=None, score_source=None, standing={}) if trainee.is_score_stale else best
+    score, standing = best.score, best.standing
     return BehaviorResult(
         trainee.keeper.path,
         best.step or 0,
-        best.score.mean if best.score else None,
-        best.score,
-        best.standing.get("elo"),
-        best.standing.get("opponent"),
+        score.mean if score else None,
+        score,
+        standing.get("elo"),
+        score.opponent if score else None,
         best.score_source,
+        standing.get("record"),
     )

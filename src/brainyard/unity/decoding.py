@@ -1,5 +1,6 @@
 """From a player's agents to `Steps`, and from its actions' bytes to `Actions`."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import WRONG_SHAPE, InputError
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.unity.images import PngDecoder
@@ -42,6 +43,16 @@ def action_spec(behavior: Any) -> ActionSpec:
     return ActionSpec(continuous, branches)
 
 
+def _with_layout(spec: BehaviorSpec, text: str) -> BehaviorSpec:
+    try:
+        layout, data = json.loads(text), spec.to_dict()
+        for observation, geometry in zip(data["observations"], layout["geometry"], strict=True):
+            observation["geometry"] = geometry
+        return BehaviorSpec.from_dict(data | {key: layout[key] for key in ("actuators", "actuator_sizes")})
+    except WRONG_SHAPE as error:
+        raise InputError(f"Its layout does not fit its sensors and actions ({error!r:.80}).") from None
+
+
 class AgentDecoder:
     """Reads one behaviour's AgentLists. Every agent has the sensors of the `first`.
 
@@ -54,6 +65,7 @@ class AgentDecoder:
         self._layout, self._team, self._id_offset = layout, team, id_offset
         sensors = [each for each in first.observations if math.prod(each.shape)]
         self.spec = BehaviorSpec(tuple(map(self._observation_spec, sensors)), action_spec(behavior))
+        self.spec = _with_layout(self.spec, behavior.layout) if behavior.layout else self.spec
         pairs = list(zip(sensors, self.spec.observations, strict=True))
         self._pngs = [
             PngDecoder(spec.shape, each.channel_mapping, each.name) if each.is_png else None

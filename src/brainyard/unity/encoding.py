@@ -1,5 +1,6 @@
 """From `Actions` and `Steps` to the bytes that ML-Agents reads."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,15 @@ def _field(message: Any, name: str, payload: bytes) -> bytes:
     return varint(message.DESCRIPTOR.fields_by_name[name].number << 3 | 2) + varint(len(payload)) + payload
 
 
-def describe_behavior(name: str, spec: ActionSpec) -> Any:
+def layout_of(spec: BehaviorSpec) -> str:
+    """What ML-Agents' messages have no field for."""
+    geometry = [each.geometry for each in spec.observations]
+    return json.dumps(
+        {"geometry": geometry, "actuators": spec.actuators, "actuator_sizes": spec.actuator_sizes}
+    )
+
+
+def describe_behavior(name: str, spec: ActionSpec, layout: str = "") -> Any:
     if spec != ActionSpec(spec.continuous_size, spec.discrete_branches):
         raise InputError(
             f"{name!r} has bounds or starts of its own, but ML-Agents' actions lie between -1 and 1, and "
@@ -56,7 +65,7 @@ def describe_behavior(name: str, spec: ActionSpec) -> Any:
         )
     branches = spec.discrete_branches
     sizes = {"continuous": spec.continuous_size, "branch_count": len(branches), "branches": branches}
-    return messages.Behavior(name=name, is_training=True, actions=sizes)
+    return messages.Behavior(name=name, is_training=True, actions=sizes, layout=layout)
 
 
 class AgentEncoder:

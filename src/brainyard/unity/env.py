@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from brainyard.agents.parts import Rows
+from brainyard.brains.teams import Teams, teams_from
 from brainyard.core.errors import EnvClosedError, EnvError, InputError
 from brainyard.core.samplers import Parameter
 from brainyard.core.specs import BehaviorSpec, list_mismatches
@@ -53,6 +54,7 @@ class UnityEnv:
     """
 
     may_add_behaviors = True
+    samples_actions = True  # as Unity does when it runs a model
 
     def __init__(
         self,
@@ -71,6 +73,7 @@ class UnityEnv:
         self._channels = Switchboard([engine, self._parameters, self._statistics, *side_channels])
         self._inbox: SimpleQueue[Call] = SimpleQueue()
         self._specs: dict[str, BehaviorSpec] = {}
+        self._roles: set[tuple[str, int]] = set()
         self._seed = self.settings.seed
         self._lives = count()
         self._seats: dict[int, _Seat] = {}
@@ -157,6 +160,9 @@ class UnityEnv:
             name: self.num_envs * sum(len(part.steps) for _, part in parts) // len({id(s) for s, _ in parts})
             for name, parts in self._asked.items()
         }
+
+    def team_rosters(self) -> Teams:
+        return teams_from(self._roles) if self.specs else {}
 
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
         self._parameters.set(values)
@@ -251,7 +257,8 @@ class UnityEnv:
             self._asked.setdefault(part.behavior, []).append((seat, part))
 
     def _register(self, wire_name: str, spec: BehaviorSpec) -> None:
-        behavior, _ = wire.split_name(wire_name)
+        behavior, team = wire.split_name(wire_name)
+        self._roles.add((behavior, team))
         if behavior not in self._specs:
             log.info("Connected new brain: %s", wire_name)
             self._specs = {**self._specs, behavior: spec}

@@ -20,7 +20,7 @@ from brainyard.core.steps import Actions, Steps
 from brainyard.unity import wire
 from brainyard.unity.channels import EngineChannel, ParametersChannel, StatisticsChannel
 from brainyard.unity.decoding import decode_actions
-from brainyard.unity.encoding import AgentEncoder, describe_behavior
+from brainyard.unity.encoding import AgentEncoder, describe_behavior, layout_of
 from brainyard.unity.side_channels import SideChannel, Switchboard
 from brainyard.unity.wire import MalformedError, messages
 
@@ -172,7 +172,7 @@ class RemoteBrain:
             for name, rows in _teams(behavior, steps).items():
                 if name not in self._encoders:
                     spec = self._specs[behavior] = env.specs[behavior]
-                    said.introduction.behaviors.append(describe_behavior(name, spec.actions))
+                    said.introduction.behaviors.append(describe_behavior(name, spec.actions, layout_of(spec)))
                     # Unity's ids are unique across behaviours, and ML-Agents relies on that.
                     offset = list(self._specs).index(behavior) << 24
                     self._encoders[name] = AgentEncoder(spec, png=self._png, id_offset=offset)

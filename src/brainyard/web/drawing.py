@@ -13,11 +13,11 @@ from brainyard.core.protocols import Env
 from brainyard.envs.targets import rules_in
 from brainyard.games.board import Board
 from brainyard.games.rules import Rules
-from brainyard.training.casting import frame_rate
-from brainyard.training.contestants import decided
-from brainyard.training.matches import baseline
+from brainyard.play.board_players import decided
+from brainyard.play.playback import picture_of, played
+from brainyard.play.players import frame_rate
+from brainyard.play.uct import baseline
 from brainyard.training.opening import open_for_play, setup_of
-from brainyard.training.playback import picture_of, played
 from brainyard.web.pictures import data_url, grid_of
 
 _MAX_STEPS, _MAX_FRAMES_PER_SECOND = 1000, 30

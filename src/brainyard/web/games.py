@@ -16,9 +16,9 @@ from brainyard.games.board import Board, legal_stretch
 from brainyard.games.checks import rules_of
 from brainyard.games.lookup import find_game
 from brainyard.games.rules import Rules
+from brainyard.play.board_players import decided
+from brainyard.play.uct import baseline
 from brainyard.search.results import SearchStats
-from brainyard.training.contestants import decided
-from brainyard.training.matches import baseline
 from brainyard.web import forms
 from brainyard.web.pictures import grid_of, move_of
 from brainyard.web.shelf import Shelf

@@ -7,10 +7,10 @@ from typing import Any
 from brainyard.core.errors import InputError
 from brainyard.core.files import write_atomically
 from brainyard.envs.targets import make_visible_env
+from brainyard.play.playback import cast_for_play, picture_of, played
+from brainyard.play.players import frame_rate
+from brainyard.play.recording import Recording, free_demo_path
 from brainyard.tasks import TASKS
-from brainyard.training.casting import frame_rate
-from brainyard.training.playback import cast_for_play, picture_of, played
-from brainyard.training.recording import Recording, free_demo_path
 from brainyard.web import forms
 from brainyard.web.pictures import data_url
 from brainyard.web.shelf import Shelf

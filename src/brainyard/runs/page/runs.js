@@ -96,7 +96,7 @@ class RunsView {
       "div",
       { class: "tiles" },
       own.best && tile(`Best ${unit}`, number(own.best[1]), `at step ${own.best[0].toLocaleString("en")}`),
-      tile(`Latest ${unit}`, number(last("elo") ?? last("mean_reward") ?? last(EVALUATION)), "in training"),
+      tile(`Latest ${unit}`, number(last("elo") ?? last("mean_reward") ?? last(EVALUATION)), own.curves.training_elo ? "in evaluation" : "in training"),
       tile("Steps", COMPACT.format(own.steps), last("seconds") != null && `in ${duration(last("seconds"))}`),
       this.extras.download && h("div", { class: "tile action" }, this.extras.download(run, name, own)),
     );
@@ -113,7 +113,7 @@ class RunsView {
     const summary = ({ runs, best }) =>
       best &&
       h("p", { class: "seeds" }, `Best models of ${runs.length} seeds (${runs.join(", ")}): interquartile mean `,
-        h("b", null, number(best[0])), `, with a 95 % bootstrap interval of ${number(best[1])} to ${number(best[2])}.`);
+        h("b", null, number(best[0])), `, with a 95 % interval of ${number(best[1])} to ${number(best[2])}.`);
     return card(null, table(["Run", "Best", "At step", "Steps", "Time"], rows), seeds.map(summary));
   }
 

@@ -10,16 +10,16 @@ from time import perf_counter
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.errors import EnvClosedError, InputError
+from brainyard.rollout.collector import LocalCollector
 from brainyard.runs.config_files import Layer, layer_of
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.summaries import episode_figures
 from brainyard.training.api import Launch, open_env
-from brainyard.training.collector import LocalCollector
 from brainyard.training.config import RunConfig
 from brainyard.training.ml_agents.options import Options
 from brainyard.training.ml_agents.translation import init_path
 from brainyard.training.results import TrainResult
-from brainyard.training.warm_start import find_source
+from brainyard.training.warm_start.sources import find_source
 
 log = logging.getLogger("brainyard")
 

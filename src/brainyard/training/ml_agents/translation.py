@@ -17,6 +17,7 @@ log = logging.getLogger("brainyard")
 
 # Where ML-Agents' linear schedules end.
 _FINAL_VALUES = {"final_epsilon": 0.1, "final_beta": 1e-5}
+_ONE_TEAM_AT_A_TIME = {"heuristic_ratio": 0.0, "learn_on_all_teams": False}
 # Our key, and the one in ML-Agents that it comes from.
 _ORIGINS = {
     ("hyperparameters", "gamma"): ("reward_signals", "extrinsic", "gamma"),
@@ -118,7 +119,8 @@ def _behavior(name: str, behavior: Behavior, options: Options) -> dict[str, Any]
         "hyperparameters": hyperparameters,
         "network_settings": _network(behavior.network_settings),
         "initialize_from": init_path(name, behavior, options),
-        **behavior.model_dump(include={*Pace.model_fields, "self_play"}),
+        "self_play": behavior.self_play and {**behavior.self_play.model_dump(), **_ONE_TEAM_AT_A_TIME},
+        **behavior.model_dump(include=set(Pace.model_fields)),
     }
 
 

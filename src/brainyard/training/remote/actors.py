@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from brainyard.core.protocols import Brain
 from brainyard.core.seeds import derive_seed
 from brainyard.core.timers import Timer
-from brainyard.training.collector import Exchange, LocalCollector
+from brainyard.rollout.collector import Exchange, LocalCollector
 from brainyard.training.remote.hand import Chunk, News
 from brainyard.training.remote.worker_env import WorkerEnv
 

@@ -77,12 +77,7 @@ class Crew(ABC):
     """
 
     def __init__(self, hire: Callable[[int, int], Any], timeout: float) -> None:
-        try:
-            self._hire: bytes = cloudpickle.dumps(hire)
-        except Exception as error:  # a user's object may raise anything
-            raise InputError(
-                f"The target cannot be sent to a worker ({error}). Name it as file.py:NAME."
-            ) from error
+        self._hire: bytes = cloudpickle.dumps(hire)
         self._timeout = timeout
         self._posts: list[_Post] = []
         self._serial = 0

@@ -1,20 +1,19 @@
 """Evaluation by workers. Each gets the models, and plays its share of the episodes by itself."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Mapping
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 from time import monotonic
 
-import numpy as np
-
-from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.core.errors import EnvError
 from brainyard.core.samplers import Parameter
+from brainyard.core.scores import NO_RETURNS, Returns
 from brainyard.core.seeds import derive_seed
 from brainyard.envs.targets import set_parameters
-from brainyard.runs.selection import Returns
-from brainyard.training.evaluation import Evaluator
+from brainyard.evaluation.episodes import EpisodeEvaluator
+from brainyard.evaluation.requests import Played, Playing, Request
 from brainyard.training.remote.crew import MAX_LOSSES_IN_A_ROW, Crew
-from brainyard.training.remote.recipe import Recipe
+from brainyard.training.remote.recipe import Recipe, shares
 
 # A worker reports this often, so that a long evaluation does not look like a hang.
 _SECONDS_PER_REPORT = 0.25
@@ -22,26 +21,22 @@ _SECONDS_PER_REPORT = 0.25
 
 class EvaluatingHand:
     def __init__(self, recipe: Recipe, max_steps: int, post: int, _serial: int) -> None:
-        self._evaluator = Evaluator(recipe.open(post), recipe.copies[post] or 1, max_steps)
-        self._playing: Generator[None, None, dict[str, Returns]]
+        self._evaluator = EpisodeEvaluator(recipe.open(post), max_steps)
+        self._playing: Playing
 
-    def begin(
-        self, models: Mapping[str, bytes], parameters: Mapping[str, Parameter], seed: int
-    ) -> dict[str, Returns] | None:
+    def begin(self, request: Request, parameters: Mapping[str, Parameter]) -> Played | None:
         set_parameters(self._evaluator.env, parameters)
-        self._playing = self._evaluator.playing(
-            {name: OnnxBrain(each) for name, each in models.items()}, seed
-        )
+        self._playing = self._evaluator.playing(request)
         return self.go_on()
 
-    def go_on(self) -> dict[str, Returns] | None:
+    def go_on(self) -> Played | None:
         deadline = monotonic() + _SECONDS_PER_REPORT
         try:
             while monotonic() < deadline:
                 next(self._playing)
         except StopIteration as finished:
-            returns: dict[str, Returns] = finished.value
-            return returns
+            played: Played = finished.value
+            return played
         return None
 
     def close(self) -> None:
@@ -53,24 +48,22 @@ class RemoteEvaluator:
 
     def __init__(self, crew: Crew) -> None:
         self.crew = crew
-        self.on_step: Callable[[], None] = lambda: None
         self._parameters: dict[str, Parameter] = {}
         self._free: set[int] = set()
 
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
         self._parameters |= values
 
-    def play(self, brains: Mapping[str, OnnxBrain], seed: int) -> dict[str, Returns]:
-        crew, losses = self.crew, Counter[int]()
-        played: dict[int, dict[str, Returns]] = {}
-        models = crew.share({name: brain.model.data for name, brain in brains.items()})
-        while len(played) < len(crew):
-            self.on_step()
-            for post in self._free - played.keys():
+    def playing(self, request: Request) -> Playing:
+        crew, losses, parts = self.crew, Counter[int](), _parts(request, len(self.crew))
+        played: dict[int, Played] = {}
+        while len(played) < len(parts):
+            yield {}
+            for post in self._free & parts.keys() - played.keys():
                 self._free.remove(post)
-                crew.ask(post, "begin", models, self._parameters, derive_seed(seed, post))
-            for post, kind, returns in crew.replies(_SECONDS_PER_REPORT):
-                if kind == "answered" and returns is None:
+                crew.ask(post, "begin", parts[post], self._parameters)
+            for post, kind, answer in crew.replies(_SECONDS_PER_REPORT):
+                if kind == "answered" and answer is None:
                     crew.ask(post, "go_on")
                 elif kind == "lost":
                     losses[post] += 1
@@ -81,9 +74,21 @@ class RemoteEvaluator:
                         )
                 else:
                     self._free.add(post)
-                    played |= {post: returns} if kind == "answered" else {}
-        parts = defaultdict(list)
+                    played |= {post: answer} if kind == "answered" else {}
+        returns: dict[str, Returns] = {}
         for post in sorted(played):
-            for name, returns in played[post].items():
-                parts[name].append(returns)
-        return {name: np.concatenate(each) for name, each in parts.items()}
+            returns |= {name: returns.get(name, NO_RETURNS) + x for name, x in played[post].returns.items()}
+        return Played(returns, sum(each.decisions for each in played.values()))
+
+
+def _parts(request: Request, posts: int) -> dict[int, Request]:
+    """Among rivals a worker takes whole sets of seats, so that none is played more than another."""
+    seats = len(request.teams) if request.opponent else 1
+    sets, rest = divmod(request.episodes, seats)
+    episodes = [seats * each + rest * (post == 0) for post, each in enumerate(shares(sets, posts))]
+    games = -(-request.games // sum(map(bool, episodes)))
+    return {
+        post: replace(request, episodes=own, games=games, seed=derive_seed(request.seed, post))
+        for post, own in enumerate(episodes)
+        if own
+    }

@@ -10,15 +10,22 @@ import numpy as np
 from brainyard.core.protocols import Brain, Portable
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
-from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Steps, join_actions, join_steps, parts_of
+from brainyard.core.specs import ActionSpec, BehaviorSpec
+from brainyard.core.steps import ID_STRIDE, Actions, Steps, join_actions, join_steps, parts_of
 from brainyard.envs.targets import rules_in, set_parameters
-from brainyard.training.checked_env import CheckedEnv
-from brainyard.training.collector import Exchange
+from brainyard.play.players import heuristic_of
+from brainyard.rollout.checked_env import CheckedEnv
+from brainyard.rollout.collector import Exchange
 from brainyard.training.remote.recipe import Recipe
 
-_IDS_PER_WORKER = 2**32
+_NO_CHOICE = np.iinfo(np.int64).min
 _SECONDS_PER_CHUNK = 1.0  # so that a slow environment does not look like a hang
+
+
+def left_to_the_heuristic(spec: ActionSpec, steps: Steps) -> Actions:
+    """Actions that no brain gives."""
+    sizes = (len(steps), spec.continuous_size), (len(steps), len(spec.discrete_branches))
+    return Actions(np.full(sizes[0], np.inf), np.full(sizes[1], _NO_CHOICE))
 
 
 class Notice(NamedTuple):
@@ -59,17 +66,23 @@ class Hand:
     def __init__(self, recipe: Recipe, post: int, serial: int) -> None:
         self._env = recipe.open(post)
         rules = rules_in(self._env)
-        offset = serial * _IDS_PER_WORKER * (rules.n_players if rules else 1)  # an id's remainder is its seat
+        offset = serial * ID_STRIDE * (rules.n_players if rules else 1)  # an id's remainder is its seat
         self._checked = CheckedEnv(self._env, f"worker {post}'s", id_offset=offset)
         self._reported: set[str] = set()
         self._brains: dict[str, Brain] = {}
         self._actions: Mapping[str, Actions] = {}
         self._unanswered: dict[str, Steps] = {}
+        self._asking: dict[str, Steps] = {}
         self._rng = np.random.default_rng(0)
 
     def step(self, notice: Notice | None, actions: Mapping[str, Any]) -> tuple[News | None, dict[str, Steps]]:
         self._actions = {name: Actions(*arrays) for name, arrays in actions.items()}
-        batches = self._advance(notice)
+        for name, own in self._actions.items():
+            rows = np.isinf(own.continuous).any(axis=1) | (own.discrete == _NO_CHOICE).any(axis=1)
+            if rows.any() and (heuristic := heuristic_of(self._env, name)):
+                given = heuristic.decide(self._asking[name].rows(rows))
+                own.continuous[rows], own.discrete[rows] = given.continuous, given.discrete
+        batches = self._asking = self._advance(notice)
         return self._news(batches), {name: _without_rules(steps) for name, steps in batches.items()}
 
     def play(

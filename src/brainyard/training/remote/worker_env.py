@@ -2,17 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import partial
 from statistics import fmean
 from time import monotonic
 from typing import Any
 
-from brainyard.core.protocols import Env
+from brainyard.brains.simple import HeuristicBrain
+from brainyard.brains.teams import Teams
+from brainyard.core.protocols import Brain, Env
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions, Steps, join_steps, parts_of
 from brainyard.envs.targets import rules_in
+from brainyard.envs.wrappers import teams_in
+from brainyard.play.players import heuristic_of
 from brainyard.training.remote.crew import Crew
-from brainyard.training.remote.hand import News, Notice
+from brainyard.training.remote.hand import News, Notice, left_to_the_heuristic
 
 # So that limits and Ctrl-C are heeded while no worker answers.
 _SECONDS_PER_WAIT = 0.25
@@ -25,6 +30,8 @@ class WorkerEnv:
     never end, and `losses` counts them.
     """
 
+    is_remote = True
+
     def __init__(self, crew: Crew, like: Env, scale: float, num_envs: int | None, *, in_step: bool) -> None:
         self.crew, self.in_step, self.losses = crew, in_step, 0
         self.specs, self.rules = dict(like.specs), rules_in(like)
@@ -32,6 +39,8 @@ class WorkerEnv:
         self.agent_counts = {name: round(scale * counts.get(name, 1)) for name in self.specs}
         self.num_envs, self.discount = num_envs, getattr(like, "discount", None)
         self.reward_threshold = getattr(like, "reward_threshold", None)
+        self._scripted = {name for name in self.specs if heuristic_of(like, name)}
+        self._teams = teams_in(like)
         self.free: set[int] = set()  # workers that have joined, and have no request
         self._seed = 0
         self._parameters: dict[str, Parameter] = {}
@@ -63,6 +72,14 @@ class WorkerEnv:
                 steps.rules = self.rules
                 parts[name].append(steps)
         return {name: join_steps(each) for name, each in parts.items()}
+
+    def heuristic(self, behavior: str) -> Brain | None:
+        """It runs where the scene is, so here it only marks the rows that are for it."""
+        spec = self.specs[behavior].actions
+        return HeuristicBrain(partial(left_to_the_heuristic, spec)) if behavior in self._scripted else None
+
+    def team_rosters(self) -> Teams:
+        return self._teams
 
     def begin(self, seed: int) -> None:
         """Each worker resets at its next request. What it is doing now is dropped."""

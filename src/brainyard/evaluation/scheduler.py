@@ -1,0 +1,333 @@
+"""When a run is evaluated, where, and whether training waits for it."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import zip_longest
+from time import perf_counter
+from typing import Any, Protocol
+
+from brainyard.brains.teams import Teams, roles_in, teams_from, teams_of
+from brainyard.core.timers import Timer
+from brainyard.evaluation.arena import Asking
+from brainyard.evaluation.candidates import Snapshot, Title
+from brainyard.evaluation.nomination import Nominator, Snapshots
+from brainyard.evaluation.requests import Evaluator, to_the_end
+from brainyard.evaluation.selector import BestModelSelector, Figures
+from brainyard.play.players import Lineup
+from brainyard.play.rivals import RewardWatch
+from brainyard.rollout.collector import Exchange
+
+# It pauses only after an exchange of the training environment.
+Evaluating = Generator[Exchange, Any, Figures]
+
+# Shares of a run's decisions: for evaluation that nobody asked for, and for one that interrupts training.
+TRIAL_SHARE, _INTERRUPTING_SHARE = 0.1, 0.5
+_MAX_SAVED_ENTRANTS, _MAX_BATCHES = 64, 8
+_LEAST_TRIAL_COST = 500  # in decisions: what its resets are taken to cost
+_SECONDS_TO_STOP = 2.0
+_TEAMS_EVERY = 17  # exchanges; a prime, so that it does not keep in step with turns
+
+
+class Behavior(Protocol):
+    """What evaluation needs of a behaviour in training."""
+
+    is_deterministic: bool
+
+    def snapshot(self) -> Snapshot: ...
+
+    def saved_snapshots(self, most: int) -> Sequence[Snapshot]:
+        """Of its lasting checkpoints in this lesson, newest first."""
+
+    def keep_as_best(self, title: Title, source: str | None) -> None: ...
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """An evaluation is due each `interval` optimisation steps, as long as it stays within its `share`.
+
+    With an interval of 0 the share alone decides, and the training episodes nominate candidates.
+    `is_in_place` says that the evaluator plays on the training environment.
+    """
+
+    interval: int
+    share: float | None
+    is_in_place: bool
+    nominating_episodes: int
+
+
+class EvalScheduler:
+    """With `overlaps`, an evaluation runs on a thread, and the next waits for its end.
+
+    That pays only beside workers, since two threads that both run Python take turns. A `wide` evaluator
+    plays the requests that are large enough for it.
+    """
+
+    def __init__(
+        self,
+        selector: BestModelSelector,
+        evaluator: Evaluator,
+        behaviors: Mapping[str, Behavior],
+        schedule: Schedule,
+        baselines_for: Callable[[Teams], Mapping[str, Lineup]],
+        timer: Timer,
+        check_interrupts: Callable[[], None],
+    ) -> None:
+        self.selector, self.evaluator, self.schedule = selector, evaluator, schedule
+        self.wide: Evaluator | None = None
+        self.overlaps = False
+        self.begun_at = 0  # in optimisation steps
+        self._behaviors, self._baselines_for, self._timer = behaviors, baselines_for, timer
+        self._check_interrupts, self._is_stopping = check_interrupts, False
+        self._nominators: dict[str, Nominator] = defaultdict(partial(Nominator, schedule.nominating_episodes))
+        self._roles: set[tuple[str, int]] = set()
+        self._reward_watch, self._sides = RewardWatch() if schedule.is_in_place else None, dict[str, int]()
+        self._known_to_end: set[str] = set()
+        self._exchanges = 0
+        # In decisions: of training, now and at the last evaluation; and of evaluation, in all and for one.
+        self._trained = self._trained_then = self._spent = self._last_cost = 0
+        self._running: threading.Thread | None = None
+        self._outcome: Figures | BaseException = {}
+
+    # What the trainer tells it.
+
+    def add_teams(self, teams: Teams) -> None:
+        self._roles |= roles_in(teams)
+        self._update_selector()
+
+    def defend(self, behavior: str, snapshot: Snapshot) -> None:
+        """A model from before this start. It holds the title until another beats it in the present game."""
+        self.wait()
+        self.selector.defend(behavior, snapshot)
+        self._known_to_end |= {behavior} if snapshot.info.score else set()
+        self._update_selector()
+
+    def watch(self, exchange: Exchange) -> None:
+        """Before the learners see it."""
+        for name, (steps, _) in exchange.items():
+            self._trained += steps.n_decisions
+            if self.schedule.is_in_place:
+                self._nominators[name].add(steps)
+            if not self._exchanges % _TEAMS_EVERY:
+                self._roles.update((name, team) for team in set(teams_of(steps).tolist()))
+        self._exchanges += 1
+        if self._reward_watch and len(self._behaviors) > 1 and not self.selector.arena.has_rivals:
+            self._sides = self._sides or self._reward_watch.sides_after(exchange) or {}
+
+    def note_update(self) -> None:
+        """After any learner's optimisation step."""
+        for nominator in self._nominators.values():
+            nominator.take_stock(self._snapshots if self._nominates else None)
+
+    def abandon_episodes(self) -> None:
+        for nominator in self._nominators.values():
+            nominator.abandon_episodes()
+
+    def begin_lesson(self) -> None:
+        self.selector.begin_lesson()
+        for nominator in self._nominators.values():
+            nominator.start_again()
+
+    # What the trainer asks.
+
+    @property
+    def is_solved(self) -> bool:
+        return not self._running and self.selector.passing >= self._behaviors.keys()
+
+    @property
+    def has_finished(self) -> bool:
+        return self._running is not None and not self._running.is_alive()
+
+    @property
+    def can_open(self) -> bool:
+        """Whether an incumbent from before this start can play before any training."""
+        return self.selector.incumbent is not None and bool(self._scored())
+
+    def is_due(self, opts: int) -> bool:
+        interval, share = self.schedule.interval, self._share()
+        if self._running or opts // (interval or 1) <= self.begun_at // (interval or 1) or not self._scored():
+            return False
+        least = _LEAST_TRIAL_COST if self.schedule.is_in_place and not interval else 0
+        cost = self._spent + (self._last_cost or self._first_cost())
+        if share and self._trained - self._trained_then < least / share:
+            return False
+        return share is None or (share > 0 and cost <= share * (self._trained + cost))
+
+    def evaluating(
+        self, steps: int, opts: int, *, may_overlap: bool = False, is_last: bool = False
+    ) -> Evaluating:
+        """The present models challenge the best. If that overlaps, its figures come from `wait`."""
+        assert not self._running
+        self.begun_at, self._trained_then = opts, self._trained
+        self._update_selector()
+        if not self.selector.arena.behaviors:
+            return {}
+        work = self._challenges(self._snapshots(), steps, is_last=is_last)
+        if not (may_overlap and self.overlaps and not self.schedule.is_in_place):
+            return (yield from self._applied(work))
+        self._running = threading.Thread(target=self._overlap, args=(work,), name="evaluation", daemon=True)
+        self._running.start()
+        return {}
+
+    def concluding(self, steps: int, opts: int, *, is_solved: bool) -> Evaluating:
+        """At a limit or at the threshold."""
+        selector, figures = self.selector, {}
+        if is_solved:
+            return (yield from self._applied(selector.rescore()))
+        self._count_episodes()
+        if opts > self.begun_at or not all(map(selector.merit_of_incumbent, self._scored())):
+            figures = yield from self.evaluating(steps, opts, is_last=True)
+        if selector.incumbent and selector.arena.behaviors:
+            budget = TRIAL_SHARE * self._trained
+            if self.schedule.is_in_place:
+                budget /= 2
+            elif self._share() is None:  # the user's interval says what evaluation may cost
+                budget = max(budget, self._spent / 2)
+            yield from self._applied(selector.conclude(self._saved(), budget))
+        return figures
+
+    def wait(self) -> Figures:
+        """For the evaluation that is running, if any."""
+        if not self._running:
+            return {}
+        with self._timer["evaluating"]:
+            while self._running.is_alive():
+                self._running.join(0.25)  # on Windows, Ctrl-C cannot break one long wait
+        self._running = None
+        self._keep_titles()
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome
+
+    def stop(self) -> Figures:
+        """At an early end, when nothing can be played any more. What was complete still counts."""
+        self._is_stopping = True
+        if self._running:
+            self._running.join(_SECONDS_TO_STOP)
+        figures = self._outcome if self.has_finished and not isinstance(self._outcome, BaseException) else {}
+        self._keep_titles()
+        self._count_episodes()
+        for name, nominator in self._nominators.items() if self._nominates else ():
+            if nominated := self.selector.heir(name, nominator, self._behaviors[name].snapshot):
+                self._behaviors[name].keep_as_best(Title(nominated, None, {}), None)
+        return figures
+
+    def check(self) -> None:
+        if self._is_stopping:
+            raise KeyboardInterrupt
+        self._check_interrupts()
+
+    # When.
+
+    @property
+    def _nominates(self) -> bool:
+        return self.schedule.is_in_place and not self.schedule.interval and not self.selector.arena.has_rivals
+
+    def _share(self) -> float | None:
+        schedule, threshold = self.schedule, self.selector.rules.threshold
+        if schedule.share is not None:
+            return schedule.share
+        if not schedule.is_in_place:
+            return None if schedule.interval else 0.0
+        newest = [each.newest for each in self._nominators.values()]
+        looks_solved = threshold is not None and all(x and x.merit.mean >= threshold for x in newest)
+        return _INTERRUPTING_SHARE if schedule.interval or looks_solved else TRIAL_SHARE
+
+    def _batches(self) -> int:
+        """Short games leave most of a given share unused, and say little one by one."""
+        spare = (self.schedule.share or 0.0) * (self._trained + self._spent) - self._spent
+        return max(1, min(_MAX_BATCHES, int(spare / self._last_cost))) if self._last_cost else 1
+
+    def _first_cost(self) -> float:
+        episodes = self.selector.rules.episodes
+        return sum(max(episodes, x.agents) * (x.episode_length or 0) for x in self._nominators.values())
+
+    def _scored(self) -> tuple[str, ...]:
+        """In place, an episode that never ends would hold up the training for nothing."""
+        ended = self._known_to_end | {name for name, each in self._nominators.items() if each.episode_length}
+        return tuple(name for name in self._behaviors if name in ended or not self.schedule.is_in_place)
+
+    def _count_episodes(self) -> None:
+        for nominator in self._nominators.values():
+            nominator.take_stock(None)
+
+    # What.
+
+    def _update_selector(self) -> None:
+        teams = teams_from(role for role in self._roles if role[0] in self._behaviors)
+        if len(teams) < 2 and self._sides:
+            teams = teams_from((name, self._sides.get(name, 0)) for name in self._behaviors)
+        self.selector.set_game(self._scored(), teams, self._baselines_for(teams) if len(teams) > 1 else {})
+        for name, behavior in self._behaviors.items():
+            behavior.is_deterministic = self.selector.is_deterministic(name)
+
+    def _snapshots(self) -> Snapshots:
+        return {name: behavior.snapshot() for name, behavior in self._behaviors.items()}
+
+    def _saved(self) -> Iterable[Snapshots]:
+        own = (behavior.saved_snapshots(_MAX_SAVED_ENTRANTS) for behavior in self._behaviors.values())
+        lineups = (zip(self._behaviors, each, strict=True) for each in zip_longest(*own))
+        return [{name: snapshot for name, snapshot in each if snapshot} for each in lineups]
+
+    def _challenges(self, snapshots: Snapshots, steps: int, *, is_last: bool) -> Asking[Figures]:
+        selector, started, spent = self.selector, perf_counter(), self.selector.arena.decisions
+        batches, spare = self._batches(), TRIAL_SHARE * self._trained
+        figures = yield from selector.challenge(
+            snapshots, steps, batches=batches, spare=spare, is_last=is_last
+        )
+        for name, nominator in self._nominators.items():
+            if self._nominates and (nominated := selector.worth_a_trial(name, nominator)):
+                yield from selector.challenge(nominated, steps)
+            nominator.start_again()
+        if self._trained:  # an opening evaluation does not put off the next
+            self._spent += selector.arena.decisions - spent
+            self._last_cost = (selector.arena.decisions - spent) // batches
+        if not (self.schedule.interval or selector.arena.has_rivals):
+            return {name: {} for name in figures}
+        return {name: {**own, "eval_seconds": perf_counter() - started} for name, own in figures.items()}
+
+    # Where.
+
+    def _answered(self, work: Asking[Any]) -> Evaluating:
+        try:
+            request = next(work)
+            while True:
+                is_wide = request.episodes >= self.selector.rules.confirming
+                request = work.send((yield from ((is_wide and self.wide) or self.evaluator).playing(request)))
+        except StopIteration as finished:
+            return finished.value or {}
+
+    def _applied(self, work: Asking[Any]) -> Evaluating:
+        with self._timer["evaluating"]:
+            answering = self._answered(work)
+            try:
+                while True:
+                    exchange = next(answering)
+                    if self.schedule.is_in_place:
+                        yield exchange
+                    self.check()
+            except StopIteration as finished:
+                figures: Figures = finished.value
+            self._keep_titles()
+        return figures
+
+    def _overlap(self, work: Asking[Figures]) -> None:
+        try:
+            self._outcome = to_the_end(self._answered(work), self.check)
+        except BaseException as error:  # raised in the trainer's thread
+            self._outcome = error
+
+    def _keep_titles(self) -> None:
+        while self.selector.titles:
+            name, title = self.selector.titles.popitem()
+            self._behaviors[name].keep_as_best(title, "evaluation" if self.schedule.interval else "training")
+        for name, behavior in self._behaviors.items():
+            behavior.is_deterministic = self.selector.is_deterministic(name)
+
+    def widen(self, evaluator: Evaluator, episodes: int) -> None:
+        self.wide, self.selector.rules = evaluator, replace(self.selector.rules, confirming=episodes)
+
+    def move_to(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.wide = evaluator, None

@@ -1,0 +1,1 @@
+"""Tools for runs of ML-Agents' own trainer."""

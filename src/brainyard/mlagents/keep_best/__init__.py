@@ -1,0 +1,1 @@
+"""Keeping the best checkpoint of a run of `mlagents-learn`."""

@@ -1,0 +1,100 @@
+"""One behaviour of an `mlagents-learn` run: copies of its checkpoints that may be best, and the choice."""
+
+import logging
+import shutil
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from brainyard.core.files import write_atomically
+from brainyard.evaluation.from_summaries import Ranking, Rule
+from brainyard.mlagents.keep_best.curves import Curves
+from brainyard.mlagents.keep_best.lineage import Lineage
+from brainyard.runs.folder import RunFolder
+
+log = logging.getLogger("brainyard")
+
+# A resume can rewrite events, and another rule can be asked for, so the runners-up stay too.
+_RUNNERS_UP = 2
+
+
+@dataclass
+class Shortlist:
+    """`seen` has the time and size of each checkpoint that was copied. `best` is the step on disk."""
+
+    curves: Curves = field(default_factory=Curves)
+    seen: dict[int, tuple[int, int]] = field(default_factory=dict)
+    best: int | None = None
+    score: float | None = None
+    checksum: int | None = None  # of the best model as last written, to tell it from a user's file
+
+    def take_copies(self, folder: RunFolder, behavior: str, lineage: Lineage) -> None:
+        for step in folder.model_steps(behavior):
+            model = folder.checkpoint(behavior, step, ".onnx")
+            with suppress(FileNotFoundError):  # keep_checkpoints was quicker
+                stat = model.stat()
+                is_known = self.seen.get(step) == (stat.st_mtime_ns, stat.st_size)
+                if (
+                    not is_known
+                    and lineage.owns(behavior, step, model)
+                    and _is_whole(data := model.read_bytes())
+                ):
+                    write_atomically(_copy_of(folder, behavior, step), data)
+                    self.seen[step] = stat.st_mtime_ns, stat.st_size
+
+    def choose(self, folder: RunFolder, behavior: str, rule: Rule) -> None:
+        """From all the copies each time, since a new summary may have changed a checkpoint's score."""
+        ranking = Ranking(self.curves.points, rule)
+        copies = {step: path for step in self.seen if (path := _copy_of(folder, behavior, step)).is_file()}
+        if ranked := ranking.best_first(copies):
+            self._crown(folder, behavior, ranked[0], ranking.score(ranked[0]), rule)
+        elif self.best is not None:  # its score is now a NaN
+            _set_aside(folder, behavior)
+            self.best = self.score = None
+        last = max(ranking.curve.steps, default=0) + rule.is_plain  # a checkpoint from here on may yet move
+        settled = [step for step in copies if step < last and step != max(copies)]
+        for step in set(settled) - set([step for step in ranked if step in settled][: 1 + _RUNNERS_UP]):
+            copies[step].unlink()
+
+    def measure(self, rule: Rule) -> str:
+        return " + ".join(tag.rpartition("/")[2] for tag in rule.tags_in(self.curves.points))
+
+    def _crown(self, folder: RunFolder, behavior: str, step: int, score: float, rule: Rule) -> None:
+        path, data = folder.best_model(behavior), _copy_of(folder, behavior, step).read_bytes()
+        if (present := path.read_bytes() if path.is_file() else None) != data:
+            if present is None or zlib.crc32(present) != self.checksum:  # not one that we wrote
+                _set_aside(folder, behavior)
+            write_atomically(path, data)
+        if (self.best, self.score) != (step, score):
+            log.info("%s: best model at step %d, %s %.6g", behavior, step, self.measure(rule), score)
+        self.best, self.score, self.checksum = step, score, zlib.crc32(data)
+
+
+def start_anew(folder: RunFolder, behavior: str) -> None:
+    _set_aside(folder, behavior)
+    shutil.rmtree(_copy_of(folder, behavior, 0).parent, ignore_errors=True)
+
+
+def _copy_of(folder: RunFolder, behavior: str, step: int) -> Path:
+    return RunFolder(folder.logs / "keep_best", verbatim=True).checkpoint(behavior, step, ".onnx")
+
+
+def _set_aside(folder: RunFolder, behavior: str) -> None:
+    if (path := folder.best_model(behavior)).exists():
+        names = (folder.logs / f"{path.stem}.previous-{number}.onnx" for number in count(1))
+        aside = path.replace(next(name for name in names if not name.exists()))
+        log.warning("The earlier %s is now %s.", path.name, aside)
+
+
+def _is_whole(data: bytes) -> bool:
+    """The operator set is written after the graph, so a file that is cut short lacks it."""
+    try:
+        model = onnx.load_model_from_string(data)
+    except DecodeError:
+        return False
+    return bool(model.graph.output and model.opset_import)

@@ -1,0 +1,69 @@
+"""From what a user names as a player of a board game to its brain."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.brains.model import Model
+from brainyard.brains.onnx_brain import OnnxBrain
+from brainyard.brains.search_brain import SearchBrain
+from brainyard.brains.sessions import read_model
+from brainyard.core.errors import InputError, refusal_listing
+from brainyard.core.protocols import Brain
+from brainyard.core.seeds import check_seed, derive_seed
+from brainyard.envs.game_copies import moves_of, steps_of
+from brainyard.games.rules import Rules, States
+from brainyard.play.uct import baseline, baseline_name
+from brainyard.search.results import SearchResults
+from brainyard.search.settings import MAX_SIMULATIONS
+
+log = logging.getLogger("brainyard")
+
+
+def board_players(
+    players: list[str],
+    rules: Rules,
+    simulations: int | None,
+    default_simulations: int,
+    seed: int,
+    *,
+    watch: bool = False,
+) -> list[Brain]:
+    """Each player is a model, `random` or `uct:N`. `simulations` is for the models that can search."""
+    if simulations is not None and not 0 <= simulations <= MAX_SIMULATIONS:
+        raise InputError(f"--simulations must be from 0 to {MAX_SIMULATIONS:,}, not {simulations}.")
+    check_seed(seed)
+    brains: list[Brain] = []
+    is_used = False
+    for number, player in enumerate(players):
+        if name := baseline_name(player):
+            brains.append(baseline(name, rules, derive_seed(seed, "player", number)))
+            continue
+        path = Path(player).expanduser()
+        model = Model(read_model(path), player)
+        if problems := model.problems(rules.spec):
+            raise refusal_listing(f"{player} does not fit {rules.name}", problems)
+        can_search = model.search is not None
+        own = default_simulations if simulations is None else simulations
+        brains.append(brain := OnnxBrain(path, watch=watch, simulations=own if can_search else None))
+        brain.bind(rules.spec)
+        is_used |= can_search
+    if simulations and not is_used:
+        log.warning("--simulations has no effect, since it is for search models. UCT takes its own: uct:N.")
+    return brains
+
+
+def decided(brain: Brain, rules: Rules, states: States) -> tuple[NDArray[np.int64], SearchResults | None]:
+    """The brain's moves in these unfinished states, and what its search found, if it has one."""
+    steps = steps_of(rules, states, np.arange(len(states)))
+    assert steps.action_masks is not None
+    moves = moves_of(brain.decide(steps), steps.action_masks)
+    searcher = searcher_of(brain)
+    return moves, searcher.last if searcher else None
+
+
+def searcher_of(brain: Brain) -> SearchBrain | None:
+    inner = brain.searcher if isinstance(brain, OnnxBrain) else brain
+    return inner if isinstance(inner, SearchBrain) else None

@@ -1,0 +1,91 @@
+"""Who sits where: an environment's teams, and the bots that hold some of its seats."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from brainyard.brains.onnx_brain import OnnxBrain
+from brainyard.brains.sessions import read_model
+from brainyard.brains.teams import Role, roles_in
+from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.protocols import Brain, Env
+from brainyard.core.seeds import derive_seed
+from brainyard.envs.targets import rules_in
+from brainyard.envs.wrappers import WithBots, WithTeams, is_copied, teams_in
+from brainyard.play.players import brain_of, word_for
+from brainyard.play.rivals import FoundTeams, find_teams
+
+
+@dataclass(frozen=True)
+class Seating:
+    """`bots` has a word or a model's bytes. For the `learners`, a brain that the game has set is no bot."""
+
+    bots: Mapping[Role, str | bytes] = field(default_factory=dict)
+    learners: Collection[str] = ()
+    found: FoundTeams | None = None
+
+    @classmethod
+    def of(cls, bots: Mapping[Role, str], learners: Collection[str] = ()) -> "Seating":
+        """Models are read at once, since the run may replace their files."""
+        read = {role: word_for(name) or read_model(Path(name).expanduser()) for role, name in bots.items()}
+        return cls(read, learners)
+
+    def with_teams_of(self, env: Env) -> "Seating":
+        return replace(self, found=find_teams(env))
+
+    def making_room_for(self, name: str | None) -> "Seating":
+        """Without a bot that has all the seats of this behaviour."""
+        if name is None:
+            return self
+        bots = {role: each for role, each in self.bots.items() if role != (name, None)}
+        return replace(self, bots=bots, learners={*self.learners, name})
+
+    def fixes_size_of(self, env: Env) -> bool:
+        """Whether the teams were found slot by slot, so that they fit only a scene of the same size."""
+        by_seat = self.found.by_seat if self.found else {}
+        return not is_copied(env) and any(len(each) > 1 for each in by_seat.values())
+
+    def applied(self, env: Env) -> Env:
+        """The environment as its learners see it."""
+        given: Mapping[Role, Brain] = env.bot_brains() if hasattr(env, "bot_brains") else {}
+        given = {
+            role: brain
+            for role, brain in given.items()
+            if role[1] is not None or role[0] not in self.learners
+        }
+        if self.found:
+            env = WithTeams(env, self.found.teams, self.found.by_seat)
+        if not (self.bots or given):
+            return env
+        self._check(env)
+        named = {name for name, team in self.bots if team is None}
+        given = {role: brain for role, brain in given.items() if role[0] not in named}
+
+        def brains(seed: int) -> dict[Role, Brain]:
+            seeds = (derive_seed(seed, "bot", number) for number in range(len(self.bots)))
+            pairs = zip(self.bots.items(), seeds, strict=True)
+            return {**given, **{role: brain_of(each, env, role[0], own) for (role, each), own in pairs}}
+
+        seated = WithBots(env, brains)
+        if not seated.specs:
+            raise InputError("Every agent is scripted or frozen, so nothing would learn. Leave one to learn.")
+        return seated
+
+    def _check(self, env: Env) -> None:
+        if rules_in(env) or getattr(env, "is_jax", False):
+            raise InputError(
+                "One policy learns in every seat of this game, so it takes no bots. Leave them out."
+            )
+        roles = roles_in(teams_in(env))
+        for (name, team), player in self.bots.items():
+            if name not in env.specs:
+                hint = did_you_mean(name, env.specs) or f" It has {', '.join(env.specs)}."
+                raise InputError(f"behaviors.{name}: the environment has no such behaviour.{hint}")
+            if team is not None and (name, team) not in roles:
+                teams = sorted(number for each, number in roles if each == name)
+                raise InputError(f"behaviors.{name}.teams: {name} has no team {team}, only {teams}.")
+            if isinstance(player, bytes):
+                try:
+                    OnnxBrain(player).bind(env.specs[name])
+                except InputError as error:
+                    raise InputError(f"behaviors.{name}: {error}") from None

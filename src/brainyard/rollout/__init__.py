@@ -1,0 +1,1 @@
+"""Collectors: the exchange between an environment and its brains."""

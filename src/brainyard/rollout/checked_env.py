@@ -1,0 +1,63 @@
+"""Stepping an environment so that its faults become errors that say when they happened."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from typing import Any
+
+from brainyard.core.errors import BrainyardError, EnvError, describe
+from brainyard.core.protocols import Env
+from brainyard.core.specs import BehaviorSpec
+from brainyard.core.steps import Actions, Steps
+from brainyard.rollout.step_checks import find_fault
+
+_IDS_PER_RESET, _ID_LIMIT = 2**48, 2**62
+
+
+class CheckedEnv:
+    """Gives no empty batch. Each reset brings new ids, so no episode runs across one."""
+
+    def __init__(self, env: Env, phase: str, first_step: int = 0, *, id_offset: int = 0) -> None:
+        self._env, self._phase, self._step = env, phase, first_step
+        self._id_offset = id_offset
+        self._specs: dict[str, BehaviorSpec] = {}
+        self._has_begun = False
+
+    def reset(self, seed: int) -> dict[str, Steps]:
+        self._id_offset = (self._id_offset + _IDS_PER_RESET * self._has_begun) % _ID_LIMIT
+        self._has_begun = True
+        return self.checked(self.guarded(self._env.reset, seed))
+
+    def step(self, actions: Mapping[str, Actions]) -> dict[str, Steps]:
+        return self.checked(self.guarded(self._env.step, actions))
+
+    def guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return call(*arguments)
+        except BrainyardError:
+            raise
+        except Exception as error:
+            raise EnvError(
+                f"At {self._phase} step {self._step:,}, the environment raised {describe(error)}"
+            ) from error
+
+    def checked(self, batches: Mapping[str, Steps]) -> dict[str, Steps]:
+        ready: dict[str, Steps] = self.guarded(_without_empty, batches)
+        for behavior, steps in ready.items():
+            if is_new := behavior not in self._specs:
+                if behavior not in (specs := self._env.specs):
+                    raise EnvError(f"The environment gave steps for '{behavior}', which is not in its specs.")
+                self._specs[behavior] = specs[behavior]
+            if fault := find_fault(steps, self._specs[behavior], thorough=is_new):
+                raise EnvError(f"At {self._phase} step {self._step:,}, behaviour '{behavior}': {fault}")
+        for behavior, steps in ready.items():
+            self._step += steps.n_decisions
+            if self._id_offset:
+                ready[behavior] = steps = copy(steps)
+                steps.agent_ids = steps.agent_ids + self._id_offset
+                if (groups := steps.group_ids) is not None:
+                    steps.group_ids = groups + self._id_offset * (groups != 0)
+        return ready
+
+
+def _without_empty(batches: Mapping[str, Steps]) -> dict[str, Steps]:
+    return {behavior: steps for behavior, steps in batches.items() if len(steps)}

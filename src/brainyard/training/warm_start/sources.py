@@ -1,0 +1,134 @@
+"""Finding the weights that `--initialize-from` means."""
+
+import logging
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from brainyard.brains.onnx_brain import OnnxBrain, load
+from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.files import safe_name
+from brainyard.core.scores import Score
+from brainyard.core.specs import BehaviorSpec
+from brainyard.learners.protocol import Learner, LearnerState
+from brainyard.nets.ml_agents_models import read_policy
+from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
+from brainyard.training.checkpoints import Checkpoint
+from brainyard.training.warm_start.widening import fitted_to
+
+log = logging.getLogger("brainyard")
+
+# How many observations the normaliser of an ML-Agents model is taken to have seen. Its file does not say.
+_ASSUMED_STEPS = 200_000
+
+
+def find_source(source: str, results_dir: Path) -> Path:
+    """A run id, a run folder, a model or a checkpoint. PyTorch's stands for the model saved with it."""
+    for path in (results_dir / source, Path(source).expanduser()):
+        if path.suffix.lower() == ".pt":  # a pickle, which is never opened
+            is_latest = path.stem == "checkpoint"
+            latest = RunFolder(path.parent.parent).trained_model(path.parent.name, prefer_best=False)
+            path = (is_latest and latest) or path.with_suffix(".onnx")
+        if path.exists():
+            return path
+    if source.lower().endswith(".pt"):
+        raise InputError(
+            f"{source}: PyTorch files are not read, and no .onnx model lies beside it. Name one."
+        )
+    hint = did_you_mean(source, (each.name for each in results_dir.glob("*/")))
+    raise InputError(f"--initialize-from: '{source}' is neither a run in {results_dir} nor a file.{hint}")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One behaviour's, with the spec that they were trained for, and their score there if it is known."""
+
+    source: str
+    spec: BehaviorSpec
+    state: LearnerState
+    score: Score | None = None
+
+    def load_into(self, learner: Learner, spec: BehaviorSpec) -> None:
+        learner.restore(
+            fitted_to(spec, learner.state(), self.spec, self.state, self.source), weights_only=True
+        )
+
+
+class WarmStart:
+    """Reads at once, since the new run may replace the old one."""
+
+    def __init__(self, source: str, results_dir: Path) -> None:
+        self._path = path = find_source(source, results_dir)
+        folder = RunFolder(path)
+        self._found: dict[str, Weights | InputError] = {}
+        if path.is_file():
+            behavior, weights = _read(path)
+            self._found[safe_name(behavior)] = weights
+        for name in folder.behaviors_with_models():
+            try:
+                self._found[name] = _read(folder.trained_model(name, prefer_best=True) or path)[1]
+            except InputError as error:  # it matters only if that behaviour appears
+                self._found[name] = error
+
+    def lies_in(self, folder: Path) -> bool:
+        return self._path.resolve().is_relative_to(folder.resolve())
+
+    def match(self, behaviors: Sequence[str], *, may_add: bool, expected: Collection[str] = ()) -> None:
+        """Checks it against a run's first behaviours. With `may_add`, others can follow: the `expected`."""
+        by_name_only = may_add and (self._path.is_dir() or self._found.keys() & map(safe_name, expected))
+        if len(self._found) == len(behaviors) == 1 and not by_name_only:  # one brain on each side
+            self._found = {safe_name(behaviors[0]): self._found.popitem()[1]}
+        if not (self._found if by_name_only else self._found.keys() & map(safe_name, behaviors)):
+            raise InputError(f"--initialize-from: {self._path} has no model for {', '.join(behaviors)}.")
+
+    def weights_for(self, behavior: str) -> Weights | None:
+        found = self._found.get(safe_name(behavior))
+        if isinstance(found, InputError):
+            raise found
+        if found is None:
+            log.warning("%s has no model for '%s', which starts fresh.", self._path, behavior)
+            return None
+        log.info("%s starts from the weights in %s.", behavior, self._path)
+        return found
+
+
+def _read(path: Path) -> tuple[str, Weights]:
+    if path.suffix.lower() == CHECKPOINT_SUFFIX:
+        checkpoint = Checkpoint.read(path)
+        return checkpoint.behavior, Weights(str(path), checkpoint.spec, checkpoint.learner)
+    info = (brain := load(path)).info
+    behavior = re.sub(r"-(best|\d+)$", "", path.stem) if info.step is None else info.behavior
+    return behavior, Weights(str(path), info.spec, _state_of(brain, path), info.trial_score)
+
+
+def _state_of(brain: OnnxBrain, path: Path) -> LearnerState:
+    info, search = brain.info, brain.model.search
+    files = [brain.model.data, *(search.networks.values() if search else ())]
+    graphs = [onnx.load_model_from_string(data).graph for data in files]
+    constants = [tensor for graph in graphs for tensor in graph.initializer]
+    if info.step is None:
+        arrays, network = read_policy(graphs[0], info.spec, str(path))
+        values = {"network": network, "step": _ASSUMED_STEPS, "algo": "ppo"}
+        return LearnerState(arrays, values)
+    arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in constants}
+    for beside in (
+        path.with_suffix(CHECKPOINT_SUFFIX),
+        RunFolder(path.parent).checkpoint(info.behavior, info.step),
+    ):
+        if beside.is_file():
+            state = Checkpoint.read(beside).learner
+            # A file of the right name may still come from another run.
+            if all(
+                np.array_equal(state.arrays[name], arrays[name])
+                for name in state.arrays.keys() & arrays.keys()
+            ):
+                return state
+    values = {"network": info.network, "step": info.step}
+    if search:  # it holds every network
+        return LearnerState(arrays, {**values, "algo": search.algo})
+    log.warning("The checkpoint of %s is not beside it, so only the policy is taken over.", path)
+    return LearnerState(arrays, {**values, "algo": info.algo or "ppo"})
