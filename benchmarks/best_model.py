@@ -59,9 +59,10 @@ def run(name, seed):
         )
         ((behavior, best),) = result.behaviors.items()
         divisor = 3 if target == TIC_TAC_TOE else 1  # its episodes are slow
+        env = target if target == TIC_TAC_TOE else brainyard.make_env(target, SCREENING)
 
         def score(model, episodes, seed):
-            return brainyard.evaluate(model, target, episodes=episodes // divisor, seed=seed).mean
+            return brainyard.evaluate(model, env, episodes=episodes // divisor, seed=seed).mean
 
         # The top checkpoint is found on some episodes and scored on others, or its luck would count.
         top = max((result.run_dir / behavior).glob("*.onnx"), key=lambda each: score(each, SCREENING, 1))

@@ -93,7 +93,6 @@ CASES = {
         wins_against_the_script,
         env_args={"opponent": "agents"},
         num_envs=256,
-        self_play=True,
         max_steps=16_000_000,
     ),
     "push-poca": case(Push, "above push-ppo", algo="poca", **PUSH),

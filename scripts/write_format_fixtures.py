@@ -30,7 +30,7 @@ RUNS = {
 
 def decisions(model):
     """What a model does with fixed observations."""
-    brain = brainyard.load(model, simulations=0)
+    brain = brainyard.load(model, simulations=0, deterministic=True)
     seen = [np.sin(np.arange(5 * each.size)).reshape(5, *each.shape) for each in brain.spec.observations]
     actions = brain.decide(brainyard.Steps(range(5), seen))
     return np.hstack([actions.continuous, actions.discrete]).ravel().tolist()

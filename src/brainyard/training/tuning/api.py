@@ -19,7 +19,7 @@ from brainyard.envs.targets import is_demo, is_unity, make_game
 from brainyard.runs.config_files import Layer, assignment_layer, dump_yaml, layer_of
 from brainyard.runs.folder import choose_folder, locked
 from brainyard.training.api import gather_settings
-from brainyard.training.config import BehaviorConfig, RunConfig, learner_layer
+from brainyard.training.config import RunConfig, learner_layer
 from brainyard.training.remote.processes import ProcessCrew
 from brainyard.training.run_settings import overlaid, run_name
 from brainyard.training.spreading import MAX_PROCESSES
@@ -100,8 +100,6 @@ def _planned(layer: Layer, fixed: Layer, space_file: Path | None) -> Ledger:
     run = layer.build(RunConfig)
     assert run.target
     behaviors = [learner_layer(layer, name) for name in run.behaviors or [None]]
-    if any(each.build(BehaviorConfig).self_play for each in behaviors):
-        raise InputError("Self-play rates each run against its own past, so its trials cannot be compared.")
     if run.model_dir or is_demo(run.target):
         raise InputError("tune needs an environment to score trials in, and no model_dir for them to share.")
     usual = "alphazero" if make_game(run.target, run.env_args) else "ppo"
