@@ -34,7 +34,7 @@ CASES = {
     "Turn-based PettingZoo": (TIC_TAC_TOE, 48_000, {}),
 }
 # Fresh episodes for each checkpoint, and for the crowned model and the best of the checkpoints.
-SCREENING, DECIDING = 300, 3000
+SCREENING, DECIDING = 300, 6000
 
 
 class Outcome(NamedTuple):
@@ -58,7 +58,7 @@ def run(name, seed):
             **settings,
         )
         ((behavior, best),) = result.behaviors.items()
-        divisor = 3 if target == TIC_TAC_TOE else 1  # its episodes are slow
+        divisor = 2 if target == TIC_TAC_TOE else 1  # its episodes are slow
         env = target if target == TIC_TAC_TOE else brainyard.make_env(target, SCREENING)
 
         def score(model, episodes, seed):
@@ -67,7 +67,9 @@ def run(name, seed):
         # The top checkpoint is found on some episodes and scored on others, or its luck would count.
         top = max((result.run_dir / behavior).glob("*.onnx"), key=lambda each: score(each, SCREENING, 1))
         untrained = score(result.run_dir / "run_logs" / "first" / f"{behavior}.onnx", SCREENING, 1)
-        highest, truth = (score(each, DECIDING, 2) for each in (top, best.best_model))
+        truth = score(best.best_model, DECIDING, 2)
+        is_top = brainyard.load(top).info.step == best.best_step
+        highest = truth if is_top else score(top, DECIDING, 2)
     share = 1.0 if truth >= highest else (truth - untrained) / (highest - untrained)
     return Outcome(share, best.score.ci95[0] <= truth <= best.score.ci95[1], result.seconds)
 

@@ -45,7 +45,12 @@ def test_a_stored_run_resumes_whole_and_its_model_decides_as_it_did(stored, expe
         assert trainer.train(**modes).steps > expected["steps"]
     restored = trainer.learner.state().arrays
     assert all((restored[name] == array).all() for name, array in saved.items())
-    assert not caplog.text
+    assert [each.message for each in caplog.records if not hasattr(each, "is_notice")] == []
+
+
+def test_models_of_version_1_still_take_their_likeliest_actions():
+    models = (HERE / "formats" / "version-1").glob("*/*.onnx")
+    assert {brainyard.load(each).info.deterministic for each in models} == {True}
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

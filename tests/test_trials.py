@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from contests import Target, Weather, one_sky
 from drivers import DOORS, best_of, trained
+from scipy.stats import binomtest
 from worlds import QUICK, SMALL, Match
 
 import brainyard
 from brainyard import PPO, InputError, MemoryRecorder, Steps
+from brainyard.core.scores import Score
 from brainyard.evaluation.nomination import Nominator
 from brainyard.learners.protocol import LearnerState
 
@@ -181,6 +183,18 @@ def test_an_interval_holds_the_truth_as_often_as_it_says(target, episodes, monke
     scores = [brainyard.evaluate("random", target, episodes=episodes, seed=seed) for seed in range(150)]
     assert {score.episodes for score in scores} == {episodes}
     assert 0.9 <= np.mean([score.ci95[0] <= 0 <= score.ci95[1] for score in scores]) < 1
+
+
+@pytest.mark.parametrize(
+    ("episodes", "failures"), [(20, 0.03), (100, 0.01), (100, 0.04), (400, 0.005), (100, 0.96)]
+)
+def test_an_interval_allows_for_what_is_too_rare_to_have_shown(episodes, failures):
+    samples = 500.0 * (np.random.default_rng(0).random((2000, episodes)) > failures)
+    intervals = np.array([Score.of(each, worst=0).ci95 for each in samples])
+    truth = 500 * (1 - failures)
+    assert np.mean((intervals[:, 0] <= truth) & (truth <= intervals[:, 1])) > 0.93
+    wilson = binomtest(episodes, episodes).proportion_ci(method="wilson")
+    assert Score.of(np.ones(episodes), worst=0).ci95 == pytest.approx(wilson)
 
 
 @pytest.mark.parametrize("door", DOORS)

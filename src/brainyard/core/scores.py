@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 # Student's t at 97.5 %, for the few degrees of freedom where the series below is too coarse.
 _T_QUANTILES = {1: 12.7062, 2: 4.3027, 3: 3.1824}
 Z95 = 1.959964
+_MOST = 0.75
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,29 @@ class Returns:
         return math.sqrt(float(deviations @ deviations) * count / (count - 1)) / len(self)
 
     @property
+    def margin(self) -> float:
+        """Half of Student's 95 % interval."""
+        return t_quantile(self.n_games - 1) * self.error if self.n_games > 1 else 0.0
+
+    def interval(self, worst: float = math.inf) -> tuple[float, float]:
+        """Student's, unless most episodes have the top return, or the bottom one.
+
+        The others are then too rare to show their own rate, and it reaches towards them as Wilson's does.
+        `worst` is a return that is known to be possible.
+        """
+        mean, margin, low, high = self.mean, self.margin, float(self.values.min()), float(self.values.max())
+
+        def reach(distance: float) -> float:
+            shift = distance * Z95**2 / (2 * (self.n_games + Z95**2))
+            return min(distance, shift + math.hypot(shift, margin))
+
+        if np.mean(self.values == high) > _MOST and self.n_games > 1:
+            return mean - reach(mean - min(low, worst)), min(high, mean + margin)
+        if np.mean(self.values == low) > _MOST and self.n_games > 1:
+            return max(low, mean - margin), mean + reach(high - mean)
+        return mean - margin, mean + margin
+
+    @property
     def points(self) -> NDArray[np.float64]:
         """1 for a win, a half for a draw, and 0 for a loss."""
         return np.asarray((np.sign(np.round(self.leads, 6)) + 1) / 2)
@@ -71,7 +95,7 @@ NO_RETURNS = Returns.of(())
 
 @dataclass(frozen=True)
 class Score:
-    """A mean return. `ci95` is Student's interval over the independent `games`; for one, it is a point."""
+    """A mean return. `ci95` is its interval over the independent `games`; for one, it is a point."""
 
     episodes: int
     mean: float
@@ -82,12 +106,12 @@ class Score:
     opponent: str | None = None
 
     @classmethod
-    def of(cls, returns: Returns | ArrayLike, opponent: str | None = None) -> "Score":
+    def of(
+        cls, returns: Returns | ArrayLike, opponent: str | None = None, worst: float = math.inf
+    ) -> "Score":
         own = returns if isinstance(returns, Returns) else Returns.of(returns)
-        mean, games = own.mean, own.n_games
-        margin = t_quantile(games - 1) * own.error if games > 1 else 0.0
         ends = float(own.values.min()), float(own.values.max())
-        return cls(len(own), mean, *ends, (mean - margin, mean + margin), games, opponent)
+        return cls(len(own), own.mean, *ends, own.interval(worst), own.n_games, opponent)
 
     def __str__(self) -> str:
         if self.episodes == 1:
@@ -97,7 +121,10 @@ class Score:
         if self.games == 1:
             return f"{self.mean:.5g} ({self.episodes} episodes of one game)"
         games = "" if self.games == self.episodes else f" in {self.games} games"
-        return f"{self.mean:.5g} ± {self.ci95[1] - self.mean:.3g} (95 %, {self.episodes} episodes{games})"
+        (low, high), count = self.ci95, f"{self.episodes} episodes{games}"
+        if math.isclose(high - self.mean, self.mean - low, rel_tol=1e-3):
+            return f"{self.mean:.5g} ± {high - self.mean:.3g} (95 %, {count})"
+        return f"{self.mean:.5g} (95 %: {low:.4g} to {high:.4g}, {count})"
 
 
 def t_quantile(degrees: int) -> float:

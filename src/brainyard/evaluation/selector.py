@@ -324,9 +324,8 @@ class BestModelSelector:
             standing = self._ratings.standing(best, name) if arena.has_rivals else {}
             if arena.has_rivals and arena.plays_every_seat(name):  # only then does more reward mean a win
                 standing["record"] = returns[name].record
-            self.titles[name] = Title(
-                best.snapshots[name], Score.of(returns[name], self._opponent_of(name)), standing
-            )
+            score = Score.of(returns[name], self._opponent_of(name), self._worst.get(name, math.inf))
+            self.titles[name] = Title(best.snapshots[name], score, standing)
             self._inherited.pop(name, None)
 
     def _opponent_of(self, behavior: str) -> str | None:
@@ -334,7 +333,7 @@ class BestModelSelector:
         return opponent_name(behavior, arena.baselines.get(arena.scoring_opponent), arena.teams)
 
     def _confirm(self, challenger: Candidate, threshold: float) -> Asking[None]:
-        """Fresh episodes must put the whole 95 % interval at or above the threshold.
+        """Fresh episodes must put all of Student's 95 % interval at or above the threshold.
 
         Only failure can end the test early, so looking as it goes cannot make it pass more often.
         """
@@ -348,7 +347,7 @@ class BestModelSelector:
             return
         returns = yield from self._play_on(tested, threshold)
         tested.add(self.arena.scoring_opponent, returns)
-        if returns and all(Score.of(each).ci95[0] >= threshold for each in returns.values()):
+        if returns and all(each.mean - each.margin >= threshold for each in returns.values()):
             if not self.rules.highest_mean:
                 self._award(tested, (yield from self._play_on(tested, -math.inf)))
             self.passing, self._is_score_fresh = passing, True
@@ -390,7 +389,7 @@ class BestModelSelector:
             if before is None or now is None or before.opponent != self._opponent_of(name):
                 continue
             luck = CLEAR * now.error_against(Merit(before.mean, 0.0, before.episodes))
-            margin = max(luck, 2 * (before.ci95[1] - before.mean), 1e-6 * abs(before.mean))
+            margin = max(luck, before.ci95[1] - before.ci95[0], 1e-6 * abs(before.mean))
             if abs(now.mean - before.mean) > margin:
                 self.changes[name] = now.mean - before.mean
                 notice = "%s: the model to beat scored %.5g before, and scores %.5g in the game as it is now."
