@@ -46,10 +46,11 @@ class Rewards(set):
 
     def write(self, record):
         self.update(record[key] for key in ("mean_reward", "mean_cum_eval_reward") if key in record)
-        self.in_workers += "statistics/Workers/Policy lag" in record
         pathlib.Path("rules.py").write_text("half an edit (")
-        if self.in_workers == 3:
-            raise KeyboardInterrupt
+        if self.in_workers < 3 and "statistics/Workers/Policy lag" in record:
+            self.in_workers += 1
+            if self.in_workers == 3:  # once: a second Ctrl-C would cut the run's ending short
+                raise KeyboardInterrupt
 
 def train(target, **options):
     sizes = {"buffer_size": 128, "batch_size": 64, "num_epoch": 4, "learning_rate": 5e-3}
