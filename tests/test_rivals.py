@@ -25,7 +25,10 @@ from brainyard import (
     VectorSensor,
     make_env,
 )
+from brainyard.brains.simple import idle_actions
 from brainyard.play.rivals import find_teams
+from brainyard.training.config import SelfPlaySettings
+from brainyard.training.self_play import _LEARNS_UNRATED, Sparring, Turns
 from brainyard.web.decider import Decider
 
 QUIET = {"progress": False, "hyperparameters": SMALL}
@@ -170,6 +173,31 @@ def test_self_play_also_meets_the_heuristic(workers):
     only = {"heuristic_ratio": 1}
     result = brainyard.train(Matrix, max_steps=12_000, self_play=only, workers=workers, **QUIET)
     assert shares(brainyard.load(result.run_dir / "Hand.onnx", deterministic=False), 3)[1] > 0.8
+
+
+@pytest.mark.parametrize(("its_reward", "share"), [(1, 0.8), (-1, 0.2)])
+def test_a_heuristic_plays_less_once_it_is_beaten(its_reward, share):
+    actions, played = brainyard.ActionSpec(1), []
+
+    class Idle:
+        calls = 0
+
+        def decide(self, steps):
+            self.calls += 1
+            return idle_actions(actions, len(steps))
+
+    script, settings = Idle(), SelfPlaySettings(team_change=1, play_against_latest_model_ratio=1)
+    sparring = Sparring(settings, Turns(others=_LEARNS_UNRATED), actions, Idle(), bytes, lambda: script, 0)
+    for _ in range(3000):
+        before, seen, ids = script.calls, [np.zeros((2, 1), "f4")], np.arange(2)
+        sparring.decide(brainyard.Steps(ids, seen, team_ids=ids))
+        sparring.decide(
+            brainyard.Steps(
+                ids, seen, rewards=np.full(2, its_reward), terminated=np.ones(2, bool), team_ids=ids
+            )
+        )
+        played.append(script.calls > before)
+    assert np.mean(played[1500:]) == pytest.approx(share, abs=0.05)
 
 
 def test_a_team_gets_its_turn_however_long_the_episodes(monkeypatch):

@@ -61,7 +61,7 @@ class PPOSettings(GuidedSettings):
         spec, settings = situation.spec, self
         if situation.has_rivals:
             # Without a firm pull towards mixing, choices that beat each other in a circle drift apart.
-            own = {} if spec.actions.continuous_size else {"beta": 0.03}
+            own = {"beta": 0.02 if spec.actions.continuous_size else 0.03} if spec.actions.mask_size else {}
             return self.with_defaults(**_FOR_RIVALS | own).completed(spec, situation.agents, patience=2)
         if situation.has_memory:  # an LSTM that has learned its task loses it again under large updates
             rate = min(1e-3, _defaults_for(spec, may_share=False)["learning_rate"])

@@ -25,6 +25,8 @@ log = logging.getLogger("brainyard")
 # An agent's role for an episode. Only games against a model count for the training Elo.
 _LEARNS, _LEARNS_UNRATED, _MODEL, _HEURISTIC = 1, 2, 3, 4
 _STEPS_PER_DRAW = 32  # of each agent, between two choices of the kind of opponent
+_GAMES_REMEMBERED = 200
+_SHARE_WHEN_BEATEN = 0.25  # of heuristic_ratio: a heuristic that always loses has little left to teach
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Turns:
     learning: int | None = None
     others: int = _MODEL  # the role of the other teams, in the episodes that begin now
     has_begun: bool = False  # whether an episode has begun since either changed
+    lead: float = 0.0  # over the heuristic: the share of its recent games that it lost, less those it won
     sides: dict["Sparring", set[int]] = field(default_factory=dict)  # the teams that each behaviour is on
 
     @property
@@ -137,9 +140,8 @@ class Sparring:
         if is_turn_over:
             turns.pass_turn()
         if is_turn_over or self._steps - self._drawn_at >= _STEPS_PER_DRAW * agents:
-            is_scripted = self._rng.random() < settings.heuristic_ratio and any(
-                x._heuristic() for x in turns.sides
-            )
+            share = settings.heuristic_ratio * (1 - (1 - _SHARE_WHEN_BEATEN) * max(0.0, turns.lead))
+            is_scripted = self._rng.random() < share and any(x._heuristic() for x in turns.sides)
             is_latest = (
                 settings.learn_on_all_teams and self._rng.random() < settings.play_against_latest_model_ratio
             )
@@ -149,6 +151,8 @@ class Sparring:
     def _follow_script(self, steps: Steps) -> Actions:
         heuristic = self._heuristic()
         assert heuristic
+        for result in np.sign(steps.total_rewards[steps.done]).tolist():
+            self._turns.lead += (-result - self._turns.lead) / _GAMES_REMEMBERED
         return heuristic.decide(steps)
 
     def _oppose(self, steps: Steps) -> Actions:
