@@ -1,6 +1,7 @@
 import gc
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import equinox as eqx
@@ -268,6 +269,41 @@ class Treadmill(gymnasium.Env):
         self.time += 1
         info = {"action_mask": np.array([1, 1, 1, 1, 0])}
         return np.zeros(1, "f4"), float(action.tolist() == [3, 1]), False, self.time == 4, info
+
+
+class Offer(gymnasium.Env):
+    """Take the prize on offer, or pass and get `otherwise` a step later."""
+
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, prizes, otherwise):
+        self.prizes = [*prizes, otherwise]
+        self.observation_space = gymnasium.spaces.Discrete(len(self.prizes))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.offer = int(self.np_random.integers(len(self.prizes) - 1))
+        return self.offer, {}
+
+    def step(self, action):
+        if action == 0 or self.offer == len(self.prizes) - 1:
+            return self.offer, self.prizes[self.offer], True, False, {}
+        self.offer = len(self.prizes) - 1
+        return self.offer, 0.0, False, False, {}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("prizes", "otherwise"), [([1, 2, 3, 5, 6], 4), ([-9, -7, -6, -4], -5)])
+def test_muzero_keeps_learning_about_a_move_that_it_has_given_up(prizes, otherwise):
+    game = partial(Offer, prizes, otherwise)
+    result = brainyard.train(game, algo="muzero", max_steps=16_000, eval_interval=0, progress=False)
+    model, offers = result.run_dir / "Offer.onnx", np.eye(len(prizes) + 1, dtype="f4")[:-1]
+    assert [load(model).act(offer) for offer in range(len(prizes))] == [int(x < otherwise) for x in prizes]
+    networks = networks_of(model)
+    for action, (reward, value) in enumerate([(prizes, 0), (0, otherwise)]):
+        _, rewards, _, _, values = networks.imagine(networks.represent(offers), np.full(len(prizes), action))
+        assert rewards[:, 0] == pytest.approx(reward, abs=0.6)
+        assert values[:, 0] == pytest.approx(value, abs=0.6)
 
 
 @pytest.mark.long

@@ -11,9 +11,11 @@ from brainyard.brains.search_networks import SearchNetworks
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.games.rules import random_actions
+from brainyard.games.rules import Rules, random_actions
 from brainyard.learners.replay import Visits
+from brainyard.search.results import SearchResults
 from brainyard.search.settings import SearchSettings
+from brainyard.search.worlds import Positions
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,15 @@ class Explorer:
     def portable(self) -> ExplorerModel:
         return self._model
 
+    def search(self, positions: Positions, rules: Rules | None) -> SearchResults:
+        """The search's findings, with the policy that the network is to learn."""
+        found = self.brain.search(positions, rules)
+        if self._model.networks.is_game:
+            return found
+        # A search moves a logit by a few units at most, so it could never bring back a prior near zero.
+        uniform = positions.legal / positions.legal.sum(axis=1, keepdims=True, dtype=np.float32)
+        return found._replace(policy=found.policy + self._random_moves * (uniform - found.policy))
+
     def decide(self, steps: Steps) -> Actions:
         count, positions = len(steps), self.brain.positions(steps)
         actions, ends_return = np.zeros(count, np.int64), np.zeros(count, np.bool_)
@@ -49,7 +60,7 @@ class Explorer:
         values = np.zeros((count, self._n_players), np.float32)
         # A row that a time limit cut off takes no action, but its value completes the returns before it.
         if len(rows := np.flatnonzero(~steps.terminated)):
-            found = self.brain.search(positions.rows(rows), steps.rules)
+            found = self.search(positions.rows(rows), steps.rules)
             actions[rows], policy[rows], values[rows] = found.actions, found.policy, found.best_values
             ends_return[rows] = found.is_solved
             rows = rows[self._rng.random(len(rows)) < self._random_moves]

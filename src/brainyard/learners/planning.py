@@ -114,7 +114,7 @@ class PlanningLearner:
         """Search old positions again with today's networks, which renews their policies and values."""
         if count := min(len(slots), round(self.settings.reanalyse * self.settings.steps_per_update)):
             chosen = self._rng.choice(slots, count, replace=False)
-            found = self._explorer.brain.search(self._replay.positions(chosen), self._rules)
+            found = self._explorer.search(self._replay.positions(chosen), self._rules)
             self._replay.refresh(chosen, found.policy, found.best_values)
 
     def _export(self) -> PlannerExport:

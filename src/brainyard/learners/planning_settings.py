@@ -173,7 +173,6 @@ class MuZeroSettings(PlanningSettings):
         return {
             "simulations": 16,
             "normalization": "siblings",
-            "random_moves": 0.0,
             "gamma": 0.997,
             "td_steps": 10,
             "lambd": 1.0,
