@@ -168,6 +168,30 @@ def test_schedules_follow_the_budget():
     assert {record["epsilon"] for record in records} == {0.3}
 
 
+def test_the_ratio_compares_the_policy_that_will_play_with_the_one_that_did():
+    """Nothing is learned here, so they differ by their normalisers alone."""
+    settings = PPOSettings(buffer_size=64, batch_size=64, num_epoch=1, learning_rate=0)
+    learner = PPO(brainyard.make_env(Match).specs["Match"], settings)
+    learner._actor.network.head.weight[...] *= 100
+    brain, ids = learner.brain(True), np.arange(64)
+    brain.follow(learner._policy())
+    steps = Steps(ids, [np.random.default_rng(0).normal(1, 0.5, (64, 3))])
+
+    def chances_of_choice_1(actions):
+        chance = np.exp(actions.extras["log_probs"][:, 0])
+        return np.where(actions.discrete[:, 0] == 1, chance, 1 - chance)
+
+    taken = brain.decide(steps)
+    before = chances_of_choice_1(taken)
+    learner.observe(steps, taken, 0.0)
+    last = Steps(ids, steps.observations, terminated=np.ones(64, bool))
+    metrics = learner.observe(last, brain.decide(last), 0.0)
+    after = chances_of_choice_1(brain.decide(steps))
+    ratio = np.where(taken.discrete[:, 0] == 1, after / before, (1 - after) / (1 - before))
+    assert metrics["approx_kl"] == pytest.approx(np.mean(ratio - 1 - np.log(ratio)), rel=1e-3)
+    assert metrics["clip_fraction"] == pytest.approx(np.mean(abs(ratio - 1) > 0.2)) != 0
+
+
 def test_each_restraint_holds_the_policy_back():
     free = records_of(beta=0, epsilon=10)
     assert free[0]["clip_fraction"] == 0

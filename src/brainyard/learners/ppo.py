@@ -154,6 +154,8 @@ class PPO:
         # Standardised over the whole rollout, so that a minibatch of one keeps its signal.
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
+        # The epochs use the new statistics, as the next decisions will. So a ratio compares the policy that
+        # will play with the one that did, and clipping also bounds what the statistics have changed.
         observed = updated_moments(self._observed, rollout.observations, rows)
         returns = self._returns.updated(targets) if settings.normalize_returns else self._returns
         scaled = (targets - returns.mean) / returns.std
