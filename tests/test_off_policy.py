@@ -1,6 +1,8 @@
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from worlds import Aim, Clock, Crowd, Forbidden, Match, vector_spec
 
 import brainyard
 from brainyard import Actions, ActionSpec, BehaviorSpec, InputError, MemoryRecorder, ObservationSpec, Steps
+from brainyard.learners import sac
 from brainyard.learners.sum_tree import SumTree
 from brainyard.learners.transition_replay import TransitionReplay
 from brainyard.training.checkpoints import Checkpoint
@@ -55,6 +58,51 @@ def test_n_step_returns_reach_that_far_without_a_target_network(n_steps, values)
     frozen = {"target_update_interval": 10**9, "priority_exponent": 0, "dueling": False, "double": False}
     _, records = train(partial(Clock, blind=True), "dqn", gamma=0.5, n_steps=n_steps, **frozen)
     assert records[-1]["value_estimate"] == pytest.approx(np.mean(values), abs=0.03)
+
+
+class Indifferent(gymnasium.Env):
+    """Nothing pays, so the soft value is the entropy of the later decisions alone."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+
+    def __init__(self, actions, ends):
+        self.action_space, self.ends = actions, ends
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return np.zeros(1, "f4"), {}
+
+    def step(self, action):
+        self.time += 1
+        is_over = self.time == 4
+        return np.zeros(1, "f4"), 0.0, is_over and self.ends, is_over and not self.ends, {}
+
+
+BOX = gymnasium.spaces.Box(-1, 1, (2,))
+
+
+@pytest.mark.parametrize(
+    ("actions", "ends", "n_steps", "value"),
+    [
+        (gymnasium.spaces.Discrete(3), False, 3, np.log(3) * 0.5 / (1 - 0.5)),
+        # The mean over an episode's four decisions, which have 3, 2, 1 and 0 after them.
+        (gymnasium.spaces.Tuple([BOX, gymnasium.spaces.Discrete(2)]), True, 4, np.log(8) * 2.125 / 4),
+    ],
+)
+def test_sacs_n_step_return_has_the_entropy_of_every_step(actions, ends, n_steps, value, monkeypatch):
+    create = sac.SAC._create
+
+    def with_fixed_temperatures(own):
+        def loss(networks, *rest):
+            return sac.sac_loss(replace(networks, log_temperatures=0 * networks.log_temperatures), *rest)
+
+        return create(own)[0], loss
+
+    monkeypatch.setattr(sac.SAC, "_create", with_fixed_temperatures)
+    _, records = train(
+        partial(Indifferent, actions, ends), "sac", gamma=0.5, n_steps=n_steps, buffer_size=1000
+    )
+    assert records[-1]["value_estimate"] == pytest.approx(value, abs=0.06)
 
 
 def test_sac_learns_hybrid_actions_in_the_environments_units_and_finds_its_temperatures():

@@ -44,7 +44,8 @@ _FIRST_CORRECTION = 0.4
 class Sample(NamedTuple):
     """A row's return is its `rewards` plus `discounts` times the value of its `later` observation.
 
-    Both have a column for each signal. `noise` is standard normal, for now and for later.
+    Both have a column for each signal. `entropies` is the discounted sum over the decisions between the
+    two, as they were made. `noise` is standard normal, for now and for later.
     """
 
     features: Any
@@ -54,6 +55,7 @@ class Sample(NamedTuple):
     chosen: Any  # one-hot
     rewards: Any
     discounts: Any
+    entropies: Any
     later_features: Any
     later_legal: Any
     weights: Any
@@ -211,9 +213,12 @@ class OffPolicy:
             np.zeros((len(rows), len(signals)), np.float32),
             np.ones((len(rows), len(signals)), np.float32),
         )
-        for _ in range(self.settings.n_steps):
+        entropies = np.zeros((len(rows), columns["entropies"].shape[1]), np.float32)
+        for step in range(self.settings.n_steps):
             if not len(going := np.flatnonzero(following[later] != NO_ROW)):
                 break
+            if step:
+                entropies[going] += discounts[going, :1] * columns["entropies"][later[going]]
             then = following[later[going]]
             seen = self._transitions(later[going]) if signals.own else None
             earned = signals.rewards(columns["reward"][then], seen)
@@ -229,6 +234,7 @@ class OffPolicy:
             one_hot(columns["choices"][rows], self.spec.actions),
             rewards,
             discounts,
+            entropies,
             [each[later] for each in observations],
             columns["legal"][later],
             self._replay.weights(origins, scheduled(_FIRST_CORRECTION, "linear", progress, 1.0)),

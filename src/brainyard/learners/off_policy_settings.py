@@ -37,7 +37,7 @@ def require_room(steps: int, needed: int) -> None:
 def _row_bytes(situation: Situation) -> int:
     actions, observations = situation.spec.actions, situation.spec.observations
     seen = sum(each.size * (1 if each.is_image else 4) for each in observations)
-    return seen + actions.mask_size + 4 * (actions.continuous_size + len(actions.discrete_branches)) + 18
+    return seen + actions.mask_size + 4 * (actions.continuous_size + 2 * len(actions.discrete_branches)) + 22
 
 
 class OffPolicySettings(SignalledSettings):

@@ -76,7 +76,10 @@ def sac_loss(networks: Networks, target: Networks, sample: Sample) -> tuple[Any,
 
     later_policy = fixed.actor.distribution(later_hidden, sample.later_legal)
     later, entropies = _soft_value(target.critics, later_seen, later_policy, sample.noise[:, 1], actions)
-    returns = sample.rewards + sample.discounts * later.at[:, 0].add(entropies @ temperatures)
+    between = sample.entropies @ temperatures[0 if actions.continuous_size else 1 :]
+    returns = sample.rewards.at[:, 0].add(between) + sample.discounts * later.at[:, 0].add(
+        entropies @ temperatures
+    )
     values = jnp.stack(
         [_expected(critic(seen, sample.continuous), sample.chosen, actions) for critic in networks.critics]
     )

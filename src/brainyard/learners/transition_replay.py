@@ -34,6 +34,7 @@ class TransitionReplay:
             "legal": ((actions.mask_size,), bool),
             "continuous": ((actions.continuous_size,), np.float32),
             "choices": ((len(actions.discrete_branches),), np.int32),
+            "entropies": ((bool(actions.continuous_size) + len(actions.discrete_branches),), np.float32),
             MEMORY: ((memory,), np.float32),
             "following": ((), np.int32),
         }
@@ -155,6 +156,8 @@ class TransitionReplay:
         """The newest rows that fit. Episodes that were under way stay cut, and priorities start equal."""
         dropped = max(0, len(arrays["id"]) - self._size)
         self._count = self._linked = count = len(arrays["id"]) - dropped
+        # Version 1 has no entropies.
+        arrays = {"entropies": np.zeros((len(arrays["id"]), 1), np.float32), **arrays}
         for name, column in self.columns.items():
             if arrays[name].dtype != column.dtype:
                 self.columns[name] = np.zeros(column.shape, arrays[name].dtype)

@@ -82,8 +82,9 @@ def export_sampler(
 ) -> onnx.ModelProto:
     """Takes its noise as inputs. Gives `bounded` actions, and the `continuous` and `choices` behind them.
 
-    The last two are in the network's units, and `log_probs` has a column for each of them. A
-    `companion` only keeps its memory, after the actor's.
+    The last two are in the network's units, and `log_probs` has a column for each of them. SAC has
+    `entropies` instead: the continuous actions', if any, then each branch's. A `companion` only keeps its
+    memory, after the actor's.
     """
     actor, actions = policy.actor, spec.actions
     observations = policy.inputs.to_onnx(graph, spec.observations)
@@ -98,7 +99,7 @@ def export_sampler(
     if any(sizes):
         graph.output(NEXT_MEMORY, graph.join(after), (BATCH, sum(sizes)))
     mean, log_std, branches = _heads(graph, actor, hidden[0], legal)
-    log_probs, choices = [], []
+    log_probs, choices, entropies = [], [], []
     if mean:
         shape = (BATCH, actions.continuous_size)
         noise = graph.input(NORMAL_NOISE, shape[1:])
@@ -110,6 +111,8 @@ def export_sampler(
             log_probs.append(
                 graph.node("Sub", exponent, graph.node("Add", log_std, graph.constant([LOG_ROOT_TWO_PI])))
             )
+        elif actor.form == "squashed":
+            entropies.append(_squashed_entropy(graph, sampled, log_std, noise))
     if branches:
         noises = graph.split(graph.input(GUMBEL_NOISE, [actions.mask_size]), actions.discrete_branches)
         for logits, noise in zip(branches, noises, strict=True):
@@ -120,10 +123,31 @@ def export_sampler(
                     "Mul", graph.node("LogSoftmax", logits, axis=1), graph.node("Hardmax", noisy, axis=1)
                 )
                 log_probs.append(graph.node("ReduceSum", chosen, axes=[1]))
+            elif actor.form == "squashed":
+                terms = graph.node(
+                    "Mul", *(graph.node(op, logits, axis=1) for op in ("Softmax", "LogSoftmax"))
+                )
+                entropies.append(graph.node("Neg", graph.node("ReduceSum", terms, axes=[1])))
         graph.output("choices", graph.join(choices), (BATCH, len(branches)), _INT64)
     if log_probs:
         graph.output("log_probs", graph.join(log_probs), (BATCH, actions.continuous_size + len(branches)))
+    if entropies:
+        graph.output("entropies", graph.join(entropies), (BATCH, len(entropies)))
     return graph.model()
+
+
+def _squashed_entropy(graph: Graph, raw: str, log_std: str, noise: str) -> str:
+    """Minus the log density of tanh(raw), where log tanh' is 2 (log 2 - raw - softplus(-2 raw))."""
+    minus_two = graph.constant([-2])
+    doubled = graph.node("Mul", raw, minus_two)
+    terms = (
+        graph.node("Mul", graph.node("Mul", noise, noise), graph.constant([0.5])),
+        log_std,
+        doubled,
+        graph.node("Mul", graph.node("Softplus", doubled), minus_two),
+        graph.constant([LOG_ROOT_TWO_PI + np.log(4)]),
+    )
+    return graph.node("ReduceSum", graph.node("Sum", *terms), axes=[1])
 
 
 def _heads(graph: Graph, actor: Actor, hidden: str, legal: str) -> tuple[str, str, list[str]]:
