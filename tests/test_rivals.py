@@ -175,8 +175,10 @@ def test_self_play_also_meets_the_heuristic(workers):
     assert shares(brainyard.load(result.run_dir / "Hand.onnx", deterministic=False), 3)[1] > 0.8
 
 
-@pytest.mark.parametrize(("its_reward", "share"), [(1, 0.8), (-1, 0.2)])
-def test_a_heuristic_plays_less_once_it_is_beaten(its_reward, share):
+@pytest.mark.parametrize(
+    ("its_rewards", "share"), [([1, -1, 0], 0.8), ([1], 0.08), ([-1], 0.08), ([0], 0.08)]
+)
+def test_a_heuristic_plays_most_while_the_games_are_even(its_rewards, share):
     actions, played = brainyard.ActionSpec(1), []
 
     class Idle:
@@ -193,7 +195,11 @@ def test_a_heuristic_plays_less_once_it_is_beaten(its_reward, share):
         sparring.decide(brainyard.Steps(ids, seen, team_ids=ids))
         sparring.decide(
             brainyard.Steps(
-                ids, seen, rewards=np.full(2, its_reward), terminated=np.ones(2, bool), team_ids=ids
+                ids,
+                seen,
+                rewards=np.full(2, its_rewards[before // 2 % len(its_rewards)]),
+                terminated=np.ones(2, bool),
+                team_ids=ids,
             )
         )
         played.append(script.calls > before)

@@ -26,7 +26,9 @@ log = logging.getLogger("brainyard")
 _LEARNS, _LEARNS_UNRATED, _MODEL, _HEURISTIC = 1, 2, 3, 4
 _STEPS_PER_DRAW = 32  # of each agent, between two choices of the kind of opponent
 _GAMES_REMEMBERED = 200
-_SHARE_WHEN_BEATEN = 0.25  # of heuristic_ratio: a heuristic that always loses has little left to teach
+# A heuristic that always loses teaches nothing, and one that never does teaches only to stall. It gets
+# its whole `heuristic_ratio` while each side wins this share of their games, and never less than the floor.
+_EVEN_SHARE, _FLOOR = 0.2, 0.1
 
 
 @dataclass
@@ -45,7 +47,8 @@ class Turns:
     learning: int | None = None
     others: int = _MODEL  # the role of the other teams, in the episodes that begin now
     has_begun: bool = False  # whether an episode has begun since either changed
-    lead: float = 0.0  # over the heuristic: the share of its recent games that it lost, less those it won
+    wins: float = 0.0  # the heuristic's, as a share of its recent games
+    losses: float = 0.0
     sides: dict["Sparring", set[int]] = field(default_factory=dict)  # the teams that each behaviour is on
 
     @property
@@ -56,6 +59,15 @@ class Turns:
         self.learning = next((team for team in self.order if team > (self.learning or 0)), self.order[0])
         for side in self.sides:
             side.steps_this_turn = 0
+
+    @property
+    def evenness(self) -> float:
+        return max(_FLOOR, min(1.0, self.wins / _EVEN_SHARE, self.losses / _EVEN_SHARE))
+
+    def count(self, reward: float) -> None:
+        """The heuristic's last one in a game."""
+        self.wins += ((reward > 0) - self.wins) / _GAMES_REMEMBERED
+        self.losses += ((reward < 0) - self.losses) / _GAMES_REMEMBERED
 
     def rival_of(self, own: "Sparring") -> "Sparring | None":
         return next((side for side in (own, *self.sides) if self.sides[side] - {self.learning}), None)
@@ -140,7 +152,7 @@ class Sparring:
         if is_turn_over:
             turns.pass_turn()
         if is_turn_over or self._steps - self._drawn_at >= _STEPS_PER_DRAW * agents:
-            share = settings.heuristic_ratio * (1 - (1 - _SHARE_WHEN_BEATEN) * max(0.0, turns.lead))
+            share = settings.heuristic_ratio * turns.evenness
             is_scripted = self._rng.random() < share and any(x._heuristic() for x in turns.sides)
             is_latest = (
                 settings.learn_on_all_teams and self._rng.random() < settings.play_against_latest_model_ratio
@@ -151,8 +163,8 @@ class Sparring:
     def _follow_script(self, steps: Steps) -> Actions:
         heuristic = self._heuristic()
         assert heuristic
-        for result in np.sign(steps.total_rewards[steps.done]).tolist():
-            self._turns.lead += (-result - self._turns.lead) / _GAMES_REMEMBERED
+        for reward in steps.total_rewards[steps.done].tolist():
+            self._turns.count(reward)
         return heuristic.decide(steps)
 
     def _oppose(self, steps: Steps) -> Actions:
