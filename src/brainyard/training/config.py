@@ -97,7 +97,7 @@ class SelfPlaySettings(Settings):
     swap_steps: int = Field(default=2000, ge=1)
     window: int = Field(default=10, ge=1, le=1000)
     play_against_latest_model_ratio: float = Field(default=0.5, ge=0, le=1)
-    heuristic_ratio: float = Field(default=0.8, ge=0, le=1)
+    heuristic_ratio: float | None = Field(default=None, ge=0, le=1)
     learn_on_all_teams: bool = True
     initial_elo: float = 1200.0
 

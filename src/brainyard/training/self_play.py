@@ -26,9 +26,9 @@ log = logging.getLogger("brainyard")
 _LEARNS, _LEARNS_UNRATED, _MODEL, _HEURISTIC = 1, 2, 3, 4
 _STEPS_PER_DRAW = 32  # of each agent, between two choices of the kind of opponent
 _GAMES_REMEMBERED = 200
-# A heuristic that always loses teaches nothing, and one that never does teaches only to stall. It gets
-# its whole `heuristic_ratio` while each side wins this share of their games, and never less than the floor.
-_EVEN_SHARE, _FLOOR = 0.2, 0.1
+# A heuristic that always loses teaches nothing, and one that never does teaches only to stall. So its share
+# of the games is highest while each side wins at least `_EVEN` of theirs.
+_LOWEST_SHARE, _HIGHEST_SHARE, _EVEN = 0.08, 0.8, 0.2
 
 
 @dataclass
@@ -61,8 +61,8 @@ class Turns:
             side.steps_this_turn = 0
 
     @property
-    def evenness(self) -> float:
-        return max(_FLOOR, min(1.0, self.wins / _EVEN_SHARE, self.losses / _EVEN_SHARE))
+    def heuristic_share(self) -> float:
+        return max(_LOWEST_SHARE, _HIGHEST_SHARE * min(1.0, self.wins / _EVEN, self.losses / _EVEN))
 
     def count(self, reward: float) -> None:
         """The heuristic's last one in a game."""
@@ -152,7 +152,7 @@ class Sparring:
         if is_turn_over:
             turns.pass_turn()
         if is_turn_over or self._steps - self._drawn_at >= _STEPS_PER_DRAW * agents:
-            share = settings.heuristic_ratio * turns.evenness
+            share = turns.heuristic_share if settings.heuristic_ratio is None else settings.heuristic_ratio
             is_scripted = self._rng.random() < share and any(x._heuristic() for x in turns.sides)
             is_latest = (
                 settings.learn_on_all_teams and self._rng.random() < settings.play_against_latest_model_ratio
