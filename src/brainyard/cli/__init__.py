@@ -1,6 +1,7 @@
 """The `brainyard` command. Each subcommand imports what it needs only when it runs."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -65,6 +66,8 @@ def parse(arguments: Sequence[str]) -> Callable[[], int | None]:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command = parse(arguments)
         with showing_warnings():

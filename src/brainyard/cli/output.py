@@ -16,9 +16,7 @@ EXIT_INTERRUPTED = 130
 
 
 def show(data: Any, lines: list[str], *, as_json: bool) -> None:
-    text = json.dumps(data, default=str, allow_nan=False) if as_json else "\n".join(lines)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))
+    print(json.dumps(data, default=str, allow_nan=False) if as_json else "\n".join(lines))
 
 
 @contextmanager

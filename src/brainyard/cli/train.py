@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import brainyard
+from brainyard.cli.counts import Count
 from brainyard.cli.output import quiet_stdout
 from brainyard.cli.results import show_result, show_seeds
 
@@ -21,8 +22,8 @@ def train_command(
     results_dir: Path = Path("results"),
     seed: int | None = None,
     seeds: int | None = None,
-    max_steps: float | None = None,
-    max_opts: float | None = None,
+    max_steps: Count = None,
+    max_opts: Count = None,
     max_time: float | None = None,
     eval_threshold: float | None = None,
     num_envs: int | None = None,

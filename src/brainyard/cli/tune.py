@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from brainyard.cli.counts import Count
 from brainyard.cli.output import EXIT_INTERRUPTED, quiet_stdout, show
 
 
@@ -19,7 +20,7 @@ def tune_command(
     space: Path | None = None,
     trials: int | None = None,
     parallel: int | None = None,
-    max_steps: float | None = None,
+    max_steps: Count = None,
     max_time: float | None = None,
     seed: int | None = None,
     device: str = "auto",

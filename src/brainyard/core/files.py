@@ -1,10 +1,12 @@
-"""Safe file names, text as people save it, and writes that a crash cannot leave half done."""
+"""Safe file names, reads with a limit, and writes that a crash cannot leave half done."""
 
-import codecs
 import os
 import re
+import sys
 import time
+import zlib
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 from brainyard.core.errors import InputError, did_you_mean
@@ -13,13 +15,16 @@ PARTIAL_SUFFIX = ".partial"
 _UNSAFE_CHARACTERS = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 _DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(?= *(\.|$))", re.IGNORECASE)
 _MAX_NAME_LENGTH = 100
+# Windows and macOS allow 255 characters in a file's name. Others allow 255 bytes, of which a checkpoint
+# needs 25 for its step and suffix.
+_MAX_NAME_BYTES = 4 * _MAX_NAME_LENGTH if sys.platform in ("win32", "darwin") else 230
 _PAUSES_FOR_READERS = (0.01, 0.05, 0.2, 0.5)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Readers see the old file or the whole new one, even after a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{_digest(path.name)}.{os.getpid()}{PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as file:
             file.write(data)
@@ -58,17 +63,20 @@ def read_bytes(path: Path, what: str, max_bytes: int) -> bytes:
     return data
 
 
-def read_text(path: Path, what: str, max_bytes: int) -> str:
-    data = read_bytes(path, what, max_bytes)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-
-
 def safe_name(text: str) -> str:
-    """`text` as one path component that is legal on Windows, macOS and Linux."""
+    """`text` as one path component that is legal here, with room for a suffix."""
     name = _UNSAFE_CHARACTERS.sub("_", text)[:_MAX_NAME_LENGTH].strip(". ") or "_"
+    if len(os.fsencode(name)) > _MAX_NAME_BYTES:
+        ending = f"~{_digest(name)}"  # keeps apart names that start alike
+        name = shortened(name[: _MAX_NAME_LENGTH - len(ending)], _MAX_NAME_BYTES - len(ending)) + ending
     return safe_name(f"_{name}") if _DEVICE_NAME.match(name) else name
+
+
+def shortened(text: str, max_bytes: int) -> str:
+    """As many whole characters as fit."""
+    ends = accumulate(len(os.fsencode(character)) for character in text)
+    return text[: sum(end <= max_bytes for end in ends)]
+
+
+def _digest(name: str) -> str:
+    return f"{zlib.crc32(os.fsencode(name)):08x}"

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from brainyard.core.errors import Problem, SettingsError, did_you_mean
+from brainyard.core.spelling import GROUPED_NUMBER, TRUTH_WORDS, grouping_advice
 
 
 class Settings(BaseModel):
@@ -33,8 +34,10 @@ class Settings(BaseModel):
             return value
         annotation = cls.model_fields[key].annotation
         options = (annotation, *get_args(annotation))
-        if isinstance(value, bool) and type(None) in options and any(map(_is_group, options)):
-            return {} if value else None  # a group that is turned on or off
+        if type(None) in options and any(map(_is_group, options)):  # a group may be turned on or off
+            switch = TRUTH_WORDS.get(value.lower()) if isinstance(value, str) else value
+            if isinstance(switch, bool):
+                return {} if switch else None
         if isinstance(value, bool) and bool not in options:
             raise SettingsError(
                 [((key,), f"true and false are not allowed here (got {str(value).lower()}).")]
@@ -46,6 +49,8 @@ class Settings(BaseModel):
         word = value.strip().lower()
         if type(None) in options and word in ("none", "null", "~", ""):
             return None
+        if int in options and float not in options and GROUPED_NUMBER.fullmatch(word):
+            raise SettingsError([((key,), grouping_advice(word))])
         if int in options:  # a quoted "1e6"
             try:
                 return int(word) if word.isdigit() else float(word)
@@ -65,6 +70,8 @@ class Settings(BaseModel):
         text = details["msg"].removeprefix("Value error, ").replace("Input should", "should")
         if details["type"] in ("model_type", "dict_type"):
             text = "should hold indented 'key: value' lines"
+        if details["type"] == "int_from_float" and GROUPED_NUMBER.fullmatch(written := f"{given:.3f}"):
+            text += f" (for thousands, write {written.replace('.', '')})"
         hint = did_you_mean(str(given), cls.choices_for(path[0])) if path else ""
         return [(path[:1], f"{text}, not {given!r:.60}.{hint}")]
 

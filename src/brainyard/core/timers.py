@@ -37,11 +37,11 @@ class Timer:
     def to_dict(self) -> dict[str, Any]:
         """The layout of ML-Agents' timers.json."""
         children = {name: child.to_dict() for name, child in self._children.items()}
-        total = self.elapsed
-        own = total - sum(child["total"] for child in children.values())
+        parts = sum(child["total"] for child in children.values())
+        total = max(self.elapsed, parts)  # a timer that only groups others never runs itself
         return {
             "total": total,
             "count": self.count,
-            "self": own,
+            "self": total - parts,
             **({"children": children} if children else {}),
         }

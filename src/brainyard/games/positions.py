@@ -1,5 +1,7 @@
 """Files of positions: one a line, as the moves so far, by their action numbers with commas between."""
 
+import csv
+import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from brainyard.core.errors import InputError, too_new
-from brainyard.core.files import read_text, write_atomically
+from brainyard.core.files import read_bytes, write_atomically
 from brainyard.games.board import Board
 from brainyard.games.rules import Rules, States
 
@@ -17,15 +19,19 @@ _VERSION_LINE = re.compile(r"#\s*format_version:\s*([0-9]{1,9})")
 _MOVE = re.compile(r"[0-9]{1,9}(\.0+)?")  # pandas writes ragged rows as floats
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, such as #REF!
 _PADDING = ",; \t"
+# A spreadsheet's separator depends on its language, and it quotes a whole position that is in one cell.
+_AS_COMMAS = str.maketrans(";\t", ",,", '"')
 
 Line = tuple[int, ...]
 
 
 def parse_moves(text: str, place: str) -> Line:
     """Spreadsheets add quotes and empty cells, which are dropped."""
-    words = [word.strip() for word in re.split("[,;\t]", text.replace('"', "").strip().rstrip(_PADDING))]
-    if words == [""]:
-        return ()
+    try:
+        (cells,) = csv.reader([text.translate(_AS_COMMAS).strip().rstrip(_PADDING)])
+    except csv.Error:
+        cells = [text]
+    words = [cell.strip() for cell in cells]
     if bad := [word for word in words if not _MOVE.fullmatch(word)]:
         raise InputError(f"{place}: {bad[0][:40]!r} is not an action number. Write the moves as in 3,3,2.")
     return tuple(int(float(word)) for word in words)
@@ -33,7 +39,12 @@ def parse_moves(text: str, place: str) -> Line:
 
 def read_positions(path: Path) -> dict[str, Line]:
     """By their places. An empty line is the starting position, except at the end; `#` starts a comment."""
-    text = read_text(path, "positions file", MAX_POSITIONS_BYTES)
+    data = read_bytes(path, "positions file", MAX_POSITIONS_BYTES)
+    try:
+        text = data.decode(json.detect_encoding(data))  # UTF-8 or UTF-16, with or without a BOM
+    except UnicodeDecodeError as error:
+        number = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{number}: this is not UTF-8 text. Save the file as UTF-8.") from None
     if (found := _VERSION_LINE.match(text)) and int(found[1]) > POSITIONS_FORMAT_VERSION:
         raise too_new(path, found[1])
     positions = {

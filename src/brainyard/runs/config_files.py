@@ -1,36 +1,35 @@
 """Settings from YAML files, flags and arguments, each remembering where it was written."""
 
-import io
+import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import TaggedScalar
-from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from brainyard.core.errors import InputError, Problem, SettingsError
-from brainyard.core.files import read_text
+from brainyard.core.files import read_bytes
+from brainyard.core.spelling import AMBIGUOUS_NUMBER
+from brainyard.runs import yaml_text
+from brainyard.runs.yaml_text import MAX_DEPTH
 
 if TYPE_CHECKING:
     from brainyard.core.settings import Settings
 
-CONFIG_FORMAT_VERSION = 1
+log = logging.getLogger("brainyard")
+
+CONFIG_FORMAT_VERSION = 2
 MAX_CONFIG_BYTES = 2**18
 MAX_VALUES = 100_000
-MAX_DEPTH = 20
 
 KeyPath = tuple[str, ...]
 SomeSettings = TypeVar("SomeSettings", bound="Settings")
-# Text copied from a web page has no-break spaces where YAML needs plain ones.
-_PASTED_SPACES = re.compile(r"(?:^|(?<=:))[ \xa0]+", re.MULTILINE)
 _SECTIONS = ("hyperparameters", "network_settings", "behaviors", "env_args", "environment_parameters")
 
 
@@ -101,16 +100,22 @@ def _without(values: Any, given: Mapping[str, Any]) -> Any:
     }
 
 
-def read_layer(path: Path) -> Layer:
-    text = read_text(path, "config file", MAX_CONFIG_BYTES)
-    document = _parse(text, str(path))
-    if not isinstance(document, Mapping | None):
+def read_layer(path: Path, *, last_wins: Callable[[Layer], bool] = lambda _: False) -> Layer:
+    """`last_wins` says whether a file of this form may give a key twice."""
+    text = yaml_text.decoded(read_bytes(path, "config file", MAX_CONFIG_BYTES), str(path))
+    document = yaml_text.parse(text, str(path))
+    if not isinstance(document.root, Mapping | None):
         raise InputError(f"{path} must hold 'key: value' lines, with a space after each colon.")
-    layer = layer_of(document or {}, str(path))
-    comment = re.match(r"# format_version: (\d+)", text)
+    root, comment = document.root or {}, re.match(r"# format_version: (\d+)", text)
+    stated = root.get("format_version", comment and comment[1])
+    layer = _Reader(str(path), is_yaml=True, version=stated and str(stated)).layer(root)
     version = layer.values.pop("format_version", comment[1] if comment else CONFIG_FORMAT_VERSION)
     if str(version) not in map(str, range(1, CONFIG_FORMAT_VERSION + 1)):
         raise layer.error([(("format_version",), f"version {version} is unknown here. Upgrade Brainyard.")])
+    for line, key in document.repeats:
+        if not last_wins(layer):
+            raise InputError(f"{path}:{line}: not valid YAML: {key} is a duplicate key. Keep only one.")
+        log.warning("%s:%d: %s is given twice. The last one holds, as in ML-Agents.", path, line, key)
     return layer
 
 
@@ -119,58 +124,43 @@ def assignment_layer(assignment: str) -> Layer:
     keys, equals, text = assignment.partition("=")
     if not equals or not keys.strip():
         raise InputError(f"--set {assignment}: write KEY=VALUE, such as hyperparameters.learning_rate=3e-4.")
-    return dotted_layer(keys, _parse(text, f"--set {keys}"), "--set")
+    document = yaml_text.parse(text, f"--set {keys}")
+    if document.repeats:
+        raise InputError(f"--set {keys}: {document.repeats[0][1]} is a duplicate key. Keep only one.")
+    return _Reader("--set", is_yaml=True).layer(_nested(keys, document.root))
 
 
 def dotted_layer(keys: str, value: Any, source: str) -> Layer:
+    return layer_of(_nested(keys, value), source)
+
+
+def _nested(keys: str, value: Any) -> Any:
     for key in reversed(keys.split(".")):
         value = {key.strip(): value}
-    return layer_of(value, source)
+    return value
 
 
 def layer_of(values: Mapping[str, Any], source: str = "") -> Layer:
-    reader = _Reader(source)
-    return Layer(reader.plain(values, ()), reader.places)
+    return _Reader(source).layer(values)
 
 
 def dump_yaml(values: Mapping[str, Any], *, version_as_comment: bool = False) -> bytes:
-    yaml = YAML()
-    yaml.width = 4096
-    stream = io.BytesIO()
-    stream.write(b"# " if version_as_comment else b"")
-    yaml.dump({"format_version": CONFIG_FORMAT_VERSION, **values}, stream)
-    return stream.getvalue()
-
-
-def _parse(text: str, source: str) -> Any:
-    text = _PASTED_SPACES.sub(lambda match: " " * len(match[0]), text)
-    # The parser takes quadratic time on deep brackets. The margin is for brackets inside text.
-    depths = accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[\[\]{}]", text))
-    if max(depths, default=0) > 5 * MAX_DEPTH:
-        raise InputError(f"{source} is nested more than {MAX_DEPTH} levels deep.")
-    try:
-        # The round-trip loader builds no Python objects from tags, and keeps line numbers.
-        return YAML().load("\n".join(line.rstrip() for line in text.splitlines()))
-    except YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(problem) else ""
-        hint += " In a path, write / or use single quotes." * ("escape" in str(problem))
-        raise InputError(
-            f"{source}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{hint}"
-        ) from None
-    except RecursionError:
-        raise InputError(f"{source} is nested more than {MAX_DEPTH} levels deep.") from None
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{source}: not valid YAML: {error}.") from None
+    return b"# " * version_as_comment + yaml_text.dump({"format_version": CONFIG_FORMAT_VERSION, **values})
 
 
 class _Reader:
-    """Copies a document into plain values, folding the spelling of keys and noting their lines."""
+    """Copies a document into plain values, folding the spelling of keys and noting their lines.
 
-    def __init__(self, source: str) -> None:
+    `version` is the format version that a file states, as those do that Brainyard wrote.
+    """
+
+    def __init__(self, source: str, *, is_yaml: bool = False, version: str | None = None) -> None:
         self.places: dict[KeyPath, str] = {}
-        self._source = source
+        self._source, self._is_yaml, self._version = source, is_yaml, version
         self._budget = MAX_VALUES
+
+    def layer(self, values: Mapping[str, Any]) -> Layer:
+        return Layer(self.plain(values, ()), self.places)
 
     def plain(self, value: Any, path: KeyPath) -> Any:
         self._budget -= 1
@@ -190,6 +180,8 @@ class _Reader:
             return {} if is_empty_section else None
         if isinstance(value, ScalarBoolean | bool | np.bool_):
             return bool(value)
+        if isinstance(value, str) and self._is_yaml:
+            return self._text(value, path)
         for kinds, convert in (
             (int | np.integer, int),
             (float | np.floating, float),
@@ -200,6 +192,17 @@ class _Reader:
         found = f"the tag {value.tag}" if isinstance(value, TaggedScalar) else type(value).__name__
         place = self.places.get(path, ".".join(path))
         raise InputError(f"{place}: a config holds only text, numbers, lists and mappings, not {found}.")
+
+    def _text(self, text: str, path: KeyPath) -> Any:
+        if self._version == "1":  # it wrote the text "off" with no quotes
+            return float(text) if type(text) is str and AMBIGUOUS_NUMBER.fullmatch(text) else str(text)
+        key = next(path[:end] for end in range(len(path), 0, -1) if path[:end] in self.places)
+        is_argument = path[0] == "env_args"
+        if not (is_argument and self._version):
+            yaml_text.check_escapes(text, key[-1], self.places[key], may_have_lines=is_argument)
+        if is_argument and path[1:2] != ("arguments",):  # those are a Unity build's command line
+            return yaml_text.as_argument(text, self.places[key])
+        return str(text)
 
     def _mapping(self, mapping: Mapping[Any, Any], path: KeyPath) -> dict[Any, Any]:
         is_users_own = path in (("behaviors",), ("environment_parameters",)) or path[:1] == ("env_args",)

@@ -54,10 +54,9 @@ class Roster:
         bots: Collection[str] = (),
         describe: Describe | None = None,
     ) -> None:
-        if (discount := getattr(env, "discount", None)) is not None:
-            layer = layer_of({"hyperparameters": {"gamma": discount}}).under(layer)
         self._layer, self.env, self._results_dir, self._resumed = layer, env, results_dir, resumed
         self._describe, self._bots = describe, set(bots)
+        self._discount: float | None = getattr(env, "discount", None)
         self._is_open = getattr(env, "may_add_behaviors", False)
         run = layer.build(RunConfig)
         self.config = run.replace(num_envs=getattr(env, "num_envs", run.num_envs))
@@ -100,7 +99,7 @@ class Roster:
         # A file must never choose code to run, so a user's encoders have to be named again.
         network = {key: value for key, value in stored.get("network", {}).items() if key != "encoders"}
         choice = self._choices[name] = run_settings.choose_learner(
-            layer_of({"algo": algo}).under(self._layer), name, situation, network
+            layer_of({"algo": algo}).under(self._layer), name, situation, network, self._discount
         )
         seed = derive_seed(self.config.seed, "learner", name)
         learner = ALGORITHMS[choice.algo].create(

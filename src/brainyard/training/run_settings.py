@@ -1,5 +1,6 @@
 """Gathering a run's settings from its target, config file, flags and stored configuration."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import Any
 
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
+from brainyard.core.spelling import meaning_of
 from brainyard.envs.targets import Target, is_config, is_demo, rules_in
 from brainyard.envs.user_code import reference_to
 from brainyard.envs.wrappers import arenas_in, is_copied, teams_in
@@ -21,6 +23,8 @@ from brainyard.runs.folder import RunFolder, is_a_runs_config
 from brainyard.tasks import TASKS
 from brainyard.training.config import DEFAULT_MAX_STEPS, LIMITS, BehaviorConfig, RunConfig, learner_layer
 from brainyard.training.ml_agents.translation import read_config
+
+log = logging.getLogger("brainyard")
 
 # Episodes of one evaluation, where they do not follow from the algorithm.
 _LEAST_EPISODES, _LEAST_RIVAL_EPISODES, _RIVAL_EPISODES, _MOST_EPISODES = 5, 16, 32, 1000
@@ -128,7 +132,26 @@ def over_stored(stored: Layer, given: Layer) -> Layer:
             values.pop(key, None)
     bots = [name for name, own in given.section("behaviors").values.items() if is_bot(own)]
     values["behaviors"] = {x: own for x, own in stored.section("behaviors").values.items() if x not in bots}
-    return overlaid(Layer(values, stored.places), given)
+    return overlaid(Layer(values, stored.places), with_words_of(stored, given))
+
+
+def with_words_of(stored: Layer, given: Layer) -> Layer:
+    """Version 1 gave an environment `off` as text. What began with that goes on with it."""
+
+    def kept(old: Any, new: Any, key: str) -> Any:
+        if isinstance(old, dict) and isinstance(new, dict):
+            return {name: kept(old.get(name), value, f"{key}.{name}") for name, value in new.items()}
+        if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+            return [kept(*pair, key) for pair in zip(old, new, strict=True)]
+        if isinstance(old, str) and not isinstance(new, str) and meaning_of(old) is new:
+            log.warning("%s stays the text %r, with which this run began. A new run gets %s.", key, old, new)
+            return old
+        return new
+
+    if "env_args" not in given.values:
+        return given
+    arguments = kept(stored.values.get("env_args"), given.values["env_args"], "env_args")
+    return Layer({**given.values, "env_args": arguments}, given.places)
 
 
 def overlaid(base: Layer, *layers: Layer) -> Layer:
@@ -155,11 +178,17 @@ def choose_learner(
     behavior: str | None,
     situation: Situation | None = None,
     network: Mapping[str, Any] | None = None,
+    discount: float | None = None,
 ) -> LearnerChoice:
-    """A behaviour's checked settings. The situation fills the gaps, as does the `network` it starts from."""
+    """A behaviour's checked settings.
+
+    The situation fills the gaps, as do the `network` it starts from and the environment's `discount`.
+    """
     own = learner_layer(layer, behavior)
     algo = own.build(BehaviorConfig).algo
     section, network_section = own.section("hyperparameters"), own.section("network_settings")
+    if discount is not None and "gamma" in ALGORITHMS[algo].settings.model_fields:
+        section = layer_of({"gamma": discount}, "The environment's discount, as").under(section)
     hyperparameters = section.build(ALGORITHMS[algo].settings)
     network_settings = network_section.build(NetworkSettings).with_defaults(**(network or {}))
     if situation:

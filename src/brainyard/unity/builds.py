@@ -55,7 +55,7 @@ class BuildProcess:
         """Kills it, if it does not end by itself in `patience` seconds. Says how it ended."""
         with suppress(subprocess.TimeoutExpired):
             self._warden.wait(max(patience, 0.0))
-        return self._warden.communicate()[0].decode(errors="replace").strip() or "was killed"
+        return self._warden.communicate()[0].decode(errors="backslashreplace").strip() or "was killed"
 
 
 @dataclass

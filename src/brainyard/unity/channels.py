@@ -101,11 +101,14 @@ class StatisticsChannel(SideChannel):
 
     def record(self, means: Mapping[str, float]) -> None:
         for name, value in means.items():
-            self.send(packed(name.encode("ascii", "replace").decode(), float(value), _MEAN))
+            # ML-Agents takes only ASCII names, and reads no further than the method.
+            escaped = name.encode("ascii", "backslashreplace").decode()
+            self.send(packed(escaped, float(value), _MEAN, *([name] if escaped != name else [])))
 
     def receive(self, message: bytes) -> None:
         reader = Reader(message)
         name, value, method = reader.text(), reader.float32(), reader.int32()
+        name = name if reader.is_empty else reader.text()
         for unread in self._unread.values():
             total, count = (0.0, 0) if method == _LATEST else unread.get(name, (0.0, 0))
             unread[name] = total + value, 1 if method == _SUM else count + 1

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from brainyard.agents.parts import ALL
 from brainyard.core.errors import InputError, too_new
-from brainyard.core.files import read_bytes
+from brainyard.core.files import read_bytes, shortened
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.unity.decoding import AgentDecoder, ImageLayout, decode_actions
@@ -76,7 +76,7 @@ def encode_demo(name: str, behavior: str, spec: BehaviorSpec, steps: Steps, earl
     ).actions
     episodes = len(steps) - steps.n_decisions + (not steps.done[-1])
     # The summary has a fixed room, which leaves this much for the name.
-    short = name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+    short = shortened(name, _MAX_NAME_BYTES)
     mean = float(steps.total_rewards.sum()) / episodes
     summary = messages.DemoSummary(
         version=_DEMO_VERSIONS[-1], name=short, steps=len(steps), episodes=episodes, mean_reward=mean

@@ -115,7 +115,7 @@ class Reader:
         return float(struct.unpack("<f", self.take(4))[0])
 
     def text(self) -> str:
-        return self.take(self.int32()).decode(errors="replace")
+        return self.take(self.int32()).decode(errors="backslashreplace")
 
 
 def packed(*values: int | float | str) -> bytes:

@@ -138,7 +138,7 @@ class Behavior(Settings):
     network_settings: Network = Field(default_factory=Network)
     reward_signals: Mapping[str, Any] = Field(default_factory=lambda: {"extrinsic": Signal()})
     init_path: str | None = None
-    keep_checkpoints: int = Field(default=5, ge=1)
+    keep_checkpoints: int = 5  # below 1, all are kept
     even_checkpoints: bool = False
     max_steps: int = 500000
     time_horizon: int = 64
@@ -170,5 +170,5 @@ class Behavior(Settings):
     @model_validator(mode="after")
     def _space_checkpoints(self) -> Self:
         if self.even_checkpoints:
-            self.__dict__["checkpoint_interval"] = self.max_steps // self.keep_checkpoints
+            self.__dict__["checkpoint_interval"] = self.max_steps // max(1, self.keep_checkpoints)
         return self

@@ -17,7 +17,13 @@ from brainyard.runs.recorders import Recorder
 from brainyard.runs.summaries import SummaryRecorder
 from brainyard.training.api import Launch, assemble
 from brainyard.training.ml_agents.inference import run_inference
-from brainyard.training.ml_agents.options import CheckpointSettings, Options, flag_layer, read_options
+from brainyard.training.ml_agents.options import (
+    CheckpointSettings,
+    Options,
+    flag_layer,
+    read_options,
+    without_idle_keys,
+)
 from brainyard.training.ml_agents.translation import learning_layer, player_layer
 from brainyard.training.results import TrainResult
 from brainyard.unity.side_channels import SideChannel
@@ -76,9 +82,11 @@ def _options(config: str | os.PathLike[str] | Mapping[str, Any] | None, flags: M
     """With the seed and the way to start settled."""
     if config is None:
         layer = layer_of({"default_settings": {}})
+    elif isinstance(config, Mapping):
+        layer = layer_of(config)
     else:
-        layer = layer_of(config) if isinstance(config, Mapping) else read_layer(Path(config).expanduser())
-    layer = layer.under(flag_layer(flags))
+        layer = read_layer(Path(config).expanduser(), last_wins=lambda _: True)
+    layer = without_idle_keys(layer).under(flag_layer(flags))
     sections = read_options(
         layer.only(key for key in layer.values if key.endswith("_settings") and key != "default_settings")
     ).sections

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.settings import Settings
-from brainyard.runs.config_files import Layer, layer_of
-from brainyard.training.ml_agents.behaviors import Behavior
-from brainyard.training.parameters import curricula
+from brainyard.runs.config_files import KeyPath, Layer, layer_of
+from brainyard.training.ml_agents.behaviors import Behavior, Cloning, Memory, Network, SelfPlay
+from brainyard.training.parameters import CompletionCriteria, ValueSettings, curricula
 from brainyard.unity.settings import Argument, Connection
 
 log = logging.getLogger("brainyard")
@@ -72,6 +72,15 @@ _FLAG_SECTIONS: dict[str, type[Settings]] = {
     "torch_settings": TorchSettings,
 }
 _FLAG_KEYS = {"env": "env_path", "torch_device": "device", "load": "load_model", "train": "train_model"}
+# ML-Agents skips a key that it does not know in these sections and beside a sampler, and refuses one anywhere else.
+_LENIENT_SECTIONS: dict[str, type[Settings]] = {
+    "network_settings": Network,
+    "memory": Memory,
+    "self_play": SelfPlay,
+    "behavioral_cloning": Cloning,
+    "completion_criteria": CompletionCriteria,
+    "torch_settings": TorchSettings,
+}
 
 
 @dataclass(frozen=True)
@@ -122,7 +131,38 @@ def flag_layer(flags: Mapping[str, Any]) -> Layer:
     return layer
 
 
+def without_idle_keys(layer: Layer) -> Layer:
+    """Warns of each key that ML-Agents would pass over."""
+
+    def pruned(values: Any, path: KeyPath) -> Any:
+        if isinstance(values, list):
+            return [pruned(each, (*path, str(index))) for index, each in enumerate(values)]
+        if not isinstance(values, dict):
+            return values
+        kept = {}
+        for key, value in values.items():
+            if (hint := _idleness(path, values, key)) is None:
+                kept[key] = pruned(value, (*path, key))
+            else:
+                log.warning("%s has no effect, in ML-Agents too.%s", layer.places[*path, key], hint)
+        return kept
+
+    return Layer(pruned(layer.values, ()), layer.places)
+
+
+def _idleness(section: KeyPath, values: Mapping[str, Any], key: str) -> str | None:
+    """A hint, which may be empty, for a key that does nothing. None for any other."""
+    if section[:-1] == ("behaviors",) or section == ("default_settings",):
+        return "" if key == "framework" else None
+    group = _LENIENT_SECTIONS.get(section[-1]) if section else None
+    if section[:1] == ("environment_parameters",) and (len(section) == 2 or section[-1] == "value"):
+        is_sampler = {"sampler_type", "sampler_parameters"} <= values.keys() and "curriculum" not in values
+        group = ValueSettings if is_sampler else None
+    return group.hint_for(key) if group and key not in group.model_fields else None
+
+
 def read_options(layer: Layer) -> Options:
+    layer = without_idle_keys(layer)
     given = {
         key: value for key, value in layer.values.items() if value is not None or key not in _FLAG_SECTIONS
     }
@@ -131,10 +171,10 @@ def read_options(layer: Layer) -> Options:
         curricula(sections.environment_parameters)
     default = None
     if sections.default_settings is not None:
-        default = _without_framework(layer.section("default_settings")).build(Behavior)
+        default = layer.section("default_settings").build(Behavior)
     behaviors, places = {}, dict(layer.places)
     for name in sections.behaviors:
-        own = _without_framework(layer.section("behaviors", name))
+        own = layer.section("behaviors", name)
         if default:
             inherited = default.model_dump()
             if str(own.values.get("trainer_type", default.trainer_type)).lower() != default.trainer_type:
@@ -145,9 +185,3 @@ def read_options(layer: Layer) -> Options:
         behaviors[name] = own.build(Behavior)
         places.update({("behaviors", name, *path): place for path, place in own.places.items()})
     return Options(sections, default, behaviors, Layer(layer.values, places))
-
-
-def _without_framework(layer: Layer) -> Layer:
-    if "framework" in layer.values:
-        log.warning("%s has no effect, in ML-Agents too.", layer.places["framework",])
-    return layer.only(key for key in layer.values if key != "framework")

@@ -17,6 +17,7 @@ log = logging.getLogger("brainyard")
 
 # Where ML-Agents' linear schedules end.
 _FINAL_VALUES = {"final_epsilon": 0.1, "final_beta": 1e-5}
+_ALL_CHECKPOINTS = 2**31
 _ONE_TEAM_AT_A_TIME = {"heuristic_ratio": 0.0, "learn_on_all_teams": False}
 # Our key, and the one in ML-Agents that it comes from.
 _ORIGINS = {
@@ -30,7 +31,7 @@ _ORIGINS = {
 
 def read_config(path: Path, *, with_player: bool = False) -> Layer:
     """A config file of either form. ML-Agents' way to the player counts only `with_player`."""
-    layer = read_layer(path)
+    layer = read_layer(path, last_wins=is_ml_agents)
     if not is_ml_agents(layer):
         return layer
     options = read_options(layer)
@@ -65,6 +66,11 @@ def learning_layer(options: Options) -> Layer:
             log.warning(
                 "%s has no effect: the player waits during an update.", places["behaviors", name, "threaded"]
             )
+        if each.network_settings.deterministic:
+            log.warning(
+                "%s holds only for `brainyard learn --inference`: a policy that never explores cannot learn.",
+                places["behaviors", name, "network_settings", "deterministic"],
+            )
         for ours, theirs in _ORIGINS.items():
             if place := places.get(("behaviors", name, *theirs)):
                 places["behaviors", name, *ours] = place
@@ -93,11 +99,6 @@ def player_layer(options: Options) -> Layer:
 def _refusals(behavior: Behavior) -> Iterator[Problem]:
     if not behavior.reward_signals:
         yield ("reward_signals",), "there is nothing to learn from. Add 'extrinsic'."
-    if behavior.network_settings.deterministic:
-        yield (
-            ("network_settings", "deterministic"),
-            "a policy that never explores cannot learn. Use it with --inference.",
-        )
 
 
 def _behavior(name: str, behavior: Behavior, options: Options) -> dict[str, Any]:
@@ -121,6 +122,7 @@ def _behavior(name: str, behavior: Behavior, options: Options) -> dict[str, Any]
         "initialize_from": init_path(name, behavior, options),
         "self_play": behavior.self_play and {**behavior.self_play.model_dump(), **_ONE_TEAM_AT_A_TIME},
         **behavior.model_dump(include=set(Pace.model_fields)),
+        **({} if behavior.keep_checkpoints > 0 else {"keep_checkpoints": _ALL_CHECKPOINTS}),
     }
 
 
@@ -135,6 +137,7 @@ def _signal(kind: str, signal: Signal) -> dict[str, Any]:
 def _network(network: Network) -> dict[str, Any]:
     return {
         **network.model_dump(exclude={"deterministic"}),
+        "num_layers": max(1, network.num_layers),  # as ML-Agents builds it
         "style": "ml-agents",
         "entity_encode_type": "attention",
     }

@@ -21,7 +21,7 @@ from brainyard.runs.folder import choose_folder, locked
 from brainyard.training.api import gather_settings
 from brainyard.training.config import RunConfig, learner_layer
 from brainyard.training.remote.processes import ProcessCrew
-from brainyard.training.run_settings import overlaid, run_name
+from brainyard.training.run_settings import overlaid, run_name, with_words_of
 from brainyard.training.spreading import MAX_PROCESSES
 from brainyard.training.tuning.ledger import Ledger, Trial
 from brainyard.training.tuning.space import check_space, default_space, is_set, read_space, with_values
@@ -126,6 +126,7 @@ def _planned(layer: Layer, fixed: Layer, space_file: Path | None) -> Ledger:
 def _resumed(path: Path, layer: Layer, space_file: Path | None) -> Ledger:
     ledger = Ledger.read(path)
     stored, space = layer_of(ledger.settings), read_space(space_file) if space_file else ledger.space
+    layer = with_words_of(stored, layer)
     if stored.under(layer).values != stored.values or any(space.get(k) != v for k, v in ledger.space.items()):
         raise InputError(
             f"{path.parent} was begun with other settings, and its trials could not be compared with new "

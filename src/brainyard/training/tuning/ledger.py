@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
-from brainyard.core.files import read_text, write_atomically
+from brainyard.core.files import read_bytes, write_atomically
 from brainyard.training.tuning.space import Space
 
 TUNING_FORMAT_VERSION = 1
@@ -38,9 +38,9 @@ class Ledger(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        text = read_text(path, "tuning file", _MAX_BYTES)
+        written = read_bytes(path, "tuning file", _MAX_BYTES)
         try:
-            data = json.loads(text)
+            data = json.loads(written)
             if (version := data["format_version"]) <= TUNING_FORMAT_VERSION:
                 return cls.model_validate(data)
         except WRONG_SHAPE:
