@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zlib
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -41,6 +42,7 @@ from brainyard.unity.channels import EngineChannel, ParametersChannel, Statistic
 from brainyard.unity.conversation import Conversation
 from brainyard.unity.demos import encode_demo, read_demo
 from brainyard.unity.encoding import AgentEncoder, describe_behavior
+from brainyard.unity.float_order import FloatOrder
 from brainyard.unity.side_channels import Switchboard
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 300))
@@ -145,7 +147,7 @@ def test_wire_messages():
     )
 
     def hear(*messages):
-        conversation = Conversation({}, Switchboard([]), 0, False)
+        conversation = Conversation({}, Switchboard([]), 0, partial(FloatOrder.of_package, given=None))
         calls = (SimpleNamespace(data=data, peer="", port=0, answers=queue.Queue()) for data in messages)
         return [conversation.hear(call) for call in calls][-1]
 

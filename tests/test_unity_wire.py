@@ -244,7 +244,7 @@ def test_the_real_unity_environment_drives_our_player(command):
 
 
 @pytest.mark.parametrize(
-    ("package", "shape"), [("2.0.1", (5, 7, 3)), ("2.3.0-exp.3", (5, 7, 3)), ("4.0.0", (3, 5, 7))]
+    ("package", "shape"), [("2.0.1", (5, 7, 3)), ("2.3.0-exp.3", (5, 7, 3)), ("3.0.0", (3, 5, 7))]
 )
 def test_images_are_what_unitys_inference_sees_whatever_the_package(editor, package, shape):
     pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)

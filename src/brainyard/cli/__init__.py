@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from brainyard import __version__
 from brainyard.cli import learn, player, train
+from brainyard.cli.advice import fitted
 from brainyard.cli.analyse import analyse_command
 from brainyard.cli.arena import arena_command
 from brainyard.cli.board import board_command
@@ -68,9 +69,10 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most characters
         sys.stdout.reconfigure(errors="backslashreplace")
+    reworded = partial(fitted, command=app[arguments[0]] if arguments and arguments[0] in app else None)
     try:
         command = parse(arguments)
-        with showing_warnings():
+        with showing_warnings(reworded):
             return command() or 0
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -80,7 +82,9 @@ def run(arguments: Sequence[str]) -> int:
             raise
         is_explained = isinstance(error, BrainyardError | CycloptsError | OSError)
         message = str(error) if is_explained else f"{describe(error)}. Set BRAINYARD_TRACEBACK=1 to see more."
-        print(f"Error: {message}", file=sys.stderr)
+        print(
+            f"Error: {reworded(message) if isinstance(error, BrainyardError) else message}", file=sys.stderr
+        )
         return EXIT_BAD_INPUT if isinstance(error, InputError | CycloptsError) else EXIT_FAILED
 
 

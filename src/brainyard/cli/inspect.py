@@ -61,11 +61,11 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
 
 
 def show_demos(path: Path, *, as_json: bool) -> None:
-    from brainyard.unity.demos import demo_files, read_demo
+    from brainyard.unity.demos import demo_files, read_outline
 
     summaries, lines = [], []
     for file in demo_files(path):
-        demo = read_demo(file)
+        demo = read_outline(file)
         returns, steps, actions = demo.returns(), len(demo.decisions()[0]), demo.spec.actions
         figures = {"episodes": len(returns), "steps": steps, "mean_reward": float(returns.mean())}
         summaries.append({"path": file, "behavior": demo.behavior, **figures, "spec": demo.spec.to_dict()})

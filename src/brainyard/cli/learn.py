@@ -139,7 +139,7 @@ def learn_command(
     host
         The address to listen on. By default loopback alone.
     float_images
-        The order of uncompressed images' numbers. By default channels_last, as Unity writes them.
+        The order of Unity's uncompressed images. By default the package version or the pictures tell it.
     json
         Print the result as one JSON object.
     """

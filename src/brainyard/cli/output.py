@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
@@ -40,26 +40,29 @@ class _StderrHandler(logging.Handler):
     """Shows warnings, and the notices that a user must not miss. `verbose` adds all that is logged."""
 
     verbose = False
+    reworded: Callable[[str], str] = str
 
     def emit(self, record: logging.LogRecord) -> None:
+        message = self.reworded(record.getMessage())
         # Looked up each time, since the live view swaps sys.stderr to print above itself.
         if record.levelno < logging.WARNING or getattr(record, "is_notice", False):
             if self.verbose:
                 print(
-                    f"[{'DEBUG' if record.levelno < logging.INFO else 'INFO'}] {record.getMessage()}",
+                    f"[{'DEBUG' if record.levelno < logging.INFO else 'INFO'}] {message}",
                     file=sys.stderr,
                 )
             elif record.levelno >= logging.WARNING:
-                print(record.getMessage(), file=sys.stderr)
+                print(message, file=sys.stderr)
         else:
-            print(f"Warning: {record.getMessage()}", file=sys.stderr)
+            print(f"Warning: {message}", file=sys.stderr)
 
 
 _handler = _StderrHandler()
 
 
 @contextmanager
-def showing_warnings() -> Iterator[None]:
+def showing_warnings(reworded: Callable[[str], str] = str) -> Iterator[None]:
+    _handler.reworded = reworded
     log = logging.getLogger("brainyard")
     level = log.level
     log.addHandler(_handler)

@@ -1,7 +1,7 @@
 """`brainyard train`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -33,6 +33,7 @@ def train_command(
     resume: bool = False,
     force: bool = False,
     initialize_from: str | None = None,
+    float_images: Literal["channels_last", "channels_first"] | None = None,
     overrides: Annotated[list[str] | None, Parameter(name="--set")] = None,
     json: bool = False,
 ) -> int:
@@ -80,6 +81,8 @@ def train_command(
         Replace the run. Its best model moves to a previous-N folder.
     initialize_from
         Start from the best weights of a run id, run folder, model or checkpoint.
+    float_images
+        The order of Unity's uncompressed images. By default the package version or the pictures tell it.
     overrides
         KEY=VALUE for any config key, such as hyperparameters.gamma=0.9. May be repeated.
     json
@@ -99,7 +102,7 @@ def train_command(
     settings: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
     options: dict[str, Any] = {"config": config, "overrides": overrides or (), "results_dir": results_dir}
     options |= {"run_id": run_id, "resume": resume, "force": force}
-    options |= {"workers": workers, "ray": ray or False, "device": device}
+    options |= {"workers": workers, "ray": ray or False, "device": device, "float_images": float_images}
     if seeds is not None:
         from brainyard.training.seeds import train_seeds
 

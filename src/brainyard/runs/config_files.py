@@ -119,6 +119,12 @@ def read_layer(path: Path, *, last_wins: Callable[[Layer], bool] = lambda _: Fal
     return layer
 
 
+def read_header(path: Path) -> dict[str, str]:
+    """What a written config says of itself in its first lines: its version, and `dump_yaml`'s notes."""
+    text = yaml_text.decoded(read_bytes(path, "config file", MAX_CONFIG_BYTES), str(path))
+    return dict(re.findall(r"^(?:# |(?=format_version))(\w+): (\w+)\s*$", text, re.MULTILINE))
+
+
 def assignment_layer(assignment: str) -> Layer:
     """One `--set a.b=value`. The value is YAML."""
     keys, equals, text = assignment.partition("=")
@@ -144,8 +150,13 @@ def layer_of(values: Mapping[str, Any], source: str = "") -> Layer:
     return _Reader(source).layer(values)
 
 
-def dump_yaml(values: Mapping[str, Any], *, version_as_comment: bool = False) -> bytes:
-    return b"# " * version_as_comment + yaml_text.dump({"format_version": CONFIG_FORMAT_VERSION, **values})
+def dump_yaml(values: Mapping[str, Any], *, notes: Mapping[str, str] | None = None) -> bytes:
+    """With `notes`, they and the version are comments, for a reader that would refuse them as keys."""
+    version = {"format_version": CONFIG_FORMAT_VERSION}
+    if notes is None:
+        return yaml_text.dump({**version, **values})
+    comments = "".join(f"# {key}: {value}\n" for key, value in {**version, **notes}.items())
+    return comments.encode() + yaml_text.dump(values)
 
 
 class _Reader:

@@ -31,6 +31,7 @@ from brainyard.runs.terminal import TerminalRecorder
 from brainyard.training import run_settings
 from brainyard.training.config import RunConfig, TrainerConfig, learner_layer, seating_of
 from brainyard.training.eval_envs import open_eval_env, widen_confirmation
+from brainyard.training.kept_readings import order_layer, order_of_run
 from brainyard.training.mailbox import Mailbox
 from brainyard.training.ml_agents.translation import read_config
 from brainyard.training.remote.ray_crew import LOCAL
@@ -73,6 +74,7 @@ def train(
     workers: int | None = None,
     ray: bool | str = False,
     device: str = "auto",
+    float_images: str | None = None,
     overrides: Sequence[str] = (),
     recorders: Sequence[Recorder] = (),
     progress: bool = True,
@@ -86,8 +88,8 @@ def train(
     with ExitStack() as stack:
         trainer, modes = prepare(
             stack, target, config=config, run_id=run_id, results_dir=results_dir, resume=resume, force=force,
-            workers=workers, ray=ray, device=device, overrides=overrides, recorders=recorders,
-            progress=progress, **settings,
+            workers=workers, ray=ray, device=device, float_images=float_images, overrides=overrides,
+            recorders=recorders, progress=progress, **settings,
         )  # fmt: skip
         return trainer.train(**modes)
 
@@ -106,6 +108,7 @@ def prepare(
     workers: int | None = None,
     ray: bool | str = False,
     device: str = "auto",
+    float_images: str | None = None,
     overrides: Sequence[str] = (),
     recorders: Sequence[Recorder] = (),
     progress: bool = True,
@@ -124,6 +127,11 @@ def prepare(
                 "--initialize-from starts a new run and --resume continues one. Give only one of them."
             )
         layer = run_settings.over_stored(stored, layer)
+        layer = order_layer(layer, order_of_run(folder.path)).under(layer)
+    if float_images:
+        if not (ordered := order_layer(layer, float_images)).values:
+            raise InputError("--float-images is for Unity's images, and this run has none. Leave it out.")
+        layer = layer.under(ordered)
     terminal = NotebookRecorder() if is_in_notebook() else TerminalRecorder()
     recorders = [*recorders, terminal] if progress else recorders
     launch = Launch(folder, results, resume, force, recorders, scale=scale, device=device)

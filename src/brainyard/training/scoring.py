@@ -12,7 +12,7 @@ from brainyard.core.errors import EnvError, InputError
 from brainyard.core.protocols import Env
 from brainyard.core.scores import Returns, Score
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.targets import Target, is_contest, is_instance, rules_in
+from brainyard.envs.targets import Target, is_contest, is_instance, is_unity, rules_in
 from brainyard.envs.wrappers import WithTeams, teams_in
 from brainyard.evaluation.baselines import baselines_of, opponent_name, opposing
 from brainyard.evaluation.board_games import BoardEvaluator
@@ -44,10 +44,19 @@ def evaluate(
     return Score.of(*played_by(model, setup_of(target, seed, env_args), episodes, seed, against))
 
 
+def _as_trained(setup: Setup, player: str | OnnxBrain) -> Setup:
+    from brainyard.training.kept_readings import FLOAT_IMAGES, order_of_model  # it imports YAML's reader
+
+    order = None if isinstance(player, str) else order_of_model(player)
+    return replace(setup, env_args={FLOAT_IMAGES: order, **setup.env_args})
+
+
 def played_by(
     named: Named, setup: Setup, episodes: int, seed: int, against: Named | None
 ) -> tuple[Returns, str | None]:
     """The returns of the player's behaviour, and whom it played."""
+    if is_unity(setup.source):
+        setup = _as_trained(setup, opened(named, 0))
     whole = open_without_bots(setup, episodes=episodes)
     with nullcontext() if is_instance(setup.source) else closing(whole):
         player = opened(named, derive_seed(seed, "player"))

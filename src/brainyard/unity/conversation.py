@@ -1,7 +1,7 @@
 """The trainer's side of one player's life, from its first call to its last."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from brainyard.core.steps import Actions, Steps
 from brainyard.unity import wire
 from brainyard.unity.decoding import AgentDecoder, ImageLayout
 from brainyard.unity.encoding import ActionEncoder
+from brainyard.unity.float_order import FloatOrder
 from brainyard.unity.port import Call
 from brainyard.unity.side_channels import Switchboard
 from brainyard.unity.wire import MalformedError, messages
@@ -36,10 +37,14 @@ class Conversation:
     """Takes each call with `hear`. One that has agents stays open until `answer` or `reset`."""
 
     def __init__(
-        self, welcome: Mapping[str, int], channels: Switchboard, id_offset: int, floats_channels_first: bool
+        self,
+        welcome: Mapping[str, int],
+        channels: Switchboard,
+        id_offset: int,
+        floats_of: Callable[[str], FloatOrder],
     ) -> None:
         self._welcome, self._channels, self._id_offset = welcome, channels, id_offset
-        self._floats_channels_first = floats_channels_first
+        self._floats_of = floats_of  # by package version
         self._layout: ImageLayout | None = None
         self._announced: dict[str, Any] = {}
         self._coders: dict[str, tuple[str, AgentDecoder, ActionEncoder]] = {}
@@ -112,8 +117,11 @@ class Conversation:
                 f"The player has com.unity.ml-agents {hello.package_version!r:.40}, which is too old. "
                 "Upgrade it to 2.0 or later in Unity's Package Manager."
             )
-        floats_first = self._floats_channels_first or hello.name == wire.PLAYER_NAME
-        self._layout = ImageLayout(major is None or major >= 3, floats_first)
+        if hello.name == wire.PLAYER_NAME:
+            floats = FloatOrder("The player", stated="channels_first")
+        else:
+            floats = self._floats_of(hello.package_version)
+        self._layout = ImageLayout(major is None or major >= 3, floats)
         log.info(
             "Connected to Unity environment with package version %.40s and communication version %.40s",
             hello.package_version,

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from brainyard.core.errors import WRONG_SHAPE, InputError
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.unity.float_order import FloatOrder
 from brainyard.unity.images import PngDecoder
 from brainyard.unity.wire import GOAL, PLAIN_AXIS, MalformedError, messages, parse
 
@@ -24,13 +25,10 @@ _MAX_BATCH_SIZE = 2**30
 
 @dataclass(frozen=True)
 class ImageLayout:
-    """Whether channels come first in an image's stated shape, and in its uncompressed floats.
-
-    Package 2.x has neither. From 3.0 shapes do, but floats stay in the old order.
-    """
+    """`in_shape` says that channels come first in an image's stated shape, as they do from package 3.0."""
 
     in_shape: bool
-    in_floats: bool = False
+    floats: FloatOrder
 
 
 def action_spec(behavior: Any) -> ActionSpec:
@@ -73,6 +71,9 @@ class AgentDecoder:
         ]
         self._n_pngs = sum(each.is_png for each in sensors)
         self._float_bytes = [4 * spec.size for each, spec in pairs if not each.is_png]
+        self._float_images = [
+            at for at, (each, spec) in enumerate(pairs) if spec.is_image and not each.is_png
+        ]
         self._size = sum(spec.size for spec in self.spec.observations)
 
     def _observation_spec(self, observation: Any) -> ObservationSpec:
@@ -127,10 +128,15 @@ class AgentDecoder:
                 image += 1
                 continue
             values, start = floats[:, start : start + spec.size], start + spec.size
-            if spec.is_image and not self._layout.in_floats:
-                values = values.reshape(count, *spec.shape[1:], spec.shape[0]).transpose(0, 3, 1, 2)
-            observations.append(np.array(values.reshape(count, *spec.shape), order="C"))
-        return observations
+            observations.append(values.reshape(count, *spec.shape))
+        if self._float_images:
+            arranged = self._layout.floats.arranged([observations[index] for index in self._float_images])
+            for index, images in zip(self._float_images, arranged, strict=True):
+                observations[index] = images
+        return [
+            each if png else np.array(each, order="C")
+            for each, png in zip(observations, self._pngs, strict=True)
+        ]
 
     def _legal(self, agents: Sequence[Any], masks: Sequence[bytes]) -> NDArray[np.bool_]:
         size = self.spec.actions.mask_size

@@ -17,6 +17,7 @@ from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.unity.decoding import AgentDecoder, ImageLayout, decode_actions
 from brainyard.unity.encoding import ActionEncoder, AgentEncoder, describe_behavior
+from brainyard.unity.float_order import FloatOrder, Order
 from brainyard.unity.images import png_size
 from brainyard.unity.wire import SPATIAL_AXIS, MalformedError, messages, parse, split_name, varint, wire_name
 
@@ -66,7 +67,7 @@ def encode_demo(name: str, behavior: str, spec: BehaviorSpec, steps: Steps, earl
     """`steps` go episode by episode. `earlier` has, from -1 to 1 and from 0, the action before each row."""
     images = [each for each in steps.observations if each.ndim == 4]
     is_png = all(np.allclose(each, np.rint(each.clip(0, 1) * 255) / 255, atol=1e-6) for each in images)
-    if not is_png:  # in the order that Unity writes
+    if not is_png:  # channels last, as `_layout` expects of our own files
         steps = copy(steps)
         steps.observations = [x.transpose(0, 2, 3, 1) if x.ndim == 4 else x for x in steps.observations]
     agents = parse(messages.AgentList, AgentEncoder(spec, png=is_png).encode(steps, ALL)).agents
@@ -92,7 +93,13 @@ def encode_demo(name: str, behavior: str, spec: BehaviorSpec, steps: Steps, earl
     return b"".join([head.ljust(_BEHAVIOR_OFFSET, b"\0"), *body])
 
 
-def read_demo(path: Path) -> Demo:
+def read_outline(path: Path) -> Demo:
+    """For all but what its images show, so it never has to ask for their order."""
+    return read_demo(path, "channels_first")
+
+
+def read_demo(path: Path, float_images: Order | None = None) -> Demo:
+    """Without `float_images`, the order of uncompressed images is told from the file."""
     data = read_bytes(path, "demonstration", MAX_DEMO_BYTES)
     try:
         summary = parse(messages.DemoSummary, next(_records(data, 0), b""))
@@ -105,7 +112,7 @@ def read_demo(path: Path) -> Demo:
         if not rows or len(rows) < summary.steps:
             raise MalformedError(f"it has {len(rows):,} of its {summary.steps:,} steps")
         first = parse(messages.Agent, rows[0].agent)
-        decoder = AgentDecoder(behavior, first, _guess_layout(first))
+        decoder = AgentDecoder(behavior, first, _layout(path, behavior, first, float_images))
         # With its action gone, a row is an AgentList of one, and lists join end to end.
         steps = decoder.decode(b"".join(b"\n" + varint(len(row.agent)) + row.agent for row in rows))
         look_ahead = not rows[-1].action.ByteSize()
@@ -131,12 +138,19 @@ def _records(data: bytes, place: int) -> Iterator[bytes]:
         place += size
 
 
-def _guess_layout(agent: Any) -> ImageLayout:
-    """A file does not say which package wrote it, but its first image does."""
+def _layout(path: Path, behavior: Any, agent: Any, given: Order | None) -> ImageLayout:
+    """A file does not say which package wrote it."""
+    if behavior.is_training:  # Unity's recorder never sets it, and `encode_demo` always does
+        return ImageLayout(True, FloatOrder(str(path), stated="channels_last"))
+    in_shape = _has_channels_first(agent)
+    return ImageLayout(in_shape, FloatOrder(str(path), given, None if in_shape else "channels_last"))
+
+
+def _has_channels_first(agent: Any) -> bool:
     for each in agent.observations:
         if len(shape := tuple(each.shape)) == 3:
             if each.is_png and shape[:2] != shape[1:]:
-                return ImageLayout(png_size(each.pngs) == shape[1:])
+                return png_size(each.pngs) == shape[1:]
             axes = list(each.axis_kinds)
-            return ImageLayout(axes[0] != SPATIAL_AXIS if SPATIAL_AXIS in axes else shape[0] < shape[2])
-    return ImageLayout(True)
+            return bool(axes[0] != SPATIAL_AXIS if SPATIAL_AXIS in axes else shape[0] < shape[2])
+    return True

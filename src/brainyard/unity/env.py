@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -22,6 +23,7 @@ from brainyard.unity import wire
 from brainyard.unity.builds import BuildProcess, RestartLimits, find_build
 from brainyard.unity.channels import ENGINE_DEFAULTS, EngineChannel, ParametersChannel, StatisticsChannel
 from brainyard.unity.conversation import Conversation, Part
+from brainyard.unity.float_order import FloatOrder
 from brainyard.unity.port import Call, Port
 from brainyard.unity.settings import UnitySettings
 from brainyard.unity.side_channels import SideChannel, Switchboard
@@ -76,6 +78,8 @@ class UnityEnv:
         self._roles: set[tuple[str, int]] = set()
         self._seed = self.settings.seed
         self._lives = count()
+        # What one player's pictures have shown also holds for the other builds, and after a restart.
+        self._floats_of = cache(partial(FloatOrder.of_package, given=self.settings.float_images))
         self._seats: dict[int, _Seat] = {}
         self._asked: dict[str, list[tuple[_Seat, Part]]] = {}
         self._fresh: Mapping[str, Steps] | None = None  # the first batches, until someone takes them
@@ -202,7 +206,7 @@ class UnityEnv:
         life, settings = next(self._lives), self.settings
         # A restarted build gets a new seed, or it would repeat its first episodes.
         welcome = {"seed": ((self._seed or 0) + life) % 2**31, "num_areas": settings.num_areas}
-        return Conversation(welcome, self._channels, life << 32, settings.float_images == "channels_first")
+        return Conversation(welcome, self._channels, life << 32, self._floats_of)
 
     def _launch(self, seat: _Seat) -> None:
         if self._command:

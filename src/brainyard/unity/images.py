@@ -37,13 +37,14 @@ class PngDecoder:
         self._sources = [np.flatnonzero(np.equal(mapping, target)) for target in range(channels)]
 
     def decode(self, images: Sequence[bytes]) -> NDArray[np.float32]:
-        pixels = np.empty((len(images), 3 * self._count, *self._shape[1:]), np.uint8)
+        pixels = np.zeros((len(images), 3 * self._count, *self._shape[1:]), np.uint8)
         for row, data in zip(pixels, images, strict=True):
             pngs = data.split(_PNG_END)[:-1]
-            if len(pngs) != self._count:
-                raise MalformedError(f"an image has {len(pngs)} whole PNGs, not {self._count}")
-            for index, png in enumerate(pngs):
+            missing = self._count - len(pngs)
+            for index, png in enumerate(pngs, missing) if missing >= 0 else ():
                 row[3 * index : 3 * index + 3] = self._open(png + _PNG_END).transpose(2, 0, 1)
+            if missing and not _lacks_only_empty_frames(row, missing):
+                raise MalformedError(f"an image has {len(pngs)} whole PNGs, not {self._count}")
         for red in self._reds:
             is_red = ~pixels[:, red + 1 : red + 3].any(axis=(1, 2, 3))
             pixels[is_red, red : red + 3] = pixels[is_red, red : red + 1]
@@ -60,6 +61,16 @@ class PngDecoder:
                 return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
         except (OSError, SyntaxError, ValueError):
             raise MalformedError("a PNG is damaged") from None
+
+
+def _lacks_only_empty_frames(channels: NDArray[np.uint8], missing: int) -> bool:
+    """Before package 4.1.0, a stack sends one black PNG for an empty frame, however many a frame takes."""
+    count = len(channels) // 3
+    for per_frame in (size for size in range(2, count) if count % size == 0):
+        empty, rest = divmod(missing, per_frame - 1)
+        if not rest and 0 < empty < count // per_frame and not channels[: 3 * per_frame * empty].any():
+            return True
+    return False
 
 
 def encode_pngs(image: NDArray[np.float32]) -> bytes:

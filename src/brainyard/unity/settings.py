@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
 from brainyard.core.errors import InputError
 from brainyard.core.settings import Settings
+from brainyard.unity.float_order import Order
 from brainyard.unity.wire import BASE_PORT, EDITOR_PORT, PORT_FLAG
 
 MAX_BUILDS = 256
@@ -39,7 +40,7 @@ class UnitySettings(Connection):
     no_graphics: bool = False
     no_graphics_monitor: bool = False
     engine: Mapping[str, float] = Field(default_factory=dict)
-    float_images: Literal["channels_last", "channels_first"] = "channels_last"
+    float_images: Order | None = None
     log_dir: str | None = None
     log_name: str = "Player"
 

@@ -16,6 +16,7 @@ from brainyard.runs.folder import RunFolder
 from brainyard.runs.summaries import episode_figures
 from brainyard.training.api import Launch, open_env
 from brainyard.training.config import RunConfig
+from brainyard.training.kept_readings import FLOAT_IMAGES, order_layer, order_of_model, order_of_run
 from brainyard.training.ml_agents.options import Options
 from brainyard.training.ml_agents.translation import init_path
 from brainyard.training.results import TrainResult
@@ -32,6 +33,10 @@ def run_inference(options: Options, player: Layer, launch: Launch, *, determinis
     path = find_source(source, launch.results_dir) if source else launch.folder.path
     if (path.is_dir() and not RunFolder(path).behaviors_with_models()) or not path.exists():
         raise InputError(f"There is no model in {path}. Check --run-id and --results-dir.")
+    if not player.values["env_args"].get(FLOAT_IMAGES):
+        player = player.under(
+            order_layer(player, order_of_run(path) if path.is_dir() else order_of_model(load(path)))
+        )
     parameters = {"environment_parameters": options.sections.environment_parameters}
     run = player.under(Layer(layer_of(parameters).values, options.layer.places)).build(RunConfig)
     assert run.target

@@ -72,7 +72,7 @@ _FLAG_SECTIONS: dict[str, type[Settings]] = {
     "torch_settings": TorchSettings,
 }
 _FLAG_KEYS = {"env": "env_path", "torch_device": "device", "load": "load_model", "train": "train_model"}
-# ML-Agents skips a key that it does not know in these sections and beside a sampler, and refuses one anywhere else.
+# ML-Agents skips a key that it does not know in these sections and beside a sampler, and nowhere else.
 _LENIENT_SECTIONS: dict[str, type[Settings]] = {
     "network_settings": Network,
     "memory": Memory,

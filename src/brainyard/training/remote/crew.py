@@ -131,7 +131,7 @@ class Crew(ABC):
         if state.losses == MAX_LOSSES_IN_A_ROW:
             raise EnvError(
                 f"Worker {post} {outcome.reason}, {state.losses} times in a row. "
-                "Use --workers 0 to see the fault in this process."
+                "To see the fault, train with no workers: `brainyard train --workers 0`."
             )
         log.warning("Worker %d %s. A new one takes its place.", post, outcome.reason)
         self._replace(post)
