@@ -7,6 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from unity_players import Guess, ask_peer, free_port
 from worlds import FILE, QUICK
@@ -144,6 +145,25 @@ def test_every_text_file_reads_in_each_encoding_and_line_ending(encoding, ending
             read(saved(text))
     ledger = VERSION_1 / "tuning/tuning.json"
     assert Ledger.read(saved(ledger.read_text())) == Ledger.read(ledger)
+
+
+def test_positions_read_as_numpy_excel_and_a_japanese_keyboard_write_them():
+    np.savetxt("p.txt", [[3, 12, 0]], delimiter=",")
+    wide = "\uff13\uff0c\uff11\uff12\uff0c\uff10"
+    Path("p.txt").write_text(f"sep=;\n{Path('p.txt').read_text()}3;12;0\n{wide}\n", encoding="utf-8")
+    assert list(read_positions(Path("p.txt")).values()) == [(3, 12, 0)] * 3
+    Path("p.txt").write_text("3,1.25e1")
+    with pytest.raises(InputError, match="is not an action number"):
+        read_positions(Path("p.txt"))
+
+
+def test_a_config_that_was_pasted_or_left_unfinished_says_so(caplog):
+    assert checked_config(layer("best_rule: \uff4d\uff45\uff41\uff4e")).best_rule == "mean"
+    for text, message in (("```yaml\nseed: 1\n```", "Remove the lines"), ("seed:", "but has no value")):
+        with pytest.raises(InputError, match=message):
+            checked_config(layer(text))
+    layer("")
+    assert (read_config(Path("c.yaml")).values, "has no settings" in caplog.text) == ({}, True)
 
 
 def test_positions_in_another_encoding_name_their_line():

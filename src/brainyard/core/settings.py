@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
+from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
@@ -46,7 +47,7 @@ class Settings(BaseModel):
             return str(value)  # a path, or a name such as 2024
         if not isinstance(value, str):
             return value
-        word = value.strip().lower()
+        word = normalize("NFKC", value).strip().lower()  # a Japanese keyboard types full-width letters
         if type(None) in options and word in ("none", "null", "~", ""):
             return None
         if int in options and float not in options and GROUPED_NUMBER.fullmatch(word):
@@ -72,6 +73,8 @@ class Settings(BaseModel):
             text = "should hold indented 'key: value' lines"
         if details["type"] == "int_from_float" and GROUPED_NUMBER.fullmatch(written := f"{given:.3f}"):
             text += f" (for thousands, write {written.replace('.', '')})"
+        if given is None:
+            return [(path[:1], f"{text}, but has no value.")]
         hint = did_you_mean(str(given), cls.choices_for(path[0])) if path else ""
         return [(path[:1], f"{text}, not {given!r:.60}.{hint}")]
 

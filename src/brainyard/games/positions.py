@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from brainyard.games.rules import Rules, States
 POSITIONS_FORMAT_VERSION = 1
 MAX_POSITIONS_BYTES = 2**24
 _VERSION_LINE = re.compile(r"#\s*format_version:\s*([0-9]{1,9})")
-_MOVE = re.compile(r"[0-9]{1,9}(\.0+)?")  # pandas writes ragged rows as floats
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, such as #REF!
+_MOVE = re.compile(r"[0-9]{1,9}(\.0+)?|[0-9](\.[0-9]+)?[eE]\+?0?[0-8]")  # pandas and NumPy write floats
+# Excel's line that names the separator is one, and its errors, such as #REF!, are not.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*|^sep=.$")
 _PADDING = ",; \t"
 # A spreadsheet's separator depends on its language, and it quotes a whole position that is in one cell.
 _AS_COMMAS = str.maketrans(";\t", ",,", '"')
@@ -28,11 +30,11 @@ Line = tuple[int, ...]
 def parse_moves(text: str, place: str) -> Line:
     """Spreadsheets add quotes and empty cells, which are dropped."""
     try:
-        (cells,) = csv.reader([text.translate(_AS_COMMAS).strip().rstrip(_PADDING)])
+        (cells,) = csv.reader([normalize("NFKC", text).translate(_AS_COMMAS).strip().rstrip(_PADDING)])
     except csv.Error:
         cells = [text]
     words = [cell.strip() for cell in cells]
-    if bad := [word for word in words if not _MOVE.fullmatch(word)]:
+    if bad := [word for word in words if not (_MOVE.fullmatch(word) and float(word).is_integer())]:
         raise InputError(f"{place}: {bad[0][:40]!r} is not an action number. Write the moves as in 3,3,2.")
     return tuple(int(float(word)) for word in words)
 

@@ -95,6 +95,7 @@ def parse(text: str, source: str) -> Document:
     except YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(problem) else ""
+        hint += " Remove the lines of ``` that were copied with it." * ("'`'" in str(problem))
         hint += f" {_PATH_ADVICE}" * ("escape" in str(problem))
         raise InputError(
             f"{source}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{hint}"

@@ -54,8 +54,7 @@ def learn(
         Path(options.sections.checkpoint_settings.results_dir),
     )
     folder = choose_folder(results.expanduser(), modes.run_id, modes.run_id, reuse=True)
-    given = ours.get(FLOAT_IMAGES)
-    kept = order_of_run(folder.path) if modes.resume and not given else None
+    order = ours.get(FLOAT_IMAGES) or (order_of_run(folder.path) if modes.resume else None)
     player = player_layer(options).under(layer_of({"env_args": ours}))
     recorders = [*recorders, *([SummaryRecorder(is_training=not modes.inference)] if progress else [])]
     launch = Launch(
@@ -74,12 +73,12 @@ def learn(
         settings |= {"eval_target": f"unity:{os.fspath(eval_env)}", "eval_interval": 1}
         settings |= {"n_episodes_per_eval": eval_episodes} if eval_episodes else {}
     layer = layer_of(settings).under(player).under(learning_layer(options))
-    layer = layer.under(order_layer(layer, given or kept))
+    layer = layer.under(order_layer(layer, order))
     folder.check(resume=launch.resume, force=launch.force)
     launch = replace(launch, device=options.sections.torch_settings.device or "auto")
     with ExitStack() as stack:
         trainer = assemble(
-            stack, layer.values["target"], layer, launch, partial(_configuration, options, kept)
+            stack, layer.values["target"], layer, launch, partial(_configuration, options, order)
         )
         return trainer.train(resume=launch.resume, force=launch.force)
 
@@ -117,9 +116,9 @@ def _way_to_start(modes: CheckpointSettings, flags: Mapping[str, Any]) -> dict[s
     return {"resume": resume, "load_model": False, "initialize_from": None if resume else source}
 
 
-def _configuration(options: Options, kept_order: str | None, behaviors: Sequence[str]) -> bytes:
+def _configuration(options: Options, order: str | None, behaviors: Sequence[str]) -> bytes:
     """It says how to train, but not to overwrite or resume, so using it again harms no run."""
     met = {name: options.behavior(name) for name in behaviors}
     values = replace(options, behaviors={**options.behaviors, **met}).to_dict()
     values["checkpoint_settings"].update(resume=False, force=False)
-    return dump_yaml(values, notes={FLOAT_IMAGES: kept_order} if kept_order else {})
+    return dump_yaml(values, notes={FLOAT_IMAGES: order} if order else {})

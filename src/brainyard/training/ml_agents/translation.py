@@ -32,6 +32,8 @@ _ORIGINS = {
 def read_config(path: Path, *, with_player: bool = False) -> Layer:
     """A config file of either form. ML-Agents' way to the player counts only `with_player`."""
     layer = read_layer(path, last_wins=is_ml_agents)
+    if not layer.values:
+        log.warning("%s has no settings, so the defaults hold.", path)
     if not is_ml_agents(layer):
         return layer
     options = read_options(layer)
