@@ -63,13 +63,18 @@ def read_bytes(path: Path, what: str, max_bytes: int) -> bytes:
     return data
 
 
-def safe_name(text: str) -> str:
-    """`text` as one path component that is legal here, with room for a suffix."""
+def plain_name(text: str) -> str:
+    """`text` as one path component, of only what Windows, macOS and Linux all allow."""
     name = _UNSAFE_CHARACTERS.sub("_", text)[:_MAX_NAME_LENGTH].strip(". ") or "_"
-    if len(os.fsencode(name)) > _MAX_NAME_BYTES:
-        ending = f"~{_digest(name)}"  # keeps apart names that start alike
-        name = shortened(name[: _MAX_NAME_LENGTH - len(ending)], _MAX_NAME_BYTES - len(ending)) + ending
-    return safe_name(f"_{name}") if _DEVICE_NAME.match(name) else name
+    return plain_name(f"_{name}") if _DEVICE_NAME.match(name) else name
+
+
+def safe_name(text: str) -> str:
+    """A plain name that leaves room for a suffix."""
+    if len(os.fsencode(name := plain_name(text))) <= _MAX_NAME_BYTES:
+        return name
+    ending = f"~{_digest(name)}"  # keeps apart names that start alike
+    return shortened(name[: _MAX_NAME_LENGTH - len(ending)], _MAX_NAME_BYTES - len(ending)) + ending
 
 
 def shortened(text: str, max_bytes: int) -> str:
