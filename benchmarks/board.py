@@ -4,6 +4,7 @@ python benchmarks/board.py [opening] [watching] [healthy]
 """
 
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from statistics import mean, median, stdev
 
@@ -23,7 +25,7 @@ from brainyard.runs.events import encode_event
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browser import chromium
 
-POINTS, PAIRS, WINDOW_SECONDS = 1_000_000, 24, 6
+POINTS, BUCKETS, PAIRS, WINDOW_SECONDS = 1_000_000, 1500, 24, 6
 HEALTHY = {
     "balance": [],
     "gridworld": [],
@@ -55,45 +57,58 @@ def board(results):
             server.terminate()
 
 
-def lengthen(run, is_ours):
-    """Ours gets a million whole records, and ML-Agents' form a million events of one curve."""
+def lengthen_records(run):
     metrics = run / "run_logs/metrics.jsonl"
     records = [json.loads(line) for line in metrics.read_text().splitlines()]
-    metrics.unlink()
-    with (metrics if is_ours else next(run.glob("*/events.*"))).open("wb") as file:
+    with metrics.open("w") as file:
         for step in range(POINTS):
-            record = records[step % len(records)] | {"n_steps": step}
-            value = {"tag": "Environment/Cumulative Reward", "scalar": record.get("mean_reward", 0)}
-            file.write(
-                f"{json.dumps(record)}\n".encode()
-                if is_ours
-                else encode_event(step=step, summary={"values": [value]})
-            )
+            print(json.dumps(records[step % len(records)] | {"n_steps": step}), file=file)
+
+
+def as_events(run, points, buckets):
+    """Makes it a run of ML-Agents, which writes a histogram with each reward."""
+    (run / "run_logs/metrics.jsonl").unlink()
+    tag, histogram = "Environment/Cumulative Reward", dict.fromkeys(("upper_edges", "counts"), range(buckets))
+    with next(run.glob("*/events.*")).open("wb") as file:
+        for step in range(points):
+            file.write(encode_event(step=step, summary={"values": [{"tag": tag, "scalar": math.sin(step)}]}))
+            if buckets:
+                value = {"tag": f"{tag}_hist", "histogram": histogram}
+                file.write(encode_event(step=step, summary={"values": [value]}))
 
 
 def opening(results):
+    """Half of the other runs are ours, and half have 1 MB of events each."""
     train("balance", results, "--run-id=0")
     for number in range(1, 99):
-        shutil.copytree(Path(results, "0"), Path(results, str(number)))
-    print_header("The long run", "Size", "Seconds until the list and its charts are drawn (5 new servers)")
-    for is_ours in (True, False):
-        lengthen(long := shutil.copytree(Path(results, "0"), Path(results, "long")), is_ours)
-        seconds = []
+        run = shutil.copytree(Path(results, "0"), Path(results, str(number)))
+        if number % 2:
+            as_events(run, 40, BUCKETS)
+    print_header("The long run", "Size", "Seconds until the list is drawn", "Until its own charts are")
+    for title, lengthen in {
+        "None": lambda _: None,
+        "A million records": lengthen_records,
+        "A million events": partial(as_events, points=POINTS, buckets=0),
+        "Events with histograms": partial(as_events, points=4200, buckets=BUCKETS),
+    }.items():
+        lengthen(long := shutil.copytree(Path(results, "0"), Path(results, "long")))
+        listed, charted = [], []
         with chromium() as browser:
             for _ in range(5):
                 with board(results) as url, browser.new_page() as page:
                     started = time.perf_counter()
                     page.goto(f"{url}/#runs?run=long")
-                    page.wait_for_selector('[data-chart="Reward"] canvas')
-                    page.evaluate("new Promise(requestAnimationFrame)")
-                    seconds.append(time.perf_counter() - started)
-                    assert page.locator(".run-list li").count() == 100
+                    for seconds, part in (
+                        (listed, ".run-list li"),
+                        (charted, '[data-chart="Reward"] canvas'),
+                    ):
+                        page.wait_for_selector(part, timeout=600_000)
+                        page.evaluate("new Promise(requestAnimationFrame)")
+                        seconds.append(time.perf_counter() - started)
+                        assert page.locator(".run-list li").count() == 100
         size = sum(path.stat().st_size for path in long.rglob("*")) / 1e6
-        print_row(
-            "Records" if is_ours else "Events",
-            f"{size:,.0f} MB",
-            f"{median(seconds):.2f} (longest {max(seconds):.2f})",
-        )
+        times = (f"{median(seconds):.2f} (longest {max(seconds):.2f})" for seconds in (listed, charted))
+        print_row(title, f"{size:,.0f} MB", *times)
         shutil.rmtree(long)
 
 

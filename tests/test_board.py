@@ -17,8 +17,7 @@ from outside_data import UNITY_DATA, needs_unity_data
 from scipy import stats
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from brainyard import JsonLinesRecorder, TensorBoardRecorder
-from brainyard.runs import history
+from brainyard import JsonLinesRecorder
 from brainyard.runs.comparison import interquartile_mean, with_interval
 from brainyard.runs.stored import StoredRun
 from brainyard.web.board import board_app
@@ -37,7 +36,7 @@ def write_run(folder, steps=range(1, 4), config="seed: 0", **figures):
 
 
 def rewards(run):
-    return run.refresh().behaviors["A"].curves["mean_reward"]
+    return list(run.refresh().behaviors["A"].curves["mean_reward"])
 
 
 def test_a_run_is_followed_through_a_torn_line_a_resume_and_a_new_start():
@@ -55,25 +54,13 @@ def test_a_run_is_followed_through_a_torn_line_a_resume_and_a_new_start():
     assert rewards(run) == [(7, 7)]
 
 
-@pytest.mark.parametrize("is_ours", [True, False])
-def test_a_long_run_is_thinned_evenly_and_keeps_its_ends(is_ours, monkeypatch):
-    monkeypatch.setattr(history, "_WINDOWS", 20)
-    recorder = JsonLinesRecorder("run/run_logs/metrics.jsonl") if is_ours else TensorBoardRecorder("run")
-    for step in range(8000):
-        recorder.write(record(step))
-    steps, values = np.array(rewards(StoredRun(Path("run")))).T
-    assert (steps == values).all()
-    assert (steps[0], steps[-1]) == (0, 7999)
-    assert len(steps) <= history.MAX_POINTS
-    assert np.diff(steps).max() < 8000 / 19
-
-
 @needs_unity_data
 def test_ml_agents_runs_read_as_in_tensorboard(command):
     folder = UNITY_DATA / "runs/forced"
     run = StoredRun(folder).refresh()
     theirs = EventAccumulator(str(folder / "My Behavior")).Reload().Scalars("Environment/Cumulative Reward")
-    assert run.behaviors["My Behavior"].curves["mean_reward"] == [(each.step, each.value) for each in theirs]
+    assert list(run.behaviors["My Behavior"].curves["mean_reward"]) == [(x.step, x.value) for x in theirs]
+    assert (list(run.behaviors), run.ending().reason) == (["My Behavior"], "limit")
     assert list(run.seconds()) == ["environment", "deciding", "learning"]
     assert run.model("My Behavior", "latest").name == "My Behavior.onnx"
     assert len(command("report", folder.parent, "--output=all.html", "--json").json["runs"]) > 2

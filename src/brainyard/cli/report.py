@@ -44,7 +44,8 @@ def show_report(
     from brainyard.runs.findings import Finding
 
     findings = [{"run": run["name"], **finding} for run in view["runs"] for finding in run["findings"]]
-    lines = [f"{run['name']}: {Finding(**finding)}" for run in view["runs"] for finding in run["findings"]]
+    lines = [f"{run['name']}: {run['ending']['text']}" for run in view["runs"] if run["failure"]]
+    lines += [f"{run['name']}: {Finding(**finding)}" for run in view["runs"] for finding in run["findings"]]
     seeds = [
         {"behavior": each["behavior"], "runs": each["runs"], "iqm": each["best"][0], "ci95": each["best"][1:]}
         for each in view["seeds"]
@@ -58,6 +59,7 @@ def show_report(
     data = {
         "report": path,
         "runs": [run["name"] for run in view["runs"]],
+        "endings": {run["name"]: run["ending"] for run in view["runs"]},
         "seeds": seeds,
         "findings": findings,
     }
@@ -65,7 +67,7 @@ def show_report(
 
 
 def _run_folders(given: Sequence[Path]) -> list[Path]:
-    from brainyard.runs.stored import find_runs
+    from brainyard.runs.discovery import find_runs
 
     if not given:
         raise InputError("Name at least one run, such as: brainyard report results/balance")
@@ -74,7 +76,7 @@ def _run_folders(given: Sequence[Path]) -> list[Path]:
         path = each.expanduser()
         if len(path.parts) == 1 and not path.exists():
             path = "results" / path
-        if not (found := list(find_runs(path))):
+        if not (found := find_runs(path)):
             hint = did_you_mean(each.name, (other.name for other in path.parent.glob("*/") if other != path))
             raise InputError(f"There is no run in {each}.{hint or ' Name results/<run-id>.'}")
         paths |= {run.resolve(): run for run in found}

@@ -7,23 +7,16 @@ from typing import TYPE_CHECKING
 
 from brainyard.cli.output import EXIT_INTERRUPTED, show
 from brainyard.cli.report import show_report
+from brainyard.runs.endings import REASONS
 
 if TYPE_CHECKING:
     from brainyard.training.results import TrainResult
-
-_REASONS = {
-    "threshold": "Reached the reward threshold",
-    "max_steps": "Reached the step limit",
-    "max_opts": "Reached the limit on optimisation steps",
-    "max_time": "Reached the time limit",
-    "interrupt": "Interrupted",
-}
 
 
 def show_result(result: "TrainResult", *, as_json: bool) -> int:
     """Gives the exit status. Leaving Play mode is an ordinary way to end."""
     can_resume = result.stopped_by == "interrupt" and result.behaviors
-    reason = "The player closed. Stopped" if result.env_closed else _REASONS[result.stopped_by]
+    reason = "The player closed. Stopped" if result.env_closed else REASONS[result.stopped_by]
     saved = " and saved" if can_resume else ""
     lines = [f"{reason}{saved} after {result.steps:,} steps and {result.seconds:.1f} s."]
     for behavior in result.behaviors.values():

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.scores import t_quantile
-from brainyard.runs.diagnosis import EVALUATION
-from brainyard.runs.history import BEST, Series
+from brainyard.runs.history import BEST, EVALUATION, Series
 from brainyard.runs.stored import StoredRun
+from brainyard.runs.views import details_of
 
 _CURVE_POINTS = 100
 _SEED_KEYS = ("seed", "env_settings.seed")
@@ -39,7 +39,7 @@ def with_interval(values: NDArray[np.float64]) -> list[Any]:
 
 def compared(runs: Sequence[StoredRun]) -> dict[str, Any]:
     """All that a page shows of these runs."""
-    details = [run.details() for run in runs]
+    details = [details_of(run) for run in runs]
     configs = [each["config"] for each in details]
     keys = dict.fromkeys(key for config in configs for key in config)
     groups: dict[Any, dict[object, StoredRun]] = defaultdict(dict)
@@ -65,7 +65,7 @@ def _seed_of(config: Mapping[str, str]) -> str | None:
 
 def _over_seeds(behavior: str, runs: Sequence[StoredRun]) -> dict[str, Any]:
     series = [run.behaviors[behavior] for run in runs]
-    best = [each.last(BEST) for each in series]
+    best = [each.last(BEST) if each.best_key == series[0].best_key else None for each in series]
     return {
         "behavior": behavior,
         "runs": [run.name for run in runs],
@@ -78,7 +78,7 @@ def _band(series: Sequence[Series], key: str) -> list[Any] | None:
     """Steps, mean, low and high, over the steps that every seed reached."""
     if not all(each.curves.get(key) for each in series):
         return None
-    curves = [np.array(each.curves[key]).T for each in series]
+    curves = [(each.curves[key].steps, each.curves[key].values) for each in series]
     first, last = max(steps[0] for steps, _ in curves), min(steps[-1] for steps, _ in curves)
     if first >= last:
         return None

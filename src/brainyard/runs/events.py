@@ -7,6 +7,7 @@ import re
 import struct
 import time
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,8 +18,8 @@ from brainyard.core.protos import load_messages
 
 _HEADER = struct.Struct("<Q4s")
 _MAX_RECORD_BYTES = 2**28
-_SMALL_LENGTH = re.compile(rb"(?=...\0{5})", re.DOTALL)
-_SEARCH_BYTES = 2**16
+_SMALL_LENGTH = re.compile(rb"(?=(?!\0{3})...\0{5})", re.DOTALL)
+_END_BYTES = (2**12, 2**15, 2**18, 2**21, 2**24)
 _messages = load_messages(Path(__file__).with_suffix(".binpb"))
 
 
@@ -49,12 +50,21 @@ def events_in(file: BinaryIO, offset: int) -> Iterator[tuple[Any, int]]:
                 continue
 
 
-def next_event_offset(file: BinaryIO, offset: int) -> int:
-    """Where the first record after any `offset` begins, known by the checksum of its length."""
-    file.seek(offset)
-    data = file.read(_SEARCH_BYTES)
-    starts = (match.start() for match in _SMALL_LENGTH.finditer(data))
-    return offset + next((at for at in starts if data[at + 8 : at + 12] == _checksum(data[at : at + 8])), 0)
+def last_scalars_offset(file: BinaryIO, offset: int) -> int:
+    """The start of a late record with scalars after it, but none before the one at `offset`."""
+    end = file.seek(0, 2)
+    for size in _END_BYTES:  # histograms and pictures can be in the way
+        if end - size <= offset:
+            return offset
+        file.seek(end - size)
+        data = file.read(size)
+        starts = (match.start() for match in _SMALL_LENGTH.finditer(data))
+        # A record is known by the checksum of its length.
+        at = next((at for at in starts if data[at + 8 : at + 12] == _checksum(data[at : at + 8])), size)
+        events = (event for event, _ in events_in(BytesIO(data), at))
+        if any(value.HasField("scalar") for event in events for value in event.summary.values):
+            return end - size + at
+    return end
 
 
 def _checksum(data: bytes) -> bytes:

@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from brainyard.core.files import write_atomically
 
 DIAGNOSIS_FORMAT_VERSION = 1
+CONSTANT_OBSERVATION_ADVICE = (
+    "check that the sensor reads the live state. If it does, keep it: "
+    "it may show something that no agent has reached yet."
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,11 @@ class Finding:
     @property
     def heading(self) -> str:
         return f"{self.behavior}: {self.title}" if self.behavior else self.title
+
+    def with_present_advice(self) -> "Finding":
+        """Stored runs may advise removing a number that the agent needs."""
+        is_constant = self.code == "constant_observation"
+        return replace(self, advice=CONSTANT_OBSERVATION_ADVICE) if is_constant else self
 
     def __str__(self) -> str:
         return f"{self.heading}. {self.evidence} Try: {self.advice}"

@@ -31,6 +31,7 @@ class RunFolder:
         self.status = self.logs / "training_status.json"
         self.timers = self.logs / "timers.json"
         self.diagnosis = self.logs / "diagnosis.json"
+        self.ending = self.logs / "ending.json"
         self.kept = self.logs / "keep_best.json"
         self.report = path / "report.html"
 
@@ -188,7 +189,7 @@ class RunFolder:
             log.warning("The models of the run that is replaced are now in %s.", attic)
         for name in ("first", "keep_best"):
             shutil.rmtree(self.logs / name, ignore_errors=True)
-        for path in (self.metrics, self.status, self.timers, self.diagnosis, self.kept):
+        for path in (self.metrics, self.status, self.timers, self.diagnosis, self.ending, self.kept):
             path.unlink(missing_ok=True)
 
 

@@ -8,8 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from brainyard.runs.diagnosis import EVALUATION
-from brainyard.runs.history import BEST, History, Series
+from brainyard.runs.history import BEST, EVALUATION, History, Series
 from brainyard.runs.recorders import Record
 from brainyard.runs.terminal import figures_of
 
@@ -72,8 +71,9 @@ def _svg(series: Series) -> str:
     keys = ["elo"] if series.curves.get("elo") else [key for key in _LINES if series.curves.get(key)]
     if not keys:
         return ""
-    best = series.curves.get(BEST, [])[-1:]
-    steps, values = np.array([point for key in keys for point in series.curves[key]] + best).T
+    best = [series.curves[BEST][-1]] if series.curves.get(BEST) else []
+    lines = {key: [series.curves[key][at] for at in series.curves[key].outline()] for key in keys}
+    steps, values = np.array([point for line in lines.values() for point in line] + best).T
     low, high, last = values.min(), values.max(), max(steps.max(), 1)
 
     def place(step: float, value: float) -> tuple[float, float]:
@@ -93,7 +93,7 @@ def _svg(series: Series) -> str:
     for number, key in enumerate(keys):
         (name, colour), points = (
             _LINES[key],
-            " ".join("{},{}".format(*place(*point)) for point in series.curves[key]),
+            " ".join("{},{}".format(*place(*point)) for point in lines[key]),
         )
         parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts.append(label(_LEFT + 70 * number, bottom + 16, name, "start", colour))

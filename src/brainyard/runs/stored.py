@@ -1,11 +1,11 @@
 """A run folder as a reader sees it: ours or ML-Agents', finished or still being written."""
 
 import json
+import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,20 @@ from brainyard.core.errors import WRONG_SHAPE, InputError
 from brainyard.core.files import read_bytes
 from brainyard.runs.config_files import read_layer
 from brainyard.runs.diagnosis import findings_in_curves, findings_in_time
+from brainyard.runs.discovery import event_files
+from brainyard.runs.endings import LIVE_SECONDS, RUNNING, Ending
 from brainyard.runs.findings import Finding
-from brainyard.runs.folder import EVENT_FILES, RunFolder, start_time
-from brainyard.runs.history import BEST, History, Series
+from brainyard.runs.folder import RunFolder, start_time
+from brainyard.runs.history import BEST, History, Series, key_of
+from brainyard.runs.lineage import Lineage
+from brainyard.runs.recorders import STATISTIC
+from brainyard.runs.tensorboard import TAGS
 
 MODELS = ("first", "best", "latest")
-_LIVE_SECONDS = 20.0
 _MAX_JSON_BYTES = 2**24
-_MAX_DEPTH = 3
+_MUST_BE_FINITE = ("policy_loss", "value_loss", "entropy", "mean_reward")
+_LONG_RUN_STEPS = 1_000_000
+_KEEP_BEST_TAGS = ("elo", "mean_group_reward")  # what its automatic rule looks for, in this order
 # Timers by their names here and in ML-Agents.
 _PARTS = {
     "environment": ("environment", "env_step", "waiting for workers"),
@@ -30,146 +36,234 @@ _PARTS = {
 }
 
 
-def find_runs(results: Path, depth: int = _MAX_DEPTH) -> Iterator[Path]:
-    """The run folders at or below `results`. Links are not followed."""
-    folder = RunFolder(results)
-    if folder.logs.is_dir() or folder.configuration.is_file() or any(results.glob(f"*/{EVENT_FILES}")):
-        yield results
-    elif depth:
-        with suppress(OSError):
-            for path in sorted(results.iterdir()):
-                if path.is_dir() and not path.is_symlink():
-                    yield from find_runs(path, depth - 1)
-
-
 class StoredRun:
-    """It reads nothing outside its folder, wherever a link points. A damaged file counts as missing."""
+    """It reads nothing outside its folder, wherever a link points. A damaged file counts as missing.
+
+    `written` is when it last showed a sign of life. `birth` changes when the run is replaced by another.
+    """
 
     def __init__(self, path: Path, name: str | None = None, *, only_ends: bool = False) -> None:
         self.path = path.resolve()
         self.name, self.folder = name or self.path.name, RunFolder(self.path)
-        self.is_ours, self.written = False, 0.0
+        self.written, self.birth = 0.0, ""
         self._only_ends, self._history = only_ends, History()
         self._sizes: dict[Path, int] = {}
-        self._identity: object = None
+        self._unread: list[Path] = []
+        self._lineage: Lineage | None = None  # of a run that is not ours
         self._config: tuple[float, dict[str, Any]] = (0.0, {})
+        self._parsed: dict[Path, tuple[object, dict[str, Any]]] = {}
+
+    def refresh(self, deadline: float = math.inf) -> "StoredRun":
+        """Reads what is new. What is left at the `deadline`, a `time.monotonic()`, is for the next call."""
+        folder = self.folder
+        events = sorted(filter(self.owns, event_files(self.path)), key=lambda x: (start_time(x), x.name))
+        has_records = self.owns(folder.metrics)
+        stats = {
+            path: stat for path in ([folder.metrics] if has_records else events) if (stat := _stat(path))
+        }
+        sizes, birth = {path: stat.st_size for path, stat in stats.items()}, events[0].name if events else ""
+        # --force begins a run with new event files.
+        if birth != self.birth or any(sizes.get(path, 0) < size for path, size in self._sizes.items()):
+            self._sizes = {}
+        if not self._sizes:
+            self._history = History(only_ends=self._only_ends)
+        self._unread = [
+            path for path in sizes if sizes[path] != self._sizes.get(path) or path in self._unread
+        ]
+        self._sizes, self.birth = sizes, birth
+        read = self._history.read_records if has_records else self._history.read_events
+        while self._unread and read(self._unread[0], deadline):
+            del self._unread[0]
+        self.written = max([self._written(folder.ending), *(stat.st_mtime for stat in stats.values())])
+        if not self.written and (stat := _stat(folder.logs)):  # both trainers make it as they start
+            self.written = stat.st_mtime
+        is_ours = has_records or not events
+        self._lineage = None if is_ours else Lineage(folder, self._history.event_files, self._json)
+        if not is_ours:
+            self._take_kept()
+        return self
+
+    @property
+    def share_read(self) -> float | None:
+        """How far `refresh` has got, or None if to the end."""
+        return self._history.bytes_read / max(1, sum(self._sizes.values())) if self._unread else None
+
+    @property
+    def trainer(self) -> str:
+        if not self._lineage:
+            return "Brainyard"
+        keys = (key for series in self._history.behaviors.values() for key in series.curves)
+        is_known = self.folder.logs.is_dir() or not all(key.startswith(STATISTIC) for key in keys)
+        return "ML-Agents" if is_known else "TensorBoard"
 
     @property
     def behaviors(self) -> Mapping[str, Series]:
-        """Before the first record, those that have a checkpoint."""
-        return self._history.behaviors or {name: Series() for name in self.folder.stored_behaviors()}
+        """Before the first record, those that have a checkpoint. None of a run that this one replaced."""
+        found = self._history.behaviors or {name: Series() for name in self.folder.stored_behaviors()}
+        if self._lineage and self.trainer == "ML-Agents":
+            return {name: each for name, each in found.items() if name in self._lineage.behaviors} or found
+        return found
+
+    @property
+    def started(self) -> float:
+        """When it last started or resumed."""
+        return (
+            max(map(start_time, self._sizes)) if self._lineage else self._written(self.folder.configuration)
+        )
 
     @property
     def is_live(self) -> bool:
-        # Both trainers write this file last, when they exit.
-        ended = self._written(self.folder.report if self.is_ours else self.folder.timers)
-        return time.time() - self.written < _LIVE_SECONDS and ended < self.written
+        return time.time() - self.written < LIVE_SECONDS and not self._has_exited()
+
+    def failure(self) -> Ending | None:
+        """The ending, if it was a bad one. This is far quicker than `ending`."""
+        if ending := self._stated_ending():
+            return ending if ending.is_failure else None
+        for name, series in self.behaviors.items():
+            for key in filter(series.ends_not_finite, _MUST_BE_FINITE):
+                return Ending("error", f"{name}'s last '{TAGS[key]}' is NaN or infinite.")
+        return None
+
+    def ending(self) -> Ending | None:
+        """None while it goes on, and where its trainer is not known."""
+        if ending := self._stated_ending() or self.failure():
+            return ending
+        if self.is_live or self.trainer == "TensorBoard":
+            return None
+        if self._is_at_limit():
+            return Ending("limit")
+        return Ending("early" if self._has_exited() else "unknown")
 
     def stamp(self) -> str:
         """It changes whenever anything that is shown does. Call `refresh` first."""
-        files = (self.folder.timers, self.folder.diagnosis, self.folder.configuration, self.folder.kept)
+        folder = self.folder
+        files = (folder.timers, folder.status, folder.diagnosis, folder.configuration, folder.kept)
         return f"{self.written}/{sum(self._sizes.values())}/{self.is_live}/{max(map(self._written, files))}"
 
     def owns(self, path: Path) -> bool:
         return os.path.isfile(path) and Path(os.path.realpath(path)).is_relative_to(self.path)  # noqa: PTH113
 
-    def refresh(self) -> "StoredRun":
-        events = sorted(filter(self.owns, self.path.glob(f"*/{EVENT_FILES}")), key=start_time)
-        self.is_ours = self.owns(self.folder.metrics)
-        sizes = {}
-        for path in [self.folder.metrics] if self.is_ours else events:
-            with suppress(OSError):
-                stat = path.stat()
-                sizes[path], self.written = stat.st_size, max(self.written, stat.st_mtime)
-        identity = events[:1], self.is_ours  # --force begins a run with new event files
-        if identity != self._identity or any(sizes.get(path, 0) < size for path, size in self._sizes.items()):
-            self._history, self._sizes, self._identity = History(only_ends=self._only_ends), {}, identity
-        for path, size in sizes.items():
-            if size != self._sizes.get(path):
-                (self._history.read_records if self.is_ours else self._history.read_events)(path)
-        self._sizes = sizes
-        for name, kept in () if self.is_ours else self._json(self.folder.kept, "behaviors").items():
-            with suppress(*WRONG_SHAPE):
-                self._history.behaviors[name].curves[BEST] = [(int(kept["best"]), float(kept["score"]))]
-        return self
-
     def model(self, behavior: str, which: str) -> Path | None:
         if behavior not in self.behaviors or which not in MODELS:
             return None
-        folder = self.folder if self.is_ours or not self._sizes else RunFolder(self.path, verbatim=True)
+        lineage, folder = self._lineage, RunFolder(self.path, verbatim=bool(self._lineage))
         path = {"first": folder.first_model, "best": folder.best_model, "latest": folder.latest_model}[which](
             behavior
         )
-        if which != "best" and not path.exists() and (steps := folder.model_steps(behavior)):
-            path = folder.checkpoint(behavior, steps[0 if which == "first" else -1], ".onnx")
-        return path if self.owns(path) else None
+        numbered = {step: folder.checkpoint(behavior, step, ".onnx") for step in folder.model_steps(behavior)}
+        steps = [] if which == "best" else [step for step, each in numbered.items() if self.owns(each)]
+        is_usable = self.owns(path)
+        if lineage:  # --force leaves the old models, and the latest is written only at exit
+            try:
+                steps = [step for step in steps if lineage.owns(behavior, step, numbered[step])]
+                is_own = is_usable and lineage.is_since_start(behavior, path)
+            except FileNotFoundError:  # it was pruned just now
+                return self.model(behavior, which)
+            if which == "best":
+                is_chosen = is_usable and BEST in self.behaviors[behavior].curves
+                is_usable = is_chosen if self.owns(folder.kept) else is_own
+            else:
+                is_usable = is_usable if lineage.has_ended else is_own and not steps
+        return path if is_usable else numbered[steps[0 if which == "first" else -1]] if steps else None
 
     def config(self) -> dict[str, Any]:
+        if self._lineage and self._lineage.has_old_files:
+            return {}
         if (written := self._written(self.folder.configuration)) != self._config[0]:
             self._config = written, {}
             with suppress(InputError):
                 self._config = written, read_layer(self.folder.configuration).values if written else {}
         return self._config[1]
 
+    def settings(self) -> dict[str, str]:
+        """The config, as `--set` would name and spell it."""
+        return _flat(self.config())
+
     def seconds(self) -> dict[str, float]:
         """Where the time went, since the run last started or resumed."""
         totals: dict[str, float] = {}
         with suppress(*WRONG_SHAPE):
-            _add_timers(self._json(self.folder.timers), totals)
+            if not (self._lineage and self._lineage.has_old_files):
+                _add_timers(self._json(self.folder.timers), totals)
         seconds = {part: sum(totals.get(name, 0.0) for name in names) for part, names in _PARTS.items()}
         if "env_step" in totals:  # which holds ML-Agents' deciding
             seconds["environment"] -= seconds["deciding"]
         return {part: value for part, value in seconds.items() if 0 < value < float("inf")}
 
     def findings(self) -> list[Finding]:
-        findings, stored = [], self._json(self.folder.diagnosis)
+        findings, stored, settings = [], self._json(self.folder.diagnosis), self.settings()
         with suppress(TypeError):
-            findings = [Finding(**each) for each in stored.get("findings", ())]
+            findings = [Finding(**each).with_present_advice() for each in stored.get("findings", ())]
         goal = stored["goal"] if isinstance(stored.get("goal"), int | float) else None
+        unpaid = {each.behavior for each in findings if each.code == "no_reward"}
         for name, series in self.behaviors.items():
-            findings += findings_in_curves(name, series, goal)
-        return [*findings, *findings_in_time(self.seconds())]
+            # Many tasks begin with a long flat stretch.
+            has_had_time = not self.is_live or series.steps >= _LONG_RUN_STEPS
+            is_judged = has_had_time and name not in unpaid and _shows_untrained_score(settings)
+            findings += findings_in_curves(name, series, goal, expects_gain=is_judged)
+        is_unity = "env_settings" in self.config() or bool(self._lineage)
+        return [*findings, *findings_in_time(self.seconds(), has_ml_agents_flags=is_unity)]
 
-    def summary(self) -> dict[str, Any]:
-        behaviors = {
-            name: {
-                "steps": series.steps,
-                "best": best[-1] if (best := series.curves.get(BEST)) else None,
-                "reward": series.last("mean_reward"),
-                "is_rated": "elo" in series.curves or "mean_reward" not in series.curves,
-            }
-            for name, series in self.behaviors.items()
-        }
-        trainer = "Brainyard" if self.is_ours or not self._sizes else "ML-Agents"
-        return {
-            "name": self.name,
-            "trainer": trainer,
-            "is_live": self.is_live,
-            "written": self.written,
-            "behaviors": behaviors,
-        }
+    def _stated_ending(self) -> Ending | None:
+        stated = {} if self._lineage else self._json(self.folder.ending)
+        if "reason" not in stated:
+            return None
+        if stated["reason"] == RUNNING:
+            return None if self.is_live else Ending("killed")
+        return Ending(str(stated["reason"]), str(stated.get("message", "")))
 
-    def details(self) -> dict[str, Any]:
-        details = self.summary()
-        for name, series in self.behaviors.items():
-            details["behaviors"][name] |= {
-                "curves": {key: _columns(curve) for key, curve in series.curves.items() if curve},
-                "lessons": series.lesson_changes(),
-                "models": [which for which in MODELS if self.model(name, which)],
-            }
-        findings = [*map(asdict, self.findings())]
-        return details | {"config": _flat(self.config()), "seconds": self.seconds(), "findings": findings}
+    def _has_exited(self) -> bool:
+        if self._lineage:
+            return self._lineage.has_ended
+        if reason := self._json(self.folder.ending).get("reason"):
+            return bool(reason != RUNNING)
+        return self._written(self.folder.report) >= self.written  # an older release's last file
+
+    def _is_at_limit(self) -> bool:
+        if not (lineage := self._lineage):
+            return any(series.last("progress") == 1 for series in self.behaviors.values())
+        with suppress(*WRONG_SHAPE):
+            limits = {name: self.config()["behaviors"][name]["max_steps"] for name in self.behaviors}
+            return lineage.has_ended and all(lineage.last_step(x) >= float(limits[x]) for x in limits)
+        return False
+
+    def _take_kept(self) -> None:
+        """What `keep-best` chose, if that was in this run."""
+        state = self._json(self.folder.kept)
+        for name, series in self._history.behaviors.items():
+            series.curves.pop(BEST, None)
+            with suppress(*WRONG_SHAPE):
+                own, tag = state["behaviors"][name], state["rule"]["tag"]
+                found = (key for key in _KEEP_BEST_TAGS if own["curves"]["points"].get(TAGS[key]))
+                key = key_of(tag) if tag != "auto" else next(found, "mean_reward")
+                if own["curves"]["files"].keys() & self._history.event_files[name].files.keys():
+                    is_sum = tag == "auto" and key == "mean_group_reward"
+                    series.add_best("total_reward" if is_sum else key, int(own["best"]), float(own["score"]))
 
     def _written(self, path: Path) -> float:
-        with suppress(OSError):
-            return path.stat().st_mtime if self.owns(path) else 0.0
-        return 0.0
+        return stat.st_mtime if self.owns(path) and (stat := _stat(path)) else 0.0
 
-    def _json(self, path: Path, key: str | None = None) -> dict[str, Any]:
-        with suppress(InputError, *WRONG_SHAPE):
-            data = json.loads(read_bytes(path, "file", _MAX_JSON_BYTES)) if self.owns(path) else {}
-            return dict(data[key] if key else data)
-        return {}
+    def _json(self, path: Path) -> dict[str, Any]:
+        if not (self.owns(path) and (stat := _stat(path))):
+            return {}
+        if (version := (stat.st_mtime_ns, stat.st_size, stat.st_ino)) != self._parsed.get(path, [None])[0]:
+            try:
+                self._parsed[path] = version, dict(json.loads(read_bytes(path, "file", _MAX_JSON_BYTES)))
+            except (InputError, *WRONG_SHAPE):
+                return {}
+        return self._parsed[path][1]
+
+
+def _stat(path: Path) -> os.stat_result | None:
+    with suppress(OSError):
+        return path.stat()
+    return None
+
+
+def _shows_untrained_score(settings: Mapping[str, str]) -> bool:
+    """Not if the run began with another's weights, or its ratings count from a better player than chance."""
+    is_warm = any(key.endswith(("initialize_from", "init_path")) for key in settings)
+    return not is_warm and settings.get("baselines", '["random"').startswith('["random"')
 
 
 def _add_timers(timer: Mapping[str, Any], totals: dict[str, float]) -> None:
@@ -178,12 +272,7 @@ def _add_timers(timer: Mapping[str, Any], totals: dict[str, float]) -> None:
         _add_timers(child, totals)
 
 
-def _columns(curve: list[tuple[int, float]]) -> tuple[list[int], list[float]]:
-    return [step for step, _ in curve], [float(f"{value:.6g}") for _, value in curve]
-
-
 def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """As `--set` would name and spell them."""
     flat: dict[str, str] = {}
     for key, value in values.items():
         if isinstance(value, dict):

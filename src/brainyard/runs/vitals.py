@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from brainyard.core.specs import BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.runs.findings import Finding
+from brainyard.runs.findings import CONSTANT_OBSERVATION_ADVICE, Finding
 
 _SAMPLE_EVERY = 37  # a prime, so that it does not keep in step with a time limit
 _MIN_ROWS, _MIN_EPISODES, _MANY_ROWS = 5_000, 20, 200_000
@@ -33,12 +33,14 @@ class _Range:
         np.maximum(self.high, values.max(axis=0), out=self.high)
         self.has_varied = self.has_varied or not self.constant()
 
-    def constant(self) -> str | None:
+    def constant(self, *, but_flags: bool = False) -> str | None:
         is_fixed = self.low == self.high
         if is_fixed.all():
             return f"{self.name} was the same"
         # Pictures, tables and flags have parts that rightly never change.
         if len(self.spec.shape) > 1 or not is_fixed.any() or np.isin([self.low, self.high], (0, 1)).all():
+            return None
+        if but_flags and np.isin(self.low[is_fixed], (0, 1)).all():
             return None
         first, *others = np.flatnonzero(is_fixed).tolist()
         also = f" (and {len(others)} more never changed)" if others else ""
@@ -58,11 +60,21 @@ class _Range:
 
 
 class Vitals:
-    """One behaviour's. `is_paid` is false where it learns by imitation, and needs no reward."""
+    """One behaviour's. `is_paid` is false where it learns by imitation, and needs no reward.
+
+    If it `is_learning`, a number that stays 0 or 1 gets more time: it may be a flag that takes skill to set.
+    """
 
     def __init__(
-        self, behavior: str, spec: BehaviorSpec, *, is_normalised: bool = True, is_paid: bool = True
+        self,
+        behavior: str,
+        spec: BehaviorSpec,
+        *,
+        is_normalised: bool = True,
+        is_paid: bool = True,
+        is_learning: bool = False,
     ) -> None:
+        self._is_learning = is_learning
         self._behavior, self._is_normalised, self._awaits_reward = behavior, is_normalised, is_paid
         self._ranges = [
             _Range(each, f"observation {index}" + (f" ('{each.name}')" if each.name else ""))
@@ -122,14 +134,13 @@ class Vitals:
                 "curiosity or demonstrations.",
             )
         for seen in self._ranges if has_seen_enough else ():
-            if constant := seen.constant():
+            if constant := seen.constant(but_flags=self._is_learning and rows < _MANY_ROWS):
                 yield Finding(
                     "constant_observation",
                     behavior,
                     f"Part of {seen.name} never changes",
                     f"{constant} throughout {rows:,} steps.",
-                    "check that the sensor reads the live state. If the value is meant to be fixed, "
-                    "leave it out.",
+                    CONSTANT_OBSERVATION_ADVICE,
                 )
             if evidence := seen.misscaled(self._is_normalised):
                 advice = "scale it to about -1 to 1" + (

@@ -77,5 +77,9 @@ def _vitals_of(trainee: BehaviorState) -> Vitals:
     settings, network = getattr(learner, "settings", None), getattr(learner, "network", None)
     imitates = getattr(settings, "gail", None) or getattr(settings, "demo_path", None)
     return Vitals(
-        trainee.name, trainee.spec, is_normalised=getattr(network, "normalize", True), is_paid=not imitates
+        trainee.name,
+        trainee.spec,
+        is_normalised=getattr(network, "normalize", True),
+        is_paid=not imitates,
+        is_learning=True,
     )

@@ -86,6 +86,8 @@ class RunLog:
             record.update(best_step=best.step, best_reward=best.score.mean, new_best=is_new)
             if "elo" in best.standing:
                 record["best_elo"] = best.standing["elo"]
+            if best.score.opponent:
+                record["best_opponent"] = best.score.opponent
             self._announced[trainee.name] = best
         for recorder in self._files:
             try:

@@ -3,11 +3,12 @@
 import logging
 import os
 from collections.abc import Generator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, InputError
+from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, InputError, describe
 from brainyard.core.files import safe_name, write_atomically
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.seeds import derive_seed
@@ -21,6 +22,7 @@ from brainyard.evaluation.selector import Figures
 from brainyard.learners.protocol import Learner
 from brainyard.play.players import heuristic_of
 from brainyard.rollout.collector import Collector, Exchange
+from brainyard.runs.endings import Ending, EndingFile
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.previous import PreviousModels
 from brainyard.runs.recorders import Recorder
@@ -150,18 +152,22 @@ class Trainer:
         ending: BaseException | None = None
         is_own_source = bool(self._roster and self._roster.starts_from(self._folder.path))
         claim = self._folder.claimed(resume=resume, force=force, is_own_source=is_own_source)
-        with self._interrupts, claim, self._timer:
+        with self._interrupts, claim, self._timer, ExitStack() as stack:
             self._start(resume)
+            ending_file = stack.enter_context(EndingFile(self._folder.ending))
             try:
                 stopped_by = yield from self._run()
-            except (KeyboardInterrupt, EnvError) as error:
+            except BaseException as error:
                 ending = error
+                if not isinstance(error, KeyboardInterrupt | EnvError):
+                    raise
                 self._report(self._last_summaries())
             finally:
                 try:
                     self._report(self._scheduler.stop())
                 finally:
                     failures = self._saver.finish()
+                    ending_file.write(_ending_of(stopped_by, ending, failures))
                 findings = self._doctor.finish()
         if failures:
             raise BrainyardError(
@@ -455,6 +461,16 @@ def _by_behavior(learner: Learner | Mapping[str, Learner], env: Env) -> dict[str
     if not learners or learners.keys() != env.specs.keys():
         raise InputError(f"Give one learner for each behaviour, by name: {list(env.specs)}.")
     return {name: Recruit(learners[name], Pace()) for name in env.specs}
+
+
+def _ending_of(stopped_by: StopReason, error: BaseException | None, failures: Sequence[str]) -> Ending:
+    if failures:
+        return Ending("error", " ".join(failures))
+    if error is None or isinstance(error, KeyboardInterrupt | GeneratorExit):
+        return Ending(stopped_by)
+    if isinstance(error, EnvClosedError):
+        return Ending("env_closed")
+    return Ending("error", str(error) if isinstance(error, BrainyardError) else describe(error))
 
 
 def _behavior_result(trainee: BehaviorState) -> BehaviorResult:

@@ -13,9 +13,10 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from brainyard.core.errors import InputError, did_you_mean, too_new
 from brainyard.core.files import write_atomically
 from brainyard.evaluation.from_summaries import AUTOMATIC, ELO, GROUP, REWARD, Rule
-from brainyard.mlagents.keep_best.lineage import Lineage
 from brainyard.mlagents.keep_best.shortlist import Shortlist, start_anew
+from brainyard.runs.discovery import find_runs
 from brainyard.runs.folder import EVENT_FILES, RunFolder
+from brainyard.runs.lineage import Lineage
 
 log = logging.getLogger("brainyard")
 
@@ -152,8 +153,8 @@ def keep_best(
         Rule(_SHORT_TAGS.get(tag.strip().lower(), tag), smoothing, lesson_first or not is_plain, is_plain),
     )
     is_watching = watch or until_end
-    if not keeper.behaviors:
-        inside = sorted({str(each.parents[1]) for each in path.glob(f"*/*/{EVENT_FILES}")})
+    inside = [each for each in find_runs(path) if each != path and any(each.glob(f"*/{EVENT_FILES}"))]
+    if inside or not keeper.behaviors:
         if inside or path.is_file() or not is_watching:
             hint = f" Name one run, such as {inside[0]}." if inside else ""
             hint = hint or (

@@ -14,8 +14,8 @@ from google.protobuf.message import DecodeError
 from brainyard.core.files import write_atomically
 from brainyard.evaluation.from_summaries import Ranking, Rule
 from brainyard.mlagents.keep_best.curves import Curves
-from brainyard.mlagents.keep_best.lineage import Lineage
 from brainyard.runs.folder import RunFolder
+from brainyard.runs.lineage import Lineage
 
 log = logging.getLogger("brainyard")
 

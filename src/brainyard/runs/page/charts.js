@@ -1,7 +1,9 @@
-// A line chart. A line is {label, colour, x, y}, and may have `low` and `high`, `dots`, `faint` or `stepped`.
+// A line chart. A line is {label, colour, x, y}, and may have `low` and `high`, `dots`, `dash`, `faint` or `stepped`.
 "use strict";
 
 const DARK = matchMedia("(prefers-color-scheme: dark)");
+const STEP_INCREMENTS = [...Array(13).keys()].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
+const AXIS_DIGIT_PIXELS = 6.5;
 
 function colourOf(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -16,11 +18,11 @@ class Chart {
     new ResizeObserver(() => this.plot?.setSize({ width: this.area.clientWidth, height })).observe(this.area);
   }
 
-  // `marks` are the steps at which a lesson began.
-  show(lines, marks = []) {
+  // A zoom lasts while the `subject` is the same. `marks` are the steps at which a lesson began.
+  show(subject, lines, marks) {
     const tables = lines.map((line) => (line.low ? [line.x, line.y, line.low, line.high] : [line.x, line.y]));
     const data = uPlot.join(tables);
-    const layout = JSON.stringify([DARK.matches, lines.map((line) => [line.label, line.colour, !line.low, line.x.length > 1])]);
+    const layout = JSON.stringify([subject, DARK.matches, lines.map((line) => [line.label, line.colour, !line.low, line.x.length > 1])]);
     this.marks = marks;
     this.element.dataset.points = data[0].length;
     if (layout === this.layout) {
@@ -43,6 +45,7 @@ class Chart {
         label: line.label,
         stroke: line.faint ? `${colour}70` : colour,
         width: line.faint ? 1 : 2,
+        dash: line.dash,
         paths: line.dots ? () => null : line.stepped ? uPlot.paths.stepped({ align: 1 }) : undefined,
         points: { show: Boolean(line.dots) || line.x.length === 1, size: 9, fill: colour, stroke: colourOf("card") },
         value: (_, value) => (value == null ? "" : number(value)),
@@ -64,10 +67,10 @@ class Chart {
       padding: [8, 14, 0, 0],
       series,
       bands,
-      scales: { x: { time: false } },
+      scales: { x: { time: false, range: ({ data: [steps] }, min, max) => (steps.length > 1 ? [min, max] : [0, steps[0] || 1]) } },
       axes: [
-        { ...axis, size: 28, space: 70, values: (_, ticks) => ticks.map((step) => COMPACT.format(step)) },
-        { ...axis, size: 52, values: (_, ticks) => ticks.map(number) },
+        { ...axis, size: 28, space: roomForStep, incrs: STEP_INCREMENTS, values: (_, ticks) => axisLabels(ticks, 1e3) },
+        { ...axis, size: roomForLabels, values: (_, ticks) => axisLabels(ticks, 1e5) },
       ],
       cursor: { y: false, points: { show: false }, dataIdx: nearestPoint },
       hooks: {
@@ -93,6 +96,15 @@ class Chart {
     }
     ctx.restore();
   }
+}
+
+// In a deep zoom, steps are written out in full.
+function roomForStep(_, axis, min, max) {
+  return max - min < max / 50 ? 95 : 60;
+}
+
+function roomForLabels(_, labels) {
+  return Math.max(52, ...(labels ?? []).map((label) => 10 + AXIS_DIGIT_PIXELS * label.length));
 }
 
 // Lines have their points at different steps, so the legend shows each one's nearest.

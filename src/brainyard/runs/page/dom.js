@@ -48,6 +48,17 @@ function number(value) {
   return value && Math.abs(value) < 1e-3 ? Number(value.toPrecision(2)).toExponential() : PRECISE.format(value);
 }
 
+// An axis' labels, each with as many digits as it takes to be exact.
+function axisLabels(ticks, leastCompact) {
+  const slack = Math.abs(ticks[1] - ticks[0] || ticks[0]) / 1000;
+  let digits = 1;
+  while (digits < 17 && ticks.some((tick) => Math.abs(tick.toPrecision(digits) - tick) > slack)) digits++;
+  const largest = Math.max(...ticks.map(Math.abs));
+  if (largest < 1e-3) return ticks.map((tick) => (tick ? Number(tick.toPrecision(digits)).toExponential() : "0"));
+  const notation = largest >= leastCompact && digits <= 4 ? "compact" : "standard";
+  return ticks.map(new Intl.NumberFormat("en", { notation, maximumSignificantDigits: digits, signDisplay: "negative" }).format);
+}
+
 function duration(seconds) {
   if (seconds == null) return "–";
   if (seconds < 100) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;

@@ -6,15 +6,21 @@ const LESSON = "statistics/Environment/Lesson Number/";
 const FIRST_CHARTS = ["episode_length", "entropy", "explained_variance", "value_loss", "policy_loss", "steps_per_second"];
 const NOT_CHARTED = /^(best|elo|mean_reward|std_reward|seconds|progress|eval_.*|.*_cum_eval_reward|extrinsic_reward)$/;
 const SETTINGS = ["learning_rate", "epsilon", "beta"];
-const PALETTE_SIZE = 8;
+const PALETTE_SIZE = 20;
+const DASHES = [undefined, [8, 4], [2, 3], [14, 4], [10, 3, 2, 3]]; // for a report with more runs than colours
 
 function titleOf(key) {
   if (key.startsWith(LESSON)) return `Lesson: ${key.slice(LESSON.length)}`;
   if (key.startsWith("statistics/")) return key.slice("statistics/".length);
-  const words = key.replaceAll("_", " ").replace(/\b(kl|rnd|gail)\b/, (word) => word.toUpperCase());
+  const words = key.replaceAll("_", " ").replace(/\b(kl|rnd|gail)\b/, (word) => word.toUpperCase()).replace(/\belo\b/, "Elo");
   return words[0].toUpperCase() + words.slice(1);
 }
 
+// What a score is, by the key of the curve that it is from.
+const unitOf = (key) => ({ mean_reward: "reward", total_reward: "reward" })[key] ?? titleOf(key);
+const scoreText = (key, value) => number(key === "elo" && value != null ? Math.round(value) || 0 : value);
+const bestText = (own) => `${unitOf(own.best_key)} ${scoreText(own.best_key, own.best[1])}`;
+const failureBadge = (failure) => failure && h("span", { class: "badge bad" }, failure === "killed" ? "killed" : "failed");
 const runColour = (index) => `c${index % PALETTE_SIZE}`;
 const swatch = (colour) => h("i", { class: "swatch", style: { background: `var(--${colour})` } });
 
@@ -49,21 +55,22 @@ class RunsView {
     // Runs of one behaviour each are overlaid whatever its name.
     const areSingle = runs.every((run) => Object.keys(run.behaviors).length <= 1);
     const shown = runs
-      .map((run, index) => ({ run, colour: runColour(index), name: areSingle ? Object.keys(run.behaviors)[0] : behavior }))
+      .map((run, index) => ({ run, colour: runColour(index), dash: DASHES[Math.floor(index / PALETTE_SIZE)], name: areSingle ? Object.keys(run.behaviors)[0] : behavior }))
       .filter(({ run, name }) => Object.hasOwn(run.behaviors, name))
       .map((each) => ({ ...each, own: each.run.behaviors[each.name] }));
     const seeds = view.seeds.filter((each) => areSingle || each.behavior === behavior);
 
     fill(parts.head, this.heading(runs, behaviors));
     fillIfChanged(parts.tabs, [behaviors, behavior, areSingle], () => !areSingle && behaviors.map((name) => this.tab(name)));
-    const figures = shown.map(({ run, own }) => [run.name, own.steps, own.best, own.models, own.curves.seconds?.[1].at(-1)]);
+    const figures = shown.map(({ run, own }) => [run.name, run.birth, run.ending, { ...own, curves: own.curves.seconds?.[1].at(-1) }]);
     fillIfChanged(parts.figures, [behavior, figures], () =>
       runs.length > 1 ? this.comparison(shown, seeds) : shown.map((each) => this.figures(each)),
     );
-    fillIfChanged(parts.findings, runs.map((run) => [run.name, run.findings]), () => this.findings(runs));
+    fillIfChanged(parts.findings, runs.map((run) => [run.name, run.ending, run.findings]), () => this.findings(runs));
+    this.subject = shown.map(({ run, name }) => [run.name, run.birth, name]);
     this.drawCharts(shown, seeds, runs.length > 1);
     const alone = runs.length === 1 && shown[0];
-    fillIfChanged(parts.replays, alone && [alone.run.name, alone.name, alone.run.config.target], () =>
+    fillIfChanged(parts.replays, alone && [this.subject, alone.run.config.target], () =>
       alone && this.extras.replays?.(alone.run, alone.name),
     );
     fill(parts.time, this.time(runs));
@@ -76,6 +83,7 @@ class RunsView {
     return [
       h("h2", null, runs.length > 1 ? `${runs.length} runs` : run.name),
       runs.some((each) => each.is_live) && h("span", { class: "badge" }, "live"),
+      runs.length === 1 && failureBadge(run.failure),
       h("span", { class: "soft" }, behaviors.length ? facts.filter(Boolean).join(" · ") : "No records yet."),
     ];
   }
@@ -91,12 +99,16 @@ class RunsView {
   figures({ run, name, own }) {
     const last = (key) => own.curves[key]?.[1].at(-1);
     const tile = (label, value, note) => h("div", { class: "tile" }, h("small", null, label), h("b", null, value), h("small", null, note));
-    const unit = own.curves.elo ? "Elo" : "reward";
+    const hasRivals = own.curves.elo || own.curves.training_elo;
+    const latest = hasRivals ? "elo" : own.curves.mean_reward || !own.curves[EVALUATION] ? "mean_reward" : EVALUATION;
+    const isEvaluated = latest === EVALUATION || (hasRivals && own.curves[EVALUATION] && (own.curves.training_elo || !own.curves.mean_reward));
+    const source = last(latest) == null ? hasRivals && "not yet evaluated" : isEvaluated ? "in evaluation" : "in training";
+    const against = own.against && `; reward ${number(own.against[1])} against ${own.against[0]}`;
     return h(
       "div",
       { class: "tiles" },
-      own.best && tile(`Best ${unit}`, number(own.best[1]), `at step ${own.best[0].toLocaleString("en")}`),
-      tile(`Latest ${unit}`, number(last("elo") ?? last("mean_reward") ?? last(EVALUATION)), own.curves.training_elo ? "in evaluation" : "in training"),
+      own.best && tile(`Best ${unitOf(own.best_key)}`, scoreText(own.best_key, own.best[1]), [`at step ${own.best[0].toLocaleString("en")}`, against]),
+      tile(hasRivals ? "Latest Elo" : "Latest reward", scoreText(latest, last(latest)), source),
       tile("Steps", COMPACT.format(own.steps), last("seconds") != null && `in ${duration(last("seconds"))}`),
       this.extras.download && h("div", { class: "tile action" }, this.extras.download(run, name, own)),
     );
@@ -105,16 +117,17 @@ class RunsView {
   comparison(shown, seeds) {
     const rows = shown.map(({ run, own, colour }) => [
       [swatch(colour), run.name],
-      number(own.best?.[1]),
+      own.best ? bestText(own) : "–",
       own.best ? own.best[0].toLocaleString("en") : "–",
       own.steps.toLocaleString("en"),
       duration(own.curves.seconds?.[1].at(-1)),
+      run.is_live ? "live" : run.failure === "error" ? "Failed." : (run.ending?.text ?? "–"),
     ]);
     const summary = ({ runs, best }) =>
       best &&
       h("p", { class: "seeds" }, `Best models of ${runs.length} seeds (${runs.join(", ")}): interquartile mean `,
         h("b", null, number(best[0])), `, with a 95 % interval of ${number(best[1])} to ${number(best[2])}.`);
-    return card(null, table(["Run", "Best", "At step", "Steps", "Time"], rows), seeds.map(summary));
+    return card(null, table(["Run", "Best", "At step", "Steps", "Time", "Ending"], rows), seeds.map(summary));
   }
 
   findings(runs) {
@@ -125,7 +138,13 @@ class RunsView {
           h("p", null, evidence), h("p", null, h("em", null, "Try: "), advice)),
       ),
     );
-    return notes.length ? notes : h("p", { class: "healthy" }, "Diagnosis found nothing wrong.");
+    const failures = runs
+      .filter((run) => run.failure)
+      .map((run) => h("div", { class: "finding failure", role: "alert" }, runs.length > 1 && h("b", null, `${run.name}: `), run.ending.text));
+    const ending = runs.length === 1 && !failures.length && runs[0].ending;
+    const isJudged = runs.some((run) => Object.values(run.behaviors).some((own) => own.steps));
+    const isHealthy = isJudged && !notes.length && !failures.length;
+    return [failures, ending && h("p", { class: "ending" }, ending.text), notes, isHealthy && h("p", { class: "healthy" }, "Diagnosis found nothing wrong.")];
   }
 
   drawCharts(shown, seeds, isOverlay) {
@@ -137,19 +156,18 @@ class RunsView {
       });
       const draw = key === EVALUATION && !bands.length ? evaluationLine : (own, rest) => lineOf(own, key, rest);
       const labelOf = (run) => (isOverlay ? run.name : "value");
-      return [...shown.map(({ run, own, colour }) => draw(own, { label: labelOf(run), colour, faint: bands.length > 0 })), ...bands];
+      return [...shown.map(({ run, own, colour, dash }) => draw(own, { label: labelOf(run), colour, dash, faint: bands.length > 0 })), ...bands];
     };
     const own = shown[0]?.own ?? { curves: {} };
-    const best = lineOf(own, "best", { label: "new best model", colour: "good", dots: true });
+    const best = (key) => own.best_key === key && lineOf(own, "best", { label: "new best model", colour: "good", dots: true });
+    const evaluated = own.against ? `evaluation against ${own.against[0]}` : "evaluation";
     const reward = [
-      lineOf(own, "mean_reward", { label: "training", colour: "c0", faint: EVALUATION in own.curves }),
-      evaluationLine(own, { label: "evaluation, with 95 % interval", colour: "c1" }),
+      lineOf(own, "mean_reward", { label: own.curves.training_elo ? "training, in self-play" : "training", colour: "c0", faint: EVALUATION in own.curves }),
+      evaluationLine(own, { label: `${evaluated}, with 95 % interval`, colour: "c1" }),
     ];
     const main = isOverlay
       ? [["Elo", overlay("elo")], ["Evaluation", overlay(EVALUATION)], ["Training reward", overlay("mean_reward")]]
-      : own.curves.elo
-        ? [["Elo", [lineOf(own, "elo", { label: "rating", colour: "c0" }), best]], ["Reward", reward]]
-        : [["Reward", [...reward, best]]];
+      : [["Elo", [lineOf(own, "elo", { label: "rating", colour: "c0" }), best("elo")]], ["Reward", [...reward, best("mean_reward")]]];
     const keys = new Set(shown.flatMap((each) => Object.keys(each.own.curves)));
     const rank = (key) => (key.startsWith(LESSON) ? -1 : FIRST_CHARTS.includes(key) ? FIRST_CHARTS.indexOf(key) : 99);
     const isFixed = (key) => SETTINGS.includes(key) && new Set(shown.flatMap((each) => each.own.curves[key]?.[1] ?? [])).size === 1;
@@ -166,7 +184,7 @@ class RunsView {
       return this.charts.get(key);
     });
     fillIfChanged(holder, wanted.map(([title]) => title), () => charts.map((chart) => chart.element));
-    charts.forEach((chart, index) => chart.show(wanted[index][1], marks));
+    charts.forEach((chart, index) => chart.show(this.subject, wanted[index][1], marks));
   }
 
   time(runs) {

@@ -5,48 +5,66 @@ class RunsPage {
   constructor(element) {
     this.list = h("ul", { class: "run-list" });
     this.filter = h("input", { type: "search", placeholder: "Filter runs", "aria-label": "Filter runs", oninput: () => this.drawList() });
-    this.stage = h("div", { class: "stack" });
+    this.missing = h("p", { class: "problem" });
+    const shown = h("div", { class: "stack" });
+    this.stage = h("div", { class: "stack" }, this.missing, shown);
     this.empty = h("div", { class: "card empty", hidden: true });
-    this.view = new RunsView(this.stage, { download: downloadLink, replays: replaysCard });
+    this.view = new RunsView(shown, { download: downloadLink, replays: replaysCard });
     fill(element, h("aside", null, this.filter, this.list, h("small", null, "Tick runs to overlay them.")), this.stage, this.empty);
   }
 
   async update({ runs, folder }, parameters) {
     this.runs = runs;
+    const asked = parameters.getAll("run");
+    // With no run in the address, the first of the list is taken, and stays when newer ones come.
+    this.wanted = asked.length ? asked : runs.length ? (this.wanted ?? [runs[0].name]) : undefined;
     const exists = (name) => runs.some((run) => run.name === name);
-    const asked = parameters.getAll("run").filter(exists);
-    const kept = this.chosen?.filter(exists) ?? [];
-    const chosen = (this.chosen = asked.length ? asked : kept.length ? kept : runs.slice(0, 1).map((run) => run.name));
+    const gone = this.wanted?.filter((name) => !exists(name)) ?? [];
+    this.chosen = this.wanted?.filter(exists) ?? [];
     this.drawList();
-    this.stage.hidden = !runs.length;
-    this.empty.hidden = runs.length > 0;
-    if (!runs.length) {
-      fill(this.empty, h("h2", null, `No runs in ${folder} yet`),
-        h("p", null, "Start one, and it appears here: ", h("code", null, "brainyard train balance")));
+    const missing = `There is no run ${gone.join(" or ")} in ${folder}`;
+    fill(this.missing, gone.length > 0 && `${missing}.`);
+    if (this.chosen.length) await this.load(this.chosen);
+    else if (gone.length) this.showInstead(missing, "It may have been deleted or renamed.");
+    else this.showInstead(`No runs in ${folder} yet`, ["Start one, and it appears here: ", h("code", null, "brainyard train balance")]);
+  }
+
+  // The server reads a huge file a piece at each request, so this asks on until the next update takes over.
+  async load(chosen) {
+    const view = await ask(`view?${new URLSearchParams([...chosen.map((name) => ["run", name]), ["stamp", this.stamp ?? ""]])}`);
+    if (chosen !== this.chosen) return;
+    if (view.reading) {
+      this.showInstead(`Reading ${view.reading}…`, h("progress", { value: view.share }));
+      this.load(chosen).catch(() => {}); // the next update reports it
       return;
     }
-    const view = await ask(`view?${new URLSearchParams([...chosen.map((name) => ["run", name]), ["stamp", this.stamp ?? ""]])}`);
-    if (chosen !== this.chosen || !view.runs) return;
+    this.stage.hidden = false;
+    this.empty.hidden = true;
     this.stamp = view.stamp;
-    this.view.show(view);
+    if (view.runs) this.view.show(view);
+  }
+
+  showInstead(title, words) {
+    this.stage.hidden = true;
+    fill(this.empty, h("h2", null, title), h("p", null, words)).hidden = false;
   }
 
   drawList() {
     const words = this.filter.value.toLowerCase();
     const rows = this.runs
       .filter((run) => run.name.toLowerCase().includes(words))
-      .map((run) => [run.name, run.is_live, describeRun(run), this.chosen.indexOf(run.name)]);
+      .map((run) => [run.name, run.is_live, run.failure, describeRun(run), this.chosen.indexOf(run.name)]);
     fillIfChanged(this.list, [rows, this.chosen], () => rows.map((row) => this.row(...row)));
   }
 
-  row(name, isLive, description, index) {
+  row(name, isLive, failure, description, index) {
     const address = (names) => `#runs?${new URLSearchParams(names.map((each) => ["run", each]))}`;
     const toggled = index < 0 ? [...this.chosen, name] : this.chosen.filter((each) => each !== name);
     const toggle = (event) => (toggled.length ? (location.hash = address(toggled)) : event.preventDefault());
     const style = { "accent-color": `var(--${runColour(Math.max(index, 0))})` };
     return h("li", { class: index >= 0 && "chosen" },
       h("input", { type: "checkbox", checked: index >= 0, "aria-label": `Overlay ${name}`, onclick: toggle, style }),
-      h("a", { href: address([name]) }, h("b", null, name), isLive && h("span", { class: "badge" }, "live"), h("small", null, description)));
+      h("a", { href: address([name]) }, h("b", null, name), isLive && h("span", { class: "badge" }, "live"), failureBadge(failure), h("small", null, description)));
   }
 }
 
@@ -54,7 +72,7 @@ function describeRun({ behaviors, trainer }) {
   const all = Object.values(behaviors);
   const [own] = all;
   const steps = `${COMPACT.format(all.reduce((sum, each) => sum + each.steps, 0))} steps`;
-  const merit = all.length > 1 ? `${all.length} behaviours` : own?.best ? `best ${number(own.best[1])}` : null;
+  const merit = all.length > 1 ? `${all.length} behaviours` : own?.best ? `best ${bestText(own)}` : null;
   return [steps, merit, trainer !== "Brainyard" && trainer].filter(Boolean).join(" · ");
 }
 
