@@ -159,6 +159,7 @@ def test_a_constant_reward_is_no_gain():
 @pytest.mark.parametrize("tag", ["Environment/Cumulative Reward", ELO])
 def test_a_flat_run_is_given_time_while_it_goes_on(tag):
     behavior = Behavior("run").log(dict.fromkeys(range(50_000, 1_000_000, 50_000), 1), tag)
+    age("run")  # its summaries can be minutes apart
     assert codes(stored("run")) == []
     behavior.log({1_000_000: 1}, tag)
     assert codes(stored("run")) == ["no_gain"]
@@ -199,7 +200,7 @@ def test_noise_is_told_from_gain(trend, least, most):
     assert least <= np.mean(found) <= most
 
 
-@pytest.mark.parametrize("value", [0, 1])
+@pytest.mark.parametrize("value", [0, pytest.param(1, marks=pytest.mark.long)])
 def test_a_flag_that_has_not_changed_yet_is_not_to_be_removed(value, command, monkeypatch):
     class Gated(ailments.Healthy):
         def observe(self):

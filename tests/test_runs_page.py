@@ -62,10 +62,10 @@ def zoom(tab, start, end):
 
 
 def test_a_long_file_fills_in_after_the_list_and_ends_on_its_last_point(show, monkeypatch):
-    Behavior("results/long").log(dict.fromkeys(range(1, 3000), 0.995) | {1500: 7, 3000: -0.996})
+    Behavior("results/long").log(dict.fromkeys(range(1, 30_000), 0.995) | {1500: 7, 30_000: -0.996})
     monkeypatch.setattr(shelf, "_READING_SECONDS", -1)  # one record for each request
     tab = show("long")
-    expect(tab.locator(".run-list li")).to_contain_text("3K steps")
+    expect(tab.locator(".run-list li")).to_contain_text("30K steps")
     expect(tab.locator("#runs progress")).to_be_visible()
     expect(tiles(tab)).to_have_count(0)
     monkeypatch.undo()
@@ -108,12 +108,12 @@ def test_a_self_play_run_shows_only_ratings_that_were_measured(show):
     metrics = JsonLinesRecorder("results/run/run_logs/metrics.jsonl")
     metrics.write(record(10, training_elo=1210.0, elo=0.0))
     tab = show("run")
-    expect(tiles(tab).first).to_have_text("Latest Elo–not yet evaluated")
+    expect(tiles(tab).first).to_have_text("Latest Elo\N{EN DASH}not yet evaluated")
 
     settings = QUICK | {"eval_interval": 2, "force": True}
     (result,) = brainyard.train(ailments.Duel, self_play=True, max_opts=4, **settings).behaviors.values()
     expect(tab.locator(".ending")).to_contain_text("Reached the limit")
-    expect(tiles(tab).first).to_contain_text(f"Best Elo{result.elo:.0f}")
+    expect(tiles(tab).first).to_contain_text(f"Best Elo{round(result.elo):,}")
     expect(tiles(tab).first).to_contain_text("against random")
     expect(tab.locator('[data-chart="Reward"]')).to_contain_text("evaluation against random")
     assert sum(value is not None for value in drawn(tab, "Elo")["data"][1]) == 2
@@ -129,6 +129,7 @@ def test_a_forced_ml_agents_run_opens_on_its_own_behaviour(show):
 
 def test_a_zoom_lasts_while_a_run_grows_and_ends_with_it(show):
     long = Behavior("results/long").log({step: step for step in range(0, 1001, 10)})
+    (long.run / "run_logs").mkdir()
     Behavior("results/short").log({1: 1, 50: 2})
     chart = (tab := show("long")).locator('[data-chart="Reward"]')
     expect(chart).to_have_attribute("data-points", "101")
@@ -176,7 +177,8 @@ def test_every_run_has_its_own_colour_and_its_value_on_a_small_chart(count, show
     chart.locator(".u-over").hover()
     expect(chart.locator(".u-value")).to_have_text([re.compile(r"\d")] * (count + 1))
     # Nothing may cut a value off, or cover it.
-    tab.add_style_tag(content=".small .u-legend { display: block; pointer-events: auto; }")
+    expect(legend := chart.locator(".u-legend")).to_be_visible()
+    legend.evaluate("x => Object.assign(x.style, {display: 'block', pointerEvents: 'auto'})")
     assert chart.locator(".u-value").evaluate_all("""cells => cells.every((cell) => {
       cell.scrollIntoView({ block: "nearest" });
       const { left, right, top, bottom } = cell.getBoundingClientRect();
@@ -193,12 +195,11 @@ def test_every_run_has_its_own_colour_and_its_value_on_a_small_chart(count, show
 def test_an_address_that_names_a_deleted_run_shows_no_other(show):
     for name in "abc":
         write_run(f"results/{name}")
-    expect((tab := show("gone")).get_by_role("heading", name="There is no run gone")).to_be_visible()
+    expect((tab := show("gone")).get_by_role("heading", name="no run 'gone'")).to_be_visible()
     expect(tab.get_by_text("Download")).to_be_hidden()
-    expect(show("a", "gone").locator("#runs .problem")).to_contain_text("There is no run gone")
+    expect(show("a", "gone").locator("#runs .problem")).to_contain_text("no run 'gone'")
     expect(tab.get_by_text("Download")).to_be_visible()
 
-    tab.route("**/api/view*", lambda route: route.fulfill(json={"stamp": ""}))  # one may be on its way
     shutil.rmtree("results/a")
-    expect(tab.get_by_role("heading", name="There is no run a or gone")).to_be_visible()
+    expect(tab.get_by_role("heading", name="no run 'a' or 'gone'")).to_be_visible()
     expect(tab.get_by_text("Download")).to_be_hidden()

@@ -195,10 +195,11 @@ class StoredRun:
         with suppress(TypeError):
             findings = [Finding(**each).with_present_advice() for each in stored.get("findings", ())]
         goal = stored["goal"] if isinstance(stored.get("goal"), int | float) else None
+        is_over = self._lineage.has_ended if self._lineage else not self.is_live
         unpaid = {each.behavior for each in findings if each.code == "no_reward"}
         for name, series in self.behaviors.items():
             # Many tasks begin with a long flat stretch.
-            has_had_time = not self.is_live or series.steps >= _LONG_RUN_STEPS
+            has_had_time = is_over or series.steps >= _LONG_RUN_STEPS
             is_judged = has_had_time and name not in unpaid and _shows_untrained_score(settings)
             findings += findings_in_curves(name, series, goal, expects_gain=is_judged)
         is_unity = "env_settings" in self.config() or bool(self._lineage)

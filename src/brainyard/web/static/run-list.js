@@ -22,7 +22,7 @@ class RunsPage {
     const gone = this.wanted?.filter((name) => !exists(name)) ?? [];
     this.chosen = this.wanted?.filter(exists) ?? [];
     this.drawList();
-    const missing = `There is no run ${gone.join(" or ")} in ${folder}`;
+    const missing = `There is no run ${gone.map((name) => `'${name}'`).join(" or ")} in ${folder}`;
     fill(this.missing, gone.length > 0 && `${missing}.`);
     if (this.chosen.length) await this.load(this.chosen);
     else if (gone.length) this.showInstead(missing, "It may have been deleted or renamed.");
