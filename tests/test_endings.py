@@ -79,6 +79,7 @@ def test_a_run_says_how_it_ended(trouble, reason, words, command):
     assert "heartbeat" not in [thread.name for thread in threading.enumerate()]
 
 
+@pytest.mark.long
 def test_a_failure_outside_the_environment_is_recorded_until_a_resume():
     class Failing:
         def write(self, record):

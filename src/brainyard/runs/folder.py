@@ -216,7 +216,7 @@ def is_a_runs_config(path: Path) -> bool:
 
 def start_time(path: Path) -> float:
     """From an event file's name."""
-    digits = path.name.split(".")[3]
+    digits = path.name.removeprefix(EVENT_FILES[:-1]).partition(".")[0]
     return float(digits) if digits.isdecimal() else 0.0
 
 
