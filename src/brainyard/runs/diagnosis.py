@@ -16,7 +16,7 @@ _COLLAPSED_ENTROPY = 0.05  # of the first
 _NOTHING_EXPLAINED = 0.1
 _ENVIRONMENT_SHARE, _MIN_SECONDS = 0.9, 5.0
 SLOW_ENVIRONMENT_ADVICE = (
-    "turn off drawing and waiting in the environment, profile its step, or give it more --workers."
+    "turn off drawing and waiting in the environment, profile its step, or `train` with more --workers."
 )
 _SLOW_UNITY_ADVICE = (
     "put more copies of the arena in the scene, or train with a build (--env) and more --num-envs."

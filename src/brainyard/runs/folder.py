@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from brainyard.core.errors import WRONG_SHAPE, InputError, did_you_mean
-from brainyard.core.files import PARTIAL_SUFFIX, safe_name
+from brainyard.core.files import PARTIAL_SUFFIX, plain_name, safe_name
 from brainyard.runs.previous import PreviousModels
 
 log = logging.getLogger("brainyard")
@@ -227,7 +228,9 @@ def _written(path: Path) -> float:
 def choose_folder(results_dir: Path, run_id: str | None, name: str, *, reuse: bool) -> RunFolder:
     """Without a run id, runs are called `name`, `name-2`, ...; `reuse` picks the last, else the next."""
     if run_id is not None:
-        if any(part != safe_name(part) for part in run_id.split("/")):  # users group runs as a/b
+        # Users group runs as a/b. A run that exists may have more bytes in its name than a new one gets.
+        spelled = plain_name if os.path.isdir(results_dir / run_id) else safe_name  # noqa: PTH112
+        if any(part != spelled(part) for part in run_id.split("/")):
             raise InputError(f"The run id {run_id!r} is not a plain folder name. Try '{safe_name(run_id)}'.")
         return RunFolder(results_dir / run_id)
     name = safe_name(name)

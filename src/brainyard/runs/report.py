@@ -40,4 +40,4 @@ def write_report(path: Path, view: Mapping[str, Any]) -> None:
 <script>{script}</script>
 </html>
 """
-    write_atomically(path, page.encode(errors="replace"))
+    write_atomically(path, page.encode(errors="backslashreplace"))

@@ -203,6 +203,7 @@ class StoredRun:
             is_judged = has_had_time and name not in unpaid and _shows_untrained_score(settings)
             findings += findings_in_curves(name, series, goal, expects_gain=is_judged)
         is_unity = "env_settings" in self.config() or bool(self._lineage)
+        is_unity |= str(self.config().get("target")).partition(":")[0].strip().lower() == "unity"
         return [*findings, *findings_in_time(self.seconds(), has_ml_agents_flags=is_unity)]
 
     def _stated_ending(self) -> Ending | None:

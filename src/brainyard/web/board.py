@@ -41,7 +41,7 @@ def board_app(results: Path) -> Starlette:
 
     def model(request: Request) -> Response:
         path = shelf.model(*(request.query_params.get(key, "") for key in ("run", "behavior", "which")))
-        name = quote(path.name, errors="replace")
+        name = quote(path.name, errors="surrogateescape")
         headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         return Response(path.read_bytes(), media_type="application/octet-stream", headers=headers)
 
