@@ -21,6 +21,7 @@ class Keys:
 
     `continuous` has a pair for each action: the keys for its lowest and its highest value. `discrete`
     has, for each branch, a key for each choice; None marks the choice made when no key is down.
+    Where a branch has no such choice, `play` and `record` wait for a key.
     """
 
     continuous: Sequence[tuple[Key, Key]] = ()
@@ -67,7 +68,7 @@ class KeyboardBrain:
     def __init__(self, spec: ActionSpec, keys: Keys, pressed: Pressed | None = None) -> None:
         keys.check(spec, "The keyboard brain")
         self.keys = keys
-        self._spec, self._pressed = spec, pressed or _pressed_in_pygame
+        self._spec, self._pressed = spec, pressed or pressed_in_pygame
 
     def decide(self, steps: Steps) -> Actions:
         spec, actions = self._spec, idle_actions(self._spec, len(steps))
@@ -87,7 +88,7 @@ class KeyboardBrain:
         return actions
 
 
-def _pressed_in_pygame(key: str) -> bool:
+def pressed_in_pygame(key: str) -> bool:
     pygame = import_extra("pygame", "play", otherwise="pass `pressed`")
     try:
         return bool(pygame.key.get_pressed()[pygame.key.key_code(key)])

@@ -13,6 +13,7 @@ from brainyard.core.errors import InputError
 if TYPE_CHECKING:
     from brainyard.cli.screens import Screen
     from brainyard.core.protocols import Brain
+    from brainyard.play.person import Person
 
 _VIDEO_SECONDS = 10.0
 _BOARD_SIMULATIONS = 600
@@ -24,6 +25,7 @@ def play_command(
     *,
     model: str | None = None,
     human: bool = False,
+    turns: bool = False,
     video: Path | None = None,
     seconds: float | None = None,
     seat: int | None = None,
@@ -42,6 +44,8 @@ def play_command(
         In a board game it is your opponent, and may be uct:N. By default uct:1000.
     human
         Steer the first agent by keyboard. In a board game you always play.
+    turns
+        With --human, the game waits for each of your keys, and 0 makes the choice that had none.
     video
         Write a .gif or .mp4. Without --human, no window opens.
     seconds
@@ -58,6 +62,7 @@ def play_command(
     from brainyard.cli.screens import Window, open_video
     from brainyard.envs.targets import rules_in
     from brainyard.play import players
+    from brainyard.play.person import Person
     from brainyard.play.playback import cast_for_play
     from brainyard.training.opening import open_for_play, setup_of
 
@@ -66,7 +71,7 @@ def play_command(
     with quiet_stdout():
         env = open_for_play(setup_of(target, seed), visible=True, behavior=players.behavior_named(model))
     if rules := rules_in(env):
-        _refuse("a board game", {"--video": video, "--seconds": seconds})
+        _refuse("a board game", {"--video": video, "--seconds": seconds, "--turns": turns or None})
         from brainyard.cli.play_board import play_board
         from brainyard.play.board_players import board_players
 
@@ -79,15 +84,17 @@ def play_command(
         return
     with quiet_stdout(), closing(env), ExitStack() as stack:
         _refuse("this target", {"--seat": seat, "--simulations": simulations})
-        rate = players.frame_rate(env)
-        lead, brains = cast_for_play(env, model, seed, human=human, watch=video is None)
+        check_player(model, human=human, turns=turns)
+        rate, person = players.frame_rate(env), None
+        lead, brains = cast_for_play(env, model, seed, watch=video is None)
         screens = [stack.enter_context(closing(open_video(video, rate)))] if video else []
         if human or not video:
-            screens.append(stack.enter_context(closing(Window(f"{target} - Brainyard", rate))))
+            screens.append(window := stack.enter_context(closing(Window(f"{target} - Brainyard", rate))))
         if human:
-            print(f"Keys: {brains[lead]}. Escape quits.", file=sys.stderr)
+            brains[lead] = person = Person(env, lead, brains[lead], window.is_pressed, in_turns=turns)
+            print(f"Keys: {person.keys}. Escape quits.", file=sys.stderr)
         seconds = seconds or (_VIDEO_SECONDS if video and not human else math.inf)
-        frames, returns = play_frames(env, brains, lead, screens, seed, seconds * rate)
+        frames, returns = play_frames(env, brains, lead, screens, seed, seconds * rate, person=person)
     mean = sum(returns) / len(returns) if returns else None
     lines = [
         f"{len(returns)} episodes ended in {frames} frames"
@@ -95,6 +102,13 @@ def play_command(
     ]
     data = {"frames": frames, "episodes": len(returns), "mean": mean, "video": video}
     show(data, lines + ([f"Wrote {video}"] if video else []), as_json=json)
+
+
+def check_player(model: str | None, *, human: bool, turns: bool) -> None:
+    if human and model:
+        raise InputError("Give either --model or --human.")
+    if turns and not human:
+        raise InputError("--turns waits for your keys, so it needs --human.")
 
 
 def _refuse(where: str, flags: Mapping[str, object]) -> None:
@@ -111,15 +125,21 @@ def play_frames(
     seed: int,
     max_frames: float,
     is_over: Callable[[], bool] = bool,
+    *,
+    person: "Person | None" = None,
 ) -> tuple[int, list[float]]:
-    from brainyard.play.playback import picture_of, played
+    from brainyard.play.playback import Playback, picture_of
 
-    frames, returns = 0, []
-    for ended in played(env, brains, lead, seed):
-        returns += ended.returns.tolist()
-        frames += bool(screens)
+    playback, frames = Playback(env, brains, lead, seed), 0
+    returns: list[float] = []
+    while True:
+        returns += playback.ended.returns.tolist()
         frame = picture_of(env) if screens else None
-        is_open = [screen.show(frame) for screen in screens if frame is not None]
-        if not all(is_open) or frames >= max_frames or is_over():
-            break
-    return frames, returns
+        while True:
+            frames += bool(screens)
+            is_open = [screen.show(frame) for screen in screens if frame is not None]
+            if not all(is_open) or frames >= max_frames or is_over():
+                return frames, returns
+            if person is None or person.has_answer(playback.steps):
+                break
+        playback.advance()

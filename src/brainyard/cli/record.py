@@ -20,6 +20,7 @@ def record_command(
     output: Path | None = None,
     model: str | None = None,
     human: bool = False,
+    turns: bool = False,
     episodes: int = 20,
     behavior: str | None = None,
     seed: int = 0,
@@ -36,7 +37,9 @@ def record_command(
     model
         An ONNX file that plays, or random. By default the heuristic does.
     human
-        Steer the first agent by keyboard. Escape ends early, and saves.
+        Steer the first agent by keyboard. Your pauses are left out. Escape ends early, and saves.
+    turns
+        With --human, the game waits for each of your keys, and 0 makes the choice that had none.
     episodes
         How many to record.
     behavior
@@ -46,9 +49,10 @@ def record_command(
     json
         Print the summary as one JSON object.
     """
-    from brainyard.cli.play import play_frames
+    from brainyard.cli.play import check_player, play_frames
     from brainyard.cli.screens import Window
     from brainyard.play import players
+    from brainyard.play.person import Person
     from brainyard.play.playback import cast_for_play
     from brainyard.play.recording import Recording, free_demo_path
     from brainyard.training.opening import open_for_play, setup_of
@@ -57,6 +61,7 @@ def record_command(
         raise InputError(f"--episodes must be from 1 to {_MAX_EPISODES:,}, not {episodes}.")
     if output and (output.exists() or output.suffix.lower() != ".demo"):
         raise InputError(f"--output {output}: name a new file that ends in .demo.")
+    check_player(model, human=human, turns=turns)
     with quiet_stdout(), ExitStack() as stack:
         setup = setup_of(target, seed)
         env = stack.enter_context(
@@ -71,21 +76,20 @@ def record_command(
         )
         if behavior and behavior not in env.specs:
             raise InputError(f"The target has no behaviour {behavior!r}.{did_you_mean(behavior, env.specs)}")
-        lead, brains = cast_for_play(
-            env, model if human else model or "heuristic", seed, human=human, lead=behavior
-        )
-        screens = (
-            [stack.enter_context(closing(Window(f"{target} - Brainyard", players.frame_rate(env))))]
-            if human
-            else []
-        )
+        lead, brains = cast_for_play(env, None if human else model or "heuristic", seed, lead=behavior)
+        screens, person = [], None
         if human:
-            print(f"Keys: {brains[lead]}. Escape ends.", file=sys.stderr)
+            window = Window(f"{target} - Brainyard", players.frame_rate(env))
+            screens.append(stack.enter_context(closing(window)))
+            brains[lead] = person = Person(env, lead, brains[lead], window.is_pressed, in_turns=turns)
+            print(f"Keys: {person.keys}. Escape ends.", file=sys.stderr)
         brains[lead] = recording = Recording(
             brains[lead], env.specs[lead], episodes, setup.eval_max_steps, only_first=human
         )
         with suppress(KeyboardInterrupt, EnvClosedError):
-            play_frames(env, brains, lead, screens, seed, math.inf, lambda: recording.is_complete)
+            play_frames(
+                env, brains, lead, screens, seed, math.inf, lambda: recording.is_complete, person=person
+            )
     output = output or free_demo_path(Path("demos"), lead)
     write_atomically(output, recording.to_demo(output.stem, lead))
     show_demos(output, as_json=json)

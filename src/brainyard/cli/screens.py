@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from brainyard.brains.keyboard import pressed_in_pygame
 from brainyard.core.errors import InputError
 from brainyard.core.extras import import_extra
 from brainyard.core.files import write_atomically
@@ -42,6 +43,11 @@ class Window:
             raise InputError("There is no display to open a window on. Use --video F.gif.")
         pygame.display.set_caption(title)
         self._surface, self._clock, self._rate = None, pygame.time.Clock(), frames_per_second
+        self._tapped: set[int] = set()
+
+    def is_pressed(self, key: str) -> bool:
+        """Whether it is down, or was at any time while the last picture showed."""
+        return pressed_in_pygame(key) or self._pygame.key.key_code(key) in self._tapped
 
     def show(self, frame: Frame) -> bool:
         pygame = self._pygame
@@ -49,10 +55,9 @@ class Window:
         surface.blit(pygame.surfarray.make_surface(frame.swapaxes(0, 1)), (0, 0))
         pygame.display.flip()
         self._clock.tick(self._rate)
-        return not any(
-            event.type == pygame.QUIT or getattr(event, "key", None) == pygame.K_ESCAPE
-            for event in pygame.event.get()
-        )
+        events = pygame.event.get()
+        self._tapped = {event.key for event in events if event.type == pygame.KEYDOWN}
+        return pygame.K_ESCAPE not in self._tapped and not any(event.type == pygame.QUIT for event in events)
 
     def close(self) -> None:
         self._pygame.display.quit()

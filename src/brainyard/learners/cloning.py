@@ -25,7 +25,7 @@ from brainyard.learners.protocol import LearnerState
 from brainyard.learners.settings import learner_state, require_same, scheduled
 from brainyard.learners.stored_policies import restored_policy
 from brainyard.nets.export import export_policy
-from brainyard.nets.lstm import Recall
+from brainyard.nets.lstm import LSTM, Recall
 from brainyard.nets.normalizer import Inputs, initial_moments, updated_moments
 from brainyard.nets.policy import Actor, Policy
 from brainyard.nets.runtime import configure_jax
@@ -150,6 +150,16 @@ def held_out(demos: Demonstrations, share: float, rng: np.random.Generator) -> N
     return np.arange(len(demos)) >= min(len(demos) - 1, round((1 - share) * len(demos)))
 
 
+def _lengthen(memory: LSTM) -> None:
+    """Chrono initialisation: the cells' time scales are spread from one step to a whole sequence.
+
+    From the usual start, the few updates of cloning often lose a cue before they find its use.
+    """
+    scales = np.log(np.linspace(1, max(1, memory.sequence_length - 1), memory.width))
+    let_in, _, keep = memory.bias[0].reshape(8, -1)[:3]
+    let_in[:], keep[:] = -scales, scales
+
+
 @jax.jit
 def _action_error(actor: Actor, inputs: Inputs, observations: Any, shown: Shown) -> Any:
     return cloning_loss(actor, inputs(observations), shown, 0.0)[1]["action_error"]
@@ -163,21 +173,30 @@ class BC:
     ) -> None:
         configure_jax()
         self.spec, self.settings, self.network = spec, settings, network
-        self._rng, length = np.random.default_rng(seed), sequence_length(network)
+        self._rng = np.random.default_rng(seed)
+        self._best, self._least_error = Actor.create(spec, network, self._rng), np.inf
+        if memory := self._best.body.memory:
+            _lengthen(memory)
+        # Without memory, a policy that pauses on an observation stays there. With it, it may be counting.
+        self._read_demos(skips_pauses=not memory)
+        self._observed = updated_moments(
+            initial_moments(spec.observations, network), self.demos.observations, self._is_trained
+        )
+        self._brain = PolicyBrain(self._policy(), spec)
+
+    def _read_demos(self, *, skips_pauses: bool) -> None:
+        settings, self._skips_pauses = self.settings, skips_pauses
         assert settings.demo_path
-        self.demos = demos = Demonstrations.load(settings.demo_path, spec)
-        is_held = held_out(demos, settings.validation_share, np.random.default_rng(0))
+        self.demos = Demonstrations.load(settings.demo_path, self.spec, skips_pauses=skips_pauses)
+        is_held = held_out(self.demos, settings.validation_share, np.random.default_rng(0))
         self.training_rows, self.validation_rows = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+        self._is_trained = ~is_held
         notice = "Cloning %d decisions from %s, with %d more held out."
         counts = len(self.training_rows), settings.demo_path, len(self.validation_rows)
         logging.getLogger("brainyard").warning(notice, *counts, extra={"is_notice": True})
-        self._observed = updated_moments(
-            initial_moments(spec.observations, network), demos.observations, ~is_held
-        )
-        self._best, self._least_error = Actor.create(spec, network, self._rng), np.inf
-        batches = Minibatches(settings.batch_size, settings.num_epoch, self._rng, spec, length)
-        self._teacher = Teacher(demos, self.training_rows, self._best, batches)
-        self._brain = PolicyBrain(self._policy(), spec)
+        length = sequence_length(self.network)
+        batches = Minibatches(settings.batch_size, settings.num_epoch, self._rng, self.spec, length)
+        self._teacher = Teacher(self.demos, self.training_rows, self._best, batches)
 
     def brain(self, training: bool) -> Brain:
         return self._brain if training else PolicyBrain(self._policy(), self.spec)
@@ -211,7 +230,8 @@ class BC:
             **self._teacher.trainable.arrays("latest"),
             **named_arrays(self._observed, "observed."),
         }
-        return learner_state(arrays, "bc", self.network, self._rng, least_error=min(self._least_error, 1e30))
+        values = {"least_error": min(self._least_error, 1e30), "skips_pauses": self._skips_pauses}
+        return learner_state(arrays, "bc", self.network, self._rng, **values)
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
         require_same(state, "bc", self.network, weights_only=weights_only)
@@ -222,6 +242,8 @@ class BC:
                 self._best = unlocked(self._best, Inputs.of(self._observed), blank)
             self._teacher.trainable = Trainable.start(self._best)
         else:
+            if self._skips_pauses and not state.values.get("skips_pauses"):  # version 1 read every decision
+                self._read_demos(skips_pauses=False)
             self._teacher.trainable = self._teacher.trainable.restored(
                 "latest", state.arrays, weights_only=False
             )

@@ -1,5 +1,6 @@
 """Demonstrations as decisions to learn from."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
 from brainyard.core.steps import join_steps
-from brainyard.unity.demos import demo_files, read_demo
+from brainyard.learners.pauses import find_pauses, is_full_of_pauses, without_pauses
+from brainyard.unity.demos import Demo, demo_files, read_demo
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,14 @@ class Demonstrations:
         return len(self.ends)
 
     @classmethod
-    def load(cls, path: str, spec: BehaviorSpec) -> "Demonstrations":
+    def load(cls, path: str, spec: BehaviorSpec, *, skips_pauses: bool = False) -> "Demonstrations":
         actions = ActionSpec(spec.actions.continuous_size, spec.actions.discrete_branches)
         agent, parts, columns = replace(spec, actions=actions), [], []
         for file in demo_files(Path(path).expanduser()):
             demo = read_demo(file)
             if problems := list_mismatches(demo.spec, agent, ("the demonstration", "the agent")):
                 raise refusal_listing(f"{file} does not fit this agent", problems)
+            demo = _unpaused(demo, spec, file) if skips_pauses else demo
             rows, taken = demo.decisions()
             parts.append(demo.steps.rows(rows))
             continues = np.concatenate([[False], np.diff(rows) == 1])[: len(rows)]
@@ -55,6 +58,22 @@ class Demonstrations:
         return cls(
             steps.observations, legal | one_hot(choices, actions), continuous, choices, continues, ends
         )
+
+
+def _unpaused(demo: Demo, spec: BehaviorSpec, file: Path) -> Demo:
+    """A file does not say which keys were down. In Unity, and by default here, none gives zeros."""
+    (rows, taken), steps = demo.decisions(), demo.steps.rows(np.arange(len(demo.steps)))
+    steps.truncated[-1], steps.done[-1] = not steps.terminated[-1], True
+    is_idle = np.zeros(len(steps), bool)
+    is_idle[rows] = ~taken.continuous.any(axis=1) & ~taken.discrete.any(axis=1)
+    pauses = find_pauses(steps, is_idle, spec.observations)
+    if not is_full_of_pauses(steps, is_idle, pauses, spec.observations):
+        return demo
+    notice = "%s: %d of %d decisions are pauses, in which nothing was done or changed. They are left out."
+    logging.getLogger("brainyard").warning(notice, file, pauses.sum(), len(rows), extra={"is_notice": True})
+    steps, kept = without_pauses(steps, pauses, spec.observations)
+    decisions = rows.searchsorted(kept[:-1]).clip(max=len(rows) - 1)  # an episode's last row may take any
+    return replace(demo, steps=steps, actions=taken.rows(decisions), look_ahead=True)
 
 
 def one_hot(choices: NDArray[np.integer], actions: ActionSpec) -> NDArray[np.bool_]:

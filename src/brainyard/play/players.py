@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from brainyard.agents.scene import Scene
-from brainyard.brains.keyboard import KeyboardBrain, Keys, Pressed
 from brainyard.brains.model_info import ModelInfo
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.brains.simple import RandomBrain, RepeatingBrain
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.seeds import derive_seed
-from brainyard.core.steps import Actions, Steps
 from brainyard.envs.scene_copies import SceneCopies
 from brainyard.envs.wrappers import unwrapped
 from brainyard.runs.folder import RunFolder
@@ -132,31 +130,3 @@ def cast(player: Named, env: Env, seed: int, *, watch: bool = False) -> tuple[st
     """The behaviour that `player` plays, and a brain for every behaviour."""
     lineup = lineup_of(own := opened(player, seed), env, env.specs, seed, watch=watch)
     return lead_of(own, env), {name: brain_of(each, env, name, seed) for name, each in lineup.items()}
-
-
-class HumanLead:
-    """The keys steer the first agent to appear, and `others` decides for the rest."""
-
-    def __init__(self, env: Env, behavior: str, others: Brain, pressed: Pressed | None = None) -> None:
-        actions, scene = env.specs[behavior].actions, unwrapped(env)
-        self.keyboard = (
-            scene.keyboard(behavior, pressed)
-            if isinstance(scene, Scene)
-            else KeyboardBrain(actions, Keys.default(actions), pressed)
-        )
-        self._others = others
-        self._agent: int | None = None
-
-    def decide(self, steps: Steps) -> Actions:
-        if self._agent is None:
-            self._agent = int(steps.agent_ids[0])
-        actions, pressed, rows = (
-            self._others.decide(steps),
-            self.keyboard.decide(steps),
-            steps.agent_ids == self._agent,
-        )
-        actions.continuous[rows], actions.discrete[rows] = pressed.continuous[rows], pressed.discrete[rows]
-        return actions
-
-    def __str__(self) -> str:
-        return str(self.keyboard.keys)

@@ -21,6 +21,7 @@ class Balance(Scene):
     """Tilt a plate to bring a rolling ball to its middle."""
 
     reward_threshold = 185.0
+    how_to_play = "You are the plate. The ball rolls the way of the arrow that you hold."
 
     def __init__(self, num_envs: int = 64) -> None:
         super().__init__(parameters={"gravity": 9.8})

@@ -28,6 +28,9 @@ class Forager(Scene):
     reward_threshold = 17.5
     discount = 0.95  # only the next berry or two matter
     frames_per_second = 15.0
+    how_to_play = (
+        "You are the amber disc. Left and right turn, up hurries, down stops, and space shuts your mouth."
+    )
 
     def __init__(self, num_envs: int = 16) -> None:
         super().__init__()

@@ -24,6 +24,7 @@ class Gridworld(Scene):
 
     reward_threshold = 0.93
     frames_per_second = 6.0
+    how_to_play = "You are the blue disc. The goal is green, and the pits are red."
 
     def __init__(self, num_envs: int = 64, size: int = 5, pits: int = 2, observation: str = "grid") -> None:
         super().__init__()
@@ -33,7 +34,7 @@ class Gridworld(Scene):
         self.kinds = np.array([WALKER, GOAL] + [PIT] * pits)
         self.cells = np.zeros((num_envs, len(self.kinds), 2), int)
         self.walker = self.cells[:, WALKER]
-        keys = Keys(discrete=[(None, "left", "right", "down", "up")])
+        keys = Keys(discrete=[("space", "left", "right", "down", "up")])  # no None, so it waits for a person
         legs = Actuator(
             "move",
             ActionSpec(discrete_branches=(5,)),

@@ -19,6 +19,8 @@ class Hallway(Scene):
 
     reward_threshold = 0.9
     frames_per_second = 6.0
+    how_to_play = "You are the blue disc. Go right, and then up or down into the door of the sign's colour."
+    needs_memory = True
 
     def __init__(self, num_envs: int = 64, length: int = 6, history: int = 1) -> None:
         """`history` stacks that many observations, which is memory enough if it exceeds `length`."""
@@ -27,7 +29,7 @@ class Hallway(Scene):
         self.position = np.zeros(num_envs, int)
         self.sign = np.zeros(num_envs, int)  # -1 for the lower door, 1 for the upper
         eyes: Sensor = VectorSensor("view", 2, self.view)
-        keys = Keys(discrete=[(None, "right", "down", "up")])
+        keys = Keys(discrete=[("space", "right", "down", "up")])  # no None, so it waits for a person
         legs = Actuator(
             "move",
             ActionSpec(discrete_branches=(4,)),

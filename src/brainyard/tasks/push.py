@@ -26,6 +26,7 @@ class Push(Scene):
 
     reward_threshold = 0.8
     frames_per_second = 15.0
+    how_to_play = "You are the amber disc. Home is the green band, and the red circle opens the gate."
 
     def __init__(self, num_envs: int = 24) -> None:
         super().__init__()

@@ -36,6 +36,9 @@ class Soccer(Scene):
     """Two against two. The first goal wins."""
 
     frames_per_second = 20.0
+    how_to_play = (
+        "You are the amber disc, and the blue one is with you. Run into the ball to kick it to the red goal."
+    )
     reward_threshold: float | None = 0.6
 
     def __init__(self, num_envs: int = 32, opponent: str = "scripted") -> None:

@@ -14,7 +14,7 @@ from brainyard.envs.targets import rules_in
 from brainyard.games.board import Board
 from brainyard.games.rules import Rules
 from brainyard.play.board_players import decided
-from brainyard.play.playback import picture_of, played
+from brainyard.play.playback import Playback, picture_of
 from brainyard.play.players import frame_rate
 from brainyard.play.uct import baseline
 from brainyard.training.opening import open_for_play, setup_of
@@ -42,12 +42,23 @@ def replays(config: str, lead: str, seed: int, casts: Mapping[str, Mapping[str, 
 def _episode(
     env: Env, brains: Mapping[str, OnnxBrain], lead: str, seed: int, stride: int
 ) -> tuple[list[Any], str]:
-    frames: list[Any] = []
-    for step, ended in zip(range(_MAX_STEPS), played(env, brains, lead, seed), strict=False):
-        if len(ended.returns) and frames:  # the picture would be of the next episode
-            return frames, f"reward {ended.returns.mean():.4g} in {step:,} steps"
+    """Until every agent that took part from the start has ended an episode, so one may drop out early."""
+    playback, frames = Playback(env, brains, lead, seed), list[Any]()
+    playing, returns = set[int](), list[float]()
+    for step in range(_MAX_STEPS):
+        steps, ended = playback.steps, playback.ended.played()
+        for agent, total in zip(ended.agent_ids.tolist(), ended.returns.tolist(), strict=True):
+            if agent in playing:
+                playing.remove(agent)
+                returns.append(total)
+        if returns and not playing:  # the picture would be of the next episode
+            reward = "reward" if len(returns) == 1 else "mean reward"
+            return frames, f"{reward} {sum(returns) / len(returns):.4g} in {step:,} steps"
+        if steps is not None and not returns:  # in a game of turns, they first ask one by one
+            playing.update(steps.agent_ids[~steps.done].tolist())
         if step % stride == 0:
             frames.append(data_url(picture_of(env)))
+        playback.advance()
     return frames, f"still going after {_MAX_STEPS:,} steps"
 
 

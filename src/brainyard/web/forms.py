@@ -27,6 +27,8 @@ class Thinking(Position):
 
 class SceneChoice(Settings):
     scene: str
+    resume: str | None = None  # a recording of that scene to go on with, if it is still there
+    discard: str | None = None
 
 
 class Drive(Settings):

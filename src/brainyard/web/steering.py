@@ -7,46 +7,62 @@ from typing import Any
 from brainyard.core.errors import InputError
 from brainyard.core.files import write_atomically
 from brainyard.envs.targets import make_visible_env
-from brainyard.play.playback import cast_for_play, picture_of, played
+from brainyard.envs.wrappers import unwrapped
+from brainyard.play.person import Person
+from brainyard.play.playback import Playback, cast_for_play, picture_of
 from brainyard.play.players import frame_rate
 from brainyard.play.recording import Recording, free_demo_path
 from brainyard.tasks import TASKS
+from brainyard.unity.demos import read_demo
 from brainyard.web import forms
 from brainyard.web.pictures import data_url
 from brainyard.web.shelf import Shelf
 
-_MAX_DRIVES, _MAX_STEPS = 4, 100_000
+_MAX_EMPTY_DRIVES, _MAX_STEPS = 32, 100_000
+_OVER = {"error": "That recording is over, and the board no longer has it. Start another.", "is_over": True}
 
 
 class _Drive:
-    def __init__(self, scene: str) -> None:
-        self.env, self.down = make_visible_env(scene, {}), set[str]()
+    def __init__(self, name: str) -> None:
+        self.name, self._env, self._down = name, make_visible_env(name, {}), set[str]()
+        self.scene: Any = unwrapped(self._env)
         seed = secrets.randbelow(2**31)
-        self.lead, brains = cast_for_play(self.env, None, seed, human=True, pressed=self.down.__contains__)
-        self.keys = str(brains[self.lead])
+        self.lead, brains = cast_for_play(self._env, None, seed)
+        self._person = Person(self._env, self.lead, brains[self.lead], self._down.__contains__)
         self.recording = Recording(
-            brains[self.lead], self.env.specs[self.lead], _MAX_STEPS, _MAX_STEPS, only_first=True
+            self._person, self._env.specs[self.lead], _MAX_STEPS, _MAX_STEPS, only_first=True
         )
-        self._play = played(self.env, {**brains, self.lead: self.recording}, self.lead, seed)
-        self.steps, self.returns = 0, list[float]()
+        self._playback = Playback(self._env, {**brains, self.lead: self.recording}, self.lead, seed)
+        self.steps, self._returns, self._frame = 0, list[float](), data_url(picture_of(self._env))
 
-    def step(self, keys: tuple[str, ...]) -> dict[str, Any]:
+    def about(self) -> dict[str, Any]:
+        words = {"goal": self.scene.__doc__, "how_to_play": self.scene.how_to_play}
+        return {"keys": str(self._person.keys), "rate": frame_rate(self._env), **words}
+
+    def step(self, keys: tuple[str, ...]) -> None:
+        """`keys` answer the picture of the last `state`."""
         if self.steps >= _MAX_STEPS:
-            raise InputError(f"A recording holds at most {_MAX_STEPS:,} steps. Save it, and start another.")
-        self.down.clear()
-        self.down.update(keys)
-        ended = next(self._play)
-        self.steps += 1
-        self.returns += ended.returns[ended.agent_ids == self.recording.first_agent].tolist()
-        last = self.returns[-1] if self.returns else None
-        counts = {"steps": self.steps, "episodes": len(self.returns), "reward": last}
-        return {"frame": data_url(picture_of(self.env)), **counts}
+            raise InputError(f"A recording holds at most {_MAX_STEPS:,} steps. Save it to go on.")
+        self._down.clear()
+        self._down.update(keys)
+        if self._person.has_answer(self._playback.steps):
+            self._playback.advance()
+            ended = self._playback.ended
+            self._returns += ended.returns[ended.agent_ids == self.recording.first_agent].tolist()
+            self.steps, self._frame = self.steps + 1, data_url(picture_of(self._env))
+
+    def state(self) -> dict[str, Any]:
+        last = self._returns[-1] if self._returns else None
+        return {"frame": self._frame, "steps": self.steps, "episodes": len(self._returns), "reward": last}
 
 
 class Steering:
+    """A recording that has any steps stays until its page saves or discards it."""
+
     def __init__(self, shelf: Shelf) -> None:
         self._folder, self._lock = shelf.results / "demos", threading.Lock()
         self._drives: dict[str, _Drive] = {}
+        self._saved: dict[str, dict[str, Any]] = {}
 
     def start(self, form: forms.SceneChoice) -> dict[str, Any]:
         if form.scene not in TASKS:
@@ -54,27 +70,36 @@ class Steering:
                 f"The page steers {', '.join(TASKS)}. For other targets, use `brainyard record --human`."
             )
         with self._lock:
-            name, drive = secrets.token_hex(8), _Drive(form.scene)
-            self._drives = dict([*self._drives.items(), (name, drive)][-_MAX_DRIVES:])
-            return {"drive": name, "keys": drive.keys, "rate": frame_rate(drive.env), **drive.step(())}
+            if (name := form.resume) is None or name not in self._drives:
+                self._drives[name := secrets.token_hex(8)] = _Drive(form.scene)
+            drive = self._drives[name]
+            empty = [key for key, each in self._drives.items() if not each.steps and key != name]
+            for key in (form.discard or "", *empty[:-_MAX_EMPTY_DRIVES]):
+                self._drives.pop(key, None)
+            return {"drive": name, **drive.about(), **drive.state()}
 
     def step(self, form: forms.Keystroke) -> dict[str, Any]:
         with self._lock:
-            return self._drive(form).step(form.keys)
+            if (drive := self._drives.get(form.drive)) is None:
+                return _OVER
+            drive.step(form.keys)
+            return drive.state()
 
     def save(self, form: forms.Drive) -> dict[str, Any]:
+        """Asked again, it gives the same answer."""
         with self._lock:
-            if self._folder.is_symlink():
-                raise InputError(
-                    f"{self._folder} is a link, and the board writes only inside the results folder."
-                )
-            drive = self._drive(form)
-            path = free_demo_path(self._folder, drive.lead)
-            write_atomically(path, drive.recording.to_demo(path.stem, drive.lead))
-            del self._drives[form.drive]
-            return {"path": str(path), "steps": drive.steps}
+            if drive := self._drives.get(form.drive):
+                self._saved[form.drive] = self._write(drive)
+                del self._drives[form.drive]
+            return self._saved.get(form.drive, _OVER)
 
-    def _drive(self, form: forms.Drive) -> _Drive:
-        if form.drive not in self._drives:
-            raise InputError("That recording is over. Start another.")
-        return self._drives[form.drive]
+    def _write(self, drive: _Drive) -> dict[str, Any]:
+        if self._folder.is_symlink():
+            raise InputError(
+                f"{self._folder} is a link, and the board writes only inside the results folder."
+            )
+        path = free_demo_path(self._folder, drive.lead)
+        write_atomically(path, drive.recording.to_demo(path.stem, drive.lead))
+        memory = " --set network_settings.memory=true" if getattr(drive.scene, "needs_memory", False) else ""
+        command = f'brainyard train {drive.name} --demos "{path}"{memory}'
+        return {"path": str(path), "steps": len(read_demo(path).decisions()[0]), "command": command}
