@@ -20,7 +20,7 @@ from brainyard.play.board_players import decided
 from brainyard.play.uct import baseline
 from brainyard.search.results import SearchStats
 from brainyard.web import forms
-from brainyard.web.pictures import grid_of, move_of
+from brainyard.web.pictures import coordinates_of, grid_of, move_of
 from brainyard.web.shelf import Shelf
 
 _PINNED_MODELS = 8
@@ -56,6 +56,7 @@ class Games:
             board = before.after(form.moves[-1:])
             return {
                 **grid_of(board),
+                **coordinates_of(board),
                 "stones_fall": getattr(board.rules.game, "stones_fall", False),
                 "to_play": board.to_play,
                 "outcome": board.outcome,

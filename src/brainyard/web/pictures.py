@@ -2,6 +2,7 @@
 
 import io
 from base64 import b64encode
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from brainyard.games.board import Board
-from brainyard.games.grids import MOVES, GridGame
+from brainyard.games.grids import MOVES, WINNER, GridGame, State
+from brainyard.games.in_a_row import InARow
 
 _MAX_SIDE = 640
 
@@ -26,7 +28,34 @@ def grid_of(board: Board) -> dict[str, Any]:
     game = board.rules.game
     if not isinstance(game, GridGame):
         return {"text": str(board)}
-    return {"rows": game.rows, "columns": game.columns, "cells": board.state[:MOVES].tolist()}
+    cells, winning = board.state[:MOVES].tolist(), _winning_cells(game, board.state)
+    return {"rows": game.rows, "columns": game.columns, "cells": cells, "winning": winning}
+
+
+def coordinates_of(board: Board) -> dict[str, list[str]]:
+    """Of a built-in game, as its moves are named. Where stones fall, only columns have names."""
+    game: Any = board.rules.game
+    if getattr(game, "stones_fall", False):
+        return {"column_names": [*map(board.name_of, range(game.columns))], "row_names": []}
+    rows = [str(game.rows - row) for row in range(game.rows)]
+    return {"column_names": [*ascii_lowercase[: game.columns]], "row_names": rows}
+
+
+def _winning_cells(game: GridGame, state: State) -> list[int]:
+    """Every stone of a line that is long enough, or the pawn that reached the far row."""
+    if not state[WINNER]:
+        return []
+    owned = {divmod(cell, game.columns) for cell in np.flatnonzero(state[:MOVES] == state[WINNER]).tolist()}
+    if isinstance(game, InARow):
+        lines = (
+            {(row + step * down, column + step * right) for step in range(game.line)}
+            for row, column in owned
+            for down, right in ((0, 1), (1, 0), (1, 1), (1, -1))
+        )
+        winning = {place for line in lines if line <= owned for place in line}
+    else:
+        winning = {place for place in owned if place[0] == (game.rows - 1 if state[WINNER] == 1 else 0)}
+    return sorted(row * game.columns + column for row, column in winning)
 
 
 def move_of(board: Board, action: int) -> dict[str, Any]:

@@ -2,47 +2,83 @@
 "use strict";
 
 const THOUGHT_SHOWN_MILLISECONDS = 700;
+const CURSOR_MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 
 class PlayPage {
   constructor(element) {
     const restart = () => this.restart();
     const check = (label, input) => h("label", { class: "check" }, input, label);
-    this.game = h("select", { onchange: () => (this.offerOpponents(true), this.restart()) });
+    this.game = h("select", { onchange: () => (this.offerOpponents(), this.restart()) });
     this.opponent = h("select", { onchange: restart });
     this.seat = offer(h("select", { onchange: restart }), [[0, "first"], [1, "second"]]);
-    this.simulations = offer(h("select"), [600, 20, 100, 3000, 10000].sort((a, b) => a - b).map((n) => [n, n.toLocaleString("en")]));
+    this.simulations = offer(h("select", { onchange: () => this.keep() }), [600, 20, 100, 3000, 10000].sort((a, b) => a - b).map((n) => [n, n.toLocaleString("en")]));
     this.simulations.value = 600;
     this.follow = h("input", { type: "checkbox", onchange: () => this.go(this.moves) });
     this.showsSearch = h("input", { type: "checkbox", checked: true, onchange: () => this.go(this.moves) });
     this.status = h("h2", { role: "status" });
-    this.board = h("div", { class: "board" });
+    this.board = h("div", {
+      class: "board", tabindex: 0, role: "application", "aria-label": "Arrows move over the board, and Enter plays", onkeydown: (event) => this.press(event),
+    });
+    this.notice = h("p", { class: "problem" });
     this.thought = h("div", { class: "thought" });
     this.turn = 0;
     const controls = h("div", { class: "controls" },
       field("Game", this.game), field("Opponent", this.opponent), field("You move", this.seat), field("Simulations", this.simulations),
       check("Follow the run as it trains", this.follow), check("Show the search", this.showsSearch),
       h("button", { onclick: () => this.undo() }, "Undo"), h("button", { class: "primary", onclick: restart }, "New game"));
-    fill(element, card(null, this.status, this.board), h("div", { class: "stack" }, card(null, controls), this.thought));
+    fill(element, card(null, this.status, this.notice, this.board, h("small", { class: "hint" }, "Arrows move over the board, and Enter plays.")), h("div", { class: "stack" }, card(null, controls), this.thought));
   }
 
   update({ games, runs }) {
     this.runs = runs;
-    const isNew = !this.moves;
     offer(this.game, games.map((name) => [name, name]));
-    if (isNew) this.game.value = runs.flatMap((run) => Object.keys(run.behaviors)).find((name) => games.includes(name)) ?? "connect-four";
-    this.offerOpponents(isNew);
-    if (isNew) this.restart();
+    if (!this.moves) return this.resume(games);
+    this.offerOpponents(this.opponent.value);
+    // The server has answered, so what failed for want of it, or of a run that has changed since, may work now.
+    if (this.failure && (!this.failure.answer || this.failure.written !== this.opponentRun()?.written)) this.go(this.moves);
+    else if (!this.failure && this.isOpponentGone()) this.go(this.moves);
   }
 
-  offerOpponents(takesNewest) {
+  // Goes on with this tab's game from before a reload, or begins one.
+  resume(games) {
+    const kept = recalled("play");
+    if (!games.includes(kept.game)) {
+      this.game.value = this.runs.flatMap((run) => Object.keys(run.behaviors)).find((name) => games.includes(name)) ?? "connect-four";
+      this.offerOpponents();
+      return this.restart();
+    }
+    for (const name of ["game", "seat", "simulations"]) this[name].value = kept[name];
+    for (const name of ["follow", "showsSearch"]) this[name].checked = kept[name];
+    this.offerOpponents(kept.opponent);
+    this.pinned = kept.pinned;
+    this.go(kept.moves);
+  }
+
+  keep() {
+    const values = ["game", "opponent", "seat", "simulations"].map((name) => [name, this[name].value]);
+    const { moves, pinned, follow, showsSearch } = this;
+    remember("play", { ...Object.fromEntries(values), moves, pinned, follow: follow.checked, showsSearch: showsSearch.checked });
+  }
+
+  // Without `chosen`, the newest run. One that is chosen stays, even if it is gone.
+  offerOpponents(chosen) {
     const names = this.runs.filter((run) => Object.hasOwn(run.behaviors, this.game.value)).map((run) => run.name);
-    offer(this.opponent, [...names.toSorted().map((name) => [name, name]), ["", "plain search (UCT)"]]);
-    if (takesNewest) this.opponent.value = names[0] ?? "";
+    const gone = chosen && !names.includes(chosen) ? [[chosen, `${chosen} (gone)`]] : [];
+    offer(this.opponent, [...gone, ...names.toSorted().map((name) => [name, name]), ["", "plain search (UCT)"]]);
+    this.opponent.value = chosen ?? names[0] ?? "";
+  }
+
+  opponentRun() {
+    return this.runs.find((run) => run.name === this.opponent.value && Object.hasOwn(run.behaviors, this.game.value));
+  }
+
+  isOpponentGone() {
+    return Boolean(this.opponent.value) && !this.opponentRun();
   }
 
   restart() {
-    this.pinned = null;
-    this.follow.disabled = !this.opponent.value;
+    Object.assign(this, { pinned: null, position: null, cursor: null });
+    for (const part of [this.board, this.thought, this.notice]) fill(part);
     this.go([]);
   }
 
@@ -56,10 +92,15 @@ class PlayPage {
   async go(moves) {
     const turn = ++this.turn;
     const form = { game: this.game.value, run: this.opponent.value || null, moves };
-    Object.assign(this, { moves, isOurs: false, selected: null, search: null });
+    Object.assign(this, { moves, isOurs: false, selected: null, search: null, failure: null });
+    this.keep();
+    this.follow.disabled = !this.opponent.value;
     this.board.dataset.state = "waiting";
-    if (!this.position) fill(this.status, "Setting up…");
+    if (!this.position) this.say("Setting up…", true);
     try {
+      if (this.isOpponentGone()) {
+        throw Object.assign(new Error(`The run ${form.run} is gone. Choose another opponent for a new game.`), { answer: {} });
+      }
       const position = await ask("position", form);
       if (turn !== this.turn) return;
       this.position = position;
@@ -70,26 +111,58 @@ class PlayPage {
       const options = { simulations: Number(this.simulations.value), follow: this.follow.checked, pinned: this.pinned };
       const thought = await ask("think", { ...form, ...options });
       if (turn !== this.turn) return;
-      this.pinned = thought.pinned;
+      if (!options.follow) this.pin(thought);
       this.search = this.showsSearch.checked ? thought.search : null;
       this.draw();
-      fill(this.thought, this.describe(thought));
+      fill(this.thought, this.describe(thought, options.follow));
       if (this.isOurs) return;
       if (this.search) await pause(THOUGHT_SHOWN_MILLISECONDS);
       if (turn === this.turn) this.go([...moves, thought.action]);
     } catch (error) {
-      if (turn === this.turn) fill(this.status, problem(error));
+      if (turn !== this.turn) return;
+      this.failure = { answer: error.answer, written: this.opponentRun()?.written };
+      this.isOurs = false;
+      this.board.dataset.state = "waiting";
+      fill(this.thought);
+      this.say(problem(error));
     }
+  }
+
+  // A game keeps the best model that it began with, for as long as the server has it.
+  pin({ pinned, step }) {
+    if (this.pinned && pinned !== this.pinned) {
+      fill(this.notice, `The model that this game began with is gone. It goes on against the run's best, from step ${step?.toLocaleString("en")}.`);
+    }
+    this.pinned = pinned;
+    this.keep();
+  }
+
+  say(words, isBusy = false) {
+    fill(this.status, words).ariaBusy = String(isBusy);
   }
 
   draw() {
     const { position, search, selected } = this;
     const seat = Number(this.seat.value);
     const lead = position.outcome && position.outcome[seat] - position.outcome[1 - seat];
-    const words = position.outcome ? (lead > 0 ? "You win" : lead < 0 ? "You lose" : "A draw") : this.isOurs ? "Your move" : "Thinking…";
-    fill(this.status, !position.outcome && h("i", { class: `swatch owner${position.to_play + 1}` }), words);
-    fill(this.board, drawGrid(position, { search, selected, onCell: (cell) => this.choose(cell) }));
+    const words = position.outcome ? (lead > 0 ? "You win" : lead < 0 ? "You lose" : "A draw") : position.to_play === seat ? "Your move" : "Thinking…";
+    this.say([!position.outcome && h("i", { class: `swatch owner${position.to_play + 1}` }), words]);
+    const cursor = (this.cursor ??= (position.stones_fall ? 0 : Math.floor(position.rows / 2) * position.columns) + Math.floor(position.columns / 2));
+    this.board.setAttribute("aria-activedescendant", `cell-${cursor}`);
+    fill(this.board, drawGrid(position, { search, selected, cursor, onCell: (cell) => this.choose(cell) }));
     this.board.dataset.state = position.outcome ? "over" : this.isOurs ? "ours" : "waiting";
+  }
+
+  press(event) {
+    const way = CURSOR_MOVES[event.key];
+    if (!this.position || this.failure || !(way || event.key === "Enter" || event.key === " ")) return;
+    event.preventDefault();
+    if (!way) return this.choose(this.cursor);
+    const { rows, columns, stones_fall: stonesFall } = this.position;
+    const within = (value, count) => Math.max(0, Math.min(count - 1, value));
+    const row = stonesFall ? 0 : within(Math.floor(this.cursor / columns) + way[0], rows);
+    this.cursor = row * columns + within((this.cursor % columns) + way[1], columns);
+    this.draw();
   }
 
   choose(cell) {
@@ -102,8 +175,8 @@ class PlayPage {
     this.draw();
   }
 
-  describe({ step, search }) {
-    const who = step == null ? "Plain search" : `The ${this.follow.checked ? "latest" : "best"} model, from step ${step.toLocaleString("en")}`;
+  describe({ step, search }, isLatest) {
+    const who = step == null ? "Plain search" : `The ${isLatest ? "latest" : "best"} model, from step ${step.toLocaleString("en")}`;
     if (!this.search) return card(who);
     const play = (move) => h("button", { class: "move", disabled: !this.isOurs, onclick: () => this.isOurs && this.go([...this.moves, move.action]) }, move.name);
     const rows = search.moves.slice(0, 7).map((move) => [play(move), move.visits, `${Math.round(100 * move.prior)} %`, signed(move.value)]);

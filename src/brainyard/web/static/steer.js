@@ -1,101 +1,121 @@
-// Steering a built-in scene by keyboard, and saving that as demonstrations.
+// Steering a built-in scene, and saving that as demonstrations. The server keeps the recording, and the tab its name.
 "use strict";
-
-// Scenes name their keys as pygame does.
-const keyName = ({ key }) => (key === " " ? "space" : key.toLowerCase().replace("arrow", ""));
 
 class SteerPage {
   constructor(element) {
     this.element = element;
-    this.down = new Set();
-    this.tapped = new Set(); // so that a key which is let go within one step still counts
-    this.scene = h("select", { onchange: () => this.open() });
-    this.picture = h("img", { class: "scene", alt: "The scene" });
+    this.steps = 0;
+    this.pad = new Pad();
+    this.scene = h("select", { onchange: () => this.changeScene() });
+    this.picture = h("img", { class: "scene", alt: "The scene", hidden: true });
     this.status = h("h2", { role: "status" });
+    this.goal = h("p", { class: "goal" });
     this.counts = h("p", { class: "soft" });
-    this.pad = h("div", { class: "pad" });
-    this.notice = h("p");
-    this.toggle = h("button", { class: "primary", onclick: () => this.setRunning(!this.isRunning) }, "Start");
+    this.notice = h("div");
+    this.trouble = h("p");
+    this.toggle = h("button", { class: "primary", onclick: () => (this.drive ? this.setRunning(!this.isRunning) : this.open()) });
     this.saver = h("button", { onclick: () => this.save() }, "Save demonstrations");
-    const controls = h("div", { class: "controls" }, field("Scene", this.scene), field("Keys", this.pad), this.toggle, this.saver);
-    fill(element, card(null, this.status, this.picture, this.counts), h("div", { class: "stack" }, card(null, controls, this.notice)));
-    addEventListener("keydown", (event) => {
-      if (element.hidden || !this.isRunning || !this.keys.includes(keyName(event))) return;
-      event.preventDefault();
-      this.press(keyName(event));
-    });
-    addEventListener("keyup", (event) => this.down.delete(keyName(event)));
-    addEventListener("blur", () => this.drive && this.setRunning(false));
+    fill(element,
+      card(null, h("div", { class: "spread" }, this.status, this.toggle), this.goal, h("div", { class: "stage" }, this.picture), this.pad.element, this.trouble),
+      h("div", { class: "stack" }, card(null, h("div", { class: "controls" }, field("Scene", this.scene), this.saver), this.counts, this.notice)));
+    for (const type of ["blur", "hashchange"]) addEventListener(type, () => this.setRunning(false));
+    addEventListener("beforeunload", (event) => this.steps && event.preventDefault());
   }
 
   update({ scenes }) {
     if (this.scene.value) return;
     offer(this.scene, scenes.map((name) => [name, name]));
-    this.open();
+    const { scene, drive, hasSteps } = recalled("steer");
+    if (scenes.includes(scene)) this.scene.value = scene;
+    this.open({ resume: drive }).then(() => {
+      if (hasSteps && this.drive && this.drive !== drive) fill(this.trouble, problem(new Error("The board no longer has the last recording, so this is a new one.")));
+    });
   }
 
-  press(key) {
-    this.down.add(key);
-    this.tapped.add(key);
+  changeScene() {
+    this.setRunning(false);
+    if (this.steps && !confirm(`Discard the unsaved recording of ${this.opened}, with its ${counted(this.steps, "step")}?`)) this.scene.value = this.opened;
+    else this.open({ discard: this.drive });
   }
 
-  async open() {
-    this.drive = null;
+  async open(options) {
+    const request = (this.request = {});
+    Object.assign(this, { drive: null, steps: 0, opened: this.scene.value, isBusy: true });
+    this.picture.hidden = true;
     this.setRunning(false);
     await this.explaining(async () => {
-      const scene = this.scene.value;
-      const start = await ask("steer/start", { scene });
-      if (scene !== this.scene.value) return;
-      Object.assign(this, { drive: start.drive, rate: start.rate, keys: start.keys.split(/\/|, /) });
-      const release = (key) => () => this.down.delete(key);
-      fill(this.pad, this.keys.map((key) =>
-        h("kbd", { onpointerdown: () => this.press(key), onpointerup: release(key), onpointerleave: release(key) }, key)));
+      const start = await ask("steer/start", { scene: this.opened, ...options });
+      if (request !== this.request) return;
+      Object.assign(this, { drive: start.drive, rate: start.rate });
+      this.pad.offer(start.keys.split(/\/|, /));
+      fill(this.goal, h("b", null, start.goal), " ", start.how_to_play);
       this.show(start);
-      this.setRunning(false);
     });
+    if (request !== this.request) return;
+    this.isBusy = false;
+    this.drawControls();
   }
 
   setRunning(isRunning) {
     this.isRunning = isRunning;
-    this.down.clear();
-    this.toggle.disabled = !this.drive;
-    this.toggle.textContent = isRunning ? "Pause" : "Start";
-    fill(this.status, !this.drive ? "Setting up…" : isRunning ? "Recording" : "Paused");
+    this.pad.setLive(isRunning);
+    this.drawControls();
     if (isRunning) this.explaining(() => this.run());
   }
 
+  drawControls() {
+    const { drive, isBusy, isRunning } = this;
+    this.toggle.disabled = isBusy;
+    this.toggle.textContent = isRunning ? "Pause" : drive || isBusy ? "Start" : "Start another";
+    this.saver.disabled = isBusy || !this.steps;
+    this.status.ariaBusy = String(isBusy);
+    this.status.textContent = isBusy ? (drive ? "Saving…" : "Setting up…") : isRunning ? "Recording" : drive ? "Paused" : "Stopped";
+  }
+
+  // A picture shows for the rest of its step before the keys that answer it are read.
   async run() {
+    const { drive } = this;
     const loop = (this.loop = {});
-    while (this.isRunning && loop === this.loop && !this.element.hidden) {
-      const keys = [...new Set([...this.down, ...this.tapped])];
-      this.tapped.clear();
-      const [state] = await Promise.all([ask("steer/step", { drive: this.drive, keys }), pause(1000 / this.rate)]);
-      if (this.isRunning) this.show(state);
+    for (let due = pause(1000 / this.rate); ; ) {
+      await due;
+      if (!this.isRunning || loop !== this.loop) return;
+      due = pause(1000 / this.rate);
+      const state = await ask("steer/step", { drive, keys: this.pad.take() });
+      if (drive === this.drive) this.show(state);
     }
-    if (loop === this.loop) this.setRunning(false);
   }
 
   show({ frame, steps, episodes, reward }) {
-    this.picture.src = frame;
-    this.saver.disabled = steps < 2;
-    fill(this.counts, `${steps - 1} steps, ${episodes} episodes`, reward != null && `. The last one paid ${number(reward)}.`);
+    Object.assign(this.picture, { src: frame, hidden: false });
+    this.steps = steps;
+    this.saver.disabled = this.isBusy || !steps;
+    remember("steer", { scene: this.opened, drive: this.drive, hasSteps: steps > 0 });
+    fill(this.counts, `${counted(steps, "step")}, ${counted(episodes, "episode")}`, reward != null && `. The last one paid ${number(reward)}.`);
   }
 
   async save() {
+    const { drive } = this;
+    this.isBusy = true;
     this.setRunning(false);
-    await this.explaining(async () => {
-      const { path, steps } = await ask("steer/save", { drive: this.drive });
-      fill(this.notice, `Saved ${steps - 1} steps. To clone them: `, h("code", null, `brainyard train ${this.scene.value} --demos "${path}"`));
-      await this.open();
-    });
+    const saved = await this.explaining(() => ask("steer/save", { drive }));
+    if (saved) fill(this.notice, h("p", null, `Saved ${counted(saved.steps, "step")}. To clone them: `, h("code", null, saved.command)));
+    if (this.drive && this.drive !== drive) return;
+    this.isBusy = false;
+    if (saved) await this.open();
+    else this.drawControls();
   }
 
   async explaining(work) {
+    fill(this.trouble);
     try {
-      await work();
+      return await work();
     } catch (error) {
+      if (error.answer?.is_over) {
+        Object.assign(this, { drive: null, steps: 0 });
+        remember("steer", { scene: this.opened });
+      }
       this.setRunning(false);
-      fill(this.notice, problem(error));
+      fill(this.trouble, problem(error));
     }
   }
 }
