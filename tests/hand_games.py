@@ -97,6 +97,15 @@ class Restless(Errand):
         return super().act(action + 1)
 
 
+class Blind(Errand):
+    render = gymnasium.Env.render
+
+
+class Wordy(Errand):
+    def render(self):
+        return "..X.."
+
+
 class Stairs(Scene):
     """Climb from 1 to 4, seeing the last three places."""
 

@@ -3,10 +3,9 @@
 import io
 from base64 import b64decode
 
-import gymnasium
 import numpy as np
 import pytest
-from hand_games import Errand
+from hand_games import Blind, Wordy
 from PIL import Image
 
 import brainyard
@@ -55,15 +54,6 @@ def test_a_replay_has_one_whole_episode_of_each_agent():
 def test_a_replay_of_a_game_of_turns_has_both_players():
     frames, result = replay(make_visible_env("pettingzoo:tictactoe_v3", {}))
     assert len(frames) >= 5 and result.startswith("mean reward 0 in")
-
-
-class Blind(Errand):
-    render = gymnasium.Env.render
-
-
-class Wordy(Errand):
-    def render(self):
-        return "..X.."
 
 
 @pytest.mark.parametrize("game", [Blind, Wordy])
