@@ -13,7 +13,7 @@ from brainyard.unity.demos import read_demo
 from brainyard.web.board import board_app
 
 pytestmark = pytest.mark.long
-expect.set_options(timeout=30_000)
+PATIENCE = 180_000  # milliseconds, since the first search is compiled
 PHONE = {"viewport": {"width": 360, "height": 660}, "has_touch": True, "is_mobile": True}
 
 
@@ -47,10 +47,11 @@ def browser():
 @pytest.fixture
 def visit(browser, server):
     pages, errors = [], []
+    expect.set_options(timeout=PATIENCE)
 
     def visit(part, **device):
         pages.append(page := browser.new_page(**device))
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(PATIENCE)
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(f"{server.address}/#{part}")
         return page
@@ -160,7 +161,7 @@ def test_on_a_phone_the_pad_is_steady_and_follows_each_finger(visit, monkeypatch
     assert touch("touchMove", "up") == ["up"]
     assert touch("touchStart", "up", "space") == ["space", "up"]
     assert touch("touchCancel") == []
-    expect(page.locator("#steer p.soft")).to_contain_text("The last one paid", timeout=120_000)
+    counts(page).to_contain_text("The last one paid")
     assert places() == before
 
 

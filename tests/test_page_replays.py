@@ -10,11 +10,10 @@ from playwright.sync_api import expect
 import brainyard
 from brainyard.web.board import board_app
 
-expect.set_options(timeout=60_000)
-
 
 @pytest.mark.long
 def test_replays_go_with_the_run_that_was_overwritten(monkeypatch):
+    expect.set_options(timeout=180_000)
     monkeypatch.setattr("brainyard.web.replays._give_way", lambda _: None)  # or other tests would starve it
 
     def train(game, **more):
