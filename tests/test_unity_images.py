@@ -229,6 +229,33 @@ def test_a_run_of_version_1_keeps_the_order_that_it_was_trained_with(name, comma
         assert decoded[-1].tolist() == wanted
 
 
+@pytest.mark.long
+def test_the_flag_reaches_demonstrations_and_version_1_keeps_its_reading_of_them(command, decoded):
+    unitys_demo("a.demo", FIRST, [NOISE] * 16)
+    clone = ("train", "a.demo", "--set", "network_settings.hidden_units=4")
+    assert "give --float-images=channels_last" in command(*clone, "--max-opts=1").err
+    assert command(*clone, "--max-opts=1", f"--float-images={FIRST}").status == 0
+    np.testing.assert_array_equal(decoded[-1], NOISE)
+
+    stored = Path("results/a/configuration.yaml")
+    stored.write_text(
+        re.sub(r" +float_images.*\n", "", stored.read_text().replace("version: 2", "version: 1"))
+    )
+    for opts in (2, 3):
+        assert command(*clone, "--resume", f"--max-opts={opts}").status == 0
+        np.testing.assert_array_equal(written(decoded[-1], LAST), NOISE)
+
+    guides = (
+        "  reward_signals: {gail: {demo_path: a.demo, network_settings: {vis_encode_type: fully_connected}}}"
+    )
+    Path("c.yaml").write_text(f"{CONFIG}{guides}\n  behavioral_cloning: {{demo_path: a.demo}}")
+    Replay(port := free_port(), [*calls("4.0.0", FIRST, [NOISE]), wire.GOODBYE])
+    decoded.clear()
+    done = command("learn", "c.yaml", f"--editor-port={port}", f"--float-images={FIRST}")
+    assert done.status == 0, done.err
+    np.testing.assert_array_equal(decoded, [NOISE] * 3)
+
+
 def test_the_flag_is_refused_where_it_would_do_nothing(command):
     done = command("train", "CartPole-v1", f"--float-images={FIRST}")
     assert (done.status, "this run has none" in done.err) == (2, True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from brainyard.core.steps import Actions, Steps
-from brainyard.unity.demos import read_demo
+from brainyard.unity.demos import read_outline
 
 
 class DemoEnv:
@@ -13,7 +13,7 @@ class DemoEnv:
     is_recording = True
 
     def __init__(self, path: Path) -> None:
-        demo = read_demo(path)
+        demo = read_outline(path)
         self.specs = {demo.behavior: demo.spec}
         self._batches = {demo.behavior: Steps([0], [each[:1] for each in demo.steps.observations])}
 

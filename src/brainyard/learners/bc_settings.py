@@ -7,12 +7,14 @@ from pydantic import Field
 from brainyard.core.errors import SettingsError
 from brainyard.learners.settings import LearnerSettings, Schedule, Situation
 from brainyard.nets.settings import NetworkSettings
+from brainyard.unity.float_order import Order
 
 
 class BCSettings(LearnerSettings):
     run_defaults = {"max_opts": 100}  # noqa: RUF012
 
     demo_path: str | None = None
+    float_images: Order | None = None
     validation_share: float = Field(default=0.15, gt=0, lt=0.9)
     batch_size: int = Field(default=128, ge=1, le=2**20)
     num_epoch: int = Field(default=3, ge=1, le=1000)

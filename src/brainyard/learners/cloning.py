@@ -118,7 +118,8 @@ class CloningAid:
     ) -> None:
         self._settings, self._learning_rate = settings, usual.learning_rate
         if settings:
-            demos, memory = Demonstrations.load(settings.demo_path, spec), actor.body.memory
+            demos = Demonstrations.load(settings.demo_path, spec, settings.float_images)
+            memory = actor.body.memory
             size, epochs = settings.batch_size or usual.batch_size, settings.num_epoch or usual.epochs
             batches = Minibatches(size, epochs, rng, spec, memory.sequence_length if memory else 1)
             self._limit = min(settings.samples_per_update, len(demos)) or usual.samples
@@ -187,7 +188,9 @@ class BC:
     def _read_demos(self, *, skips_pauses: bool) -> None:
         settings, self._skips_pauses = self.settings, skips_pauses
         assert settings.demo_path
-        self.demos = Demonstrations.load(settings.demo_path, self.spec, skips_pauses=skips_pauses)
+        self.demos = Demonstrations.load(
+            settings.demo_path, self.spec, settings.float_images, skips_pauses=skips_pauses
+        )
         is_held = held_out(self.demos, settings.validation_share, np.random.default_rng(0))
         self.training_rows, self.validation_rows = np.flatnonzero(~is_held), np.flatnonzero(is_held)
         self._is_trained = ~is_held

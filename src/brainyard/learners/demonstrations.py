@@ -12,6 +12,7 @@ from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
 from brainyard.core.steps import join_steps
 from brainyard.learners.pauses import find_pauses, is_full_of_pauses, without_pauses
 from brainyard.unity.demos import Demo, demo_files, read_demo
+from brainyard.unity.float_order import Order
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,13 @@ class Demonstrations:
         return len(self.ends)
 
     @classmethod
-    def load(cls, path: str, spec: BehaviorSpec, *, skips_pauses: bool = False) -> "Demonstrations":
+    def load(
+        cls, path: str, spec: BehaviorSpec, float_images: Order | None = None, *, skips_pauses: bool = False
+    ) -> "Demonstrations":
         actions = ActionSpec(spec.actions.continuous_size, spec.actions.discrete_branches)
         agent, parts, columns = replace(spec, actions=actions), [], []
         for file in demo_files(Path(path).expanduser()):
-            demo = read_demo(file)
+            demo = read_demo(file, float_images)
             if problems := list_mismatches(demo.spec, agent, ("the demonstration", "the agent")):
                 raise refusal_listing(f"{file} does not fit this agent", problems)
             demo = _unpaused(demo, spec, file) if skips_pauses else demo

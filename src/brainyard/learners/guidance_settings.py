@@ -8,6 +8,7 @@ from brainyard.core.errors import SettingsError
 from brainyard.core.settings import Settings, nested
 from brainyard.learners.settings import LearnerSettings
 from brainyard.nets.settings import NetworkSettings
+from brainyard.unity.float_order import Order
 
 
 class SignalSettings(Settings):
@@ -31,6 +32,7 @@ class NoveltySettings(SignalSettings):
 
 class GAILSettings(SignalSettings):
     demo_path: str
+    float_images: Order | None = None
     strength: float = 1.0
     use_actions: bool = True
     use_vail: bool = False
@@ -38,6 +40,7 @@ class GAILSettings(SignalSettings):
 
 class CloningSettings(Settings):
     demo_path: str
+    float_images: Order | None = None
     strength: float = Field(default=1.0, ge=0)
     steps: int = Field(default=0, ge=0)
     samples_per_update: int = Field(default=0, ge=0)

@@ -148,7 +148,7 @@ class GAIL(Signal):
     def __init__(
         self, settings: GAILSettings, spec: BehaviorSpec, rng: np.random.Generator, batches: Minibatches
     ) -> None:
-        self._demos = demos = Demonstrations.load(settings.demo_path, spec)
+        self._demos = demos = Demonstrations.load(settings.demo_path, spec, settings.float_images)
         self._rng, self._uses_actions = rng, settings.use_actions
         self._shown = self._beside(
             np.hstack([demos.continuous, one_hot(demos.choices, spec.actions)]), demos.ends

@@ -129,6 +129,7 @@ def prepare(
         layer = run_settings.over_stored(stored, layer)
         layer = order_layer(layer, order_of_run(folder.path)).under(layer)
     if float_images:
+        run_settings.checked_config(layer)
         if not (ordered := order_layer(layer, float_images)).values:
             raise InputError("--float-images is for Unity's images, and this run has none. Leave it out.")
         layer = layer.under(ordered)

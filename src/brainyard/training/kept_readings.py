@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from brainyard.brains.model_info import METADATA_KEY
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.envs.targets import is_unity
-from brainyard.runs.config_files import Layer, layer_of, read_header
+from brainyard.runs.config_files import Layer, is_bot, layer_of, read_header
 from brainyard.runs.folder import RunFolder
+from brainyard.training.config import learner_layer
 
 if TYPE_CHECKING:
     from brainyard.unity.float_order import Order
@@ -31,8 +32,23 @@ def order_of_model(brain: OnnxBrain) -> str | None:
 
 def order_layer(layer: Layer, order: str | None) -> Layer:
     """`order` for all in `layer` that reads Unity's images."""
-    values: dict[str, Any] = {}
+    if not order:
+        return Layer()
+    values = _for_demos(layer, None, order)
+    named = {name: _for_demos(layer, name, order) for name in layer.section("behaviors").values}
+    if behaviors := {name: own for name, own in named.items() if own}:
+        values["behaviors"] = behaviors
     target = layer.values.get("target")
-    if order and is_unity(target) and is_unity(layer.values.get("eval_target") or target):
+    if is_unity(target) and is_unity(layer.values.get("eval_target") or target):
         values["env_args"] = {FLOAT_IMAGES: order}
     return layer_of(values)
+
+
+def _for_demos(layer: Layer, behavior: str | None, order: str) -> dict[str, Any]:
+    own, key = learner_layer(layer, behavior), {FLOAT_IMAGES: order}
+    if is_bot(own.values):
+        return {}
+    given = own.section("hyperparameters").values
+    values = key if str(own.values.get("algo")).lower() == "bc" else {}
+    groups = {name: key for name in ("gail", "behavioral_cloning") if isinstance(given.get(name), dict)}
+    return {"hyperparameters": values | groups} if values or groups else {}
