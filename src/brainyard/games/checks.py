@@ -8,14 +8,21 @@ from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError, describe, refusal_listing
 from brainyard.games.compiled import CompiledRules
-from brainyard.games.protocol import REQUIRED, Game
+from brainyard.games.openspiel import OpenSpielGame
+from brainyard.games.peeking import NO_SEARCH, find_hidden, listed
+from brainyard.games.protocol import MAX_PLAYERS, REQUIRED, Game
 from brainyard.games.rules import MAX_MOVES, Rules, random_actions
 from brainyard.games.symmetries import Symmetries
 
-MAX_PLAYERS, MAX_ACTIONS, MAX_FEATURES = 16, 2**16, 2**20
+MAX_ACTIONS, MAX_FEATURES = 2**16, 2**20
+_LEAST_PEEKS, _PEEKS_PER_GAME = 600, 30  # moves, in the search for what is hidden
 
 
 class _Fault(Exception):
+    pass
+
+
+class _WrongSymmetry(_Fault):
     pass
 
 
@@ -48,15 +55,27 @@ def find_problems(game: Game, games: int, seed: int = 0) -> list[str]:
     rng = np.random.default_rng(seed)
     moves: list[int] = []
     try:
-        tester = _Tester(game)
-        for _ in range(games):
-            moves.clear()
-            tester.play(moves, rng)
+        try:
+            tester = _Tester(game)
+            for _ in range(games):
+                tester.play(moves, rng)
+                moves.clear()
+        except _WrongSymmetry:  # as a game's image also seems to be, if it starts from another seed
+            if not (hidden := _hidden_in(game, games, seed)):
+                raise
+            return hidden
+        return _hidden_in(game, games, seed)
     except Exception as error:
         text = str(error) if isinstance(error, _Fault | InputError) else f"it raised {describe(error)}"
-        shown = ",".join(map(str, moves)) if len(moves) <= 60 else f"of a game of {len(moves):,}"
-        return [f"{text}, after the moves {shown}" if moves else text]
-    return []
+        fault, advice, _ = text.partition(f". {NO_SEARCH}")
+        return [f"{fault}, after the moves {listed(moves)}{advice}" if moves else text]
+
+
+def _hidden_in(game: Game, games: int, seed: int) -> list[str]:
+    if isinstance(game, OpenSpielGame):  # it declares what it hides
+        return []
+    hidden = find_hidden(game, max(_LEAST_PEEKS, _PEEKS_PER_GAME * games), seed)
+    return [hidden] if hidden else []
 
 
 def compiled_problems(game: Game, games: int) -> list[str]:
@@ -98,7 +117,7 @@ class _Tester:
         state, mirrored = game.start(), [game.start() for _ in self._symmetries]
         seen = self._look(state)
         if what := seen.differs(self._look(game.start())):
-            raise _Fault(f"two calls of start() differ in {what}; a game may not use chance")
+            raise _Fault(f"two calls of start() differ in {what}; a game may not use chance. {NO_SEARCH}")
         while True:
             self._compare_images(seen, mirrored, moves)
             if seen.outcome.size:
@@ -114,7 +133,9 @@ class _Tester:
                 raise _Fault("play() of a compiled game must keep the state's size and type")
             seen = self._look(after)
             if what := seen.differs(self._look(game.play(state, action))):
-                raise _Fault(f"one move played twice differs in {what}; a game may not use chance")
+                raise _Fault(
+                    f"one move played twice differs in {what}; a game may not use chance. {NO_SEARCH}"
+                )
             state = after
             mirrored = [
                 game.play(image, int(np.argmax(actions == action)))
@@ -130,7 +151,7 @@ class _Tester:
                 self._look(image)
             ):
                 advice = "" if moves else "; yield only those that keep the starting position"
-                raise _Fault(
+                raise _WrongSymmetry(
                     f"symmetry {number} is wrong (counting from 1, without the identity): the game played in "
                     f"its image differs in {what}{advice}"
                 )

@@ -4,6 +4,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike
 
+MAX_PLAYERS = 16
+
 
 @runtime_checkable
 class Game(Protocol):

@@ -26,6 +26,7 @@ from brainyard.rollout.collector import Exchange, LocalCollector
 _LENGTHS = (32, 96, 384, 1024)
 _MAX_DECISIONS, _ENOUGH_REWARDS, _MAX_SEATS = 30_000, 60, 512
 _WATCHED = [2**power for power in range(6, 16)]  # the exchanges of training after which to look
+_MAX_SILENCE = 16  # exchanges in which nobody asks, each of which is many steps of a scene
 _FALSE_ALARMS = 1e-3
 # Correlations of two agents' rewards.
 _OPPOSED, _ALLIED = -0.2, 0.5
@@ -134,8 +135,12 @@ class _Probe:
         collector = LocalCollector(
             env, {}, seed, newcomer=partial(random_brain, env, seed=seed), phase="random"
         )
+        asked_at = 0
         for time in range(length):
+            if time - asked_at > _MAX_SILENCE:
+                return
             for name, (steps, _) in collector.exchange().items():
+                asked_at = time
                 self._decisions += steps.n_decisions
                 self._declared.update((name, team) for team in set(teams_of(steps).tolist()))
                 copies, seats = (each.tolist() for each in locate(env, steps.agent_ids))

@@ -1,5 +1,6 @@
 """Stepping an environment so that its faults become errors that say when they happened."""
 
+import math
 from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any
@@ -7,10 +8,16 @@ from typing import Any
 from brainyard.core.errors import BrainyardError, EnvError, describe
 from brainyard.core.protocols import Env
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import ID_STRIDE, Actions, Steps
+from brainyard.games.protocol import MAX_PLAYERS
+from brainyard.rollout.stalls import StallWatch
 from brainyard.rollout.step_checks import find_fault
 
-_IDS_PER_RESET, _ID_LIMIT = 2**48, 2**62
+# Any number of players divides it, since in a board game an id's remainder is its seat.
+_IDS_PER_RESET = ID_STRIDE * math.lcm(*range(1, MAX_PLAYERS + 1))
+_ID_LIMIT = 1024 * _IDS_PER_RESET
+# Workers and Unity time their own waits, and a game that keeps its own loop may have nobody to ask.
+_MAY_WAIT = ("is_remote", "may_add_behaviors", "is_driven")
 
 
 class CheckedEnv:
@@ -21,14 +28,22 @@ class CheckedEnv:
         self._id_offset = id_offset
         self._specs: dict[str, BehaviorSpec] = {}
         self._has_begun = False
+        self._stalls = None if any(getattr(env, flag, False) for flag in _MAY_WAIT) else StallWatch(phase)
 
     def reset(self, seed: int) -> dict[str, Steps]:
         self._id_offset = (self._id_offset + _IDS_PER_RESET * self._has_begun) % _ID_LIMIT
         self._has_begun = True
-        return self.checked(self.guarded(self._env.reset, seed))
+        return self._answer(self._env.reset, seed)
 
     def step(self, actions: Mapping[str, Actions]) -> dict[str, Steps]:
-        return self.checked(self.guarded(self._env.step, actions))
+        return self._answer(self._env.step, actions)
+
+    def _answer(self, call: Callable[[Any], Any], argument: Any) -> dict[str, Steps]:
+        if self._stalls is None:
+            return self.checked(self.guarded(call, argument))
+        ready = self.checked(self.guarded(self._stalls.timed, call, argument))
+        self._stalls.note(ready, self._step)
+        return ready
 
     def guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
         try:

@@ -12,6 +12,8 @@ from brainyard.play.seating import Seating
 class Mailbox(EnvWrapper):
     """Its next batches are whatever the game's loop last left in it."""
 
+    is_driven = True
+
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
         self._batches: Mapping[str, Steps] = {}
