@@ -41,6 +41,11 @@ class Table:
             column[: len(rows)] = column[rows]
         self._length = len(rows)
 
+    def copy_of(self, rows: NDArray[np.intp]) -> "Table":
+        table = Table()
+        table.append(len(rows), {name: column[rows] for name, column in self._columns.items()})
+        return table
+
     def _grow(self, capacity: int, like: Mapping[str, NDArray[Any]]) -> None:
         for name, values in like.items():
             grown = np.empty((capacity, *values.shape[1:]), values.dtype)

@@ -1,5 +1,6 @@
 """On-policy experience: one flat log of every agent's rows, in the order in which they came."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,11 @@ from numpy.typing import NDArray
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.table import NO_ROW, Table, link_rows
+
+log = logging.getLogger("brainyard")
+
+# Room for decisions whose outcome is still to come. Beyond it, the oldest are taken to have none.
+_WAITING_ROWS, _WAITING_NUMBERS = 2**16, 2**24
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,12 @@ class Experience:
         # A row completes at most one transition, so the log needs linking only when this many exist.
         self._rows_needed = size
         self._abandoned = 0  # no outcome will come for a row before this one
+        numbers = sum(each.size for each in spec.observations)
+        self._room = max(2 * size, min(_WAITING_ROWS, _WAITING_NUMBERS // numbers))
+        self._has_warned = False
 
     def add(self, steps: Steps, actions: Actions) -> None:
-        legal = steps.action_masks
+        legal, self._room = steps.action_masks, max(self._room, 2 * len(steps))
         columns: dict[str, NDArray[Any]] = {
             "id": steps.agent_ids,
             "reward": steps.total_rewards,
@@ -64,9 +73,18 @@ class Experience:
             return None
         following = link_rows(rows["id"], rows["done"])
         transitions = np.flatnonzero(following != NO_ROW)
+        is_used = following != NO_ROW
+        is_used[following[transitions]] = True
+        n_unused = len(rows) - np.count_nonzero(is_used)
         if len(transitions) < self._size:
+            if n_unused > 2 * self._room:
+                self._keep(np.union1d(np.flatnonzero(is_used), self._waiting(following)))
             self._rows_needed = len(rows) + self._size - len(transitions)
             return None
+        if n_unused > self._size // 8:  # agents that are away, or gone, must not make the update grow
+            rows = rows.copy_of(np.flatnonzero(is_used))
+            following = link_rows(rows["id"], rows["done"])
+            transitions = np.flatnonzero(following != NO_ROW)
         transitions = transitions[np.argsort(rows["id"][transitions], kind="stable")]
         return Rollout(rows, [rows[key] for key in self._observation_keys], following, transitions)
 
@@ -75,6 +93,23 @@ class Experience:
 
     def discard(self, rollout: Rollout) -> None:
         """Keep only the decisions whose outcome is still to come."""
-        waiting = np.flatnonzero((rollout.following == NO_ROW) & ~self._rows["done"])
-        self._rows.keep(waiting[waiting >= self._abandoned])
-        self._rows_needed, self._abandoned = len(self._rows) + self._size, 0
+        rows = self._rows
+        following = rollout.following if rollout.columns is rows else link_rows(rows["id"], rows["done"])
+        self._keep(self._waiting(following))
+        self._rows_needed = len(rows) + self._size
+
+    def _waiting(self, following: NDArray[np.intp]) -> NDArray[np.intp]:
+        waiting = np.flatnonzero((following == NO_ROW) & ~self._rows["done"])
+        waiting = waiting[waiting >= self._abandoned]
+        if len(waiting) > self._room and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "Over %s agents have left with no last row, so nothing is learned from their last decisions. "
+                "Give each a terminated or truncated row before it leaves.",
+                f"{self._room:,}",
+            )
+        return waiting[-self._room :]
+
+    def _keep(self, rows: NDArray[np.intp]) -> None:
+        self._abandoned = int(np.searchsorted(rows, self._abandoned))
+        self._rows.keep(rows)
