@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from itertools import pairwise
 
 import gymnasium
@@ -17,6 +18,7 @@ from brainyard import PPO, Actions, InputError, JaxEnv, PPOSettings, RandomBrain
 from brainyard.core.timers import Timer
 from brainyard.envs.targets import make_eval_env
 from brainyard.rollout.collector import LocalCollector
+from brainyard.training.api import prepare
 from brainyard.training.compiled_collector import CompiledCollector
 
 
@@ -156,7 +158,25 @@ def test_a_cut_off_episode_keeps_its_own_mask_and_a_state_is_never_rounded():
         return env.step({"JaxEnv": Actions(None, [[0]])})["JaxEnv"]
 
     steps = counter(0.0)
-    assert (steps.terminated.tolist(), steps.truncated.tolist()) == ([1, 0, 0], [0, 1, 0])
-    assert steps.action_masks.tolist() == [[0, 1], [0, 1], [1, 0]]
+    assert (steps.terminated.tolist(), steps.truncated.tolist()) == ([0, 0, 0], [1, 1, 0])
+    # Each player has the observation and the mask of its own latest turn.
+    assert steps.observations[0].ravel().tolist() == [0, 0.5, 0]
+    assert steps.action_masks.tolist() == [[1, 0], [0, 1], [1, 0]]
     with pytest.raises(InputError, match=r"0\.0 for 0"):
         counter(0)
+
+
+@pytest.mark.long
+def test_a_time_limit_costs_no_player_the_rest_of_its_value():
+    def step(key, seat, action):
+        return 1 - seat, 1 - seat, jnp.arange(2) == seat, False
+
+    options = {"players": 2, "to_play": lambda seat: seat, "max_steps": 2}
+    game = JaxEnv(lambda key: (0, 0), step, spaces.Discrete(2), **options)
+    settings = {"gamma": 0.5, "buffer_size": 256, "batch_size": 64, "learning_rate": 0.01}
+    with ExitStack() as stack:
+        trainer, modes = prepare(
+            stack, game, max_opts=60, eval_interval=0, hyperparameters=settings, progress=False
+        )
+        trainer.train(**modes)
+    assert trainer.learner.values([[[0], [1]]]) == pytest.approx([2, 2], abs=0.15)  # 1 a move, for ever

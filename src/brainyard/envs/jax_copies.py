@@ -22,16 +22,21 @@ DEFAULT_COPIES = 128
 
 
 class World(NamedTuple):
-    """`unpaid` is what each player has earned since its last row."""
+    """By player: `unpaid` is what each has earned since its last row, `seen` and `legal` its latest turn."""
 
     state: Any
-    observation: Any
+    seen: Any
+    legal: Any
+    seat: Any
     age: Any
     unpaid: Any
 
 
 class Outcome(NamedTuple):
-    """For each copy: who decides now and on what, and how the episode before ended, if it just did."""
+    """For each copy: who decides now and on what, and how the episode before ended, if it just did.
+
+    The last observations, masks and rewards are by player.
+    """
 
     observation: Any
     legal: Any
@@ -39,9 +44,8 @@ class Outcome(NamedTuple):
     reward: Any
     terminated: Any
     truncated: Any
-    last_observation: Any
+    last_seen: Any
     last_legal: Any
-    last_seat: Any
     last_rewards: Any
 
 
@@ -93,12 +97,13 @@ class JaxCopies:
         lasts, going = np.repeat(ended, seats), np.zeros(self.num_envs, bool)
         copies = np.concatenate([lasts, everyone])
         players = np.concatenate([np.arange(len(lasts)) % seats, outcome.seat])
-        # The last observation is one player's, so the others have nothing to bootstrap from.
-        is_cut = outcome.truncated[lasts] & (outcome.last_seat[lasts] == players[: len(lasts)])
-        legal = None if outcome.legal is None else np.concatenate([outcome.last_legal[lasts], outcome.legal])
+        finished, is_cut = (lasts, players[: len(lasts)]), outcome.truncated[lasts]
+        legal = (
+            None if outcome.legal is None else np.concatenate([outcome.last_legal[finished], outcome.legal])
+        )
         steps = Steps(
             copies * seats + players,
-            [np.concatenate([outcome.last_observation[lasts], outcome.observation])],
+            [np.concatenate([outcome.last_seen[finished], outcome.observation])],
             np.concatenate([outcome.last_rewards[ended].ravel(), outcome.reward]),
             np.concatenate([~is_cut, going]),
             np.concatenate([is_cut, going]),
@@ -120,11 +125,17 @@ class JaxCopies:
         state, observation = self._env.reset(key)
         # As arrays with firm types, which a compiled loop needs.
         state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
-        return World(state, self._seen(observation), jnp.int32(0), jnp.zeros(self.players, jnp.float32))
+        seen, legal, seat = self._turn(state, observation)
+        seen, legal = jax.tree.map(lambda x: jnp.broadcast_to(x, (self.players, *x.shape)), (seen, legal))
+        return World(state, seen, legal, seat, jnp.int32(0), jnp.zeros(self.players, jnp.float32))
 
     def _stepped(self, key: Any, next_key: Any, world: World, action: Any) -> tuple[World, Outcome]:
         state, observation, reward, terminated, *rest = self._env.step(key, world.state, action)
-        last = World(state, self._seen(observation), world.age + 1, world.unpaid + jnp.ravel(reward))
+        # An observation is one player's. If the game is cut off, the others are valued by their own latest.
+        *turn, seat = self._turn(state, observation)
+        is_theirs = (jnp.arange(self.players) == seat)[:, None]
+        seen, legal = jax.tree.map(partial(jnp.where, is_theirs), turn, [world.seen, world.legal])
+        last = World(state, seen, legal, seat, world.age + 1, world.unpaid + jnp.ravel(reward))
         terminated, truncated = jnp.bool_(terminated), jnp.bool_(rest[0] if rest else False)
         if self._env.max_steps:
             truncated |= last.age >= self._env.max_steps
@@ -133,28 +144,25 @@ class JaxCopies:
         return self._asking(world, terminated, truncated, last)
 
     def _asking(self, world: World, terminated: Any, truncated: Any, last: World) -> tuple[World, Outcome]:
-        legal, seat = self._turn(world.state)
-        is_paid = jnp.arange(self.players) == seat
+        is_paid = jnp.arange(self.players) == world.seat
         reward = jnp.where(is_paid, world.unpaid, 0).sum()
         return world._replace(unpaid=jnp.where(is_paid, 0, world.unpaid)), Outcome(
-            world.observation,
-            legal,
-            seat,
+            world.seen[world.seat],
+            None if world.legal is None else world.legal[world.seat],
+            world.seat,
             reward,
             terminated,
             truncated,
-            last.observation,
-            *self._turn(last.state),
+            last.seen,
+            last.legal,
             last.unpaid,
         )
 
-    def _turn(self, state: Any) -> tuple[Any, Any]:
+    def _turn(self, state: Any, observation: Any) -> tuple[Any, Any, Any]:
         env = self._env
+        seen = jnp.asarray(observation, jnp.float32).reshape(self.spec.observations[0].shape)
         legal = jnp.ravel(env.legal(state)).astype(bool) if env.legal else None
-        return legal, jnp.int32(env.to_play(state) if env.to_play and env.players > 1 else 0)
-
-    def _seen(self, observation: Any) -> Any:
-        return jnp.asarray(observation, jnp.float32).reshape(self.spec.observations[0].shape)
+        return seen, legal, jnp.int32(env.to_play(state) if env.to_play and env.players > 1 else 0)
 
 
 def _either(has_ended: Any, fresh: Any, stepped: Any) -> Any:
