@@ -43,8 +43,7 @@ def rows_of_agent_zero(env, n_steps):
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_autoreset_mode_gives_the_same_stream(form, ending):
-    # In same-step mode Gymnasium itself loses a final observation whose array is reused.
-    env = make_env(FORMS[form](partial(Clock, 2, ending, reuse=form != "SAME_STEP")), 2)
+    env = make_env(FORMS[form](partial(Clock, 2, ending, reuse=True)), 2)
     episode = [
         (0, 0, False, False),
         (1, 1, False, False),

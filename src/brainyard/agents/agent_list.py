@@ -101,8 +101,10 @@ class AgentList(Population):
                     sensor.write(out[row : row + 1], ALL)
 
     def _write_masks(self, out: NDArray[np.bool_], rows: Rows, deciding: NDArray[np.bool_]) -> None:
-        for row, agent in enumerate(self._members(rows)):
-            out[row] = agent.actuators.collect_masks()
+        for row, (agent, decides) in enumerate(
+            zip(self._members(rows), deciding[rows].tolist(), strict=True)
+        ):
+            out[row] = agent.actuators.collect_masks(decides)
 
     def _store(self, continuous: NDArray[np.float32], discrete: NDArray[np.int64], rows: Rows) -> None:
         for row, agent in enumerate(self._members(rows)):

@@ -135,6 +135,8 @@ class Population(ABC):
         if len(rows):
             self._write_rows(slice(0, len(rows)), rows)
             self._out["terminated"][: len(rows)] = self._ending[rows] & _TERMINATED
+            if self.spec.actions.mask_size:
+                self._write_last_masks(rows)
             self._n_finished = len(rows)
         self._starting[over] |= self.alive[over] & ~self._leaving[over]
         self._vacate(over[self._leaving[over]])
@@ -170,10 +172,9 @@ class Population(ABC):
         legal = out["legal"][:end] if self.spec.actions.mask_size else None
         if count:
             self._write_rows(slice(first, end), self._rows)
-        if legal is not None:
-            legal[:first] = True
-            if count:
-                self._write_masks(legal[first:], self._rows, deciding)
+        if legal is not None and count:
+            self._write_masks(legal[first:], self._rows, deciding)
+            out["asked"][self._rows] = legal[first:]
         terminated, truncated = out["terminated"][:end], out["truncated"][:end]
         terminated[first:] = truncated[first:] = False
         if first:
@@ -224,6 +225,15 @@ class Population(ABC):
             self._out[name][place] = earned[rows]
             earned[rows] = 0
 
+    def _write_last_masks(self, rows: NDArray[np.intp]) -> None:
+        """A truncated episode is valued by what could be done next, or else by what could be done before."""
+        legal, is_cut = self._out["legal"][: len(rows)], ~self._out["terminated"][: len(rows)]
+        legal[:] = True
+        if len(cut := rows[is_cut]):
+            masks = legal[is_cut]
+            self._write_masks(masks, cut, np.zeros(len(self), bool))
+            legal[is_cut] = self.spec.actions.with_a_choice(masks, self._out["asked"][cut])
+
     def _resize(self, slots: int) -> None:
         added = slots - len(self)
         for name in _SLOT_ARRAYS:
@@ -239,7 +249,8 @@ class Population(ABC):
             flags = dict.fromkeys(("terminated", "truncated"), bool)
             columns = {"ids": np.int64, "rewards": float, "group_rewards": float, **flags}
             self._out = {name: np.zeros(0, dtype) for name, dtype in columns.items()}
-            self._out["legal"] = np.zeros((0, self.spec.actions.mask_size), bool)
+            for name in ("legal", "asked"):  # by row, and by slot as of its last decision
+                self._out[name] = np.zeros((0, self.spec.actions.mask_size), bool)
             self._observations = [np.zeros((0, *each.shape), np.float32) for each in self.spec.observations]
 
         def grown(buffer: NDArray[Any]) -> NDArray[Any]:

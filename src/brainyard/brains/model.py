@@ -21,6 +21,7 @@ from brainyard.brains.model_info import (
 from brainyard.brains.search_info import SearchInfo
 from brainyard.brains.sessions import open_session, provider_for, session_inputs
 from brainyard.core.errors import InputError
+from brainyard.core.readings import read_as
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec, list_mismatches
 from brainyard.core.steps import Steps
 
@@ -83,7 +84,9 @@ class Model:
         ]
         if agent:
             problems += list_mismatches(
-                spec, _as_old_models_see(agent) if self.is_old else agent, ("the model", "the agent")
+                spec,
+                _as_old_models_see(agent) if self.is_old else read_as(agent, spec),
+                ("the model", "the agent"),
             )
         return problems
 

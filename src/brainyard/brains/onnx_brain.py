@@ -2,6 +2,7 @@
 
 import logging
 import os
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -24,6 +25,7 @@ from brainyard.brains.sessions import provider_for, read_model
 from brainyard.brains.simple import idle_actions
 from brainyard.core import spaces
 from brainyard.core.errors import InputError, refusal_listing
+from brainyard.core.readings import reread
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.timers import Timer
@@ -108,6 +110,10 @@ class OnnxBrain:
         self.is_ready()
         running = self._current()
         model = running.model
+        space = steps.space or (self._agent and self._agent.observation_space)
+        if space and space != model.info.spec.observation_space:
+            steps = copy(steps)
+            steps.observations = reread(steps.observations, space, model.info.spec)
         if running.search:
             shapes = [each.shape[1:] for each in steps.observations]
             if shapes != (wanted := [each.shape for each in model.info.spec.observations]):

@@ -41,7 +41,7 @@ class SearchBrain:
     def positions(self, steps: Steps) -> Positions:
         features = np.concatenate([each.reshape(len(steps), -1) for each in steps.observations], axis=1)
         legal: NDArray[np.bool_] = self.joint.legal(steps.action_masks, len(steps))
-        legal[steps.done] = True
+        legal[steps.terminated | (steps.truncated & ~legal.any(axis=1))] = True
         seats = steps.agent_ids % (steps.rules.n_players if steps.rules else 1)
         return Positions(features, legal, seats, steps.states)
 

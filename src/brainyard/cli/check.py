@@ -8,6 +8,7 @@ from brainyard.cli.output import EXIT_FAILED, quiet_stdout, show
 from brainyard.core.errors import EnvError, InputError
 
 if TYPE_CHECKING:
+    from brainyard.core.protocols import Env
     from brainyard.games.protocol import Game
 
 _MOST_GAMES = 500
@@ -73,13 +74,29 @@ def _check_target(target: str) -> tuple[list[str], str]:
     with closing(open_for_training(setup)) as env:
         can_reseed = not is_unity(setup.source)  # a player takes its seed once, when it starts
         checkup = check_env(env, can_reseed=can_reseed)
+        grids = _grid_readings(env)
     work = f"{checkup.steps:,} random steps and {checkup.episodes:,} episodes"
     if checkup.findings:
         return [*map(str, checkup.findings)], f"{target} has problems, seen in {work}:"
+    speed = checkup.steps / checkup.seconds
     seeding = "repeatable" if can_reseed else "not checked"
     return (
         [],
-        f"{target} passed {work}. Seeding: {seeding}. Speed: {checkup.steps / checkup.seconds:,.0f} steps/s.",
+        f"{target} passed {work}. Seeding: {seeding}. Speed: {speed:,.0f} steps/s.{grids}",
+    )
+
+
+def _grid_readings(env: "Env") -> str:
+    """A space does not always say which axis holds the channels, or whether bytes are a picture."""
+    from brainyard.core.readings import is_grid
+
+    return "".join(
+        f"\n{name}'s {seen.name or 'observation'} {list(leaf.shape)} is read as "
+        + ("a picture: channels {}, height {}, width {}.".format(*seen.shape) if seen.is_image else "codes.")
+        for name, spec in env.specs.items()
+        if spec.observation_space
+        for seen, (_, leaf) in zip(spec.observations, spec.observation_space.leaves, strict=True)
+        if is_grid(leaf)
     )
 
 

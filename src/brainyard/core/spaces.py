@@ -5,7 +5,7 @@ A `Space` is plain data, so a model can carry it and convert values where Gymnas
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -76,6 +76,15 @@ class Space:
             return tuple(child.nest(values) for child in self.children)
         return next(values)
 
+    def with_leaves(self, leaves: Iterator["Space"]) -> "Space":
+        if self.kind not in ("dict", "tuple"):
+            return next(leaves)
+        return replace(self, children=tuple(child.with_leaves(leaves) for child in self.children))
+
+
+def name_of(path: KeyPath) -> str:
+    return ".".join(map(str, path))
+
 
 def pick(value: Any, path: KeyPath) -> Any:
     for key in path:
@@ -85,18 +94,18 @@ def pick(value: Any, path: KeyPath) -> Any:
 
 def encode_batch(space: Space, batch: Any) -> list[NDArray[np.float32]]:
     """Network inputs from one nested value whose leaves have a leading batch axis."""
-    return [_encode_leaf(leaf, pick(batch, path)) for path, leaf in space.leaves]
+    return [encode_leaf(leaf, pick(batch, path)) for path, leaf in space.leaves]
 
 
 def encode_each(space: Space, observations: Sequence[Any]) -> list[NDArray[np.float32]]:
     """Network inputs from one nested value per row."""
     return [
-        _encode_leaf(leaf, [pick(each, path) for each in observations] if path else observations)
+        encode_leaf(leaf, [pick(each, path) for each in observations] if path else observations)
         for path, leaf in space.leaves
     ]
 
 
-def _encode_leaf(leaf: Space, batch: Any) -> NDArray[np.float32]:
+def encode_leaf(leaf: Space, batch: Any) -> NDArray[np.float32]:
     try:
         values: NDArray[Any] = np.array(batch, dtype=np.float64 if leaf.kind == "choice" else np.float32)
     except ValueError:

@@ -102,6 +102,13 @@ class ActionSpec:
         ends = accumulate(self.discrete_branches)
         return [slice(end - size, end) for end, size in zip(ends, self.discrete_branches, strict=True)]
 
+    def with_a_choice(self, masks: NDArray[np.bool_], fallback: Any) -> NDArray[np.bool_]:
+        """`masks`, with `fallback` in each branch that has no legal action."""
+        is_empty = np.empty_like(masks)
+        for part in self.branch_slices:
+            is_empty[..., part] = ~masks[..., part].any(axis=-1, keepdims=True)
+        return np.where(is_empty, fallback, masks)
+
 
 @dataclass(frozen=True)
 class BehaviorSpec:

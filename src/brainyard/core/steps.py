@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 if TYPE_CHECKING:
+    from brainyard.core.spaces import Space
     from brainyard.games.rules import Rules
 
 Ids = NDArray[np.int64]
@@ -21,8 +22,10 @@ class Steps:
     A row either asks for a decision or, if `terminated` or `truncated`, delivers an episode's last
     observation. One id may have a finished row and then a deciding row in the same batch.
     `rewards` is what each agent earned since its previous row. In `action_masks` the branches lie
-    side by side and true means legal. Rewards and flags that are left out are zero and false.
-    A board game also gives each row's state, and its rules, for brains that search.
+    side by side and true means legal. A truncated row needs its masks too, since it is valued by its
+    legal actions. Rewards and flags that are left out are zero and false.
+    A board game also gives each row's state, and its rules, for brains that search. `space` says how
+    the observations were read from an environment's own, for a model that reads them in another way.
     """
 
     __slots__ = (
@@ -35,6 +38,7 @@ class Steps:
         "observations",
         "rewards",
         "rules",
+        "space",
         "states",
         "team_ids",
         "terminated",
@@ -55,6 +59,7 @@ class Steps:
         group_rewards: ArrayLike | None = None,
         states: NDArray[Any] | None = None,
         rules: "Rules | None" = None,
+        space: "Space | None" = None,
     ) -> None:
         self.agent_ids = np.asarray(agent_ids, np.int64)
         self.observations = [np.asarray(observation, np.float32) for observation in observations]
@@ -66,7 +71,7 @@ class Steps:
         self.team_ids = None if team_ids is None else self._column(team_ids, np.int64)
         self.group_ids = None if group_ids is None else self._column(group_ids, np.int64)
         self.group_rewards = None if group_rewards is None else self._column(group_rewards, np.float64)
-        self.states, self.rules = states, rules
+        self.states, self.rules, self.space = states, rules, space
         self.n_decisions = len(self.agent_ids) - int(np.count_nonzero(self.done))
 
     def _column(self, values: ArrayLike | None, dtype: type[np.generic]) -> NDArray[Any]:
@@ -88,9 +93,8 @@ class Steps:
             name: None if (each := getattr(self, name)) is None else each[chosen]
             for name in (*_COLUMNS, "states")
         }
-        return Steps(
-            self.agent_ids[chosen], [each[chosen] for each in self.observations], rules=self.rules, **columns
-        )
+        observations = [each[chosen] for each in self.observations]
+        return Steps(self.agent_ids[chosen], observations, rules=self.rules, space=self.space, **columns)
 
     @property
     def total_rewards(self) -> NDArray[np.float64]:
@@ -119,7 +123,7 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
         np.concatenate(each) for each in zip(*(steps.observations for steps in parts), strict=True)
     ]
     columns = {name: column(name) for name in (*_COLUMNS, "states")}
-    return Steps(column("agent_ids"), observations, rules=parts[0].rules, **columns)
+    return Steps(column("agent_ids"), observations, rules=parts[0].rules, space=parts[0].space, **columns)
 
 
 def parts_of(sizes: Iterable[Mapping[str, int]]) -> Iterator[dict[str, slice]]:

@@ -5,9 +5,11 @@ from typing import Any
 
 import gymnasium
 
+from brainyard.core.errors import InputError
 from brainyard.core.files import safe_name
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions, Ids, Steps
+from brainyard.envs.gym_copy import GymCopy
 from brainyard.envs.gym_spaces import behavior_spec
 from brainyard.envs.rows import Row, answers, make_row, to_steps
 from brainyard.envs.time_limits import discount_within
@@ -29,12 +31,13 @@ class GymCopies:
         self._envs = list(envs)
         self._restart = restart
         first = self._envs[0]
-        self._name, self._spec = (
-            behavior_name(first),
-            behavior_spec(first.observation_space, first.action_space),
-        )
+        for name in ("observation_space", "action_space"):
+            if not hasattr(first, name):
+                raise InputError(f"{type(first.unwrapped).__name__} has no {name}. Set it in __init__.")
+        self._name, spec = behavior_name(first), behavior_spec(first.observation_space, first.action_space)
+        self._copies = [GymCopy(env, can_mask=bool(spec.actions.mask_size)) for env in self._envs]
         self._rows: list[Row] = []
-        self.specs = {self._name: self._spec}
+        self.specs = {self._name: spec}
         self.num_envs = len(self._envs)
         self.agent_counts = {self._name: self.num_envs}
         self.reward_threshold = first.spec.reward_threshold if first.spec else None
@@ -43,17 +46,22 @@ class GymCopies:
 
     def reset(self, seed: int) -> Mapping[str, Steps]:
         self._rows = [self._start(index, derive_seed(seed, index)) for index in range(self.num_envs)]
-        return {self._name: to_steps(self._spec, self._rows)}
+        return {self._name: to_steps(self.specs[self._name], self._rows)}
 
     def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
-        rows = []
-        for index, action in answers(self._spec, self._rows, actions[self._name]) if self._rows else ():
-            observation, reward, terminated, truncated, info = self._envs[index].step(action)
-            rows.append(make_row(index, observation, reward, terminated, truncated, info))
+        rows, spec = [], self.specs[self._name]
+        for asked, action in answers(spec, self._rows, actions[self._name]) if self._rows else ():
+            index = asked[0]
+            observation, reward, terminated, truncated, info = self._copies[index].step(action)
+            rows.append(make_row(spec, index, observation, reward, terminated, truncated, info, asked[5]))
             if (terminated or truncated) and self._restart:
                 rows.append(self._start(index, None))
         self._rows = rows
-        return {self._name: to_steps(self._spec, rows)} if rows else {}
+        return {self._name: to_steps(spec, rows)} if rows else {}
+
+    def alone(self, copy: int) -> "GymCopies":
+        """One of the copies as an `Env`. After it has played, this one needs a reset."""
+        return GymCopies([self._envs[copy]])
 
     def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
         return divmod(ids, 1)
@@ -66,7 +74,5 @@ class GymCopies:
             env.close()
 
     def _start(self, index: int, seed: int | None) -> Row:
-        result = self._envs[index].reset(seed=seed)
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
-            raise TypeError("reset() must return (observation, info), as Gymnasium specifies")
-        return make_row(index, result[0], 0.0, False, False, result[1])
+        observation, info = self._copies[index].reset(seed=seed)
+        return make_row(self.specs[self._name], index, observation, 0.0, False, False, info)

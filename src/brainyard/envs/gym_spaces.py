@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces as gym_spaces
 
 from brainyard.core.errors import InputError
-from brainyard.core.spaces import MASK_KEY, Space, pick
+from brainyard.core.spaces import MASK_KEY, Space, name_of, pick
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 
 log = logging.getLogger("brainyard")
@@ -15,6 +15,7 @@ log = logging.getLogger("brainyard")
 MAX_CHOICES = 100_000
 # A bound this large is an environment's way of writing "unbounded".
 _HUGE_BOUND = 1e30
+_MOST_COLOURS = 4
 
 
 def behavior_spec(
@@ -25,9 +26,7 @@ def behavior_spec(
         kept = [(key, space) for key, space in observation_space.items() if key != MASK_KEY]
         observation_space = gym_spaces.Dict(kept)
     seen, done = _convert(observation_space, is_action=False), _convert(action_space, is_action=True)
-    observations = tuple(
-        ObservationSpec(leaf.encoded_shape, ".".join(map(str, path))) for path, leaf in seen.leaves
-    )
+    observations = tuple(ObservationSpec(leaf.encoded_shape, name_of(path)) for path, leaf in seen.leaves)
     boxes = [pick(action_space, path) for path, leaf in done.leaves if leaf.kind == "real"]
     ends = [pair for box in boxes for pair in zip(np.ravel(box.low), np.ravel(box.high), strict=True)]
     high = tuple(_bound(upper, -1) for _, upper in ends)
@@ -64,9 +63,7 @@ def _convert(space: gym_spaces.Space[Any], *, is_action: bool) -> Space:
         if is_action and not np.issubdtype(space.low.dtype, np.floating):
             return _choice(space, space.high.astype(np.float64) - space.low + 1, space.low)
         if not is_action and _is_image(space):
-            first, *others = space.shape
-            # A square board may have more planes than rows.
-            channels_last = len(others) == 2 and (others[1] < first or first == others[0] != others[1])
+            channels_last = len(space.shape) == 3 and _has_channels_last(*space.shape)
             return Space("image", _shape(space), str(space.dtype), channels_last=channels_last)
         if space.dtype == np.uint8 and len(space.shape) == 4:
             log.warning(
@@ -75,6 +72,10 @@ def _convert(space: gym_spaces.Space[Any], *, is_action: bool) -> Space:
                 space.shape,
             )
         return Space("real", _shape(space), str(space.dtype))
+    if type(space).__module__.startswith("gym."):
+        raise InputError(
+            f"The space {space!r:.80} is from the old gym package. Take it from gymnasium.spaces."
+        )
     raise InputError(
         f"The {'action' if is_action else 'observation'} space {space!r:.80} is not supported. Use Box, "
         "Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of those."
@@ -92,6 +93,13 @@ def _choice(space: gym_spaces.Space[Any], sizes: Any, starts: Any) -> Space:
         )
     whole_sizes, whole_starts = (tuple(map(int, np.ravel(values))) for values in (sizes, starts))
     return Space("choice", _shape(space), str(space.dtype), whole_sizes, whole_starts)
+
+
+def _has_channels_last(first: int, middle: int, last: int) -> bool:
+    """Height and width are the neighbours that are most alike, unless one end has as few as colours do."""
+    if middle not in (first, last) and min(first, last) <= min(_MOST_COLOURS, middle):
+        return last < first
+    return max(first / middle, middle / first) < max(last / middle, middle / last)
 
 
 def _is_image(box: gym_spaces.Box) -> bool:

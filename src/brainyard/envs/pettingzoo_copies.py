@@ -4,16 +4,17 @@ import importlib.util
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.errors import EnvError, InputError, did_you_mean
 from brainyard.core.extras import import_extra
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Ids, Steps
 from brainyard.envs.gym_spaces import behavior_spec
+from brainyard.envs.pettingzoo_games import ParallelGame, Report, TurnGame
 from brainyard.envs.rows import Row, answers, make_row, to_steps
 from brainyard.envs.time_limits import discount_within
 from brainyard.envs.user_code import import_module
@@ -68,6 +69,7 @@ class PettingZooCopies:
         first = self._envs[0]
         if not getattr(first, "possible_agents", None):
             raise InputError("A PettingZoo environment must list its possible_agents.")
+        self._title = type(first.unwrapped).__name__
         self._names = list(first.possible_agents)
         self._seats = {name: seat for seat, name in enumerate(self._names)}
         specs = [
@@ -75,7 +77,9 @@ class PettingZooCopies:
         ]
         self._behaviors = _behavior_names(self._names, specs)
         self.takes_turns = hasattr(first, "last")
+        self._games = [TurnGame(env) if self.takes_turns else ParallelGame(env) for env in self._envs]
         self._rows: dict[str, list[Row]] = {}
+        self._asked: dict[int, Row] = {}  # each playing agent's latest row
         self.specs = dict(zip(self._behaviors, specs, strict=True))
         self.num_envs = len(self._envs)
         self.agent_counts = {name: count * self.num_envs for name, count in Counter(self._behaviors).items()}
@@ -83,6 +87,7 @@ class PettingZooCopies:
         self.frames_per_second = getattr(first, "metadata", {}).get("render_fps")
 
     def reset(self, seed: int) -> Mapping[str, Steps]:
+        self._asked.clear()
         return self._batches(
             [row for copy in range(self.num_envs) for row in self._start(copy, derive_seed(seed, copy))]
         )
@@ -90,15 +95,19 @@ class PettingZooCopies:
     def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
         moves: dict[int, dict[Any, Any]] = {}
         for behavior, asked in self._rows.items():
-            for agent, action in answers(self.specs[behavior], asked, actions[behavior]):
-                copy, seat = divmod(agent, len(self._names))
+            for row, action in answers(self.specs[behavior], asked, actions[behavior]):
+                copy, seat = divmod(row[0], len(self._names))
                 moves.setdefault(copy, {})[self._names[seat]] = action
         rows: list[Row] = []
         for copy, move in sorted(moves.items()):
-            rows += self._play(copy, move)
-            if self._restart and not self._envs[copy].agents:
+            rows += self._rows_of(copy, reports := self._games[copy].play(move))
+            if self._restart and all(report.is_last for report in reports):
                 rows += self._start(copy, None)
         return self._batches(rows)
+
+    def alone(self, copy: int) -> "PettingZooCopies":
+        """One of the copies as an `Env`. After it has played, this one needs a reset."""
+        return PettingZooCopies([self._envs[copy]])
 
     def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
         return divmod(ids, len(self._names))
@@ -111,47 +120,34 @@ class PettingZooCopies:
             env.close()
 
     def _start(self, copy: int, seed: int | None) -> list[Row]:
-        env = self._envs[copy]
-        result = env.reset(seed=seed)
-        if self.takes_turns:
-            return list(self._until_a_turn(copy))
-        observations, infos = result
-        return [
-            self._row(copy, name, observations[name], 0.0, False, False, infos.get(name, {}))
-            for name in env.agents
-        ]
-
-    def _play(self, copy: int, move: dict[Any, Any]) -> list[Row]:
-        env = self._envs[copy]
-        if self.takes_turns:
-            env.step(*move.values())
-            return list(self._until_a_turn(copy))
-        observations, rewards, terminated, truncated, infos = env.step(move)
-        outcomes: tuple[tuple[Any, Any], ...] = (
-            (rewards, 0.0),
-            (terminated, False),
-            (truncated, False),
-            (infos, {}),
-        )
-        return [
-            self._row(
-                copy, name, observations[name], *(each.get(name, default) for each, default in outcomes)
+        reports = self._games[copy].start(seed)
+        if all(report.is_last for report in reports):
+            raise EnvError(
+                f"After {self._title}.reset(), no agent is playing. Fill `agents` there, and clear their "
+                "terminations and truncations."
             )
-            for name in dict.fromkeys((*move, *env.agents))  # those who acted, and those who have just joined
-        ]
+        return self._rows_of(copy, reports)
 
-    def _until_a_turn(self, copy: int) -> Iterator[Row]:
-        """A row for each agent that has finished, and then for the one whose turn it is."""
-        env = self._envs[copy]
-        while env.agents:
-            row = self._row(copy, env.agent_selection, *env.last())
-            yield row
-            if not (row[3] or row[4]):
-                return
-            env.step(None)
-
-    def _row(self, copy: int, name: Any, *outcome: Any) -> Row:
-        return make_row(copy * len(self._names) + self._seats[name], *outcome)
+    def _rows_of(self, copy: int, reports: list[Report]) -> list[Row]:
+        rows = []
+        for report in reports:
+            if (seat := self._seats.get(report.name)) is None:
+                raise EnvError(f"{self._title} has the agent {report.name!r}. Add it to possible_agents.")
+            agent = copy * len(self._names) + seat
+            observation, earlier = report.observation, self._asked.pop(agent, None)
+            if observation is None and not report.is_last:
+                raise EnvError(
+                    f"{self._title} gave no observation for {report.name!r}, who is still playing. Give one "
+                    "for each of `agents`, or set the agent's termination."
+                )
+            if observation is None and earlier:
+                observation = earlier[1]
+            if observation is not None:  # or it has finished before its first turn
+                spec, mask = self.specs[self._behaviors[seat]], earlier[5] if earlier else None
+                rows.append(row := make_row(spec, agent, observation, *report[2:], mask))
+                if not report.is_last:
+                    self._asked[agent] = row
+        return rows
 
     def _batches(self, rows: list[Row]) -> Mapping[str, Steps]:
         self._rows = {}

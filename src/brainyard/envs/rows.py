@@ -2,48 +2,89 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from brainyard.core import spaces
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 
+# The name of sb3-contrib's method. What that gives travels in `info` under the same name.
+MASKS_NAME = "action_masks"
+
+Mask = NDArray[np.bool_] | None
 # Agent id, observation, reward, terminated, truncated, mask.
-Row = tuple[int, Any, Any, Any, Any, Any]
+Row = tuple[int, Any, Any, Any, Any, Mask]
+
+
+def snapshot(value: Any) -> Any:
+    """A copy, since the next call to any environment may overwrite what one has returned."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, dict):
+        return {key: snapshot(each) for key, each in value.items()}
+    return value if isinstance(value, int | float | np.generic) else copy.deepcopy(value)
 
 
 def make_row(
-    agent: int, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Mapping[str, Any]
+    spec: BehaviorSpec,
+    agent: int,
+    observation: Any,
+    reward: Any,
+    terminated: Any,
+    truncated: Any,
+    info: Mapping[str, Any],
+    earlier: Mask = None,
 ) -> Row:
-    if terminated or truncated:
-        # The copy matters: many environments overwrite this array when they reset.
-        return agent, copy.deepcopy(observation), reward, terminated, truncated, None
-    return agent, observation, reward, False, False, spaces.find_mask(observation, info)
+    """`earlier` is the mask of the agent's previous row."""
+    legal = None
+    if spec.actions.mask_size and not terminated:
+        legal = mask_of(spec, (spaces.find_mask(observation, info), info.get(MASKS_NAME)), truncated, earlier)
+    return agent, snapshot(observation), _scalar(reward), _scalar(terminated), _scalar(truncated), legal
+
+
+def mask_of(spec: BehaviorSpec, masks: Sequence[Any], is_last: bool, earlier: Mask) -> Mask:
+    """What all the masks that were given allow. An episode's last row may have none that is of use."""
+    assert spec.action_space
+    if is_last:
+        with suppress(ValueError):
+            if (given := mask_of(spec, masks, False, None)) is not None:
+                return spec.actions.with_a_choice(given, True if earlier is None else earlier)
+        return earlier
+    legal = None
+    for mask in masks:
+        if mask is not None:
+            own = spaces.encode_mask(spec.action_space, mask)
+            legal = own if legal is None else legal & own
+    return legal
+
+
+def joined_masks(spec: BehaviorSpec, masks: Sequence[Mask]) -> Mask:
+    if all(mask is None for mask in masks):
+        return None
+    return np.array([np.ones(spec.actions.mask_size, bool) if mask is None else mask for mask in masks])
 
 
 def to_steps(spec: BehaviorSpec, rows: Sequence[Row]) -> Steps:
-    assert spec.observation_space and spec.action_space
+    space = spec.observation_space
+    assert space
     ids, observations, rewards, terminated, truncated, masks = zip(*rows, strict=True)
-    legal = None
-    if spec.actions.mask_size and any(mask is not None for mask in masks):
-        legal = [spaces.encode_mask(spec.action_space, mask) for mask in masks]
-    encoded = spaces.encode_each(spec.observation_space, observations)
+    encoded = spaces.encode_each(space, observations)
     return Steps(
-        ids, encoded, _scalars(rewards), _scalars(terminated), _scalars(truncated), action_masks=legal
+        ids, encoded, rewards, terminated, truncated, action_masks=joined_masks(spec, masks), space=space
     )
 
 
-def answers(spec: BehaviorSpec, rows: Sequence[Row], actions: Actions) -> list[tuple[int, Any]]:
-    """The id and the action, in the environment's own form, of each row that asked for one."""
+def answers(spec: BehaviorSpec, rows: Sequence[Row], actions: Actions) -> list[tuple[Row, Any]]:
+    """Each row that asked for an action, with that action in the environment's own form."""
     assert spec.action_space
     decoded = spaces.decode_each(spec.action_space, actions.continuous, actions.discrete)
-    return [(row[0], action) for row, action in zip(rows, decoded, strict=True) if not (row[3] or row[4])]
+    return [(row, action) for row, action in zip(rows, decoded, strict=True) if not (row[3] or row[4])]
 
 
-def _scalars(values: Sequence[Any]) -> Any:
+def _scalar(value: Any) -> Any:
     """Rewards and flags computed from arrays often come as arrays of one element."""
-    if np.ndarray in map(type, values):
-        return [np.asarray(value).item() for value in values]
-    return values
+    return value.item() if isinstance(value, np.ndarray) else value

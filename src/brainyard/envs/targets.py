@@ -20,6 +20,7 @@ from brainyard.core.errors import BrainyardError, InputError, describe, did_you_
 from brainyard.core.protocols import Env
 from brainyard.core.samplers import Parameter
 from brainyard.envs.game_copies import GameCopies
+from brainyard.envs.grid_readings import detect_codes
 from brainyard.envs.gym_copies import GymCopies
 from brainyard.envs.gym_vector import GymVector
 from brainyard.envs.pettingzoo_copies import PettingZooCopies, find_factory, is_pettingzoo
@@ -216,6 +217,11 @@ def _creating() -> Iterator[None]:
 
 
 def _build(source: Any, count: int | None, env_args: Mapping[str, Any], *, is_training: bool) -> Env:
+    detect_codes(env := _create(source, count, env_args, is_training))
+    return env
+
+
+def _create(source: Any, count: int | None, env_args: Mapping[str, Any], is_training: bool) -> Env:
     with _creating():
         if isinstance(source, EnvSpec):
             if native := _native_vector(source, count or DEFAULT_NUM_ENVS, env_args):
@@ -327,6 +333,12 @@ def _adapt(made: list[Any], restart: bool) -> Env:
         return GymVector(first)
     if isinstance(first, Env):
         return first
+    if hasattr(first, "action_space") and hasattr(first, "step"):
+        raise InputError(
+            f"{type(first).__name__} is not a gymnasium.Env. Derive it from that, not from the old gym.Env. "
+            "reset(self, seed=None, options=None) must return (observation, info), and step() must return "
+            "(observation, reward, terminated, truncated, info)."
+        )
     raise InputError(
         f"The target gave {type(first).__name__}, not an environment. It must give a Scene, "
         "a Gymnasium or PettingZoo environment, a board game, a JaxEnv or a brainyard.Env."

@@ -10,6 +10,8 @@ from brainyard.brains.teams import Role, roles_in
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.seeds import derive_seed
+from brainyard.core.specs import BehaviorSpec
+from brainyard.envs.grid_readings import adopt_readings
 from brainyard.envs.targets import rules_in
 from brainyard.envs.wrappers import WithBots, WithTeams, is_copied, teams_in
 from brainyard.play.players import brain_of, word_for
@@ -18,11 +20,15 @@ from brainyard.play.rivals import FoundTeams, find_teams
 
 @dataclass(frozen=True)
 class Seating:
-    """`bots` has a word or a model's bytes. For the `learners`, a brain that the game has set is no bot."""
+    """`bots` has a word or a model's bytes. For the `learners`, a brain that the game has set is no bot.
+
+    `readings` has the specs by which the learners read their observations, where there is a choice.
+    """
 
     bots: Mapping[Role, str | bytes] = field(default_factory=dict)
     learners: Collection[str] = ()
     found: FoundTeams | None = None
+    readings: Mapping[str, BehaviorSpec] = field(default_factory=dict)
 
     @classmethod
     def of(cls, bots: Mapping[Role, str], learners: Collection[str] = ()) -> "Seating":
@@ -47,6 +53,7 @@ class Seating:
 
     def applied(self, env: Env) -> Env:
         """The environment as its learners see it."""
+        adopt_readings(env, self.readings)
         given: Mapping[Role, Brain] = env.bot_brains() if hasattr(env, "bot_brains") else {}
         given = {
             role: brain

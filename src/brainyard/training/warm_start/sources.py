@@ -85,6 +85,15 @@ class WarmStart:
         if not (self._found if by_name_only else self._found.keys() & map(safe_name, behaviors)):
             raise InputError(f"--initialize-from: {self._path} has no model for {', '.join(behaviors)}.")
 
+    def spec_for(self, behavior: str) -> BehaviorSpec | None:
+        """That of the behaviour's own weights, or else of the only ones."""
+        found = (
+            next(iter(self._found.values()))
+            if len(self._found) == 1
+            else self._found.get(safe_name(behavior))
+        )
+        return found.spec if isinstance(found, Weights) else None
+
     def weights_for(self, behavior: str) -> Weights | None:
         found = self._found.get(safe_name(behavior))
         if isinstance(found, InputError):
