@@ -47,6 +47,8 @@ class _Finder:
 
     def hidden_at_start(self) -> str | None:
         first, second = self._game.start(), self._game.start()
+        if isinstance(first, np.ndarray) and first.dtype != object and np.array_equal(first, second):
+            return None
         if (later := self._parting(first, second, None)) is None:
             return None
         parted = f"the games part after the moves {listed(later)}" if later else "so do their features"

@@ -17,6 +17,7 @@ from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
 from brainyard.envs.gym_copies import GymCopies
 from brainyard.envs.gym_vector import GymVector
+from brainyard.envs.scene_copies import SceneCopies
 from brainyard.envs.targets import rules_in
 from brainyard.envs.wrappers import arenas_in, locate, teams_in
 from brainyard.play.players import random_brain
@@ -26,7 +27,7 @@ from brainyard.rollout.collector import Exchange, LocalCollector
 _LENGTHS = (32, 96, 384, 1024)
 _MAX_DECISIONS, _ENOUGH_REWARDS, _MAX_SEATS = 30_000, 60, 512
 _WATCHED = [2**power for power in range(6, 16)]  # the exchanges of training after which to look
-_MAX_SILENCE = 16  # exchanges in which nobody asks, each of which is many steps of a scene
+_MAX_SILENCE = 4  # a scene's exchanges in which nobody asks, each of which is a thousand of its steps
 _FALSE_ALARMS = 1e-3
 # Correlations of two agents' rewards.
 _OPPOSED, _ALLIED = -0.2, 0.5
@@ -137,8 +138,8 @@ class _Probe:
         )
         asked_at = 0
         for time in range(length):
-            if time - asked_at > _MAX_SILENCE:
-                return
+            if time - asked_at > _MAX_SILENCE and isinstance(env, Scene | SceneCopies):
+                raise EnvError("No agent asks for a decision.")
             for name, (steps, _) in collector.exchange().items():
                 asked_at = time
                 self._decisions += steps.n_decisions
