@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError, refusal_listing
+from brainyard.core.readings import read_as, reread
 from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
 from brainyard.core.steps import join_steps
 from brainyard.learners.pauses import find_pauses, is_full_of_pauses, without_pauses
@@ -37,8 +38,11 @@ class Demonstrations:
         agent, parts, columns = replace(spec, actions=actions), [], []
         for file in demo_files(Path(path).expanduser()):
             demo = read_demo(file, float_images)
-            if problems := list_mismatches(demo.spec, agent, ("the demonstration", "the agent")):
+            recorded = read_as(agent, demo.spec)
+            if problems := list_mismatches(demo.spec, recorded, ("the demonstration", "the agent")):
                 raise refusal_listing(f"{file} does not fit this agent", problems)
+            if recorded.observation_space:
+                demo.steps.observations = reread(demo.steps.observations, recorded.observation_space, agent)
             demo = _unpaused(demo, spec, file) if skips_pauses else demo
             rows, taken = demo.decisions()
             parts.append(demo.steps.rows(rows))

@@ -23,8 +23,8 @@ _MIN_ENDINGS = 100
 class _Range:
     """The lowest and highest of each number in one observation."""
 
-    def __init__(self, spec: ObservationSpec, name: str) -> None:
-        self.spec, self.name = spec, name
+    def __init__(self, spec: ObservationSpec, name: str, *, is_grid: bool) -> None:
+        self.spec, self.name, self._is_grid = spec, name, is_grid or len(spec.shape) > 1
         self.low, self.high = np.full(spec.shape, np.inf), np.full(spec.shape, -np.inf)
         self.has_varied = False
 
@@ -38,7 +38,7 @@ class _Range:
         if is_fixed.all():
             return f"{self.name} was the same"
         # Pictures, tables and flags have parts that rightly never change.
-        if len(self.spec.shape) > 1 or not is_fixed.any() or np.isin([self.low, self.high], (0, 1)).all():
+        if self._is_grid or not is_fixed.any() or np.isin([self.low, self.high], (0, 1)).all():
             return None
         if but_flags and np.isin(self.low[is_fixed], (0, 1)).all():
             return None
@@ -76,8 +76,14 @@ class Vitals:
     ) -> None:
         self._is_learning = is_learning
         self._behavior, self._is_normalised, self._awaits_reward = behavior, is_normalised, is_paid
+        leaves = spec.observation_space.leaves if spec.observation_space else ()
+        grids = {index for index, (_, leaf) in enumerate(leaves) if len(leaf.shape) > 1}
         self._ranges = [
-            _Range(each, f"observation {index}" + (f" ('{each.name}')" if each.name else ""))
+            _Range(
+                each,
+                f"observation {index}" + (f" ('{each.name}')" if each.name else ""),
+                is_grid=index in grids,
+            )
             for index, each in enumerate(spec.observations)
         ]
         self._low, self._high = np.array(spec.actions.low), np.array(spec.actions.high)

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -39,6 +39,7 @@ from brainyard.training.remote.user_code import UserCode
 from brainyard.training.results import TrainResult
 from brainyard.training.roster import Describe, Roster
 from brainyard.training.spreading import Scale, Spreader
+from brainyard.training.stored_specs import readings_for
 from brainyard.training.trainer import Trainer
 from brainyard.training.warm_start.sources import find_source
 from brainyard.unity.side_channels import SideChannel
@@ -196,7 +197,8 @@ def assemble(
         env = env.seated(seating)
     else:
         seating = seating if is_unity(source) else _with_teams(seating, source, run, env)
-        env = seating.applied(env)
+        readings = readings_for(env, run, launch.folder if launch.resume else None, launch.results_dir)
+        env = (seating := replace(seating, readings=readings)).applied(env)
     layer = run_settings.over_defaults(layer, env)
     run = layer.build(RunConfig)
     if isinstance(env, GameCopies):
