@@ -3,6 +3,7 @@
 import io
 from base64 import b64decode
 
+import gymnasium
 import numpy as np
 import pytest
 from hand_games import Blind, Wordy
@@ -60,6 +61,14 @@ def test_a_replay_of_a_game_of_turns_has_both_players():
 def test_a_game_that_draws_no_picture_is_told_what_it_needs(game):
     with pytest.raises(brainyard.InputError, match=r"^This target cannot draw itself. Give it a render\(\)"):
         replay(make_visible_env(game, {}))
+
+
+def test_so_is_a_registered_one_that_takes_no_render_mode(monkeypatch):
+    monkeypatch.setitem(
+        gymnasium.registry, "Blind-v0", gymnasium.envs.registration.EnvSpec("Blind-v0", Blind)
+    )
+    with pytest.raises(brainyard.InputError, match=r"^This target cannot draw itself"):
+        replay(make_visible_env("Blind-v0", {}))
 
 
 @pytest.mark.long

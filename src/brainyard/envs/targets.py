@@ -78,12 +78,22 @@ def make_visible_env(target: Target, env_args: Mapping[str, Any]) -> Env:
         )
     source = resolve(target)
     if isinstance(source, EnvSpec):
-        source = partial(gymnasium.make, source, disable_env_checker=True, render_mode="rgb_array")
+        source = partial(_make_drawing, source)
     elif (isinstance(target, str) and target.lower().startswith(_PETTINGZOO)) or _parameter(
         source, "render_mode"
     ):
         env_args = {"render_mode": "rgb_array", **env_args}
     return _build(source, 1, env_args, is_training=True)
+
+
+def _make_drawing(spec: EnvSpec, **env_args: Any) -> gymnasium.Env[Any, Any]:
+    make = partial(gymnasium.make, spec, disable_env_checker=True)
+    try:
+        return make(**{"render_mode": "rgb_array", **env_args})
+    except TypeError as error:
+        if "render_mode" not in str(error):
+            raise
+        return make(**env_args)
 
 
 def make_game(target: Target, env_args: Mapping[str, Any] | None = None) -> Game | None:
