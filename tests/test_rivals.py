@@ -178,7 +178,7 @@ def test_self_play_also_meets_the_heuristic(workers):
 @pytest.mark.parametrize(
     ("its_rewards", "share"), [([1, -1, 0], 0.8), ([1], 0.08), ([-1], 0.08), ([0], 0.08)]
 )
-def test_a_heuristic_plays_most_while_the_games_are_even(its_rewards, share):
+def test_a_heuristic_plays_most_while_it_both_wins_and_loses(its_rewards, share):
     actions, played = brainyard.ActionSpec(1), []
 
     class Idle:

@@ -26,9 +26,10 @@ log = logging.getLogger("brainyard")
 _LEARNS, _LEARNS_UNRATED, _MODEL, _HEURISTIC = 1, 2, 3, 4
 _STEPS_PER_DRAW = 32  # of each agent, between two choices of the kind of opponent
 _GAMES_REMEMBERED = 200
-# A heuristic that always loses teaches nothing, and one that never does teaches only to stall. So its share
-# of the games is highest while each side wins at least `_EVEN` of theirs.
-_LOWEST_SHARE, _HIGHEST_SHARE, _EVEN = 0.08, 0.8, 0.2
+# A heuristic that always loses teaches nothing, and one that hardly ever does teaches only to stall. So its
+# share of the games is highest while it both wins and loses enough of them.
+_LOWEST_SHARE, _HIGHEST_SHARE = 0.08, 0.8
+_ENOUGH_WINS, _ENOUGH_LOSSES = 0.04, 0.2
 
 
 @dataclass
@@ -62,7 +63,8 @@ class Turns:
 
     @property
     def heuristic_share(self) -> float:
-        return max(_LOWEST_SHARE, _HIGHEST_SHARE * min(1.0, self.wins / _EVEN, self.losses / _EVEN))
+        worth = min(1.0, self.wins / _ENOUGH_WINS, self.losses / _ENOUGH_LOSSES)
+        return max(_LOWEST_SHARE, _HIGHEST_SHARE * worth)
 
     def count(self, reward: float) -> None:
         """The heuristic's last one in a game."""
