@@ -40,6 +40,14 @@ def _own_working_folder(tmp_path, monkeypatch):
     monkeypatch.delenv("BRAINYARD_TRACEBACK", raising=False)
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from browser import chromium  # it imports Playwright and the server, which most tests do without
+
+    with chromium() as browser:
+        yield browser
+
+
 @dataclass
 class Outcome:
     status: int

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import ailments
 import pytest
-from browser import chromium, serving
+from browser import serving
 from playwright.sync_api import expect
 
 import brainyard
@@ -33,12 +33,6 @@ def results(tmp_path_factory):
 def address(results):
     with serving(board_app(results)) as url:
         yield url
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from browser import chromium, serving
+from browser import serving
 from playwright.sync_api import expect
 
 import brainyard
@@ -36,12 +36,6 @@ class Server:
 def server():
     with serving(server := Server()) as server.address:
         yield server
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from event_files import ELO, LOSS, Behavior, age
 from playwright.sync_api import expect
 from test_board import record, write_run
 from test_endings import QUICK, Breaking, Constant
-from test_page import browser, page  # noqa: F401
+from test_page import page  # noqa: F401
 
 import brainyard
 from brainyard import JsonLinesRecorder

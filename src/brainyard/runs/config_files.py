@@ -100,9 +100,13 @@ def _without(values: Any, given: Mapping[str, Any]) -> Any:
     }
 
 
+def _text_of(path: Path) -> str:
+    return yaml_text.decoded(read_bytes(path, "config file", MAX_CONFIG_BYTES), str(path))
+
+
 def read_layer(path: Path, *, last_wins: Callable[[Layer], bool] = lambda _: False) -> Layer:
     """`last_wins` says whether a file of this form may give a key twice."""
-    text = yaml_text.decoded(read_bytes(path, "config file", MAX_CONFIG_BYTES), str(path))
+    text = _text_of(path)
     document = yaml_text.parse(text, str(path))
     if not isinstance(document.root, Mapping | None):
         raise InputError(f"{path} must hold 'key: value' lines, with a space after each colon.")
@@ -121,7 +125,7 @@ def read_layer(path: Path, *, last_wins: Callable[[Layer], bool] = lambda _: Fal
 
 def read_header(path: Path) -> dict[str, str]:
     """What a written config says of itself in its first lines: its version, and `dump_yaml`'s notes."""
-    text = yaml_text.decoded(read_bytes(path, "config file", MAX_CONFIG_BYTES), str(path))
+    text = _text_of(path)
     return dict(re.findall(r"^(?:# |(?=format_version))(\w+): (\w+)\s*$", text, re.MULTILINE))
 
 
