@@ -426,7 +426,8 @@ def test_switching_from_an_ml_agents_run(learn):
         "config.yaml", run_id="new", initialize_from="old", editor_port=port, progress=False
     )
     assert sorted(result.behaviors) == ["Guess", "New"]
-    assert brainyard.load("results/new/Guess.onnx").decide(steps).discrete.tolist() == wanted.tolist()
+    started = brainyard.load("results/new/Guess.onnx", deterministic=True)
+    assert started.decide(steps).discrete.tolist() == wanted.tolist()
 
     for run in ("old", "new"):  # a run that replaces its own source keeps it
         source = Path(f"results/{run}/Guess.onnx").read_bytes()
