@@ -18,12 +18,10 @@ from pathlib import Path
 from statistics import mean, median, stdev
 
 import numpy as np
+from browser import chromium
 from harness import BRAINYARD, print_header, print_machine, print_row, train
 
-from brainyard.runs.events import encode_event
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from browser import chromium
+from brainyard.runs.history.events import encode_event
 
 POINTS, BUCKETS, PAIRS, WINDOW_SECONDS = 1_000_000, 1500, 24, 6
 HEALTHY = {

@@ -19,7 +19,7 @@ import psutil
 from harness import BRAINYARD, print_header, print_machine, print_row, run_json
 
 import brainyard
-from brainyard.training.checkpoints import Checkpoint
+from brainyard.runs.checkpoints import Checkpoint
 
 SEARCH = ["steps_per_update=256", "batch_size=64", "simulations=4"]
 LEARNERS = {"ppo": [], "poca": [], "sac": [], "dqn": [], "bc": [], "alphazero": SEARCH, "muzero": SEARCH}

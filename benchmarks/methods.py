@@ -16,10 +16,10 @@ from harness import BRAINYARD, print_header, print_machine, print_row, run_json
 from scenes import Auction, Maze, UnpaidBalance, lessons
 
 import brainyard
+from brainyard.evaluation.api import played_by
+from brainyard.play.setup import Setup
 from brainyard.tasks.push import Push
 from brainyard.tasks.soccer import Soccer
-from brainyard.training.opening import Setup
-from brainyard.training.scoring import played_by
 
 
 def mean_reward(model, target, settings):

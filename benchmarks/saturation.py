@@ -12,10 +12,10 @@ from functools import partial
 
 from harness import print_header, print_machine, print_row
 
+from brainyard.distributed.env_factory import EnvFactory
+from brainyard.distributed.ray_pool import LOCAL, RayPool, cluster
+from brainyard.distributed.rollout_worker import Notice, RolloutWorker
 from brainyard.training.api import prepare
-from brainyard.training.remote.hand import Hand, Notice
-from brainyard.training.remote.ray_crew import LOCAL, RayCrew, cluster
-from brainyard.training.remote.recipe import Recipe
 
 # The target, an actor's copies, and settings whose update is large enough for 1,000 actors to share.
 CASES = [
@@ -36,7 +36,7 @@ class Echo:
 
 def seconds_per_message():
     """The learner's processor time for one order and its answer."""
-    with cluster(LOCAL), closing(RayCrew(Echo, 60, cores=0, may_grow=False)) as crew:
+    with cluster(LOCAL), closing(RayPool(Echo, 60, cores=0, may_grow=False)) as crew:
         crew.grow(4)
         weights, count = crew.share(bytes(20_000)), -500
         while count < 3000:
@@ -57,7 +57,10 @@ def measure(target, copies, hyperparameters):
         }
         learner = prepare(stack, target, progress=False, **options)[0].learner
         getattr(learner, "expect_lag", lambda: None)()
-        hand, size = Hand(replace(Recipe.of(target, {}), copies=(copies,)), 0, 1), learner.steps_per_opt
+        hand, size = (
+            RolloutWorker(replace(EnvFactory.of(target, {}), copies=(copies,)), 0, 1),
+            learner.steps_per_opt,
+        )
         weights = dict.fromkeys(hand._env.specs, learner.brain(training=True).portable())
         play = partial(hand.play, None, None)
         hand.play(Notice(0, {}), weights, 2048)

@@ -15,11 +15,11 @@ import numpy as np
 from harness import print_header, print_machine, print_row, train
 
 import brainyard
-from brainyard.brains.search_info import SearchInfo
-from brainyard.brains.search_networks import SearchNetworks
-from brainyard.core.machine import usable_cores
+from brainyard.brains.searching.info import SearchInfo
+from brainyard.brains.searching.networks import SearchNetworks
+from brainyard.core.system.machine import usable_cores
+from brainyard.nets.onnx.planner import PlannerExport
 from brainyard.nets.planner import Planner
-from brainyard.nets.planner_export import PlannerExport
 from brainyard.nets.support import Support
 from brainyard.search.search import Search
 from brainyard.search.settings import SearchSettings

@@ -20,8 +20,8 @@ from websockets.asyncio.client import connect
 
 from brainyard import PPO, ActionSpec, BehaviorSpec, NetworkSettings, ObservationSpec, OnnxBrain, Steps
 from brainyard.brains.model_info import ModelInfo
-from brainyard.core.files import write_atomically
-from brainyard.runs.retention import stamped
+from brainyard.core.system.files import write_atomically
+from brainyard.runs.best_file import stamped
 
 CLIENTS, SWAPS, SECONDS = 200, 100, 5
 SPEC = BehaviorSpec((ObservationSpec((16,)),), ActionSpec(2))

@@ -21,9 +21,9 @@ from mlagents_peer import peer_python
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import brainyard
-from brainyard.unity import wire
-from brainyard.unity.encoding import ActionEncoder
-from brainyard.unity.port import Port
+from brainyard.engines.unity import wire
+from brainyard.engines.unity.encoding import ActionEncoder
+from brainyard.engines.unity.port import Port
 
 PORT = 5405
 CONFIG = """

@@ -17,13 +17,13 @@ _HOMES = {
     "agents.scene": ("Scene",),
     "agents.sensors": ("EntitySensor", "ImageSensor", "Sensor", "StackedSensor", "VectorSensor"),
     "agents.spatial_sensors": ("GridSensor", "RaySensor"),
-    "brains.evaluators": ("Evaluators",),
+    "brains.searching.evaluators": ("Evaluators",),
     "brains.keyboard": ("KeyboardBrain", "Keys"),
     "brains.onnx_brain": ("OnnxBrain", "load"),
-    "brains.players": ("Player", "PlayerFactory"),
+    "brains.searching.players": ("Player", "PlayerFactory"),
     "brains.simple": ("HeuristicBrain", "RandomBrain"),
     "core.errors": ("BrainyardError", "EnvClosedError", "EnvError", "InputError"),
-    "core.protocols": ("Brain", "Env"),
+    "core.protocols": ("Brain", "Env", "LearnerState"),
     "core.scores": ("Score",),
     "core.specs": ("ActionSpec", "BehaviorSpec", "ObservationSpec"),
     "core.steps": ("Actions", "Steps"),
@@ -33,27 +33,27 @@ _HOMES = {
     "games.board": ("Board",),
     "games.protocol": ("Game",),
     "games.starting": ("new_board",),
-    "learners.ppo": ("PPO",),
-    "learners.ppo_settings": ("PPOSettings",),
+    "learners.ppo.learner": ("PPO",),
+    "learners.ppo.settings": ("PPOSettings",),
     "learners.registry": ("Algorithm",),
     "learners.settings": ("LearnerSettings",),
-    "learners.protocol": ("Learner", "LearnerState"),
+    "learners.protocol": ("Learner",),
     "nets.settings": ("NetworkSettings",),
     "mlagents.keep_best.api": ("keep_best",),
-    "runs.recorders": ("JsonLinesRecorder", "MemoryRecorder", "Recorder"),
-    "runs.tensorboard": ("TensorBoardRecorder",),
-    "runs.terminal": ("TerminalRecorder",),
+    "runs.recorders.basic": ("JsonLinesRecorder", "MemoryRecorder", "Recorder"),
+    "runs.recorders.tensorboard": ("TensorBoardRecorder",),
+    "runs.recorders.terminal": ("TerminalRecorder",),
     "search.results": ("SearchStats",),
     "training.api": ("train",),
-    "training.attachment": ("attach",),
-    "training.config": ("TrainerConfig",),
-    "training.scoring": ("evaluate",),
-    "training.ml_agents.learn": ("learn",),
+    "training.attach": ("attach",),
+    "config.schema": ("TrainerConfig",),
+    "evaluation.api": ("evaluate",),
+    "mlagents.learn": ("learn",),
     "training.results": ("TrainResult",),
     "training.trainer": ("Trainer",),
-    "unity.env": ("UnityEnv",),
-    "unity.remote_brain": ("RemoteBrain", "connect"),
-    "unity.side_channels": ("SideChannel",),
+    "engines.unity.env": ("UnityEnv",),
+    "engines.unity.remote_brain": ("RemoteBrain", "connect"),
+    "engines.unity.side_channels": ("SideChannel",),
 }
 
 if TYPE_CHECKING:
@@ -64,43 +64,43 @@ if TYPE_CHECKING:
     from brainyard.agents.scene import Scene
     from brainyard.agents.sensors import EntitySensor, ImageSensor, Sensor, StackedSensor, VectorSensor
     from brainyard.agents.spatial_sensors import GridSensor, RaySensor
-    from brainyard.brains.evaluators import Evaluators
     from brainyard.brains.keyboard import KeyboardBrain, Keys
     from brainyard.brains.onnx_brain import OnnxBrain, load
-    from brainyard.brains.players import Player, PlayerFactory
+    from brainyard.brains.searching.evaluators import Evaluators
+    from brainyard.brains.searching.players import Player, PlayerFactory
     from brainyard.brains.simple import HeuristicBrain, RandomBrain
+    from brainyard.config.schema import TrainerConfig
     from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, InputError
-    from brainyard.core.protocols import Brain, Env
+    from brainyard.core.protocols import Brain, Env, LearnerState
     from brainyard.core.scores import Score
     from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
     from brainyard.core.steps import Actions, Steps
+    from brainyard.engines.unity.env import UnityEnv
+    from brainyard.engines.unity.remote_brain import RemoteBrain, connect
+    from brainyard.engines.unity.side_channels import SideChannel
     from brainyard.envs.exports import to_gymnasium, to_pettingzoo
     from brainyard.envs.jax_env import JaxEnv
     from brainyard.envs.targets import make_env
+    from brainyard.evaluation.api import evaluate
     from brainyard.games.board import Board
     from brainyard.games.protocol import Game
     from brainyard.games.starting import new_board
-    from brainyard.learners.ppo import PPO
-    from brainyard.learners.ppo_settings import PPOSettings
-    from brainyard.learners.protocol import Learner, LearnerState
+    from brainyard.learners.ppo.learner import PPO
+    from brainyard.learners.ppo.settings import PPOSettings
+    from brainyard.learners.protocol import Learner
     from brainyard.learners.registry import Algorithm
     from brainyard.learners.settings import LearnerSettings
     from brainyard.mlagents.keep_best.api import keep_best
+    from brainyard.mlagents.learn import learn
     from brainyard.nets.settings import NetworkSettings
-    from brainyard.runs.recorders import JsonLinesRecorder, MemoryRecorder, Recorder
-    from brainyard.runs.tensorboard import TensorBoardRecorder
-    from brainyard.runs.terminal import TerminalRecorder
+    from brainyard.runs.recorders.basic import JsonLinesRecorder, MemoryRecorder, Recorder
+    from brainyard.runs.recorders.tensorboard import TensorBoardRecorder
+    from brainyard.runs.recorders.terminal import TerminalRecorder
     from brainyard.search.results import SearchStats
     from brainyard.training.api import train
-    from brainyard.training.attachment import attach
-    from brainyard.training.config import TrainerConfig
-    from brainyard.training.ml_agents.learn import learn
+    from brainyard.training.attach import attach
     from brainyard.training.results import TrainResult
-    from brainyard.training.scoring import evaluate
     from brainyard.training.trainer import Trainer
-    from brainyard.unity.env import UnityEnv
-    from brainyard.unity.remote_brain import RemoteBrain, connect
-    from brainyard.unity.side_channels import SideChannel
 
 __all__ = [
     "PPO",

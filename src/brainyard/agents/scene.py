@@ -22,7 +22,7 @@ from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter, Sampler
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.core.timers import Timer
+from brainyard.core.system.timers import Timer
 
 log = logging.getLogger("brainyard")
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from brainyard.brains.simple import idle_actions
 from brainyard.core.errors import InputError
-from brainyard.core.extras import import_extra
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.extras import import_extra
 
 Pressed = Callable[[str], bool]
 Key = str | None

@@ -18,7 +18,7 @@ from brainyard.brains.model_info import (
     ModelInfo,
     observation_name,
 )
-from brainyard.brains.search_info import SearchInfo
+from brainyard.brains.searching.info import SearchInfo
 from brainyard.brains.sessions import open_session, provider_for, session_inputs
 from brainyard.core.errors import InputError
 from brainyard.core.readings import read_as

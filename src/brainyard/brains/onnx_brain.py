@@ -28,10 +28,10 @@ from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.readings import reread
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.core.timers import Timer
+from brainyard.core.system.timers import Timer
 
 if TYPE_CHECKING:
-    from brainyard.brains.search_brain import SearchBrain
+    from brainyard.brains.searching.brain import SearchBrain
 
 log = logging.getLogger("brainyard")
 
@@ -242,8 +242,8 @@ class OnnxBrain:
         if model.search is None or self._simulations == 0:
             return None
         # Here, since only a search needs numba.
-        from brainyard.brains.search_brain import SearchBrain
-        from brainyard.brains.search_networks import SearchNetworks
+        from brainyard.brains.searching.brain import SearchBrain
+        from brainyard.brains.searching.networks import SearchNetworks
 
         networks = SearchNetworks(model.search, model.source, self._device)
         changes: dict[str, Any] = {} if self._simulations is None else {"simulations": self._simulations}

@@ -11,10 +11,10 @@ import onnxruntime
 
 from brainyard.brains.model_info import ACTION_MASKS, observation_name
 from brainyard.core.errors import InputError
-from brainyard.core.files import read_bytes
-from brainyard.core.machine import parse_device
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Steps
+from brainyard.core.system.files import read_bytes
+from brainyard.core.system.machine import parse_device
 
 MAX_MODEL_BYTES = 2**30
 # The key under which a tensor names another file, after the last byte of its length, however that is padded.

@@ -12,24 +12,24 @@ from types import FrameType
 from cyclopts import App, CycloptsError, Parameter
 
 from brainyard import __version__
-from brainyard.cli import learn, player, train
 from brainyard.cli.advice import fitted
-from brainyard.cli.analyse import analyse_command
-from brainyard.cli.arena import arena_command
-from brainyard.cli.board import board_command
-from brainyard.cli.check import check_command
-from brainyard.cli.eval import eval_command
-from brainyard.cli.inspect import inspect_command
-from brainyard.cli.keep_best import keep_best_command
+from brainyard.cli.commands import learn, player, train
+from brainyard.cli.commands.analyse import analyse_command
+from brainyard.cli.commands.arena import arena_command
+from brainyard.cli.commands.board import board_command
+from brainyard.cli.commands.check import check_command
+from brainyard.cli.commands.eval import eval_command
+from brainyard.cli.commands.inspect import inspect_command
+from brainyard.cli.commands.keep_best import keep_best_command
+from brainyard.cli.commands.play import play_command
+from brainyard.cli.commands.record import record_command
+from brainyard.cli.commands.report import report_command
+from brainyard.cli.commands.serve import serve_command
+from brainyard.cli.commands.tasks import tasks_command
+from brainyard.cli.commands.tune import tune_command
 from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, showing_warnings
-from brainyard.cli.play import play_command
-from brainyard.cli.record import record_command
-from brainyard.cli.report import report_command
-from brainyard.cli.serve import serve_command
-from brainyard.cli.tasks import tasks_command
-from brainyard.cli.tune import tune_command
 from brainyard.core.errors import BrainyardError, InputError, describe
-from brainyard.training.interrupts import ENDING_SIGNALS, leave_terminal
+from brainyard.core.system.interrupts import ENDING_SIGNALS, leave_terminal
 
 app = App(
     name="brainyard",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from brainyard.training.interrupts import leave_terminal
+from brainyard.core.system.interrupts import leave_terminal
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2

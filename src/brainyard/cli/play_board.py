@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from brainyard.cli.opinions import ending, opinion
+from brainyard.cli.search_report import ending, opinion
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain
 from brainyard.games.board import Board

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from brainyard.cli.commands.report import show_report
 from brainyard.cli.output import EXIT_INTERRUPTED, show
-from brainyard.cli.report import show_report
 from brainyard.runs.endings import REASONS
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ def show_result(result: "TrainResult", *, as_json: bool) -> int:
 
 
 def show_seeds(runs: Mapping[Path, "TrainResult | None"], *, as_json: bool) -> int:
-    from brainyard.runs.comparison import compared
-    from brainyard.runs.report import write_report
+    from brainyard.runs.report.comparison import compared
+    from brainyard.runs.report.html import write_report
     from brainyard.runs.stored import StoredRun
 
     view = compared([StoredRun(each).refresh() for each in runs])

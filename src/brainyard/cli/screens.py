@@ -12,8 +12,8 @@ from PIL import Image
 
 from brainyard.brains.keyboard import pressed_in_pygame
 from brainyard.core.errors import InputError
-from brainyard.core.extras import import_extra
-from brainyard.core.files import write_atomically
+from brainyard.core.system.extras import import_extra
+from brainyard.core.system.files import write_atomically
 
 MAX_GIF_FRAMES = 3000
 _NO_EXTRA = "use --video F.gif"

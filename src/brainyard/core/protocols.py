@@ -1,12 +1,22 @@
 """The two sides of the exchange."""
 
 from collections.abc import Mapping
-from typing import Protocol, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+
+
+@dataclass(frozen=True)
+class LearnerState:
+    """Arrays, and values that JSON can hold. `values["network"]`, if present, is copied into models."""
+
+    arrays: Mapping[str, NDArray[Any]]
+    values: Mapping[str, Any]
 
 
 @runtime_checkable

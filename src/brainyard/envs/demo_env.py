@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from brainyard.core.steps import Actions, Steps
-from brainyard.unity.demos import read_outline
+from brainyard.engines.unity.demos import read_outline
 
 
 class DemoEnv:

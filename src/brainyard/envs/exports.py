@@ -10,10 +10,10 @@ from gymnasium import spaces
 from brainyard.agents.scene import Scene
 from brainyard.brains.simple import idle_actions
 from brainyard.core.errors import InputError
-from brainyard.core.extras import import_extra
 from brainyard.core.spaces import MASK_KEY
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.extras import import_extra
 
 Outcome = tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, Any]]]
 

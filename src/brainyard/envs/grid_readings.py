@@ -8,16 +8,16 @@ from brainyard.core.protocols import Env
 from brainyard.core.readings import as_codes, read_as, with_leaves
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Steps
-from brainyard.envs.gym_copies import GymCopies
-from brainyard.envs.gym_vector import GymVector
-from brainyard.envs.pettingzoo_copies import PettingZooCopies
+from brainyard.envs.gym.vec_env import GymVecEnv
+from brainyard.envs.gym.vector import GymVectorAdapter
+from brainyard.envs.pettingzoo_vec_env import PettingZooVecEnv
 from brainyard.envs.wrappers import unwrapped
 
 _TRIAL_STEPS = 100
 # A picture that stayed below this would look black.
 _CODE_LIMIT = 64
 
-_WithSpaces = GymCopies | GymVector | PettingZooCopies
+_WithSpaces = GymVecEnv | GymVectorAdapter | PettingZooVecEnv
 
 
 def detect_codes(env: Env) -> None:
@@ -36,7 +36,7 @@ def detect_codes(env: Env) -> None:
     if not highest:
         return
     with suppress(Exception):  # whoever plays it next will meet that too, and say more
-        for batches in _random_play(env if isinstance(env, GymVector) else env.alone(0)):
+        for batches in _random_play(env if isinstance(env, GymVectorAdapter) else env.alone(0)):
             for name, index in highest:
                 if name in batches:
                     seen = round(255 * float(batches[name].observations[index].max()))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from brainyard.core.errors import InputError, did_you_mean
-from brainyard.core.extras import import_extra
+from brainyard.core.system.extras import import_extra
 
 
 @dataclass(frozen=True)

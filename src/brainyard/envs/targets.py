@@ -19,12 +19,12 @@ from brainyard.agents.scene import Scene
 from brainyard.core.errors import BrainyardError, InputError, describe, did_you_mean
 from brainyard.core.protocols import Env
 from brainyard.core.samplers import Parameter
-from brainyard.envs.game_copies import GameCopies
+from brainyard.envs.game_vec_env import GameVecEnv
 from brainyard.envs.grid_readings import detect_codes
-from brainyard.envs.gym_copies import GymCopies
-from brainyard.envs.gym_vector import GymVector
-from brainyard.envs.pettingzoo_copies import PettingZooCopies, find_factory, is_pettingzoo
-from brainyard.envs.scene_copies import SceneCopies
+from brainyard.envs.gym.vec_env import GymVecEnv
+from brainyard.envs.gym.vector import GymVectorAdapter
+from brainyard.envs.pettingzoo_vec_env import PettingZooVecEnv, find_factory, is_pettingzoo
+from brainyard.envs.scene_vec_env import SceneVecEnv
 from brainyard.envs.user_code import find_attribute, import_module
 from brainyard.envs.wrappers import unwrapped
 from brainyard.games import GAMES
@@ -125,7 +125,7 @@ def is_contest(env: Env) -> bool:
 def can_split(target: Target, env: Env) -> bool:
     """Whether the target, which gave `env`, can give any number of copies."""
     source = resolve(target)
-    is_copied = isinstance(unwrapped(env), GymCopies | PettingZooCopies | SceneCopies | Scene | GameCopies)
+    is_copied = isinstance(unwrapped(env), GymVecEnv | PettingZooVecEnv | SceneVecEnv | Scene | GameVecEnv)
     return not is_instance(source) and (is_copied or isinstance(source, EnvSpec) or takes_num_envs(source))
 
 
@@ -153,7 +153,7 @@ def is_unity(target: object) -> bool:
 
 
 def _open_unity(target: str, count: int, env_args: Mapping[str, Any]) -> Env:
-    from brainyard.unity.env import UnityEnv  # here, since it imports gRPC
+    from brainyard.engines.unity.env import UnityEnv  # here, since it imports gRPC
 
     return UnityEnv(target.partition(":")[2] or None, **{**env_args, "num_envs": count})
 
@@ -285,17 +285,17 @@ def _is_jax(made: object) -> bool:
 def _from_rules(made: Any, count: int | None) -> Env | None:
     """A JAX environment or a board game holds no state, so one serves for all copies."""
     if _is_jax(made):
-        from brainyard.envs.jax_copies import JaxCopies
+        from brainyard.envs.jax_vec_env import JaxVecEnv
 
-        return JaxCopies(made, count)
+        return JaxVecEnv(made, count)
     if resembles_game(made):
         from brainyard.games.checks import rules_of  # here, since it imports numba
 
-        return GameCopies(rules_of(made), count)
+        return GameVecEnv(rules_of(made), count)
     return None
 
 
-def _native_vector(spec: Any, count: int, env_args: Mapping[str, Any]) -> GymVector | None:
+def _native_vector(spec: Any, count: int, env_args: Mapping[str, Any]) -> GymVectorAdapter | None:
     # Only gymnasium.make knows what a time limit of -1 or None means.
     if spec.vector_entry_point is None or spec.additional_wrappers or "max_episode_steps" in env_args:
         return None
@@ -305,7 +305,7 @@ def _native_vector(spec: Any, count: int, env_args: Mapping[str, Any]) -> GymVec
         return None
     with closing(gymnasium.make(spec, disable_env_checker=True, **env_args)) as single:
         if single.observation_space.shape == vector.single_observation_space.shape:
-            return GymVector(vector)
+            return GymVectorAdapter(vector)
     vector.close()  # it prepares its frames, as Atari's does, so its model would not fit the single form
     return None
 
@@ -332,15 +332,15 @@ def _adapt(made: list[Any], restart: bool) -> Env:
     if len({id(getattr(env, "unwrapped", env)) for env in made}) < len(made):
         raise InputError("The target returns the same environment each time. Make a new one in each call.")
     if isinstance(first, gymnasium.Env):
-        return GymCopies(made, restart=restart)
+        return GymVecEnv(made, restart=restart)
     if is_pettingzoo(first):
-        return PettingZooCopies(made, restart=restart)
+        return PettingZooVecEnv(made, restart=restart)
     if isinstance(first, Scene):
         if not first.specs:
             raise InputError("The scene has no agents. Add at least one of each behaviour when it is built.")
-        return SceneCopies(made, restart=restart) if len(made) > 1 else first
+        return SceneVecEnv(made, restart=restart) if len(made) > 1 else first
     if isinstance(first, VectorEnv):
-        return GymVector(first)
+        return GymVectorAdapter(first)
     if isinstance(first, Env):
         return first
     if hasattr(first, "action_space") and hasattr(first, "step"):

@@ -11,7 +11,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain
 from brainyard.core.scores import Returns
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.game_copies import moves_of, steps_of
+from brainyard.envs.game_vec_env import moves_of, steps_of
 from brainyard.evaluation.requests import Played, Playing, Request
 from brainyard.games.rules import Rules, States, random_actions
 from brainyard.play.players import HEURISTIC, Player, Repeater

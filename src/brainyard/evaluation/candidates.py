@@ -10,7 +10,7 @@ import onnx
 
 from brainyard.brains.model_info import ModelInfo
 from brainyard.core.scores import NO_RETURNS, Returns, Score
-from brainyard.runs.retention import stamped
+from brainyard.runs.best_file import stamped
 
 # Leads in standard errors: one that is hardly luck, and one that needs no further test.
 LIKELY, CLEAR = 2.0, 3.0

@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any, Protocol
 
 from brainyard.brains.teams import Teams, roles_in, teams_from, teams_of
-from brainyard.core.timers import Timer
+from brainyard.core.system.timers import Timer
 from brainyard.evaluation.arena import Asking
 from brainyard.evaluation.candidates import Snapshot, Title
 from brainyard.evaluation.nomination import Nominator, Snapshots

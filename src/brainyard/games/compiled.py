@@ -16,7 +16,7 @@ from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 from brainyard.core.errors import EnvError, InputError
-from brainyard.core.kernels import kernel
+from brainyard.core.system.kernels import kernel
 from brainyard.games.protocol import Game
 from brainyard.games.rules import MAX_MOVES, STUCK, Rules, States, View
 

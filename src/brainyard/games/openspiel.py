@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError, did_you_mean
-from brainyard.core.extras import import_extra
+from brainyard.core.system.extras import import_extra
 
 
 class OpenSpielGame:

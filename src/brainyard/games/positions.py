@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 
 from brainyard.core.errors import InputError, too_new
-from brainyard.core.files import read_bytes, write_atomically
+from brainyard.core.system.files import read_bytes, write_atomically
 from brainyard.games.board import Board
 from brainyard.games.rules import Rules, States
 

@@ -1,24 +1,13 @@
 """What the trainer asks of a learning algorithm."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from numpy.typing import NDArray
-
-from brainyard.core.protocols import Brain
+from brainyard.core.protocols import Brain, LearnerState
 from brainyard.core.steps import Actions, Steps
 
 if TYPE_CHECKING:
     import onnx
-
-
-@dataclass(frozen=True)
-class LearnerState:
-    """Arrays, and values that JSON can hold. `values["network"]`, if present, is copied into models."""
-
-    arrays: Mapping[str, NDArray[Any]]
-    values: Mapping[str, Any]
 
 
 class Learner(Protocol):

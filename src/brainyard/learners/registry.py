@@ -7,10 +7,10 @@ from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 
 from brainyard.core.errors import InputError, describe
-from brainyard.learners.bc_settings import BCSettings
-from brainyard.learners.off_policy_settings import DQNSettings, SACSettings
-from brainyard.learners.planning_settings import AlphaZeroSettings, MuZeroSettings
-from brainyard.learners.ppo_settings import POCASettings, PPOSettings
+from brainyard.learners.imitation.settings import BCSettings
+from brainyard.learners.muzero.settings import AlphaZeroSettings, MuZeroSettings
+from brainyard.learners.off_policy.settings import DQNSettings, SACSettings
+from brainyard.learners.ppo.settings import POCASettings, PPOSettings
 from brainyard.learners.protocol import Learner
 from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
@@ -35,13 +35,13 @@ class Algorithm:
         return learner
 
 
-_PLANNING = "brainyard.learners.planning:PlanningLearner"
+_PLANNING = "brainyard.learners.muzero.learner:PlanningLearner"
 BUILT_IN = {
-    "ppo": Algorithm(PPOSettings, "brainyard.learners.ppo:PPO"),
-    "poca": Algorithm(POCASettings, "brainyard.learners.poca:POCA"),
-    "sac": Algorithm(SACSettings, "brainyard.learners.sac:SAC"),
-    "dqn": Algorithm(DQNSettings, "brainyard.learners.dqn:DQN"),
-    "bc": Algorithm(BCSettings, "brainyard.learners.cloning:BC"),
+    "ppo": Algorithm(PPOSettings, "brainyard.learners.ppo.learner:PPO"),
+    "poca": Algorithm(POCASettings, "brainyard.learners.ppo.poca:POCA"),
+    "sac": Algorithm(SACSettings, "brainyard.learners.off_policy.sac:SAC"),
+    "dqn": Algorithm(DQNSettings, "brainyard.learners.off_policy.dqn:DQN"),
+    "bc": Algorithm(BCSettings, "brainyard.learners.imitation.cloning:BC"),
     "alphazero": Algorithm(AlphaZeroSettings, _PLANNING, takes_rules=True),
     "muzero": Algorithm(MuZeroSettings, _PLANNING, takes_rules=True),
 }

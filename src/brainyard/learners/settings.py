@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError
+from brainyard.core.protocols import LearnerState
 from brainyard.core.settings import Settings
 from brainyard.core.specs import BehaviorSpec
-from brainyard.learners.protocol import LearnerState
 from brainyard.nets.settings import NetworkSettings
 
 if TYPE_CHECKING:

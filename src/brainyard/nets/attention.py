@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from brainyard.nets.layers import Linear, activated, layer_norm, layer_norm_to_onnx
-from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.onnx.graph import Graph
 
 HEADS = 4
 _ABSENT_SCORE = -1e6

@@ -15,8 +15,8 @@ from brainyard.core.specs import ObservationSpec
 from brainyard.nets.attention import HEADS, EntityAttention
 from brainyard.nets.encoders import Encoder, create_encoder
 from brainyard.nets.layers import ACTIVATIONS, Linear, activated, layer_norm, layer_norm_to_onnx
-from brainyard.nets.lstm import LSTM, Recall
-from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.lstm import LSTM, RecurrentState
+from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import Activation, NetworkSettings
 
 _HYPER_WIDTH = 16
@@ -122,11 +122,14 @@ class Body(eqx.Module):
         return 2 * self.size if self.memory else 0
 
     def __call__(
-        self, features: Float[Array, "batch features"], recall: Recall | None = None, beside: Any = None
+        self,
+        features: Float[Array, "batch features"],
+        recall: RecurrentState | None = None,
+        beside: Any = None,
     ) -> Float[Array, "batch size"]:
         return jnp.asarray(self.remembering(features, recall, beside)[:, : self.size])
 
-    def remembering(self, features: Any, recall: Recall | None, beside: Any = None) -> Any:
+    def remembering(self, features: Any, recall: RecurrentState | None, beside: Any = None) -> Any:
         """The hidden vector, followed by the rest of the new memory if there is any."""
         x, activate = features, ACTIVATIONS[self.activation]
         if any(self.encoders) or self.attention or self.hyper:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.onnx.graph import Graph
 
 Images = Float[Array, "batch height width channels"]
 

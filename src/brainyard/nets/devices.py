@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from brainyard.core.errors import InputError
-from brainyard.core.machine import parse_device
+from brainyard.core.system.machine import parse_device
 from brainyard.nets.runtime import configure_jax
 
 

@@ -14,7 +14,7 @@ from brainyard.envs.user_code import find_attribute, import_module
 from brainyard.nets.convolution import Convolution, max_pool, pooled_side
 from brainyard.nets.layers import Linear, activated
 from brainyard.nets.normalizer import CLIP
-from brainyard.nets.onnx_graph import BATCH, Graph
+from brainyard.nets.onnx.graph import BATCH, Graph
 from brainyard.nets.settings import ImageEncoding
 
 # Channels, side and stride of each convolution.

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import MemorySettings
 
 
-class Recall(NamedTuple):
+class RecurrentState(NamedTuple):
     """The state that each row was decided with.
 
     With `continues`, the rows are sequences laid side by side: all first steps, then all second ones.
@@ -79,7 +79,9 @@ class LSTM(eqx.Module):
     def width(self) -> int:
         return int(self.state_weight.shape[2])
 
-    def __call__(self, x: Float[Array, "batch inputs"], recall: Recall) -> Float[Array, "batch memory"]:
+    def __call__(
+        self, x: Float[Array, "batch inputs"], recall: RecurrentState
+    ) -> Float[Array, "batch memory"]:
         """The state after each row."""
         driven = x @ self.input_weight[0].T + self.bias.reshape(2, -1).sum(axis=0)
         recurrent = self.state_weight[0]

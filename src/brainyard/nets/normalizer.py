@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from brainyard.brains.model_info import observation_name
 from brainyard.core.specs import ObservationSpec
-from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import NetworkSettings
 
 CLIP = 5.0

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from brainyard.nets.layers import Linear, Residual
-from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.support import Support
 

@@ -12,7 +12,7 @@ from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.nets.body import Body
 from brainyard.nets.distributions import MASKED_LOGIT, ActionDistribution
 from brainyard.nets.layers import Linear
-from brainyard.nets.lstm import Recall
+from brainyard.nets.lstm import RecurrentState
 from brainyard.nets.normalizer import Inputs
 from brainyard.nets.settings import NetworkSettings
 
@@ -70,7 +70,7 @@ class Actor(eqx.Module):
         self,
         features: Float[Array, "batch features"],
         legal: Bool[Array, "batch mask"],
-        recall: Recall | None = None,
+        recall: RecurrentState | None = None,
     ) -> ActionDistribution:
         return self.distribution(self.body(features, recall), legal)
 
@@ -107,7 +107,7 @@ class Critic(eqx.Module):
         return cls(body, Linear.orthogonal(body.size, values, 1.0, rng))
 
     def __call__(
-        self, features: Float[Array, "batch features"], recall: Recall | None = None
+        self, features: Float[Array, "batch features"], recall: RecurrentState | None = None
     ) -> Float[Array, "batch signals"]:
         return self.head(self.body(features, recall))
 
@@ -119,6 +119,9 @@ class Policy(eqx.Module):
     actor: Actor
 
     def __call__(
-        self, observations: Sequence[Any], legal: Bool[Array, "batch mask"], recall: Recall | None = None
+        self,
+        observations: Sequence[Any],
+        legal: Bool[Array, "batch mask"],
+        recall: RecurrentState | None = None,
     ) -> ActionDistribution:
         return self.actor(self.inputs(observations), legal, recall)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
-from brainyard.nets.onnx_graph import Graph
+from brainyard.nets.onnx.graph import Graph
 
 _EPSILON = 0.001
 

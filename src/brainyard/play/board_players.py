@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from brainyard.brains.model import Model
 from brainyard.brains.onnx_brain import OnnxBrain
-from brainyard.brains.search_brain import SearchBrain
+from brainyard.brains.searching.brain import SearchBrain
 from brainyard.brains.sessions import read_model
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.protocols import Brain
 from brainyard.core.seeds import check_seed, derive_seed
-from brainyard.envs.game_copies import moves_of, steps_of
+from brainyard.envs.game_vec_env import moves_of, steps_of
 from brainyard.games.rules import Rules, States
 from brainyard.play.uct import baseline, baseline_name
 from brainyard.search.results import SearchResults

@@ -14,7 +14,7 @@ from brainyard.brains.simple import RandomBrain, RepeatingBrain
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.scene_copies import SceneCopies
+from brainyard.envs.scene_vec_env import SceneVecEnv
 from brainyard.envs.wrappers import unwrapped
 from brainyard.runs.folder import RunFolder
 
@@ -53,7 +53,7 @@ def behavior_of(info: ModelInfo, env: Env) -> str:
 
 def heuristic_of(env: Env, behavior: str) -> Brain | None:
     inner: Any = unwrapped(env)
-    is_scripted = isinstance(inner, Scene | SceneCopies) or getattr(inner, "is_remote", False)
+    is_scripted = isinstance(inner, Scene | SceneVecEnv) or getattr(inner, "is_remote", False)
     return inner.heuristic(behavior) if is_scripted else None
 
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from brainyard.brains.simple import idle_actions
 from brainyard.core.errors import EnvError
-from brainyard.core.files import safe_name
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps, join_actions, join_steps
-from brainyard.learners.pauses import find_pauses, without_pauses
+from brainyard.core.system.files import safe_name
+from brainyard.engines.unity.demos import encode_demo
+from brainyard.learners.imitation.pauses import find_pauses, without_pauses
 from brainyard.play.person import Person
-from brainyard.unity.demos import encode_demo
 
 
 def free_demo_path(folder: Path, behavior: str) -> Path:

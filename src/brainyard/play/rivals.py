@@ -15,9 +15,9 @@ from brainyard.brains.teams import Teams, teams_from, teams_of
 from brainyard.core.errors import EnvError
 from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.gym_copies import GymCopies
-from brainyard.envs.gym_vector import GymVector
-from brainyard.envs.scene_copies import SceneCopies
+from brainyard.envs.gym.vec_env import GymVecEnv
+from brainyard.envs.gym.vector import GymVectorAdapter
+from brainyard.envs.scene_vec_env import SceneVecEnv
 from brainyard.envs.targets import rules_in
 from brainyard.envs.wrappers import arenas_in, locate, teams_in
 from brainyard.play.players import random_brain
@@ -85,7 +85,7 @@ class RewardWatch:
 
 
 def _is_plainly_solo(env: Env) -> bool:
-    if isinstance(env, GymCopies | GymVector) or rules_in(env):
+    if isinstance(env, GymVecEnv | GymVectorAdapter) or rules_in(env):
         return True
     if getattr(env, "is_jax", False) or getattr(env, "is_recording", False):
         return True
@@ -138,7 +138,7 @@ class _Probe:
         )
         asked_at = 0
         for time in range(length):
-            if time - asked_at > _MAX_SILENCE and isinstance(env, Scene | SceneCopies):
+            if time - asked_at > _MAX_SILENCE and isinstance(env, Scene | SceneVecEnv):
                 raise EnvError("No agent asks for a decision.")
             for name, (steps, _) in collector.exchange().items():
                 asked_at = time

@@ -22,7 +22,7 @@ def baseline_name(text: str) -> str | None:
 
 
 def baseline(name: str, rules: Rules, seed: int) -> Brain:
-    from brainyard.brains.search_brain import uct_brain  # here, since it imports numba
+    from brainyard.brains.searching.brain import uct_brain  # here, since it imports numba
 
     if name == "random":
         return RandomBrain(rules.spec.actions, seed)

@@ -9,9 +9,9 @@ from brainyard.core.errors import BrainyardError, EnvError, describe
 from brainyard.core.protocols import Env
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import ID_STRIDE, Actions, Steps
+from brainyard.diagnostics.step_checks import find_fault
 from brainyard.games.protocol import MAX_PLAYERS
 from brainyard.rollout.stalls import StallWatch
-from brainyard.rollout.step_checks import find_fault
 
 # Any number of players divides it, since in a board game an id's remainder is its seat.
 _IDS_PER_RESET = ID_STRIDE * math.lcm(*range(1, MAX_PLAYERS + 1))

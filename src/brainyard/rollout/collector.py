@@ -6,7 +6,7 @@ from typing import Protocol
 from brainyard.brains.teams import clear_memory
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.steps import Actions, Steps
-from brainyard.core.timers import Timer
+from brainyard.core.system.timers import Timer
 from brainyard.rollout.checked_env import CheckedEnv
 
 Exchange = Mapping[str, tuple[Steps, Actions]]

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from brainyard.core.files import write_atomically
+from brainyard.core.system.files import write_atomically
 
 ENDING_FORMAT_VERSION = 1
 RUNNING = "running"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from brainyard.core.files import write_atomically
+from brainyard.core.system.files import write_atomically
 
 DIAGNOSIS_FORMAT_VERSION = 1
 CONSTANT_OBSERVATION_ADVICE = (

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from brainyard.core.errors import WRONG_SHAPE, InputError, did_you_mean
-from brainyard.core.files import PARTIAL_SUFFIX, plain_name, safe_name
+from brainyard.core.system.files import PARTIAL_SUFFIX, plain_name, safe_name
 from brainyard.runs.previous import PreviousModels
 
 log = logging.getLogger("brainyard")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from brainyard.core.files import write_atomically
+from brainyard.core.system.files import write_atomically
 
 if TYPE_CHECKING:
     from brainyard.runs.folder import RunFolder

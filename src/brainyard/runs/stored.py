@@ -9,18 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from brainyard.config.layers import read_layer
 from brainyard.core.errors import WRONG_SHAPE, InputError
-from brainyard.core.files import read_bytes
-from brainyard.runs.config_files import read_layer
-from brainyard.runs.diagnosis import findings_in_curves, findings_in_time
+from brainyard.core.system.files import read_bytes
+from brainyard.diagnostics.curve_checks import findings_in_curves, findings_in_time
 from brainyard.runs.discovery import event_files
 from brainyard.runs.endings import LIVE_SECONDS, RUNNING, Ending
 from brainyard.runs.findings import Finding
 from brainyard.runs.folder import RunFolder, start_time
-from brainyard.runs.history import BEST, History, Series, key_of
-from brainyard.runs.lineage import Lineage
-from brainyard.runs.recorders import STATISTIC
-from brainyard.runs.tensorboard import TAGS
+from brainyard.runs.history.lineage import Lineage
+from brainyard.runs.history.series import BEST, History, Series, key_of
+from brainyard.runs.recorders.basic import STATISTIC
+from brainyard.runs.recorders.tensorboard import TAGS
 
 MODELS = ("first", "best", "latest")
 _MAX_JSON_BYTES = 2**24

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from brainyard.core.kernels import leaf_kernel
+from brainyard.core.system.kernels import leaf_kernel
 from brainyard.search.worlds import Floats, Predict
 
 _BYTES = 2**24

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError
-from brainyard.core.machine import usable_cores
+from brainyard.core.system.machine import usable_cores
 from brainyard.search.forest import Forest, Subtree, bytes_per_tree
 from brainyard.search.results import SearchResults
 from brainyard.search.settings import SearchSettings

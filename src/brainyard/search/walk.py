@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from brainyard.core.kernels import inner_kernel, leaf_kernel
+from brainyard.core.system.kernels import inner_kernel, leaf_kernel
 
 NOWHERE = -1
 PUCT, GUMBEL, UCT = range(3)

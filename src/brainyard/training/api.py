@@ -9,10 +9,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from brainyard.config import resolve as run_settings
+from brainyard.config.image_order import order_layer, order_of_run
+from brainyard.config.layers import Layer, assignment_layer, layer_of
+from brainyard.config.mlagents.translation import read_config
+from brainyard.config.schema import RunConfig, TrainerConfig, learner_layer, seating_of
 from brainyard.core.errors import InputError
-from brainyard.core.machine import parse_device
 from brainyard.core.protocols import Env
-from brainyard.envs.game_copies import GameCopies
+from brainyard.core.system.machine import parse_device
+from brainyard.distributed.placement import Scale, Spreader
+from brainyard.distributed.ray_pool import LOCAL
+from brainyard.distributed.user_code import UserCode
+from brainyard.engines.unity.side_channels import SideChannel
+from brainyard.envs.game_vec_env import GameVecEnv
 from brainyard.envs.targets import (
     Target,
     is_demo,
@@ -23,29 +32,20 @@ from brainyard.envs.targets import (
 )
 from brainyard.play.rivals import may_have_undeclared_teams
 from brainyard.play.seating import Seating
-from brainyard.runs.config_files import Layer, assignment_layer, layer_of
 from brainyard.runs.folder import RunFolder, choose_folder
-from brainyard.runs.notebook import NotebookRecorder, is_in_notebook
-from brainyard.runs.recorders import Recorder
-from brainyard.runs.terminal import TerminalRecorder
-from brainyard.training import run_settings
-from brainyard.training.config import RunConfig, TrainerConfig, learner_layer, seating_of
+from brainyard.runs.recorders.basic import Recorder
+from brainyard.runs.recorders.notebook import NotebookRecorder, is_in_notebook
+from brainyard.runs.recorders.terminal import TerminalRecorder
+from brainyard.training.driven_scene import DrivenScene
 from brainyard.training.eval_envs import open_eval_env, widen_confirmation
-from brainyard.training.kept_readings import order_layer, order_of_run
-from brainyard.training.mailbox import Mailbox
-from brainyard.training.ml_agents.translation import read_config
-from brainyard.training.remote.ray_crew import LOCAL
-from brainyard.training.remote.user_code import UserCode
 from brainyard.training.results import TrainResult
 from brainyard.training.roster import Describe, Roster
-from brainyard.training.spreading import Scale, Spreader
 from brainyard.training.stored_specs import readings_for
 from brainyard.training.trainer import Trainer
 from brainyard.training.warm_start.sources import find_source
-from brainyard.unity.side_channels import SideChannel
 
 if TYPE_CHECKING:
-    from brainyard.unity.env import UnityEnv
+    from brainyard.engines.unity.env import UnityEnv
 
 log = logging.getLogger("brainyard")
 
@@ -192,8 +192,8 @@ def assemble(
     if is_unity(source):  # a player takes seconds to start, and so does JAX
         cast("UnityEnv", env).launch()
         _start_jax(launch.device)
-        importlib.import_module("brainyard.learners.ppo")  # with the libraries of every learner
-    if isinstance(env, Mailbox):  # only the game's own loop can step it
+        importlib.import_module("brainyard.learners.ppo.learner")  # with the libraries of every learner
+    if isinstance(env, DrivenScene):  # only the game's own loop can step it
         env = env.seated(seating)
     else:
         seating = seating if is_unity(source) else _with_teams(seating, source, run, env)
@@ -201,7 +201,7 @@ def assemble(
         env = (seating := replace(seating, readings=readings)).applied(env)
     layer = run_settings.over_defaults(layer, env)
     run = layer.build(RunConfig)
-    if isinstance(env, GameCopies):
+    if isinstance(env, GameVecEnv):
         env.opening_moves = run.opening_moves or 0
     if run.eval_target and not run.eval_interval:
         raise layer.error([(("eval_target",), "eval_interval is 0, so it would not be used. Leave one out.")])

@@ -15,22 +15,21 @@ import onnx
 from brainyard.brains.model_info import ModelInfo
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.brains.teams import clear_memory
+from brainyard.config.schema import DEFAULT_MAX_STEPS, TrainerConfig
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.errors import InputError
-from brainyard.core.files import write_atomically
-from brainyard.core.protocols import Brain
+from brainyard.core.protocols import Brain, LearnerState
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec, require_fit
-from brainyard.core.timers import Timer
+from brainyard.core.system.files import write_atomically
+from brainyard.core.system.timers import Timer
 from brainyard.evaluation.candidates import Snapshot, Title
-from brainyard.learners.protocol import LearnerState
+from brainyard.runs.best_file import BestKeeper, stamped
+from brainyard.runs.checkpoints import Checkpoint, DamagedCheckpointError
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.previous import PreviousModels
-from brainyard.runs.retention import BestKeeper, stamped
-from brainyard.runs.summaries import episode_figures, reward_histogram
-from brainyard.training.checkpoints import Checkpoint, DamagedCheckpointError
-from brainyard.training.config import DEFAULT_MAX_STEPS, TrainerConfig
-from brainyard.training.course import Course
+from brainyard.runs.recorders.summaries import episode_figures, reward_histogram
+from brainyard.training.curriculum import Curriculum
 from brainyard.training.roster import Recruit
 from brainyard.training.self_play import Sparring, Turns
 
@@ -46,7 +45,7 @@ class BehaviorState:
         folder: RunFolder,
         config: TrainerConfig,
         clock: Timer,
-        course: Course,
+        course: Curriculum,
         turns: Turns,
         previous: PreviousModels,
         heuristic: Callable[[], Brain | None],

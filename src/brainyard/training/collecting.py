@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 
 from brainyard.core.protocols import Brain, Env
-from brainyard.core.timers import Timer
+from brainyard.core.system.timers import Timer
+from brainyard.distributed.actor_collector import ActorCollector
+from brainyard.distributed.worker_env import WorkerEnv
 from brainyard.rollout.collector import Collector, LocalCollector
 from brainyard.training.behavior import BehaviorState
 from brainyard.training.limits import Limits
-from brainyard.training.remote.actors import ActorCollector
-from brainyard.training.remote.worker_env import WorkerEnv
 
 
 def choose_collector(
@@ -40,7 +40,7 @@ def choose_collector(
             opts=lambda: limits.opts,
         )  # fmt: skip
     if can_play_elsewhere and getattr(env, "is_jax", False):
-        from brainyard.training.compiled_collector import CompiledCollector, can_compile  # it imports JAX
+        from brainyard.rollout.compiled_collector import CompiledCollector, can_compile  # it imports JAX
 
         if can_compile(brain := brains[next(iter(brains))]):
             collector = CompiledCollector(env, brain, seed, timer, steps_per_opt, limits.steps)  # type: ignore[arg-type]

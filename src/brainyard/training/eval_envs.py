@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from brainyard.config.schema import RunConfig
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.game_copies import GameCopies
+from brainyard.engines.unity.side_channels import Greeter, SideChannel
+from brainyard.engines.unity.wire import BASE_PORT
+from brainyard.envs.game_vec_env import GameVecEnv
 from brainyard.envs.targets import (
     Target,
     is_instance,
@@ -21,10 +24,7 @@ from brainyard.envs.targets import (
 from brainyard.envs.wrappers import arenas_in, teams_in, unwrapped
 from brainyard.evaluation.selector import CONFIRMATION_EPISODES
 from brainyard.play.seating import Seating
-from brainyard.training.config import RunConfig
 from brainyard.training.trainer import Trainer
-from brainyard.unity.side_channels import Greeter, SideChannel
-from brainyard.unity.wire import BASE_PORT
 
 
 def open_eval_env(
@@ -40,7 +40,7 @@ def open_eval_env(
     if rules := rules_in(env):  # they hold no state, so they need checking and compiling only once
         if run.eval_target:
             raise InputError("A board game is evaluated on itself. Leave eval_target out.")
-        return GameCopies(rules, min(run.n_episodes_per_eval, 1024))
+        return GameVecEnv(rules, min(run.n_episodes_per_eval, 1024))
     is_editor = is_unity(source) and not str(source).partition(":")[2]
     if not run.eval_interval or (not run.eval_target and (is_instance(source) or is_editor)):
         return None

@@ -8,7 +8,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.learners.protocol import Learner
-from brainyard.runs.retention import stamped
+from brainyard.runs.best_file import stamped
 
 _ROWS = 200
 _TIES = 0.02  # the share of rows that rounding may tip

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Mapping
 
-from brainyard.core.timers import Timer
+from brainyard.config.schema import TrainerConfig
+from brainyard.core.system.timers import Timer
 from brainyard.training.behavior import BehaviorState
-from brainyard.training.config import TrainerConfig
 from brainyard.training.results import StopReason
 
 log = logging.getLogger("brainyard")

@@ -10,7 +10,7 @@ from typing import Literal
 from brainyard.core.errors import InputError
 from brainyard.core.scores import Z95, Score
 from brainyard.runs.findings import Finding
-from brainyard.runs.notebook import curves_html
+from brainyard.runs.recorders.notebook import curves_html
 from brainyard.runs.stored import StoredRun
 
 StopReason = Literal["threshold", "max_steps", "max_opts", "max_time", "interrupt"]

@@ -5,17 +5,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from brainyard.core.errors import InputError, did_you_mean
-from brainyard.core.files import safe_name
-from brainyard.core.protocols import Env
-from brainyard.core.seeds import derive_seed
-from brainyard.envs.targets import rules_in
-from brainyard.learners.protocol import Learner
-from brainyard.learners.registry import ALGORITHMS
-from brainyard.learners.settings import Situation
-from brainyard.runs.config_files import Layer, dump_yaml, layer_of
-from brainyard.training import run_settings
-from brainyard.training.config import (
+from brainyard.config import resolve as run_settings
+from brainyard.config.layers import Layer, dump_yaml, layer_of
+from brainyard.config.schema import (
     OTHER_BEHAVIORS,
     BehaviorConfig,
     LearnerConfig,
@@ -25,7 +17,15 @@ from brainyard.training.config import (
     check_behavior_names,
     learner_layer,
 )
-from brainyard.training.course import Course
+from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.protocols import Env
+from brainyard.core.seeds import derive_seed
+from brainyard.core.system.files import safe_name
+from brainyard.envs.targets import rules_in
+from brainyard.learners.protocol import Learner
+from brainyard.learners.registry import ALGORITHMS
+from brainyard.learners.settings import Situation
+from brainyard.training.curriculum import Curriculum
 from brainyard.training.warm_start.sources import WarmStart, Weights
 
 log = logging.getLogger("brainyard")
@@ -71,7 +71,7 @@ class Roster:
         first = list(env.specs)
         if not self._is_open:
             check_behavior_names(layer, [*first, *bots])
-        self.course = Course(run.environment_parameters, run.seed)
+        self.course = Curriculum(run.environment_parameters, run.seed)
         for criteria in self.course.all_criteria:
             known = [*first, *run.behaviors]
             if criteria.behavior not in known and not (self._is_open and OTHER_BEHAVIORS in known):

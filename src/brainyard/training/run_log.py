@@ -8,8 +8,8 @@ from typing import Any
 
 from brainyard.brains.model_info import ModelInfo
 from brainyard.runs.folder import RunFolder
-from brainyard.runs.recorders import STATISTIC, JsonLinesRecorder, Recorder
-from brainyard.runs.tensorboard import LESSON_TAG, TensorBoardRecorder
+from brainyard.runs.recorders.basic import STATISTIC, JsonLinesRecorder, Recorder
+from brainyard.runs.recorders.tensorboard import LESSON_TAG, TensorBoardRecorder
 from brainyard.training.behavior import BehaviorState
 
 log = logging.getLogger("brainyard")

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from brainyard.config.schema import TrainerConfig
 from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
-from brainyard.core.timers import Timer
+from brainyard.core.system.timers import Timer
 from brainyard.envs.targets import is_contest, rules_in
 from brainyard.envs.wrappers import teams_in
 from brainyard.evaluation.baselines import baselines_of
@@ -15,7 +16,6 @@ from brainyard.evaluation.episodes import EpisodeEvaluator
 from brainyard.evaluation.requests import Evaluator
 from brainyard.evaluation.scheduler import Behavior, EvalScheduler, Schedule
 from brainyard.evaluation.selector import BestModelSelector, SelectionRules
-from brainyard.training.config import TrainerConfig
 
 
 def scheduler_for(

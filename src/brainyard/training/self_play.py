@@ -13,12 +13,12 @@ from brainyard.brains.memory import AgentMemory
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.simple import idle_actions
 from brainyard.brains.teams import clear_memory, teams_of
+from brainyard.config.schema import SelfPlaySettings
 from brainyard.core.errors import InputError
-from brainyard.core.files import write_atomically
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.training.config import SelfPlaySettings
+from brainyard.core.system.files import write_atomically
 
 log = logging.getLogger("brainyard")
 

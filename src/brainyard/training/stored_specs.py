@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from brainyard.config.schema import RunConfig
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
 from brainyard.core.readings import has_grid, read_as
 from brainyard.core.specs import BehaviorSpec
 from brainyard.envs.grid_readings import readings_in
+from brainyard.runs.checkpoints import Checkpoint
 from brainyard.runs.folder import RunFolder
-from brainyard.training.checkpoints import Checkpoint
-from brainyard.training.config import RunConfig
 from brainyard.training.warm_start.sources import WarmStart
 
 log = logging.getLogger("brainyard")

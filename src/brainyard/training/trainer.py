@@ -8,11 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from brainyard.config.schema import Pace, TrainerConfig
 from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, InputError, describe
-from brainyard.core.files import safe_name, write_atomically
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.seeds import derive_seed
-from brainyard.core.timers import Timer
+from brainyard.core.system.files import safe_name, write_atomically
+from brainyard.core.system.interrupts import Interrupts
+from brainyard.core.system.timers import Timer
+from brainyard.distributed.placement import Spreader
+from brainyard.distributed.worker_env import WorkerEnv
 from brainyard.envs.targets import is_contest, set_parameters
 from brainyard.envs.wrappers import teams_in, unwrapped
 from brainyard.evaluation.episodes import EpisodeEvaluator
@@ -25,23 +29,19 @@ from brainyard.rollout.collector import Collector, Exchange
 from brainyard.runs.endings import Ending, EndingFile
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.previous import PreviousModels
-from brainyard.runs.recorders import Recorder
+from brainyard.runs.recorders.basic import Recorder
 from brainyard.training.behavior import BehaviorState
+from brainyard.training.checkpointing import Saver
 from brainyard.training.collecting import choose_collector
-from brainyard.training.config import Pace, TrainerConfig
-from brainyard.training.course import Course
-from brainyard.training.doctor import Doctor
+from brainyard.training.curriculum import Curriculum
 from brainyard.training.export_check import check_export
-from brainyard.training.interrupts import Interrupts
 from brainyard.training.limits import Limits
-from brainyard.training.remote.worker_env import WorkerEnv
+from brainyard.training.monitor import RunMonitor
 from brainyard.training.results import BehaviorResult, StopReason, TrainResult
 from brainyard.training.roster import Recruit, Roster
 from brainyard.training.run_log import RunLog
-from brainyard.training.saving import Saver
 from brainyard.training.scheduling import scheduler_for
 from brainyard.training.self_play import Turns
-from brainyard.training.spreading import Spreader
 
 log = logging.getLogger("brainyard")
 
@@ -78,7 +78,7 @@ class Trainer:
         self._interrupts = Interrupts()
         self._log = RunLog(self._folder, list(recorders))
         self._trainees: dict[str, BehaviorState] = {}
-        self._course, self._turns = self._roster.course if self._roster else Course({}, 0), Turns()
+        self._course, self._turns = self._roster.course if self._roster else Curriculum({}, 0), Turns()
         self._previous = PreviousModels(self._folder)
         self._limits = Limits(self.config, self._trainees, self._timer)
         recruits = (
@@ -215,7 +215,7 @@ class Trainer:
         self._course.announce()
         interval = self.config.checkpoint_interval
         self._saver = Saver(self._folder, self._trainees, interval, self.steps, self._timer, self._course)
-        self._doctor = Doctor(self._folder, self._trainees, self.env)
+        self._doctor = RunMonitor(self._folder, self._trainees, self.env)
 
     def _enrol(self, trainees: Sequence[BehaviorState]) -> None:
         self._scheduler.add_teams(teams_in(self.env))

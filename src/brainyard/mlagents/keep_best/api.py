@@ -11,12 +11,12 @@ from filelock import FileLock
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from brainyard.core.errors import InputError, did_you_mean, too_new
-from brainyard.core.files import write_atomically
+from brainyard.core.system.files import write_atomically
 from brainyard.evaluation.from_summaries import AUTOMATIC, ELO, GROUP, REWARD, Rule
 from brainyard.mlagents.keep_best.shortlist import Shortlist, start_anew
 from brainyard.runs.discovery import find_runs
 from brainyard.runs.folder import EVENT_FILES, RunFolder
-from brainyard.runs.lineage import Lineage
+from brainyard.runs.history.lineage import Lineage
 
 log = logging.getLogger("brainyard")
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from brainyard.runs.events import read_events
 from brainyard.runs.folder import EVENT_FILES, start_time
-from brainyard.runs.lineage import EventFiles
+from brainyard.runs.history.events import read_events
+from brainyard.runs.history.lineage import EventFiles
 
 
 @dataclass

@@ -11,11 +11,11 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from brainyard.core.files import write_atomically
+from brainyard.core.system.files import write_atomically
 from brainyard.evaluation.from_summaries import Ranking, Rule
 from brainyard.mlagents.keep_best.curves import Curves
 from brainyard.runs.folder import RunFolder
-from brainyard.runs.lineage import Lineage
+from brainyard.runs.history.lineage import Lineage
 
 log = logging.getLogger("brainyard")
 

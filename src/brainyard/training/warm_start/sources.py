@@ -11,13 +11,14 @@ import onnx
 
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.core.errors import InputError, did_you_mean
-from brainyard.core.files import safe_name
+from brainyard.core.protocols import LearnerState
 from brainyard.core.scores import Score
 from brainyard.core.specs import BehaviorSpec
-from brainyard.learners.protocol import Learner, LearnerState
-from brainyard.nets.ml_agents_models import read_policy
+from brainyard.core.system.files import safe_name
+from brainyard.learners.protocol import Learner
+from brainyard.nets.onnx.mlagents import read_policy
+from brainyard.runs.checkpoints import Checkpoint
 from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
-from brainyard.training.checkpoints import Checkpoint
 from brainyard.training.warm_start.widening import fitted_to
 
 log = logging.getLogger("brainyard")

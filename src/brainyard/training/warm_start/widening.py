@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import refusal_listing
+from brainyard.core.protocols import LearnerState
 from brainyard.core.specs import BehaviorSpec, ObservationSpec, list_mismatches, require_fit
-from brainyard.learners.protocol import LearnerState
 from brainyard.learners.settings import LOCKED, SAME_POLICY
 from brainyard.nets.settings import NetworkSettings
 from brainyard.training.warm_start.matching import Match, NoMatchError, Places, match

@@ -1,0 +1,1 @@
+"""Brains and players that search before they decide."""

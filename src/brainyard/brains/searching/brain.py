@@ -1,0 +1,63 @@
+"""Brains that search before they decide."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.brains.searching.joint_actions import JointActions
+from brainyard.core.specs import ActionSpec
+from brainyard.core.steps import Actions, Steps
+from brainyard.games.rules import Rules
+from brainyard.search.results import SearchResults
+from brainyard.search.search import Search
+from brainyard.search.settings import SearchSettings
+from brainyard.search.worlds import Positions, RandomPlayouts, World
+
+
+class SearchBrain:
+    """`last` holds the results of the latest decision, one row per deciding agent."""
+
+    def __init__(
+        self,
+        make_world: Callable[[Rules | None], World],
+        actions: ActionSpec,
+        settings: SearchSettings,
+        rng: np.random.Generator,
+    ) -> None:
+        self.settings, self.joint = settings, JointActions(actions)
+        self.last: SearchResults | None = None
+        self._make_world, self._rng = make_world, rng
+        self._search: tuple[Rules | None, Search] | None = None
+
+    def decide(self, steps: Steps) -> Actions:
+        chosen = np.zeros(len(steps), np.int64)
+        if steps.n_decisions:
+            self.last = self.search(self.positions(steps).rows(~steps.done), steps.rules)
+            chosen[~steps.done] = self.last.actions
+        return Actions(None, self.joint.values[chosen])
+
+    def positions(self, steps: Steps) -> Positions:
+        features = np.concatenate([each.reshape(len(steps), -1) for each in steps.observations], axis=1)
+        legal: NDArray[np.bool_] = self.joint.legal(steps.action_masks, len(steps))
+        legal[steps.terminated | (steps.truncated & ~legal.any(axis=1))] = True
+        seats = steps.agent_ids % (steps.rules.n_players if steps.rules else 1)
+        return Positions(features, legal, seats, steps.states)
+
+    def search(self, positions: Positions, rules: Rules | None) -> SearchResults:
+        if self._search is None or self._search[0] is not rules:
+            # No closure over self: in a cycle, the trees of each replaced brain would wait for the collector.
+            self._search = rules, Search(partial(self._make_world, rules), self.settings, self._rng)
+        return self._search[1].run(positions)
+
+
+def uct_brain(rules: Rules, simulations: int, seed: int) -> SearchBrain:
+    """The baseline: plain UCT, with one random playout per leaf."""
+    rng = np.random.default_rng(seed)
+    return SearchBrain(
+        lambda _: RandomPlayouts(rules, rng),
+        rules.spec.actions,
+        SearchSettings(simulations, "uct", solve=False),
+        rng,
+    )

@@ -1,0 +1,111 @@
+"""Queues in front of a search model's networks, for any number of callers."""
+
+import copy
+import os
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from brainyard.brains.batcher import Batcher
+from brainyard.brains.searching.generations import Generation, Generations
+from brainyard.brains.searching.info import DYNAMICS, PREDICTION, REPRESENTATION
+from brainyard.core.errors import InputError
+from brainyard.search.worlds import Floats
+
+SEARCH = "search"
+
+
+class Evaluators:
+    """A queue for each network, and one for whole searches, which is where players send their boards.
+
+    Use it in a `with` block, or call `close`. With `watch_models` it follows the model file.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        batch_size: int = 64,
+        flush_seconds: float = 0.002,
+        max_queued: int = 1024,
+        watch_models: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        self._limits: dict[str, Any] = {
+            "batch_size": batch_size,
+            "flush_seconds": flush_seconds,
+            "max_queued": max_queued,
+        }
+        self.queues = self._new_queues()
+        self.generations = Generations(Path(model).expanduser(), watch=watch_models, device=device)
+
+    def clone(self) -> Self:
+        """Another set, with its own queues and threads, and the same weights."""
+        twin = copy.copy(self)
+        twin.queues = self._new_queues()
+        return twin
+
+    def networks(self) -> "QueuedNetworks":
+        """The three networks as they are now. Keep it for one search, and it never mixes generations."""
+        return QueuedNetworks(self.generations.current(), self.queues)
+
+    def close(self) -> None:
+        for queue in self.queues.values():
+            queue.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __str__(self) -> str:
+        limits = ", ".join(f"{name} {value}" for name, value in self._limits.items())
+        return f"{self.generations.path} ({limits})"
+
+    def _new_queues(self) -> dict[str, Batcher]:
+        return {
+            name: Batcher(name, **self._limits) for name in (REPRESENTATION, DYNAMICS, PREDICTION, SEARCH)
+        }
+
+
+@dataclass(frozen=True)
+class QueuedNetworks:
+    """Each method takes one position and gives a future. Players are listed from the one to move onwards."""
+
+    _generation: Generation
+    _queues: dict[str, Batcher]
+
+    @property
+    def generation(self) -> int:
+        return self._generation.number
+
+    def representation(self, features: ArrayLike) -> Future[Floats]:
+        """The hidden state. For AlphaZero, that is the features themselves."""
+        row = _row(features, self._generation.networks.n_features, "features")
+        return self._queues[REPRESENTATION].submit(self._generation.represent, row)
+
+    def dynamics(self, hidden: ArrayLike, action: int) -> Future[tuple[Floats, Floats, int]]:
+        """The next hidden state, the rewards, and how many seats further on the next mover sits."""
+        networks = self._generation.networks
+        if action not in range(networks.info.n_actions):
+            raise InputError(f"The action must be from 0 to {networks.info.n_actions - 1}, not {action!r}.")
+        row = _row(hidden, networks.hidden_size, "hidden state")
+        return self._queues[DYNAMICS].submit(self._generation.imagine, (row, action))
+
+    def prediction(self, hidden: ArrayLike) -> Future[tuple[Floats, Floats]]:
+        """The policy's logits, and the values."""
+        row = _row(hidden, self._generation.networks.hidden_size, "hidden state")
+        return self._queues[PREDICTION].submit(self._generation.predict, row)
+
+
+def _row(values: ArrayLike, size: int, what: str) -> Floats:
+    """Checked here, so that one bad request does not fail the others in its batch."""
+    row = np.array(values, np.float32).ravel()
+    if len(row) != size:
+        raise InputError(f"The model's {what} should have {size} numbers, not {len(row)}.")
+    return row

@@ -1,0 +1,132 @@
+"""`brainyard arena`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from brainyard.cli.output import quiet_stdout, show
+from brainyard.core.errors import InputError
+
+if TYPE_CHECKING:
+    from brainyard.core.scores import Returns
+    from brainyard.games.protocol import Game
+
+MAX_GAMES = 100_000
+_DEFAULT_SIMULATIONS = 200
+
+
+def arena_command(
+    game: str,
+    a: str,
+    b: str,
+    /,
+    *,
+    games: int = 100,
+    simulations: int | None = None,
+    opening_moves: int | None = None,
+    save: Path | None = None,
+    seed: int = 0,
+    json: bool = False,
+) -> None:
+    """Play two players against each other, in every seat, and give A's lead in Elo.
+
+    Parameters
+    ----------
+    game
+        A board game, or anything else with rivals that train takes.
+    a
+        A model, random, heuristic or, in a board game, uct:N.
+    b
+        Its opponent.
+    games
+        How many games. In a board game each opening is played twice, with the seats swapped.
+    simulations
+        Per move, for search models in a board game. By default 200; 0 is the bare policy.
+    opening_moves
+        Random moves that start each board game. By default, enough to make the openings differ.
+    save
+        Write the board games to this file, one a line, for analyse --positions.
+    seed
+        The same seed gives the same games.
+    json
+        Print the result as one JSON object.
+    """
+    from brainyard.core.scores import Score
+    from brainyard.envs.targets import make_game
+    from brainyard.evaluation.api import played_by
+    from brainyard.play.setup import setup_of
+
+    if not 1 <= games <= MAX_GAMES:
+        raise InputError(f"--games must be from 1 to {MAX_GAMES:,}, not {games}.")
+    with quiet_stdout():
+        setup = setup_of(game, seed)
+        board_game = make_game(setup.source, setup.env_args)
+    if board_game:
+        return _board_games(board_game, a, b, games, simulations, opening_moves, save, seed, as_json=json)
+    for flag, value in {
+        "--simulations": simulations,
+        "--opening-moves": opening_moves,
+        "--save": save,
+    }.items():
+        if value is not None:
+            raise InputError(f"{flag} is for board games. Leave it out.")
+    with quiet_stdout():
+        returns, _ = played_by(a, setup, games, seed, against=b)
+    data, lines = _summary(a, b, returns)
+    score = Score.of(returns)
+    lines.append(f"Mean reward {score}")
+    return show({**data, "reward": asdict(score)}, lines, as_json=json)
+
+
+def _board_games(
+    game: "Game",
+    a: str,
+    b: str,
+    games: int,
+    simulations: int | None,
+    opening_moves: int | None,
+    save: Path | None,
+    seed: int,
+    *,
+    as_json: bool,
+) -> None:
+    from brainyard.core.scores import Returns
+    from brainyard.evaluation.board_games import play_match
+    from brainyard.games.checks import rules_of
+    from brainyard.games.positions import read_positions, write_positions
+    from brainyard.play.board_players import board_players
+
+    if opening_moves is not None and opening_moves < 0:
+        raise InputError(f"--opening-moves must be at least 0, not {opening_moves}.")
+    if save and save.exists():
+        try:
+            read_positions(save)
+        except InputError:
+            raise InputError(f"{save} exists, and is no file of games. Give --save another name.") from None
+    with quiet_stdout():
+        rules = rules_of(game)
+        if rules.n_players == 1:
+            raise InputError(f"{rules.name} has one player. Score a model on it with `brainyard eval`.")
+        first, second = board_players([a, b], rules, simulations, _DEFAULT_SIMULATIONS, seed)
+        match = play_match(rules, (first, second), games, seed, opening_moves=opening_moves)
+    returns = Returns.of(match.outcomes, match.openings, match.points - 0.5)
+    data, lines = _summary(a, b, returns)
+    lines[-1] += f", from {returns.n_games} opening{'s' * (returns.n_games > 1)}"
+    try:
+        if save:
+            write_positions(save, match.moves)
+            lines.append(f"Wrote {save}")
+    finally:  # a file that cannot be written does not cost the result
+        show({**data, "openings": returns.n_games}, lines, as_json=as_json)
+
+
+def _summary(a: str, b: str, returns: "Returns") -> tuple[dict[str, Any], list[str]]:
+    from brainyard.evaluation.ratings import elo_with_interval
+
+    (wins, draws, losses), score = returns.record, float(returns.points.mean())
+    elo, (low, high) = elo_with_interval(returns.points, returns.games)
+    data = {"wins": wins, "draws": draws, "losses": losses, "score": score, "elo": elo, "ci95": [low, high]}
+    return data, [
+        f"{a} against {b}: {wins} won, {draws} drawn, {losses} lost ({score:.1%} of the points)",
+        f"Elo {elo:+.0f} (95 %: {low:+.0f} to {high:+.0f})",
+    ]

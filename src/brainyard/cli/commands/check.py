@@ -1,0 +1,121 @@
+"""`brainyard check`."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from brainyard.cli.output import EXIT_FAILED, quiet_stdout, show
+from brainyard.core.errors import EnvError, InputError
+
+if TYPE_CHECKING:
+    from brainyard.core.protocols import Env
+    from brainyard.games.protocol import Game
+
+_MOST_GAMES = 500
+_MOVES_TO_TRY = 3000
+
+
+def check_command(model_or_target: str, target: str | None = None, /, *, json: bool = False) -> int:
+    """List every way in which a model does not fit a target. Or, given only a target, look for its faults.
+
+    Parameters
+    ----------
+    model_or_target
+        An ONNX file made by Brainyard or ML-Agents; or an environment or board game, named as for train.
+    target
+        For a model: anything that train takes.
+    json
+        Print the result as one JSON object.
+    """
+    with quiet_stdout():
+        if target is None:
+            problems, verdict = _check_target(model_or_target)
+        else:
+            problems = _model_problems(Path(model_or_target), target)
+            verdict = (
+                f"{model_or_target} does not fit {target}:"
+                if problems
+                else f"{model_or_target} fits {target}."
+            )
+    show(
+        {"ok": not problems, "problems": problems},
+        [verdict, *(f"  - {each}" for each in problems)],
+        as_json=json,
+    )
+    return EXIT_FAILED if problems else 0
+
+
+def _model_problems(model: Path, target: str) -> list[str]:
+    from brainyard.brains.model import Model
+    from brainyard.brains.sessions import read_model
+    from brainyard.envs.targets import rules_in
+    from brainyard.play.players import behavior_of
+    from brainyard.play.setup import open_without_bots, setup_of
+
+    opened = Model(read_model(model), str(model))
+    with closing(open_without_bots(setup_of(target))) as env:
+        try:
+            problems = opened.problems(env.specs[behavior_of(opened.info, env)])
+        except InputError as error:
+            problems = [*opened.problems(), str(error)]
+        return problems + (opened.search.problems(rules_in(env)) if opened.search else [])
+
+
+def _check_target(target: str) -> tuple[list[str], str]:
+    from brainyard.envs.targets import is_unity, make_game
+    from brainyard.play.checkup import check_env
+    from brainyard.play.setup import open_for_training, setup_of
+
+    if target.lower().endswith(".onnx"):
+        raise InputError(f"Name a target too: brainyard check {target} TARGET.")
+    setup = setup_of(target)
+    if game := make_game(setup.source, setup.env_args):
+        return _check_game(game, target)
+    with closing(open_for_training(setup)) as env:
+        can_reseed = not is_unity(setup.source)  # a player takes its seed once, when it starts
+        checkup = check_env(env, can_reseed=can_reseed)
+        grids = _grid_readings(env)
+    work = f"{checkup.steps:,} random steps and {checkup.episodes:,} episodes"
+    if checkup.findings:
+        return [*map(str, checkup.findings)], f"{target} has problems, seen in {work}:"
+    speed = checkup.steps / checkup.seconds
+    seeding = "repeatable" if can_reseed else "not checked"
+    return (
+        [],
+        f"{target} passed {work}. Seeding: {seeding}. Speed: {speed:,.0f} steps/s.{grids}",
+    )
+
+
+def _grid_readings(env: "Env") -> str:
+    """A space does not always say which axis holds the channels, or whether bytes are a picture."""
+    from brainyard.core.readings import is_grid
+
+    return "".join(
+        f"\n{name}'s {seen.name or 'observation'} {list(leaf.shape)} is read as "
+        + ("a picture: channels {}, height {}, width {}.".format(*seen.shape) if seen.is_image else "codes.")
+        for name, spec in env.specs.items()
+        if spec.observation_space
+        for seen, (_, leaf) in zip(spec.observations, spec.observation_space.leaves, strict=True)
+        if is_grid(leaf)
+    )
+
+
+def _check_game(game: "Game", target: str) -> tuple[list[str], str]:
+    from brainyard.games.checks import compiled_problems, find_problems, rules_of
+    from brainyard.games.rules import Rules
+
+    if not (problems := find_problems(game, games=1)):
+        games = _MOST_GAMES
+        with suppress(EnvError):  # the games below will say more about it
+            games = min(max(_MOVES_TO_TRY // max(1, Rules(game).typical_length), 3), _MOST_GAMES)
+        problems = find_problems(game, games, seed=1)
+    if not problems and getattr(game, "compiled", False):
+        problems = compiled_problems(game, games)
+    if problems:
+        return problems, f"{target} breaks the rules for a game:"
+    rules = rules_of(game)
+    form = "compiled" if rules.is_compiled else "plain Python"
+    return [], (
+        f"{target} passed {games} random games. Players: {rules.n_players}. Actions: {rules.n_actions}. "
+        f"Symmetries: {len(rules.symmetries.actions) - 1}. Rules: {form}."
+    )

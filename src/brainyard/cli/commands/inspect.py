@@ -1,0 +1,79 @@
+"""`brainyard inspect`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from brainyard.cli.output import show
+
+
+def inspect_command(model: Path, /, *, json: bool = False) -> None:
+    """Show a model's behaviour, step, score and tensors, or what demonstrations hold.
+
+    Parameters
+    ----------
+    model
+        An ONNX file, a .demo file, or a folder of those.
+    json
+        Print the result as one JSON object.
+    """
+    if model.suffix.lower() == ".demo" or any(model.glob("*.[dD][eE][mM][oO]")):
+        return show_demos(model, as_json=json)
+    from brainyard.brains.model import Model
+    from brainyard.brains.sessions import read_model
+
+    opened = Model(read_model(model), str(model))
+    info, search, tensors = opened.info, opened.search, opened.tensors()
+    data = {
+        "behavior": info.behavior,
+        "step": info.step,
+        "score": info.score and asdict(info.score),
+        "score_source": info.score_source,
+        "deterministic": info.deterministic,
+        **tensors,
+        "network": info.network,
+        "search": search and {"algo": search.algo, "networks": list(search.networks), **search.settings},
+        "elo": info.standing.get("elo"),
+        "spec": info.spec.to_dict(),
+    }
+    network = ", ".join(f"{key} {value}" for key, value in info.network.items() if value not in (None, {}))
+    lines = [
+        f"Behaviour  {info.behavior}",
+        f"Step       {'unknown' if info.step is None else format(info.step, ',')}",
+        f"Reward     {f'{info.score} in {info.score_source}' if info.score else 'not scored'}",
+        f"Actions    {'the likeliest' if info.deterministic else 'sampled'}",
+        f"Network    {network or 'unknown'}",
+    ]
+    if "elo" in info.standing:
+        lines[2] += f" against {info.score and info.score.opponent}; Elo {info.standing['elo']:.0f}"
+    if search:
+        lines.append(
+            f"Search     {search.algo}: " + ", ".join(f"{k} {v}" for k, v in search.settings.items())
+        )
+    notes = {f"obs_{index}": observation.name for index, observation in enumerate(info.spec.observations)}
+    for side, listed in tensors.items():
+        lines.append(side.capitalize())
+        for tensor in listed:
+            shape = ", ".join(map(str, tensor["shape"]))
+            lines.append(
+                f"  {tensor['name']:34}{tensor['type']:9}[{shape}]  {notes.get(tensor['name'], '')}".rstrip()
+            )
+    return show(data, lines, as_json=json)
+
+
+def show_demos(path: Path, *, as_json: bool) -> None:
+    from brainyard.engines.unity.demos import demo_files, read_outline
+
+    summaries, lines = [], []
+    for file in demo_files(path):
+        demo = read_outline(file)
+        returns, steps, actions = demo.returns(), len(demo.decisions()[0]), demo.spec.actions
+        figures = {"episodes": len(returns), "steps": steps, "mean_reward": float(returns.mean())}
+        summaries.append({"path": file, "behavior": demo.behavior, **figures, "spec": demo.spec.to_dict()})
+        seen = ", ".join(f"{each.name} {list(each.shape)}".strip() for each in demo.spec.observations)
+        lines += [
+            f"{file}: {demo.behavior}",
+            f"  Episodes      {len(returns):,}, with {steps:,} decisions; mean reward {returns.mean():.5g}",
+            f"  Observations  {seen}",
+            f"  Actions       {actions.continuous_size} continuous, branches {[*actions.discrete_branches]}",
+        ]
+    show({"demos": summaries}, lines, as_json=as_json)

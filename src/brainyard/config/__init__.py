@@ -1,0 +1,1 @@
+"""Layers of settings in, one resolved and frozen config out."""

@@ -1,0 +1,1 @@
+"""Why a run is not learning, and what is wrong with an environment."""

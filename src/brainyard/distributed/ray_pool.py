@@ -1,0 +1,130 @@
+"""A crew of Ray actors. Ray places them, and restarts them on any node that has room."""
+
+import logging
+import math
+import os
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from brainyard.core.errors import BrainyardError, InputError
+from brainyard.core.system.extras import import_extra
+from brainyard.distributed.pool import SECONDS_TO_CLOSE, Host, Loss, WorkerPool
+
+log = logging.getLogger("brainyard")
+
+LOCAL = "local"
+_SECONDS_BETWEEN_COUNTS = 2.0
+_SECONDS_BEFORE_WARNING = 60.0
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[None]:
+    """A connection that the program made itself is used, and left open."""
+    if address == LOCAL:  # despite its name, this keeps a cluster on loopback on any system
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    ray = import_extra("ray", "ray")
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        own = {"include_dashboard": False} if address == LOCAL else {}
+        ray.init(address, logging_level=logging.ERROR, **own)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(
+            f"There is no Ray cluster at '{address}' ({error}). Give the address that `ray start` printed, "
+            "or none for a local cluster."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def room_for_actors() -> int:
+    """One for each of the cluster's cores, but for the learner's."""
+    return max(1, int(import_extra("ray", "ray").cluster_resources().get("CPU", 0)) - 1)
+
+
+class Actor(Host):
+    def packed_answer(self, method: str, *arguments: Any) -> bytes:
+        """Arrays straight from the object store would be read-only."""
+        return pickle.dumps(self.answer(method, *arguments), 5)
+
+
+class RayPool(WorkerPool):
+    """Each actor reserves `cores`. With `may_grow` it takes on more actors as nodes join."""
+
+    def __init__(
+        self, hire: Callable[[int, int], Any], timeout: float, *, cores: int, may_grow: bool
+    ) -> None:
+        super().__init__(hire, timeout)
+        self._ray, self._may_grow = import_extra("ray", "ray"), may_grow
+        self._actor_class = self._ray.remote(num_cpus=cores, max_restarts=-1, scheduling_strategy="SPREAD")(
+            Actor
+        )
+        self._actors: dict[int, Any] = {}
+        self._calls: dict[int, Any] = {}
+        self._unplaced: dict[int, tuple[Any, ...]] = {}  # what each will join with, once Ray has placed it
+        self._dead: set[int] = set()
+        self._counted_at = self._heard_at = time.monotonic()
+
+    def share(self, value: Any) -> Any:
+        return self._ray.put(value)
+
+    def _start(self, post: int) -> None:
+        self._actors[post] = self._actor_class.remote()
+
+    def _replace(self, post: int) -> None:
+        if post not in self._dead:
+            self._ray.kill(self._actors[post], no_restart=False)
+        self._dead.discard(post)
+
+    def _send(self, post: int, method: str, arguments: tuple[Any, ...]) -> None:
+        actor = self._actors[post]
+        if method == "join":  # first it waits for a free core, however long that takes
+            self._unplaced[post], self._posts[post].deadline = arguments, math.inf
+            self._calls[post] = actor.close.options(max_task_retries=-1).remote()
+        else:
+            self._calls[post] = actor.packed_answer.remote(method, *arguments)
+
+    def _receive(self, posts: list[int], seconds: float) -> Iterable[tuple[int, Any]]:
+        self._look_around()
+        ray, calls = self._ray, {self._calls[post]: post for post in posts}
+        ready, _ = ray.wait(list(calls), num_returns=len(calls), timeout=0)
+        for call in ready or ray.wait(list(calls), timeout=seconds)[0]:
+            post, self._heard_at = calls[call], time.monotonic()
+            try:
+                answer = ray.get(call)
+            except ray.exceptions.RayError as error:
+                if post in self._unplaced:
+                    raise BrainyardError(
+                        "A Ray actor could not start. Install the same Brainyard and Python on every node. "
+                        f"Ray says: {str(error).strip().splitlines()[-1]}"
+                    ) from error
+                self._dead.add(post)
+                yield post, Loss("died")
+                continue
+            if post in self._unplaced:
+                self._start_clock(post)
+                self._calls[post] = self._actors[post].packed_answer.remote("join", *self._unplaced.pop(post))
+            else:
+                yield post, pickle.loads(answer)
+
+    def _look_around(self) -> None:
+        if (now := time.monotonic()) - self._counted_at < _SECONDS_BETWEEN_COUNTS:
+            return
+        self._counted_at = now
+        if self._may_grow:
+            self.grow(room_for_actors())
+        if now - self._heard_at > _SECONDS_BEFORE_WARNING and len(self._unplaced) == len(self):
+            self._heard_at = now
+            log.warning("No Ray actor has started. Each needs a free core; see `ray status`.")
+
+    def close(self) -> None:
+        closings = [each.close.remote() for post, each in self._actors.items() if post not in self._unplaced]
+        self._ray.wait(closings, num_returns=len(closings), timeout=SECONDS_TO_CLOSE)
+        while self._actors:
+            self._ray.kill(self._actors.popitem()[1])

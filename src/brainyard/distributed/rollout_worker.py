@@ -1,0 +1,142 @@
+"""A worker's job: its own environment, stepped on request or played with its own brains."""
+
+from collections.abc import Iterator, Mapping
+from copy import copy
+from time import monotonic
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from brainyard.core.protocols import Brain, Portable
+from brainyard.core.samplers import Parameter
+from brainyard.core.seeds import derive_seed
+from brainyard.core.specs import ActionSpec, BehaviorSpec
+from brainyard.core.steps import ID_STRIDE, Actions, Steps, join_actions, join_steps, parts_of
+from brainyard.distributed.env_factory import EnvFactory
+from brainyard.envs.targets import rules_in, set_parameters
+from brainyard.play.players import heuristic_of
+from brainyard.rollout.checked_env import CheckedEnv
+from brainyard.rollout.collector import Exchange
+
+_NO_CHOICE = np.iinfo(np.int64).min
+_SECONDS_PER_CHUNK = 1.0  # so that a slow environment does not look like a hang
+
+
+def left_to_the_heuristic(spec: ActionSpec, steps: Steps) -> Actions:
+    """Actions that no brain gives."""
+    sizes = (len(steps), spec.continuous_size), (len(steps), len(spec.discrete_branches))
+    return Actions(np.full(sizes[0], np.inf), np.full(sizes[1], _NO_CHOICE))
+
+
+class Notice(NamedTuple):
+    """What to do before a request. A seed asks for a reset."""
+
+    seed: int | None
+    parameters: Mapping[str, Parameter]
+
+
+class News(NamedTuple):
+    statistics: Mapping[str, float]
+    specs: Mapping[str, BehaviorSpec]  # of behaviours that this worker has not reported before
+
+
+class Chunk(NamedTuple):
+    """A stretch of exchanges, with each behaviour's rows joined, so that it travels as a few arrays."""
+
+    rows: dict[str, tuple[Steps, Actions]]
+    sizes: list[dict[str, int]]
+
+    @classmethod
+    def of(cls, exchanges: list[Exchange]) -> "Chunk":
+        rows = {}
+        for name in {name for each in exchanges for name in each}:
+            steps, actions = zip(*(each[name] for each in exchanges if name in each), strict=True)
+            rows[name] = join_steps(steps), join_actions(actions)
+        return cls(rows, [{name: len(steps) for name, (steps, _) in each.items()} for each in exchanges])
+
+    def exchanges(self) -> Iterator[Exchange]:
+        for part in parts_of(self.sizes):
+            yield {
+                name: (self.rows[name][0].rows(own), self.rows[name][1].rows(own))
+                for name, own in part.items()
+            }
+
+
+class RolloutWorker:
+    def __init__(self, recipe: EnvFactory, post: int, serial: int) -> None:
+        self._env = recipe.open(post)
+        rules = rules_in(self._env)
+        offset = serial * ID_STRIDE * (rules.n_players if rules else 1)  # an id's remainder is its seat
+        self._checked = CheckedEnv(self._env, f"worker {post}'s", id_offset=offset)
+        self._reported: set[str] = set()
+        self._brains: dict[str, Brain] = {}
+        self._actions: Mapping[str, Actions] = {}
+        self._unanswered: dict[str, Steps] = {}
+        self._asking: dict[str, Steps] = {}
+        self._rng = np.random.default_rng(0)
+
+    def step(self, notice: Notice | None, actions: Mapping[str, Any]) -> tuple[News | None, dict[str, Steps]]:
+        self._actions = {name: Actions(*arrays) for name, arrays in actions.items()}
+        for name, own in self._actions.items():
+            rows = np.isinf(own.continuous).any(axis=1) | (own.discrete == _NO_CHOICE).any(axis=1)
+            if rows.any() and (heuristic := heuristic_of(self._env, name)):
+                given = heuristic.decide(self._asking[name].rows(rows))
+                own.continuous[rows], own.discrete[rows] = given.continuous, given.discrete
+        batches = self._asking = self._advance(notice)
+        return self._news(batches), {name: _without_rules(steps) for name, steps in batches.items()}
+
+    def play(
+        self, notice: Notice | None, portables: Mapping[str, Portable] | None, decisions: int
+    ) -> tuple[News | None, Chunk]:
+        """Until there are this many decisions, or a behaviour appears that has no brain here."""
+        if notice and notice.seed is not None:
+            self._rng.bit_generator.state = np.random.PCG64(derive_seed(notice.seed, "brains")).state
+        for name, portable in (portables or {}).items():
+            self._brains[name] = portable.brain(self._rng, self._brains.get(name))
+        exchanges: list[Exchange] = []
+        deadline = monotonic() + _SECONDS_PER_CHUNK
+        while decisions > 0 and monotonic() < deadline:
+            batches, notice = self._advance(notice), None
+            if batches.keys() - self._brains.keys():
+                self._unanswered = batches
+                break
+            self._actions = {name: self._brains[name].decide(steps) for name, steps in batches.items()}
+            exchanges.append({name: _kept(steps, self._actions[name]) for name, steps in batches.items()})
+            decisions -= sum(steps.n_decisions for steps in batches.values())
+        return self._news(self._unanswered), Chunk.of(exchanges)
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _advance(self, notice: Notice | None) -> dict[str, Steps]:
+        unanswered, self._unanswered = self._unanswered, {}
+        if notice:
+            set_parameters(self._env, notice.parameters)
+            if notice.seed is not None:
+                return self._checked.reset(notice.seed)
+        return unanswered or self._checked.step(self._actions)
+
+    def _news(self, batches: Mapping[str, Steps]) -> News | None:
+        statistics = self._env.statistics() if hasattr(self._env, "statistics") else {}
+        specs = {name: self._env.specs[name] for name in batches.keys() - self._reported}
+        self._reported.update(specs)
+        return News(statistics, specs) if statistics or specs else None
+
+
+def _kept(steps: Steps, actions: Actions) -> tuple[Steps, Actions]:
+    """Copies, since environments and brains reuse their arrays."""
+    kept = copy(steps)
+    for name in Steps.__slots__:
+        if isinstance(column := getattr(steps, name), np.ndarray):
+            setattr(kept, name, column.copy())
+    kept.observations, kept.rules = [each.copy() for each in steps.observations], None
+    actions.extras = {name: each.copy() for name, each in actions.extras.items()}
+    return kept, actions
+
+
+def _without_rules(steps: Steps) -> Steps:
+    """The trainer has its own."""
+    if steps.rules:
+        steps = steps.rows(slice(None))
+        steps.rules = None
+    return steps

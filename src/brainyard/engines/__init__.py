@@ -1,0 +1,1 @@
+"""Game engines' wire protocols. Each gives an `Env`."""

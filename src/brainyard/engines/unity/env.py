@@ -1,0 +1,323 @@
+"""The Unity Editor, or builds that run side by side, as one `Env`."""
+
+import logging
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, Self
+
+import numpy as np
+
+from brainyard.agents.parts import Rows
+from brainyard.brains.teams import Teams, teams_from
+from brainyard.core.errors import EnvClosedError, EnvError, InputError
+from brainyard.core.samplers import Parameter
+from brainyard.core.specs import BehaviorSpec, list_mismatches
+from brainyard.core.steps import Actions, Steps, join_steps
+from brainyard.engines.unity import wire
+from brainyard.engines.unity.builds import BuildProcess, RestartLimits, find_build
+from brainyard.engines.unity.channels import (
+    ENGINE_DEFAULTS,
+    EngineChannel,
+    ParametersChannel,
+    StatisticsChannel,
+)
+from brainyard.engines.unity.conversation import Conversation, Part
+from brainyard.engines.unity.float_order import FloatOrder
+from brainyard.engines.unity.port import Call, Port
+from brainyard.engines.unity.settings import UnitySettings
+from brainyard.engines.unity.side_channels import SideChannel, Switchboard
+
+log = logging.getLogger("brainyard")
+
+# `step` gives an empty answer after this long, so that the caller can look at its limits and at Ctrl-C.
+_PATIENCE_SECONDS = 0.25
+_SECONDS_TO_QUIT = 5.0
+_ALL_BEHAVIORS = ""
+
+
+@dataclass
+class _Seat:
+    """One port, and whichever player is on it now."""
+
+    number: int
+    port: Port
+    limits: RestartLimits
+    talk: Conversation
+    process: BuildProcess | None = None
+    deadline: float = float("inf")
+
+
+class UnityEnv:
+    """With no `build` it waits for the Editor. `settings` are those of `UnitySettings`.
+
+    It listens at once, and starts its builds when `specs` or `reset` is first used. A Unity player
+    takes its seed only then. `specs` grows as behaviours appear; the teams of one share a batch.
+    """
+
+    may_add_behaviors = True
+    samples_actions = True  # as Unity does when it runs a model
+
+    def __init__(
+        self,
+        build: str | os.PathLike[str] | None = None,
+        *,
+        num_envs: int = 1,
+        side_channels: Sequence[SideChannel] = (),
+        **settings: Any,
+    ) -> None:
+        self.settings = UnitySettings(**settings).checked(is_editor=build is None, num_envs=num_envs)
+        self.num_envs = num_envs
+        self._command = None if build is None else find_build(build)
+        self._parameters, self._statistics = ParametersChannel(), StatisticsChannel()
+        self._statistics.subscribe(_ALL_BEHAVIORS)
+        engine = EngineChannel({**ENGINE_DEFAULTS, **self.settings.engine})
+        self._channels = Switchboard([engine, self._parameters, self._statistics, *side_channels])
+        self._inbox: SimpleQueue[Call] = SimpleQueue()
+        self._specs: dict[str, BehaviorSpec] = {}
+        self._roles: set[tuple[str, int]] = set()
+        self._seed = self.settings.seed
+        self._lives = count()
+        # What one player's pictures have shown also holds for the other builds, and after a restart.
+        self._floats_of = cache(partial(FloatOrder.of_package, given=self.settings.float_images))
+        self._seats: dict[int, _Seat] = {}
+        self._asked: dict[str, list[tuple[_Seat, Part]]] = {}
+        self._fresh: Mapping[str, Steps] | None = None  # the first batches, until someone takes them
+        self._is_launched = self._has_started = False
+        self._next_check = 0.0
+        self._ports: list[Port] = []
+        try:
+            for number in range(num_envs):
+                self._ports.append(
+                    Port(self.settings.port_of(number, build is None), self.settings.host, self._inbox)
+                )
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def specs(self) -> Mapping[str, BehaviorSpec]:
+        if not self._has_started:
+            self._fresh = self.reset(0)
+        return self._specs
+
+    def launch(self, seed: int = 0) -> None:
+        """Start the builds, without waiting for them."""
+        if self._is_launched:
+            return
+        self._is_launched, settings = True, self.settings
+        self._seed = seed if self._seed is None else self._seed
+        self._parameters.outbox.clear()  # the greeting has them
+        for number, port in enumerate(self._ports):
+            limits = RestartLimits(
+                settings.max_lifetime_restarts,
+                settings.restarts_rate_limit_n,
+                settings.restarts_rate_limit_period_s,
+            )
+            self._seats[port.number] = seat = _Seat(number, port, limits, self._new_conversation())
+            self._launch(seat)
+
+    def reset(self, seed: int) -> Mapping[str, Steps]:
+        fresh, self._fresh = self._fresh, None
+        if not self._has_started:
+            self._has_started = True
+            self.launch(seed)
+            self._post_mail()
+        elif self._post_mail() or fresh is None:
+            for seat in self._seats.values():
+                seat.talk.reset()
+                self._expect(seat)
+        else:
+            return fresh
+        self._asked = {}
+        while not (batches := self._collect()):
+            pass
+        return batches
+
+    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
+        """Answers the players that asked, and gives the agents of those that are ready by now."""
+        if not self._has_started or self._fresh:
+            raise InputError("Call reset() before step().")
+        answers: dict[int, dict[str, tuple[Actions, Rows]]] = {}
+        for behavior, parts in self._asked.items():
+            given, start = self._checked(actions.get(behavior), behavior), 0
+            for seat, part in parts:
+                end, steps = start + len(part.steps), part.steps
+                rows = (
+                    slice(start, end)
+                    if steps.n_decisions == len(steps)
+                    else start + np.flatnonzero(~steps.done)
+                )
+                answers.setdefault(seat.port.number, {})[part.wire_name] = given, rows
+                start = end
+        self._asked = {}
+        self._post_mail()
+        for port, own in answers.items():
+            self._seats[port].talk.answer(own)
+            self._expect(self._seats[port])
+        return self._collect()
+
+    @property
+    def agent_counts(self) -> Mapping[str, int]:
+        """An estimate, from the agents that ask now."""
+        return {
+            name: self.num_envs * sum(len(part.steps) for _, part in parts) // len({id(s) for s, _ in parts})
+            for name, parts in self._asked.items()
+        }
+
+    def team_rosters(self) -> Teams:
+        return teams_from(self._roles) if self.specs else {}
+
+    def set_parameters(self, values: Mapping[str, Parameter]) -> None:
+        self._parameters.set(values)
+
+    def statistics(self) -> dict[str, float]:
+        """What the players recorded since the last call."""
+        return self._statistics.take(_ALL_BEHAVIORS)
+
+    def statistics_for(self, behavior: str) -> dict[str, float]:
+        """The same, since the last call for this behaviour."""
+        return self._statistics.take(behavior)
+
+    def close(self) -> None:
+        for port in self._ports:
+            port.say_goodbye()
+        deadline = time.monotonic() + _SECONDS_TO_QUIT
+        while self._seats:
+            if process := (seat := self._seats.popitem()[1]).process:
+                process.stop(deadline - time.monotonic() if seat.talk.has_reported else 0.0)
+        while self._ports:
+            self._ports.pop().close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _checked(self, actions: Actions | None, behavior: str) -> Actions:
+        spec, rows = self._specs[behavior].actions, sum(len(part.steps) for _, part in self._asked[behavior])
+        wanted = ((rows, spec.continuous_size), (rows, len(spec.discrete_branches)))
+        if actions is None or (actions.continuous.shape, actions.discrete.shape) != wanted:
+            raise InputError(f"{behavior!r} needs continuous and discrete actions of the shapes {wanted}.")
+        return actions
+
+    def _new_conversation(self) -> Conversation:
+        life, settings = next(self._lives), self.settings
+        # A restarted build gets a new seed, or it would repeat its first episodes.
+        welcome = {"seed": ((self._seed or 0) + life) % 2**31, "num_areas": settings.num_areas}
+        return Conversation(welcome, self._channels, life << 32, self._floats_of)
+
+    def _launch(self, seat: _Seat) -> None:
+        if self._command:
+            if self.settings.log_dir:
+                Path(self.settings.log_dir).mkdir(parents=True, exist_ok=True)
+            seat.process = BuildProcess([*self._command, *self.settings.arguments_for(seat.number)])
+        else:
+            log.warning(
+                "Listening on port %d. Start training by pressing the Play button in the Unity Editor.",
+                seat.port.number,
+                extra={"is_notice": True},
+            )
+        self._expect(seat)
+
+    def _expect(self, seat: _Seat) -> None:
+        seat.deadline = time.monotonic() + self.settings.timeout_wait
+
+    def _post_mail(self) -> bool:
+        if mail := self._channels.outgoing():
+            for seat in self._seats.values():
+                seat.talk.mail += mail
+        return bool(mail)
+
+    def _collect(self) -> Mapping[str, Steps]:
+        if not self._seats:
+            raise EnvError("This Unity environment is closed.")
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        try:
+            # Everyone who is ready joins the batch, but nobody is waited for once there is one.
+            while not (self._asked and self._inbox.empty()) and (self._asked or time.monotonic() < deadline):
+                self._hear(self._inbox.get(timeout=_PATIENCE_SECONDS))
+        except Empty:
+            pass
+        if time.monotonic() > self._next_check:
+            self._check_players()
+        return {name: join_steps([part.steps for _, part in parts]) for name, parts in self._asked.items()}
+
+    def _hear(self, call: Call) -> None:
+        seat = self._seats[call.port]
+        try:
+            parts = seat.talk.hear(call)
+        except wire.MalformedError as error:
+            raise EnvError(f"{self._name(seat)} sent a malformed message: {error}.") from None
+        self._expect(seat)
+        if seat.talk.has_left:
+            if not seat.process:
+                raise EnvClosedError("The Editor left Play mode.")
+            self._restart(seat, "quit", EnvClosedError)
+        while seat.talk.newcomers:
+            self._register(*seat.talk.newcomers.pop(0))
+        for part in parts:
+            self._asked.setdefault(part.behavior, []).append((seat, part))
+
+    def _register(self, wire_name: str, spec: BehaviorSpec) -> None:
+        behavior, team = wire.split_name(wire_name)
+        self._roles.add((behavior, team))
+        if behavior not in self._specs:
+            log.info("Connected new brain: %s", wire_name)
+            self._specs = {**self._specs, behavior: spec}
+            self._statistics.subscribe(behavior)
+        elif problems := list_mismatches(self._specs[behavior], spec.unnamed(), ("one", "another")):
+            raise EnvError(
+                f"The agents of {behavior!r} differ: {'; '.join(problems)}. Give them the same sensors "
+                "and actions, or different Behavior Names."
+            )
+
+    def _check_players(self) -> None:
+        now = time.monotonic()
+        self._next_check = now + _PATIENCE_SECONDS
+        for seat in self._seats.values():
+            if seat.process and seat.process.has_ended:
+                ending, seat.process = seat.process.stop(), None
+                self._restart(seat, ending, EnvError)
+            elif now > seat.deadline and not seat.talk.is_waiting and self._inbox.empty():
+                self._restart(seat, self._silence(seat), EnvError)
+
+    def _silence(self, seat: _Seat) -> str:
+        waited = f"for {self.settings.timeout_wait:g} s (--timeout-wait)"
+        if seat.talk.has_reported:
+            return f"sent nothing {waited}: it is paused, has hung or has crashed"
+        if not seat.talk.has_called:
+            fix = "" if self._command else "Press Play, and check the Editor Port in Project Settings. "
+            return f"did not connect {waited}. {fix}The scene needs an agent with the Behavior Type 'Default'"
+        return f"sent no agents {waited}. They need the Behavior Type 'Default', and must request decisions"
+
+    def _restart(self, seat: _Seat, what: str, kind: type[EnvError]) -> None:
+        """Its agents' episodes are abandoned, and the new build's have other ids."""
+        if seat.process:
+            seat.process.stop(_SECONDS_TO_QUIT if seat.talk.has_left else 0.0)
+            seat.process = None
+        seat.talk.end()
+        log_file = self._command and self.settings.log_file(seat.number)
+        event = f"{self._name(seat)} {what}.{f' Its log is {log_file}.' if log_file else ''}"
+        if not self._command:
+            raise kind(event)
+        if not self._specs:  # no build has ever worked, so another try is unlikely to
+            raise EnvError(event)
+        if refusal := seat.limits.refusal():
+            raise kind(f"{event} It is not restarted again: {refusal}.")
+        log.warning("%s Restarting it.", event)
+        remaining = {
+            name: [each for each in parts if each[0] is not seat] for name, parts in self._asked.items()
+        }
+        self._asked = {name: parts for name, parts in remaining.items() if parts}
+        seat.talk = self._new_conversation()
+        self._launch(seat)
+
+    def _name(self, seat: _Seat) -> str:
+        return f"The {'build' if self._command else 'Editor'} on port {seat.port.number}"

@@ -1,0 +1,70 @@
+"""How players are reached and started, under `mlagents-learn`'s names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field
+
+from brainyard.core.errors import InputError
+from brainyard.core.settings import Settings
+from brainyard.engines.unity.float_order import Order
+from brainyard.engines.unity.wire import BASE_PORT, EDITOR_PORT, PORT_FLAG
+
+MAX_BUILDS = 256
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+Argument = Annotated[str, BeforeValidator(_as_text)]
+
+
+class Connection(Settings):
+    """The keys that are also in ML-Agents' `env_settings`."""
+
+    base_port: int = Field(default=BASE_PORT, ge=1, le=65_535)
+    num_areas: int = Field(default=1, ge=1, lt=2**31)
+    timeout_wait: int = Field(default=60, ge=1)
+    max_lifetime_restarts: int = Field(default=10, ge=-1)
+    restarts_rate_limit_n: int = Field(default=1, ge=-1)
+    restarts_rate_limit_period_s: int = Field(default=60, ge=0)
+
+
+class UnitySettings(Connection):
+    arguments: tuple[Argument, ...] = ()
+    editor_port: int = Field(default=EDITOR_PORT, ge=1, le=65_535)
+    host: str | None = None
+    seed: int | None = Field(default=None, ge=0)
+    no_graphics: bool = False
+    no_graphics_monitor: bool = False
+    engine: Mapping[str, float] = Field(default_factory=dict)
+    float_images: Order | None = None
+    log_dir: str | None = None
+    log_name: str = "Player"
+
+    def checked(self, *, is_editor: bool, num_envs: int) -> Self:
+        if is_editor and num_envs != 1:
+            raise InputError("The Editor is one environment. For --num-envs, name a build with --env.")
+        if not 1 <= num_envs <= MAX_BUILDS or self.base_port + num_envs > 65_536:
+            raise InputError(f"--num-envs must be from 1 to {MAX_BUILDS}, and its ports below 65536.")
+        return self
+
+    def port_of(self, number: int, is_editor: bool) -> int:
+        return self.editor_port if is_editor else self.base_port + number
+
+    def log_file(self, number: int) -> Path | None:
+        if not self.log_dir or "-logfile" in map(str.lower, self.arguments):
+            return None
+        return Path(self.log_dir, f"{self.log_name}-{number}.log").absolute()
+
+    def arguments_for(self, number: int) -> list[str]:
+        is_blind = self.no_graphics or (self.no_graphics_monitor and number > 0)
+        log_file = self.log_file(number)
+        return [
+            *(["-nographics", "-batchmode"] if is_blind else []),
+            *(PORT_FLAG, str(self.base_port + number)),
+            *(["-logFile", str(log_file)] if log_file else []),
+            *self.arguments,
+        ]

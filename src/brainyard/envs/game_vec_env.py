@@ -1,0 +1,90 @@
+"""Many boards of one game as an `Env`, in which one behaviour takes every seat."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.brains.teams import Teams
+from brainyard.core.errors import InputError
+from brainyard.core.steps import Actions, Ids, Steps
+from brainyard.games.rules import Rules, States
+
+
+def steps_of(rules: Rules, states: States, boards: NDArray[np.int64]) -> Steps:
+    """A row for the player to move in each unfinished state. Its agent id is `board * n_players + seat`."""
+    view = rules.view(states)
+    return Steps(
+        boards * rules.n_players + view.to_play,
+        [view.features.reshape(len(states), *rules.feature_shape)],
+        action_masks=view.legal,
+        team_ids=view.to_play,
+        states=states,
+        rules=rules,
+    )
+
+
+def moves_of(actions: Actions, legal: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """The last rows of `actions`, one for each row of `legal`."""
+    moves = actions.discrete[len(actions) - len(legal) :, 0]
+    if moves.min() < 0 or moves.max() >= legal.shape[1] or not legal[np.arange(len(legal)), moves].all():
+        raise InputError("A brain chose an illegal move. Make it heed the action masks.")
+    return moves
+
+
+class GameVecEnv:
+    """Each step gives a finished row for every seat of each game that ended, then one row per board.
+
+    A game starts after up to `opening_moves` random moves, so that training sees many kinds of position.
+    """
+
+    discount = 1.0
+
+    def __init__(self, rules: Rules, num_envs: int | None) -> None:
+        self.rules, self.opening_moves = rules, 0
+        self.num_envs = num_envs or (1024 if rules.is_compiled else 128)
+        self.specs = {rules.name: rules.spec}
+        self.agent_counts = {rules.name: self.num_envs}
+        self._boards = np.arange(self.num_envs)
+
+    def reset(self, seed: int) -> Mapping[str, Steps]:
+        self._rng = np.random.default_rng(seed)
+        self._asking = steps_of(self.rules, self._opened(self.num_envs), self._boards)
+        return {self.rules.name: self._asking}
+
+    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
+        rules, asking, seats = self.rules, self._asking, self.rules.n_players
+        assert asking.states is not None and asking.action_masks is not None
+        states = rules.play(asking.states, moves_of(actions[rules.name], asking.action_masks))
+        view = rules.view(states)
+        ended = np.flatnonzero(view.is_over)
+        finals, players = np.repeat(states[ended], seats, axis=0), np.tile(np.arange(seats), len(ended))
+        states[ended] = self._opened(len(ended))
+        asking = self._asking = steps_of(rules, states, self._boards)
+        assert asking.action_masks is not None
+        last_seen = rules.features(finals, players).reshape(len(finals), *rules.feature_shape)
+        ids = np.concatenate([np.repeat(ended, seats) * seats + players, asking.agent_ids])
+        steps = Steps(
+            ids,
+            [np.concatenate([last_seen, asking.observations[0]])],
+            np.concatenate([view.outcomes[ended].ravel(), np.zeros(len(asking))]),
+            np.arange(len(ids)) < len(finals),
+            action_masks=np.concatenate([np.ones((len(finals), rules.n_actions), bool), asking.action_masks]),
+            team_ids=ids % seats,
+            states=np.concatenate([finals, states]),
+            rules=rules,
+        )
+        return {rules.name: steps}
+
+    def team_rosters(self) -> Teams:
+        return dict.fromkeys(range(self.rules.n_players), frozenset(self.specs))
+
+    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+        return divmod(ids, self.rules.n_players)
+
+    def close(self) -> None:
+        pass
+
+    def _opened(self, count: int) -> States:
+        moves = self._rng.integers(self.opening_moves + 1, size=count)
+        return self.rules.play_randomly(self.rules.start(count), moves, self._rng)

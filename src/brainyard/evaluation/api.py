@@ -1,0 +1,116 @@
+"""`brainyard.evaluate`: scoring a player on fresh episodes, alone or against an opponent."""
+
+import os
+from collections.abc import Mapping
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from typing import Any
+
+from brainyard.brains.onnx_brain import OnnxBrain
+from brainyard.brains.teams import Teams
+from brainyard.core.errors import EnvError, InputError
+from brainyard.core.protocols import Env
+from brainyard.core.scores import Returns, Score
+from brainyard.core.seeds import derive_seed
+from brainyard.envs.targets import Target, is_contest, is_instance, is_unity, rules_in
+from brainyard.envs.wrappers import WithTeams, teams_in
+from brainyard.evaluation.baselines import baselines_of, opponent_name, opposing
+from brainyard.evaluation.board_games import BoardEvaluator
+from brainyard.evaluation.episodes import EpisodeEvaluator
+from brainyard.evaluation.requests import Request, to_the_end
+from brainyard.play.players import Lineup, Named, behavior_named, best_beside, lead_of, lineup_of, opened
+from brainyard.play.setup import Setup, open_without_bots, setup_of
+from brainyard.play.uct import baseline_name
+
+# Where agents may share their luck, the episodes are spread over this many resets.
+_GAMES = 10
+
+
+def evaluate(
+    model: Named,
+    target: Target | os.PathLike[str],
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    env_args: Mapping[str, Any] | None = None,
+    against: Named | None = None,
+) -> Score:
+    """Score a model, or "random" or "heuristic", on fresh episodes of a target.
+
+    Among rivals it takes each of its seats in turn. The others go to `against`, which the score names.
+    """
+    if not isinstance(episodes, int) or not 1 <= episodes <= 1_000_000:
+        raise InputError(f"episodes must be a whole number from 1 to 1,000,000, not {episodes!r}.")
+    return Score.of(*played_by(model, setup_of(target, seed, env_args), episodes, seed, against))
+
+
+def _as_trained(setup: Setup, player: str | OnnxBrain) -> Setup:
+    from brainyard.config.image_order import FLOAT_IMAGES, order_of_model  # it imports YAML's reader
+
+    order = None if isinstance(player, str) else order_of_model(player)
+    return replace(setup, env_args={FLOAT_IMAGES: order, **setup.env_args})
+
+
+def played_by(
+    named: Named, setup: Setup, episodes: int, seed: int, against: Named | None
+) -> tuple[Returns, str | None]:
+    """The returns of the player's behaviour, and whom it played."""
+    if is_unity(setup.source):
+        setup = _as_trained(setup, opened(named, 0))
+    whole = open_without_bots(setup, episodes=episodes)
+    with nullcontext() if is_instance(setup.source) else closing(whole):
+        player = opened(named, derive_seed(seed, "player"))
+        seating = setup.seating.making_room_for(behavior_named(player)).with_teams_of(whole)
+        env = seating.applied(whole)
+        if against is not None and len(teams_in(env)) < 2:  # the opponent takes the bots' place
+            env = WithTeams(whole, seating.found.teams, seating.found.by_seat) if seating.found else whole
+        lead, teams = lead_of(player, env), teams_in(env)
+        request = Request({}, (lead,), episodes, derive_seed(seed, "eval command"), min(episodes, _GAMES))
+        if len(teams) > 1:
+            mates = sorted({name for names in teams.values() if lead in names for name in names})
+            opponent, name = _opponent(player, against, env, teams, setup, derive_seed(seed, "opponent"))
+            request = replace(
+                request, lineup=lineup_of(player, env, mates, seed), opponent=opponent, teams=teams
+            )
+        elif against is not None:
+            raise InputError(
+                "This target has no rivals, so there is nobody to play against. If its agents are rivals, "
+                "give them teams."
+            )
+        else:
+            request, name = replace(request, lineup=lineup_of(player, env, env.specs, seed)), None
+        rules = rules_in(env)
+        evaluator = (
+            BoardEvaluator(rules)
+            if rules and is_contest(env)
+            else EpisodeEvaluator(env, setup.eval_max_steps)
+        )
+        returns = to_the_end(evaluator.playing(request)).returns
+    if lead not in returns:
+        raise EnvError(f"No agent of behaviour '{lead}' appeared within {setup.eval_max_steps:,} steps.")
+    return returns[lead], name
+
+
+def _opponent(
+    player: str | OnnxBrain, against: Named | None, env: Env, teams: Teams, setup: Setup, seed: int
+) -> tuple[Lineup, str | None]:
+    """By default the other behaviours' best models beside the player's, or else the last baseline."""
+    lead = lead_of(player, env)
+    rivals = sorted(opposing(lead, teams))
+    if against is None:
+        beside = [best_beside(player, name) for name in rivals] if isinstance(player, OnnxBrain) else [None]
+        if lead in rivals or not all(beside):
+            baseline = list(baselines_of(env, setup.baselines, teams).values())[-1]
+            return baseline, opponent_name(lead, baseline, teams)
+        against = beside[0]
+    assert against is not None
+    word = baseline_name(against) if isinstance(against, str) and rules_in(env) else None
+    opponent = word or opened(against, seed)
+    if isinstance(opponent, str):
+        return dict.fromkeys(rivals, opponent), opponent
+    if lead_of(opponent, env) not in rivals:
+        raise InputError(
+            f"{opponent.path} plays {lead_of(opponent, env)}, but the other side is {' and '.join(rivals)}. "
+            "Name a model of that."
+        )
+    return lineup_of(opponent, env, rivals, seed), str(opponent.path or "a model")

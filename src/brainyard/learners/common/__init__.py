@@ -1,0 +1,1 @@
+"""What several learners share: the optimiser, minibatches and the training brain."""

@@ -1,0 +1,1 @@
+"""MuZero, and AlphaZero, which is MuZero with the real rules."""

@@ -1,0 +1,192 @@
+"""The hyperparameters of AlphaZero and MuZero."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from brainyard.brains.searching.joint_actions import count_joint_actions
+from brainyard.core.errors import InputError, SettingsError
+from brainyard.learners.settings import LearnerSettings, Schedule, Situation
+from brainyard.nets.settings import NetworkSettings
+from brainyard.search.settings import MAX_SIMULATIONS, SearchSettings
+
+MAX_REPLAY_BYTES = 4 * 2**30
+_DEFAULT_REPLAY_BYTES = 2**29
+# Each method explores in its own way.
+_EXPLORATION: dict[str, dict[str, Any]] = {
+    "gumbel": {"gumbel_scale": 1.0, "candidates": 16, "c_scale": 0.1},
+    "puct": {"dirichlet_fraction": 0.25, "dirichlet_alpha": 0.3, "c_puct": 1.25, "temperature": 1.0},
+}
+_METHOD_KEYS = {key for keys in _EXPLORATION.values() for key in keys}
+
+
+class PlanningSettings(LearnerSettings):
+    algo: ClassVar[str]
+    # Far below the papers' values: after a short training, values are more to be trusted than priors.
+    playing_c_puct: ClassVar[float]
+    tree_c_scale: ClassVar[float]
+    known_as = {  # noqa: RUF012
+        "discount": "gamma",
+        "lr": "learning_rate",
+        "num_simulations": "simulations",
+        "num_unroll_steps": "unroll_steps",
+        "reanalyze_ratio": "reanalyse",
+        "replay_buffer_size": "buffer_size",
+    }
+
+    simulations: int = Field(default=32, ge=1, le=MAX_SIMULATIONS)
+    search: Literal["gumbel", "puct"] = "gumbel"
+    normalization: Literal["siblings", "tree"] = "tree"
+    gumbel_scale: float | None = Field(default=None, ge=0)
+    candidates: int | None = Field(default=None, ge=1, le=1024)
+    c_scale: float | None = Field(default=None, ge=0)
+    c_puct: float | None = Field(default=None, ge=0)
+    dirichlet_fraction: float | None = Field(default=None, ge=0, le=1)
+    dirichlet_alpha: float | None = Field(default=None, ge=1e-3, le=1e3)
+    temperature: float | None = Field(default=None, ge=0, le=100)
+    random_moves: float = Field(default=0.05, ge=0, le=1)
+
+    gamma: float = Field(default=1.0, ge=0, le=1)
+    td_steps: int = Field(default=12, ge=1, le=10_000)
+    lambd: float = Field(default=0.8, ge=0, le=1)
+    support_size: int = Field(default=1, ge=1, le=2001)
+    value_bound: float = Field(default=1.0, ge=1, le=1e9)
+    value_weight: float = Field(default=2.0, ge=0)
+
+    steps_per_update: int = Field(default=8192, ge=1)
+    buffer_size: int = Field(default=1_000_000, ge=2)
+    replay_ratio: float = Field(default=6.0, gt=0, le=10_000)
+    priority_exponent: float = Field(default=0.0, ge=0, le=1)
+    reanalyse: float = Field(default=0.0, ge=0, le=100)
+    symmetries: bool = True
+    batch_size: int = Field(default=1024, ge=1, le=65_536)
+    optimizer: Literal["adam", "muon"] = "muon"
+    learning_rate: float = Field(default=1e-2, ge=0)
+    learning_rate_schedule: Schedule = "linear"
+    weight_decay: float = Field(default=0.03, ge=0)
+    max_grad_norm: float = Field(default=2.0, gt=0)
+
+    @property
+    def unrolling(self) -> tuple[int, float]:
+        """How many moves are unrolled, and the weight of the consistency loss."""
+        return 0, 0.0
+
+    def fitted(self, situation: Situation) -> Self:
+        spec, rules = situation.spec, situation.rules
+        n_actions = count_joint_actions(spec.actions)
+        for key in _METHOD_KEYS - _EXPLORATION[self.search].keys():
+            if getattr(self, key) is not None:
+                raise SettingsError([((key,), f"has no effect on {self.search} search. Set it to null.")])
+        row_bytes = 4 * sum(each.size for each in spec.observations) + 5 * n_actions + 64
+        defaults = self._defaults_for(situation)
+        defaults["buffer_size"] = min(defaults["buffer_size"], _DEFAULT_REPLAY_BYTES // row_bytes)
+        defaults["steps_per_update"] = min(
+            defaults["steps_per_update"], max(1, self.with_defaults(**defaults).buffer_size // 4)
+        )
+        settings = self.with_defaults(**defaults)
+        exploring = {
+            **_EXPLORATION[self.search],
+            **({"c_scale": self.tree_c_scale} if settings.is_gumbel_by_tree else {}),
+        }
+        settings = settings.replace(**{k: v for k, v in exploring.items() if getattr(settings, k) is None})
+        if settings.buffer_size * row_bytes > MAX_REPLAY_BYTES:
+            raise SettingsError(
+                [(("buffer_size",), f"{settings.buffer_size} steps need over 4 GiB. Lower it.")]
+            )
+        if settings.buffer_size < (least := 2 * max(settings.steps_per_update, 2 * situation.agents)):
+            problem = f"must be at least {least}: twice steps_per_update, and four steps for each agent."
+            raise SettingsError([(("buffer_size",), problem)])
+        if settings.symmetries and not rules:
+            raise SettingsError([(("symmetries",), "only a board game has them. Leave it out.")])
+        return settings
+
+    @property
+    def is_gumbel_by_tree(self) -> bool:
+        return self.search == "gumbel" and self.normalization == "tree"
+
+    def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
+        for key in ("memory", "encoders", "vis_encode_type", "entity_encode_type", "goal_conditioning_type"):
+            if getattr(network, key) != getattr(NetworkSettings(), key):
+                raise SettingsError(
+                    [((key,), "a search's networks read all observations as one flat vector.")]
+                )
+        if network.style != "standard":
+            raise SettingsError([(("style",), f"{self.algo} has only the standard style. Leave it out.")])
+        is_large = situation.rules is not None and situation.rules.typical_length > 12
+        shape = {"hidden_units": 128, "num_layers": 3} if is_large else {"hidden_units": 64, "num_layers": 2}
+        return network.with_defaults(**shape, activation="relu", normalize=situation.rules is None)
+
+    def exploring_search(self) -> SearchSettings:
+        own = {key: getattr(self, key) for key in _EXPLORATION[self.search]}
+        return SearchSettings(
+            self.simulations, self.search, discount=self.gamma, normalization=self.normalization, **own
+        )
+
+    def playing_search(self, *, is_game: bool) -> dict[str, Any]:
+        """What the exported model does unless it is told otherwise. It uses no noise.
+
+        In a game that is PUCT, which makes far better use of many simulations than Gumbel search does.
+        """
+        if is_game:
+            return SearchSettings(
+                self.simulations, discount=self.gamma, normalization="tree", c_puct=self.playing_c_puct
+            ).in_use()
+        noises = ("gumbel_scale", "dirichlet_fraction", "dirichlet_alpha", "temperature")
+        return {key: value for key, value in self.exploring_search().in_use().items() if key not in noises}
+
+    def _defaults_for(self, situation: Situation) -> dict[str, Any]:
+        return {"buffer_size": self.buffer_size, "steps_per_update": max(1024, 8 * situation.agents)}
+
+
+class AlphaZeroSettings(PlanningSettings):
+    algo, playing_c_puct, tree_c_scale = "alphazero", 0.7, 1.0
+
+    def fitted(self, situation: Situation) -> Self:
+        if situation.rules is None:
+            raise InputError("alphazero needs a board game's rules. For this target, use muzero or ppo.")
+        return super().fitted(situation)
+
+
+class MuZeroSettings(PlanningSettings):
+    # A search decides for many episodes in little more time than for one.
+    run_defaults = {"n_episodes_per_eval": 25}  # noqa: RUF012
+
+    algo, playing_c_puct, tree_c_scale = "muzero", 0.3, 0.5
+
+    unroll_steps: int = Field(default=5, ge=1, le=100)
+    consistency_weight: float = Field(default=0.0, ge=0)
+
+    @property
+    def unrolling(self) -> tuple[int, float]:
+        return self.unroll_steps, self.consistency_weight
+
+    def _defaults_for(self, situation: Situation) -> dict[str, Any]:
+        if situation.rules:
+            game = {
+                "simulations": 16,
+                "unroll_steps": 3,
+                "consistency_weight": 2.0,
+                "replay_ratio": 3.0,
+                "support_size": 3,
+            }
+            return {**super()._defaults_for(situation), **game}
+        return {
+            "simulations": 16,
+            "normalization": "siblings",
+            "gamma": 0.997,
+            "td_steps": 10,
+            "lambd": 1.0,
+            "support_size": 51,
+            "value_bound": 1000.0,
+            "value_weight": 0.5,
+            "steps_per_update": max(512, 8 * situation.agents),
+            "buffer_size": max(50_000, 200 * situation.agents),
+            "replay_ratio": 16.0,
+            "priority_exponent": 0.5,
+            "reanalyse": 2.0,
+            "symmetries": False,
+            "batch_size": 128,
+            "optimizer": "adam",
+            "learning_rate": 1e-3,
+            "weight_decay": 0.0,
+        }

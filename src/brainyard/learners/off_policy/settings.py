@@ -1,0 +1,116 @@
+"""The hyperparameters of SAC and DQN, under ML-Agents' names where it has them."""
+
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import psutil
+from pydantic import Field
+
+from brainyard.core.errors import InputError, SettingsError
+from brainyard.learners.rewards.settings import GuidedSettings, SignalledSettings
+from brainyard.learners.settings import Schedule, Situation
+from brainyard.nets.settings import NetworkSettings
+
+_DEFAULT_BUFFER_BYTES = 2**30
+_CALL_BYTES = 2**26
+_USABLE_SHARE = 0.8
+_COPIES_TO_SAVE = 3
+
+
+def _memory_bytes() -> int:
+    limit = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # a container's own
+        limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return int(limit)
+
+
+def require_room(steps: int, needed: int) -> None:
+    if needed > (usable := _USABLE_SHARE * _memory_bytes()):
+        raise InputError(
+            f"A replay buffer of {steps:,} steps needs {needed / 2**30:,.1f} GiB, but this machine can spare "
+            f"{usable / 2**30:,.1f}. Set buffer_size to {int(steps * usable / needed):,} or less."
+        )
+
+
+def _row_bytes(situation: Situation) -> int:
+    actions, observations = situation.spec.actions, situation.spec.observations
+    seen = sum(each.size * (1 if each.is_image else 4) for each in observations)
+    return seen + actions.mask_size + 4 * (actions.continuous_size + 2 * len(actions.discrete_branches)) + 22
+
+
+class OffPolicySettings(SignalledSettings):
+    known_as = {  # noqa: RUF012
+        "gradient_steps": "updates_per_call",
+        "learning_starts": "buffer_init_steps",
+        "lr": "learning_rate",
+        "train_freq": "steps_per_update",
+    }
+
+    run_defaults = {"eval_interval": 20}  # noqa: RUF012
+
+    buffer_size: int = Field(default=1_000_000, ge=2, lt=2**31)
+    buffer_init_steps: int = Field(default=1000, ge=0)
+    batch_size: int = Field(default=128, ge=1, le=2**16)
+    steps_per_update: float = Field(default=2, ge=0.001)
+    updates_per_call: int = Field(default=16, ge=1, le=4096)
+    reward_signal_steps_per_update: float | None = Field(default=None, ge=0.001)
+    learning_rate: float = Field(default=1e-3, ge=0)
+    learning_rate_schedule: Schedule = "constant"
+    tau: float = Field(default=0.01, gt=0, le=1)
+    target_update_interval: int = Field(default=1, ge=1, lt=2**31)
+    n_steps: int = Field(default=3, ge=1, le=100)
+    priority_exponent: float = Field(default=0.0, ge=0, le=1)
+    save_replay_buffer: bool = False
+
+    def fitted(self, situation: Situation) -> Self:
+        row = _row_bytes(situation)
+        calls = math.ceil(max(32, situation.agents) / self.steps_per_update)
+        return self.with_defaults(
+            n_steps=1 if situation.has_memory else self.n_steps,
+            buffer_size=max(min(self.buffer_size, _DEFAULT_BUFFER_BYTES // row), 4 * situation.agents),
+            updates_per_call=max(1, min(calls, 64, _CALL_BYTES // (2 * row * self.batch_size))),
+        )
+
+    def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
+        if network.memory and self.n_steps > 1:
+            raise SettingsError([(("memory",), "it needs hyperparameters.n_steps to be 1.")])
+        needed = self.buffer_size * (
+            _row_bytes(situation) + 4 * (network.memory.memory_size if network.memory else 0)
+        )
+        require_room(self.buffer_size, needed * (_COPIES_TO_SAVE if self.save_replay_buffer else 1))
+        if network.style == "ml-agents":
+            return network.completed()
+        return network.with_defaults(hidden_units=128, activation="relu", normalize=False)
+
+
+class SACSettings(OffPolicySettings, GuidedSettings):
+    learning_rate: float = Field(default=1.5e-3, ge=0)
+    tau: float = Field(default=0.02, gt=0, le=1)
+    init_entcoef: float = Field(default=0.2, gt=0)
+
+    def fitted(self, situation: Situation) -> Self:
+        actions = situation.spec.actions
+        if not all(map(math.isfinite, (*actions.low, *actions.high))):
+            raise InputError(
+                "SAC needs a lower and an upper bound on each continuous action. Add them, or use ppo."
+            )
+        return super().fitted(situation)
+
+
+class DQNSettings(OffPolicySettings):
+    steps_per_update: float = Field(default=4, ge=0.001)
+    priority_exponent: float = Field(default=0.5, ge=0, le=1)
+    double: bool = True
+    dueling: bool = True
+    exploration_steps: int = Field(default=20_000, ge=1)
+    final_epsilon: float = Field(default=0.05, ge=0, le=1)
+    max_grad_norm: float = Field(default=10.0, gt=0)
+
+    def fitted(self, situation: Situation) -> Self:
+        if situation.spec.actions.continuous_size:
+            raise InputError(
+                "DQN chooses among discrete actions, and this agent has continuous ones. Use sac or ppo."
+            )
+        return super().fitted(situation)

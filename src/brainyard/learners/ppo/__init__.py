@@ -1,0 +1,1 @@
+"""PPO, and POCA, which is PPO for groups."""

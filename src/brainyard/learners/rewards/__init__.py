@@ -1,0 +1,1 @@
+"""Rewards that a learner makes for itself: curiosity, RND and GAIL."""

@@ -1,0 +1,60 @@
+"""What can guide a learner beside the environment's reward: further rewards, and demonstrations."""
+
+from typing import Any
+
+from pydantic import Field
+
+from brainyard.core.errors import SettingsError
+from brainyard.core.settings import Settings, nested
+from brainyard.engines.unity.float_order import Order
+from brainyard.learners.settings import LearnerSettings
+from brainyard.nets.settings import NetworkSettings
+
+
+class SignalSettings(Settings):
+    strength: float = 0.005
+    gamma: float = Field(default=0.99, ge=0, le=1)
+    learning_rate: float = Field(default=1e-3, ge=0)
+    network_settings: NetworkSettings = Field(default_factory=NetworkSettings)
+
+    @classmethod
+    def _tidy(cls, key: str, value: Any) -> Any:
+        if key != "network_settings":
+            return super()._tidy(key, value)
+        if (network := nested(NetworkSettings, value, key)).memory:
+            raise SettingsError([((key, "memory"), "a reward signal judges single steps. Leave it out.")])
+        return network.completed()
+
+
+class NoveltySettings(SignalSettings):
+    standardize: bool = True
+
+
+class GAILSettings(SignalSettings):
+    demo_path: str
+    float_images: Order | None = None
+    strength: float = 1.0
+    use_actions: bool = True
+    use_vail: bool = False
+
+
+class CloningSettings(Settings):
+    demo_path: str
+    float_images: Order | None = None
+    strength: float = Field(default=1.0, ge=0)
+    steps: int = Field(default=0, ge=0)
+    samples_per_update: int = Field(default=0, ge=0)
+    num_epoch: int | None = Field(default=None, ge=1, le=1000)
+    batch_size: int | None = Field(default=None, ge=1, le=2**20)
+
+
+class SignalledSettings(LearnerSettings):
+    gamma: float = Field(default=0.99, ge=0, le=1)
+    reward_strength: float = 1.0
+    curiosity: NoveltySettings | None = None
+    rnd: NoveltySettings | None = None
+    gail: GAILSettings | None = None
+
+
+class GuidedSettings(SignalledSettings):
+    behavioral_cloning: CloningSettings | None = None

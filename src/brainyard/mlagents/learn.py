@@ -1,0 +1,124 @@
+"""`brainyard.learn`: what `mlagents-learn` does."""
+
+import logging
+import os
+import random
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from brainyard.config.image_order import FLOAT_IMAGES, order_layer, order_of_run
+from brainyard.config.layers import Layer, dump_yaml, layer_of, read_layer
+from brainyard.config.mlagents.options import (
+    CheckpointSettings,
+    Options,
+    flag_layer,
+    read_options,
+    without_idle_keys,
+)
+from brainyard.config.mlagents.translation import learning_layer, player_layer
+from brainyard.core.errors import InputError
+from brainyard.engines.unity.side_channels import SideChannel
+from brainyard.mlagents.inference import run_inference
+from brainyard.runs.folder import choose_folder
+from brainyard.runs.recorders.basic import Recorder
+from brainyard.runs.recorders.summaries import SummaryRecorder
+from brainyard.training.api import Launch, assemble
+from brainyard.training.results import TrainResult
+
+log = logging.getLogger("brainyard")
+
+# ML-Agents has no flags for these settings of the Unity environment.
+_OUR_FLAGS = ("editor_port", "host", FLOAT_IMAGES)
+
+
+def learn(
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    *,
+    deterministic: bool = False,
+    eval_env: str | os.PathLike[str] | None = None,
+    eval_episodes: int | None = None,
+    side_channels: Sequence[SideChannel] = (),
+    recorders: Sequence[Recorder] = (),
+    progress: bool = True,
+    **flags: Any,
+) -> TrainResult:
+    """Train a Unity project from an ML-Agents config. `flags` are `mlagents-learn`'s, with `_` for `-`."""
+    ours = {key: flags.pop(key) for key in _OUR_FLAGS if key in flags}
+    options = _options(config, flags)
+    modes, results = (
+        options.sections.checkpoint_settings,
+        Path(options.sections.checkpoint_settings.results_dir),
+    )
+    folder = choose_folder(results.expanduser(), modes.run_id, modes.run_id, reuse=True)
+    order = ours.get(FLOAT_IMAGES) or (order_of_run(folder.path) if modes.resume else None)
+    player = player_layer(options).under(layer_of({"env_args": ours}))
+    recorders = [*recorders, *([SummaryRecorder(is_training=not modes.inference)] if progress else [])]
+    launch = Launch(
+        folder, results.expanduser(), modes.resume, modes.force and not modes.resume, recorders, side_channels
+    )
+    if eval_episodes and not eval_env:
+        raise InputError("--eval-episodes needs a build to evaluate on. Name one with --eval-env.")
+    if modes.inference:
+        if eval_env:
+            raise InputError("--inference evaluates nothing. Leave --eval-env out.")
+        return run_inference(options, player, launch, deterministic=deterministic)
+    if deterministic:
+        raise InputError("--deterministic: a policy that never explores cannot learn. Add --inference.")
+    settings: dict[str, Any] = {"initialize_from": modes.initialize_from}
+    if eval_env:  # at each summary that follows an update
+        settings |= {"eval_target": f"unity:{os.fspath(eval_env)}", "eval_interval": 1}
+        settings |= {"n_episodes_per_eval": eval_episodes} if eval_episodes else {}
+    layer = layer_of(settings).under(player).under(learning_layer(options))
+    layer = layer.under(order_layer(layer, order))
+    folder.check(resume=launch.resume, force=launch.force)
+    launch = replace(launch, device=options.sections.torch_settings.device or "auto")
+    with ExitStack() as stack:
+        trainer = assemble(
+            stack, layer.values["target"], layer, launch, partial(_configuration, options, order)
+        )
+        return trainer.train(resume=launch.resume, force=launch.force)
+
+
+def _options(config: str | os.PathLike[str] | Mapping[str, Any] | None, flags: Mapping[str, Any]) -> Options:
+    """With the seed and the way to start settled."""
+    if config is None:
+        layer = layer_of({"default_settings": {}})
+    elif isinstance(config, Mapping):
+        layer = layer_of(config)
+    else:
+        layer = read_layer(Path(config).expanduser(), last_wins=lambda _: True)
+    layer = without_idle_keys(layer).under(flag_layer(flags))
+    sections = read_options(
+        layer.only(key for key in layer.values if key.endswith("_settings") and key != "default_settings")
+    ).sections
+    settled: dict[str, Any] = {"checkpoint_settings": _way_to_start(sections.checkpoint_settings, flags)}
+    if sections.env_settings.seed < 0:
+        settled["env_settings"] = {"seed": random.SystemRandom().randrange(10_000)}
+    options = read_options(layer.under(Layer(settled)))
+    if options.sections.debug:
+        log.setLevel(logging.DEBUG)
+        log.debug("Configuration for this run:\n%s", dump_yaml(options.to_dict()).decode())
+    return options
+
+
+def _way_to_start(modes: CheckpointSettings, flags: Mapping[str, Any]) -> dict[str, Any]:
+    if modes.train_model:
+        log.warning("--train has no effect: training is the default.")
+    resume, source = modes.resume or modes.load_model, modes.initialize_from
+    if resume and source:
+        # The command line beats the file, and otherwise resuming wins.
+        resume = bool(flags.get("resume") or flags.get("load") or "initialize_from" not in flags)
+        log.warning("Both resume and initialize_from are set. %s", "Resuming." if resume else "Not resuming.")
+    return {"resume": resume, "load_model": False, "initialize_from": None if resume else source}
+
+
+def _configuration(options: Options, order: str | None, behaviors: Sequence[str]) -> bytes:
+    """It says how to train, but not to overwrite or resume, so using it again harms no run."""
+    met = {name: options.behavior(name) for name in behaviors}
+    values = replace(options, behaviors={**options.behaviors, **met}).to_dict()
+    values["checkpoint_settings"].update(resume=False, force=False)
+    return dump_yaml(values, notes={FLOAT_IMAGES: order} if order else {})

@@ -1,0 +1,1 @@
+"""Networks as ONNX graphs, and weights read from one."""

@@ -1,0 +1,128 @@
+"""Getting a behaviour's best model onto disk, and keeping it there."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import onnx
+
+from brainyard.brains.model_info import METADATA_KEY, ModelInfo
+from brainyard.brains.onnx_brain import OnnxBrain, load
+from brainyard.core.errors import InputError
+from brainyard.core.system.files import write_atomically
+from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
+from brainyard.runs.previous import PreviousModels
+
+log = logging.getLogger("brainyard")
+
+
+def stamped(model: onnx.ModelProto, info: ModelInfo) -> bytes:
+    """The model's file, with `info` as its metadata."""
+    others = {entry.key: entry.value for entry in model.metadata_props}
+    onnx.helper.set_model_props(model, {**others, METADATA_KEY: info.to_json()})
+    data: bytes = model.SerializeToString()
+    return data
+
+
+@dataclass(frozen=True)
+class _Unsaved:
+    info: ModelInfo
+    model: bytes
+    checkpoint: bytes | None  # None when it is already in the run folder
+
+
+class BestKeeper:
+    """`saved` describes the file on disk. A model that could not be written waits for `flush`.
+
+    One that is replaced after a resume, or by a model that has no score, moves to `previous`.
+    """
+
+    def __init__(
+        self, folder: RunFolder, behavior: str, model_dir: Path | None, previous: PreviousModels
+    ) -> None:
+        self.path = folder.best_model(behavior)
+        self.saved: ModelInfo | None = None
+        self.failure: str | None = None
+        self._folder, self._behavior, self._previous = folder, behavior, previous
+        self._copy = model_dir and model_dir / self.path.name
+        if self._copy and self._copy.resolve() == self.path.resolve():
+            self._copy = None
+        self._copy_is_ours = False
+        self._unsaved: _Unsaved | None = None
+        self._on_disk = b""
+        self._inherited: bytes | None = None  # the file as this start found it, while it has those weights
+
+    def reopen(self, export: Callable[[int], bytes | None]) -> OnnxBrain | None:
+        """The best model of the run that is being resumed. `export` makes that of a checkpoint again."""
+        step, brain = self._folder.best_step(self._behavior), None
+        with suppress(InputError):
+            brain = load(self.path)
+        steps = self._folder.checkpoint_steps(self._behavior)
+        if brain is None or brain.info.step is None or (step in steps and brain.info.step not in steps):
+            if self.path.exists():
+                aside = self.path.replace(self.path.with_name(f"{self.path.name}.damaged"))
+                log.warning("%s is damaged, or is not this run's. It is now %s.", self.path, aside.name)
+            if step is None or (model := export(step)) is None:
+                return None
+            log.warning("The best model is exported again, from its checkpoint of step %s.", f"{step:,}")
+            write_atomically(self.path, model)
+            brain = load(self.path)
+        self.saved, self._on_disk = brain.info, brain.model.data
+        self._inherited = self._on_disk if brain.info.step else None
+        if self._copy and self._copy.is_file() and self._copy.read_bytes() == brain.model.data:
+            self._copy_is_ours = True
+        elif self._copy:
+            self._unsaved = _Unsaved(brain.info, brain.model.data, None)
+        return brain
+
+    def keep(self, info: ModelInfo, model: bytes, checkpoint: bytes | None) -> None:
+        """Without `checkpoint`, that is in the run folder already."""
+        self._unsaved = _Unsaved(info, stamped(onnx.load_model_from_string(model), info), checkpoint)
+        self.flush()
+
+    def flush(self) -> None:
+        if (best := self._unsaved) is None:
+            return
+        checkpoint = self._folder.checkpoint(self._behavior, best.info.step or 0)
+        try:
+            # The checkpoint goes first, so that a best model never exists without it.
+            if best.checkpoint:
+                write_atomically(checkpoint, best.checkpoint)
+            if best.model != self._on_disk:
+                self._keep_previous(best.info)
+                write_atomically(self.path, best.model)
+                self.saved, self._on_disk = best.info, best.model
+                log.debug(
+                    "%s: best model at step %d, reward %s", self._behavior, best.info.step, best.info.score
+                )
+            if self._copy and (best.info.step or best.info.score):  # not the untrained stand-in
+                self._write_copy(self._copy, best.model, checkpoint)
+        except OSError as error:
+            failure = f"Could not save the best model of step {best.info.step:,}: {error}."
+            if failure != self.failure:
+                log.warning("%s Trying again after each optimisation step.", failure)
+            self.failure = failure
+        else:
+            self._unsaved = self.failure = None
+
+    def _keep_previous(self, successor: ModelInfo) -> None:
+        if (saved := self.saved) and saved.step is not None and saved.step != successor.step:
+            if model := self._inherited or (saved.score and not successor.score and self._on_disk):
+                self._previous.keep(self._behavior, model, saved.step)
+            self._inherited = None
+
+    def _write_copy(self, path: Path, model: bytes, checkpoint: Path) -> None:
+        if not self._copy_is_ours and path.is_file():
+            names = (path.with_suffix(f".previous-{number}.onnx") for number in count(1))
+            aside = next(name for name in names if not name.exists())
+            log.warning("%s holds another model, which is now %s.", path, aside.name)
+            for suffix in (CHECKPOINT_SUFFIX, ".onnx"):
+                if path.with_suffix(suffix).exists():
+                    path.with_suffix(suffix).replace(aside.with_suffix(suffix))
+        self._copy_is_ours = True
+        if checkpoint.exists():
+            write_atomically(path.with_suffix(CHECKPOINT_SUFFIX), checkpoint.read_bytes())
+        write_atomically(path, model)

@@ -1,0 +1,1 @@
+"""A run's curves, read from its records or its event files."""

@@ -1,0 +1,1 @@
+"""Where a run's records go: files, TensorBoard, a terminal or a notebook."""

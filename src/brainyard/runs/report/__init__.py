@@ -1,0 +1,1 @@
+"""Runs as a page shows them, and report.html."""

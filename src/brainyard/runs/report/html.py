@@ -1,0 +1,43 @@
+"""report.html: the board's view of some runs, as one file that needs no server and no network."""
+
+import hashlib
+import html
+import json
+from base64 import b64encode
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from brainyard.core.system.files import write_atomically
+
+PAGE = Path(__file__).with_name("page")
+REPORT_FORMAT_VERSION = 1
+_STYLES = ("uplot/uPlot.min.css", "page.css")
+_SCRIPTS = ("uplot/uPlot.iife.min.js", "dom.js", "charts.js", "runs.js", "report.js")
+
+
+def write_report(path: Path, view: Mapping[str, Any]) -> None:
+    """`view` comes from `compared`."""
+    style, script = (
+        "\n".join((PAGE / name).read_text("utf-8") for name in names) for names in (_STYLES, _SCRIPTS)
+    )
+    digest = b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    runs = [run | {"is_live": False} for run in view["runs"]]
+    data = json.dumps({**view, "runs": runs, "format_version": REPORT_FORMAT_VERSION}, separators=(",", ":"))
+    data = data.replace("<", "\\u003c")  # or a name could end the element
+    title = html.escape(runs[0]["name"] if len(runs) == 1 else f"{len(runs)} runs")
+    page = f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{digest}'">
+<title>{title} - Brainyard</title>
+<link rel="icon" href="data:,">
+<style>{style}</style>
+<main class="report"><noscript>This report draws its charts with JavaScript.</noscript></main>
+<script type="application/json" id="data">{data}</script>
+<script>{script}</script>
+</html>
+"""
+    write_atomically(path, page.encode(errors="backslashreplace"))

@@ -1,0 +1,180 @@
+"""`brainyard tune`: from a target and a config to a better config."""
+
+import logging
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from brainyard.config.layers import Layer, assignment_layer, dump_yaml, layer_of
+from brainyard.config.resolve import overlaid, run_name, with_words_of
+from brainyard.config.schema import RunConfig, learner_layer
+from brainyard.core.errors import BrainyardError, InputError
+from brainyard.core.system.extras import import_extra
+from brainyard.core.system.files import write_atomically
+from brainyard.core.system.machine import usable_cores
+from brainyard.distributed.placement import MAX_PROCESSES
+from brainyard.distributed.process_pool import ProcessPool
+from brainyard.envs.targets import is_demo, is_unity, make_game
+from brainyard.runs.folder import choose_folder, locked
+from brainyard.training.api import gather_settings
+from brainyard.tuning.ledger import Ledger, Trial
+from brainyard.tuning.space import check_space, default_space, is_set, read_space, with_values
+from brainyard.tuning.trial_worker import TrialWorker
+from brainyard.tuning.tuner import Tuner
+
+log = logging.getLogger("brainyard")
+
+DEFAULT_TRIALS, MAX_TRIALS = 20, 10_000
+_DEFAULT_STEPS, _EPISODES = 300_000, 30
+_SECONDS_PER_QUARTER = 24 * 3600.0
+_ENDINGS = ("complete", "pruned", "failed")
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    """`confirmed` has the winner's score on each fresh seed, and `start` that of the config as given."""
+
+    config: Path
+    trial: str
+    values: Mapping[str, Any]
+    score: float
+    confirmed: Sequence[float]
+    mean: float
+    start: float | None
+    trials: Mapping[str, int]  # how many ended in each way
+
+
+def tune(
+    target: str,
+    settings: Mapping[str, Any],
+    *,
+    config: Path | None,
+    overrides: Sequence[str],
+    space: Path | None,
+    trials: int | None,
+    parallel: int | None,
+    run_id: str | None,
+    results_dir: Path,
+    resume: bool,
+    force: bool,
+    device: str,
+) -> TuneResult:
+    import_extra("optuna", "tune")
+    source, layer = gather_settings(target, config, settings, overrides)
+    most = 1 if is_unity(source) else MAX_PROCESSES  # players would share their ports
+    for flag, value, limit in (("--trials", trials, MAX_TRIALS), ("--parallel", parallel, most)):
+        if value is not None and not 1 <= value <= limit:
+            raise InputError(f"{flag} must be from 1 to {limit:,} here, not {value}.")
+    name = f"{run_name(source)}-tune"
+    results = results_dir.expanduser()
+    folder = choose_folder(results, run_id, name, reuse=resume or force).path
+    path = folder / "tuning.json"
+    _check_folder(path, resume=resume, force=force)
+    fixed = overlaid(Layer(), *map(assignment_layer, overrides))
+    ledger = _resumed(path, layer, space) if resume else _planned(layer, fixed, space)
+    ledger.n_trials = trials or ledger.n_trials
+    crew = ProcessPool(
+        partial(TrialWorker, device, results, folder.relative_to(results).as_posix()), _SECONDS_PER_QUARTER
+    )
+    with locked(folder, "tuning"), closing(crew):
+        if force:
+            _clear(folder)
+        crew.grow(min(parallel or min(usable_cores(), most, 8), max(3, ledger.n_trials)))
+        tuner = Tuner(ledger, path, crew, partial(_announce, ledger))
+        tuner.search()
+        if (winner := ledger.winner) is None:
+            raise BrainyardError(f"No trial finished. The first failed with: {ledger.trials[0].error}")
+        best = with_values(layer_of(ledger.settings), winner.values).values
+        write_atomically(folder / "best.yaml", dump_yaml(best))
+        tuner.confirm(winner)
+    return _result(ledger, winner, folder / "best.yaml")
+
+
+def _planned(layer: Layer, fixed: Layer, space_file: Path | None) -> Ledger:
+    run = layer.build(RunConfig)
+    assert run.target
+    behaviors = [learner_layer(layer, name) for name in run.behaviors or [None]]
+    if run.model_dir or is_demo(run.target):
+        raise InputError("tune needs an environment to score trials in, and no model_dir for them to share.")
+    usual = "alphazero" if make_game(run.target, run.env_args) else "ppo"
+    algos = {str(each.values.get("algo", usual)).lower() for each in behaviors}
+    if len(algos) > 1:
+        raise InputError(f"The behaviours use {' and '.join(sorted(algos))}. Tune one algorithm at a time.")
+    defaults: dict[str, Any] = {"algo": (algo := algos.pop())}
+    if not (run.has_limit or run.has_behavior_limit or algo == "bc"):
+        defaults["max_steps"] = _DEFAULT_STEPS
+    if usual == "ppo" and run.eval_interval and (run.eval_target or not is_unity(run.target)):
+        defaults["n_episodes_per_eval"] = _EPISODES
+    layer = (
+        layer_of(defaults)
+        .under(layer)
+        .under(layer_of(run.model_dump(include={"max_steps"}, exclude_none=True)))
+    )
+    space = read_space(space_file) if space_file else default_space(algo)
+    if not (space := {key: values for key, values in space.items() if not is_set(fixed, key)}):
+        raise InputError("--set fixes every key of the search space, so there is nothing to tune.")
+    check_space(space, layer)
+    return Ledger(settings=layer.values, space=space, n_trials=DEFAULT_TRIALS)
+
+
+def _resumed(path: Path, layer: Layer, space_file: Path | None) -> Ledger:
+    ledger = Ledger.read(path)
+    stored, space = layer_of(ledger.settings), read_space(space_file) if space_file else ledger.space
+    layer = with_words_of(stored, layer)
+    if stored.under(layer).values != stored.values or any(space.get(k) != v for k, v in ledger.space.items()):
+        raise InputError(
+            f"{path.parent} was begun with other settings, and its trials could not be compared with new "
+            "ones. Change only --trials and --parallel, or start again with another --run-id."
+        )
+    return ledger
+
+
+def _check_folder(path: Path, *, resume: bool, force: bool) -> None:
+    if resume and force:
+        raise InputError("--resume continues a search and --force replaces it. Give only one of them.")
+    if resume and not path.is_file():
+        raise InputError(f"There is no search to resume in {path.parent}. Leave out --resume.")
+    if not path.is_file() and any(path.parent.glob("[!.]*")):
+        raise InputError(f"{path.parent} holds something else. Choose another --run-id.")
+    if path.is_file() and not (resume or force):
+        raise InputError(
+            f"{path.parent} holds a search. Add --resume or --force, or choose another --run-id."
+        )
+
+
+def _clear(folder: Path) -> None:
+    for old in list(folder.iterdir()):
+        if re.fullmatch(r"trial-\d+(-seed-\d+)?", old.name):
+            shutil.rmtree(old)
+    (folder / "best.yaml").unlink(missing_ok=True)
+
+
+def _announce(ledger: Ledger, trial: Trial) -> None:
+    outcome = trial.error or f"{trial.scores[-1]:.5g}"
+    if trial in ledger.trials:
+        values = ", ".join(f"{key.rpartition('.')[2]} {_short(each)}" for key, each in trial.values.items())
+        outcome += f"{' (best so far)' * (trial is ledger.winner)}\n  {values or 'the config as given'}"
+    log.warning("%s, %s: %s", trial.name, trial.state, outcome, extra={"is_notice": True})
+
+
+def _short(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _result(ledger: Ledger, winner: Trial, config: Path) -> TuneResult:
+    if failed := [each for each in ledger.confirmations if each.state == "failed"]:
+        raise BrainyardError(f"The winner, in {config}, failed on a fresh seed: {failed[0].error}")
+    confirmed, first = [each.scores[-1] for each in ledger.confirmations], ledger.trials[0]
+    start = first.scores[-1] if first.state == "complete" else None
+    if winner is not first and start is not None and fmean(confirmed) <= start:
+        log.warning("On fresh seeds the winner is no better than the config as given. Try more --trials.")
+    counts = {state: sum(each.state == state for each in ledger.trials) for state in _ENDINGS}
+    return TuneResult(
+        config, winner.name, winner.values, winner.scores[-1], confirmed, fmean(confirmed), start, counts
+    )

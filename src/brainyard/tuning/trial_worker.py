@@ -1,0 +1,82 @@
+"""A worker's job in tuning: ordinary training runs, one at a time, a quarter at a time."""
+
+import logging
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from brainyard.core.errors import BrainyardError, InputError, describe
+from brainyard.training.api import prepare
+
+RUNGS = 4
+_NEVER = 2**40
+
+
+class Report(NamedTuple):
+    score: float | None = None
+    is_last: bool = True
+    error: str | None = None
+    is_bad_input: bool = False
+
+
+def _failure(error: Exception) -> Report:
+    return Report(error=str(error) if isinstance(error, BrainyardError) else describe(error))
+
+
+class TrialWorker:
+    """Every trial is evaluated at the same points of its budget, however often it optimises."""
+
+    def __init__(self, device: str, results_dir: Path, group: str, _post: int, _serial: int) -> None:
+        logging.getLogger("brainyard").setLevel(logging.ERROR)  # each trial's report has its diagnosis
+        self._device, self._stack = device, ExitStack()
+        self._results_dir, self._group = results_dir, group
+
+    def begin(self, settings: Mapping[str, Any], name: str) -> Report:
+        self.stop()
+        self._rung = 0
+        settings = {**settings, "eval_interval": _NEVER} if settings.get("eval_interval", 1) else settings
+        try:
+            self._trainer, modes = prepare(
+                self._stack, settings["target"], config=settings, results_dir=self._results_dir,
+                run_id=f"{self._group}/{name}", force=True, workers=0, device=self._device, progress=False,
+            )  # fmt: skip
+        except Exception as error:
+            return _failure(error)._replace(is_bad_input=isinstance(error, InputError))
+        self._run = self._trainer.exchanges(**modes)
+        self._stack.callback(self._interrupt)
+        return self.go_on()
+
+    def go_on(self) -> Report:
+        self._rung += 1
+        is_last = False
+        try:
+            next(self._run)
+            while self._rung == RUNGS or self._trainer.spent < self._rung / RUNGS:
+                next(self._run)
+            self._trainer.evaluate_now()
+        except StopIteration:
+            is_last = True
+        except Exception as error:  # such as running out of memory, which other values may not
+            return _failure(error)
+        merits = [
+            each.best_reward if each.elo is None else each.elo for each in self._trainer.results().values()
+        ]
+        scores = [merit for merit in merits if merit is not None]
+        if is_last and not scores:
+            return Report(error="No episode ended, so it has no score. Raise --max-steps.")
+        return Report(fmean(scores) if scores else None, is_last)
+
+    def stop(self) -> None:
+        self._stack.close()
+        if jax := sys.modules.get("jax"):  # each trial compiles its own shapes
+            jax.clear_caches()
+
+    close = stop
+
+    def _interrupt(self) -> None:
+        """The run then saves, and writes its report."""
+        with suppress(StopIteration, KeyboardInterrupt, BrainyardError):
+            self._run.throw(KeyboardInterrupt)

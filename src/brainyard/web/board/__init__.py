@@ -1,0 +1,1 @@
+"""`brainyard board`: the live page."""

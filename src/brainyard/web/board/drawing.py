@@ -1,0 +1,86 @@
+"""The process that plays one episode with each model and draws it. Its order comes on stdin, as JSON."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from brainyard.brains.onnx_brain import OnnxBrain, load
+from brainyard.core.errors import BrainyardError
+from brainyard.core.protocols import Env
+from brainyard.envs.targets import rules_in
+from brainyard.games.board import Board
+from brainyard.games.rules import Rules
+from brainyard.play.board_players import decided
+from brainyard.play.playback import Playback, picture_of
+from brainyard.play.players import frame_rate
+from brainyard.play.setup import open_for_play, setup_of
+from brainyard.play.uct import baseline
+from brainyard.web.board.pictures import data_url, grid_of
+
+_MAX_STEPS, _MAX_FRAMES_PER_SECOND = 1000, 30
+_MOVES_PER_SECOND, _RIVAL = 2.0, "uct:100"
+
+
+def replays(config: str, lead: str, seed: int, casts: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
+    with closing(open_for_play(setup_of(config), visible=True)) as env:
+        rules, clips = rules_in(env), []
+        stride = max(1, round(frame_rate(env) / _MAX_FRAMES_PER_SECOND))
+        for which, paths in casts.items():
+            brains = {name: load(path, seed=seed) for name, path in paths.items() if name in env.specs}
+            for name, brain in brains.items():
+                brain.bind(env.specs[name])
+            frames, result = (
+                _game(rules, brains[lead], seed) if rules else _episode(env, brains, lead, seed, stride)
+            )
+            clips.append({"model": which, "step": brains[lead].info.step, "frames": frames, "result": result})
+        return {"rate": _MOVES_PER_SECOND if rules else frame_rate(env) / stride, "clips": clips}
+
+
+def _episode(
+    env: Env, brains: Mapping[str, OnnxBrain], lead: str, seed: int, stride: int
+) -> tuple[list[Any], str]:
+    """Until every agent that took part from the start has ended an episode, so one may drop out early."""
+    playback, frames = Playback(env, brains, lead, seed), list[Any]()
+    playing, returns = set[int](), list[float]()
+    for step in range(_MAX_STEPS):
+        steps, ended = playback.steps, playback.ended.played()
+        for agent, total in zip(ended.agent_ids.tolist(), ended.returns.tolist(), strict=True):
+            if agent in playing:
+                playing.remove(agent)
+                returns.append(total)
+        if returns and not playing:  # the picture would be of the next episode
+            reward = "reward" if len(returns) == 1 else "mean reward"
+            return frames, f"{reward} {sum(returns) / len(returns):.4g} in {step:,} steps"
+        if steps is not None and not returns:  # in a game of turns, they first ask one by one
+            playing.update(steps.agent_ids[~steps.done].tolist())
+        if step % stride == 0:
+            frames.append(data_url(picture_of(env)))
+        playback.advance()
+    return frames, f"still going after {_MAX_STEPS:,} steps"
+
+
+def _game(rules: Rules, model: OnnxBrain, seed: int) -> tuple[list[Any], str]:
+    board, rival = Board.start(rules), baseline(_RIVAL, rules, seed)
+    frames = [grid_of(board)]
+    while board.outcome is None and len(frames) <= _MAX_STEPS:
+        board = board.play(
+            int(decided(rival if board.to_play else model, rules, rules.batch([board.state]))[0][0])
+        )
+        frames.append(grid_of(board))
+    if board.outcome is None or rules.n_players == 1:
+        return frames, f"outcome {board.outcome[0]:g}" if board.outcome else "unfinished"
+    own, others = board.outcome[0], max(board.outcome[1:])
+    verb = "beats" if own > others else "loses to" if own < others else "draws with"
+    return frames, f"moves first, and {verb} {_RIVAL}"
+
+
+if __name__ == "__main__":
+    with os.fdopen(os.dup(1), "w") as answer:
+        os.dup2(2, 1)  # an environment may print
+        try:
+            json.dump(replays(**json.load(sys.stdin)), answer)
+        except BrainyardError as error:
+            json.dump({"error": str(error)}, answer)

@@ -1,0 +1,105 @@
+"""Steering a built-in scene from the page, and saving that as demonstrations."""
+
+import secrets
+import threading
+from typing import Any
+
+from brainyard.core.errors import InputError
+from brainyard.core.system.files import write_atomically
+from brainyard.engines.unity.demos import read_demo
+from brainyard.envs.targets import make_visible_env
+from brainyard.envs.wrappers import unwrapped
+from brainyard.play.person import Person
+from brainyard.play.playback import Playback, cast_for_play, picture_of
+from brainyard.play.players import frame_rate
+from brainyard.play.recording import Recording, free_demo_path
+from brainyard.tasks import TASKS
+from brainyard.web.board import forms
+from brainyard.web.board.pictures import data_url
+from brainyard.web.board.run_index import RunIndex
+
+_MAX_EMPTY_DRIVES, _MAX_STEPS = 32, 100_000
+_OVER = {"error": "That recording is over, and the board no longer has it. Start another.", "is_over": True}
+
+
+class _Drive:
+    def __init__(self, name: str) -> None:
+        self.name, self._env, self._down = name, make_visible_env(name, {}), set[str]()
+        self.scene: Any = unwrapped(self._env)
+        seed = secrets.randbelow(2**31)
+        self.lead, brains = cast_for_play(self._env, None, seed)
+        self._person = Person(self._env, self.lead, brains[self.lead], self._down.__contains__)
+        self.recording = Recording(
+            self._person, self._env.specs[self.lead], _MAX_STEPS, _MAX_STEPS, only_first=True
+        )
+        self._playback = Playback(self._env, {**brains, self.lead: self.recording}, self.lead, seed)
+        self.steps, self._returns, self._frame = 0, list[float](), data_url(picture_of(self._env))
+
+    def about(self) -> dict[str, Any]:
+        words = {"goal": self.scene.__doc__, "how_to_play": self.scene.how_to_play}
+        return {"keys": str(self._person.keys), "rate": frame_rate(self._env), **words}
+
+    def step(self, keys: tuple[str, ...]) -> None:
+        """`keys` answer the picture of the last `state`."""
+        if self.steps >= _MAX_STEPS:
+            raise InputError(f"A recording holds at most {_MAX_STEPS:,} steps. Save it to go on.")
+        self._down.clear()
+        self._down.update(keys)
+        if self._person.has_answer(self._playback.steps):
+            self._playback.advance()
+            ended = self._playback.ended
+            self._returns += ended.returns[ended.agent_ids == self.recording.first_agent].tolist()
+            self.steps, self._frame = self.steps + 1, data_url(picture_of(self._env))
+
+    def state(self) -> dict[str, Any]:
+        last = self._returns[-1] if self._returns else None
+        return {"frame": self._frame, "steps": self.steps, "episodes": len(self._returns), "reward": last}
+
+
+class Steering:
+    """A recording that has any steps stays until its page saves or discards it."""
+
+    def __init__(self, shelf: RunIndex) -> None:
+        self._folder, self._lock = shelf.results / "demos", threading.Lock()
+        self._drives: dict[str, _Drive] = {}
+        self._saved: dict[str, dict[str, Any]] = {}
+
+    def start(self, form: forms.SceneChoice) -> dict[str, Any]:
+        if form.scene not in TASKS:
+            raise InputError(
+                f"The page steers {', '.join(TASKS)}. For other targets, use `brainyard record --human`."
+            )
+        with self._lock:
+            if (name := form.resume) is None or name not in self._drives:
+                self._drives[name := secrets.token_hex(8)] = _Drive(form.scene)
+            drive = self._drives[name]
+            empty = [key for key, each in self._drives.items() if not each.steps and key != name]
+            for key in (form.discard or "", *empty[:-_MAX_EMPTY_DRIVES]):
+                self._drives.pop(key, None)
+            return {"drive": name, **drive.about(), **drive.state()}
+
+    def step(self, form: forms.Keystroke) -> dict[str, Any]:
+        with self._lock:
+            if (drive := self._drives.get(form.drive)) is None:
+                return _OVER
+            drive.step(form.keys)
+            return drive.state()
+
+    def save(self, form: forms.Drive) -> dict[str, Any]:
+        """Asked again, it gives the same answer."""
+        with self._lock:
+            if drive := self._drives.get(form.drive):
+                self._saved[form.drive] = self._write(drive)
+                del self._drives[form.drive]
+            return self._saved.get(form.drive, _OVER)
+
+    def _write(self, drive: _Drive) -> dict[str, Any]:
+        if self._folder.is_symlink():
+            raise InputError(
+                f"{self._folder} is a link, and the board writes only inside the results folder."
+            )
+        path = free_demo_path(self._folder, drive.lead)
+        write_atomically(path, drive.recording.to_demo(path.stem, drive.lead))
+        memory = " --set network_settings.memory=true" if getattr(drive.scene, "needs_memory", False) else ""
+        command = f'brainyard train {drive.name} --demos "{path}"{memory}'
+        return {"path": str(path), "steps": len(read_demo(path).decisions()[0]), "command": command}

@@ -1,0 +1,1 @@
+"""`brainyard serve`: a model over HTTP and WebSocket."""

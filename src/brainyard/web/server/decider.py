@@ -1,0 +1,166 @@
+"""A served model: checking each request, deciding for many at once, and taking up a new file."""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.brains.file_watch import FileWatch
+from brainyard.brains.onnx_brain import OnnxBrain, load
+from brainyard.core.errors import InputError
+from brainyard.core.specs import ObservationSpec
+from brainyard.core.steps import Actions, Steps, join_steps
+from brainyard.web.server.forms import Asker, Question
+
+if TYPE_CHECKING:
+    from brainyard.games.rules import Rules
+
+log = logging.getLogger("brainyard")
+
+MAX_REMEMBERED_AGENTS = 100_000
+_MAX_MEMORY_BYTES = 2**28
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Asked(NamedTuple):
+    steps: Steps
+    agents: Sequence[Asker]
+    client: Hashable
+
+
+class Decider:
+    """`checked` and `reload_if_changed` may run on any thread, and `decide` on one at a time."""
+
+    def __init__(self, path: Path, rules: "Rules | None" = None, **options: Any) -> None:
+        self._path, self.rules, self._options = path, rules, options
+        self._file = FileWatch()
+        self._file.has_changed(path)
+        brain = load(path, **options)
+        self.spec = rules.spec if rules else brain.spec
+        self.current = 1, self._tried(brain)  # swapped as a whole
+        self.is_stale = False  # whether the file holds something else, which could not be used
+        self.memories: OrderedDict[Hashable, NDArray[np.float32]] = OrderedDict()  # least recently used first
+
+    def reload_if_changed(self) -> None:
+        if self._file.has_changed(self._path):
+            try:
+                self.current = self.current[0] + 1, self._tried(load(self._path, **self._options))
+                self.is_stale = False
+            except InputError as error:
+                self.is_stale = True
+                log.warning("%s\nThe model before it is still served.", error)
+
+    def _tried(self, brain: OnnxBrain) -> OnnxBrain:
+        """After one decision, so that no client waits for a search to compile."""
+        brain.bind(self.spec)
+        if brain.searcher and brain.model.search and brain.model.search.problems(None) and not self.rules:
+            raise InputError(
+                f"{self._path} searches with its game's rules. Name the game with --game, or serve the "
+                "bare policy with --simulations 0."
+            )
+        blank = [np.zeros((1, *each.shape)) for each in self.spec.observations]
+        brain.decide(self._positions([Asker.model_construct(moves=[])]) if self.rules else Steps([0], blank))
+        return brain
+
+    def checked(self, question: Question, connection: Hashable = None) -> Asked:
+        """So that one client's mistake never fails the batch that it shares with others."""
+        agents = question.agents
+        if self.current[1].model.memory_size:
+            ids = {agent.id for agent in agents}
+            if None in ids or len(ids) < len(agents):
+                raise InputError("This model has memory. Give each agent its own id.")
+        steps = self._positions(agents) if self.rules else self._observed(agents)
+        return Asked(steps, agents, connection if question.client is None else question.client)
+
+    def _observed(self, agents: Sequence[Asker]) -> Steps:
+        wanted, actions = self.spec.observations, self.spec.actions
+        masks = np.ones((len(agents), actions.mask_size), bool)
+        observations = [np.empty((len(agents), each.size), np.float32) for each in wanted]
+        for row, agent in enumerate(agents):
+            if agent.moves is not None:
+                raise InputError(f"agents.{row}.moves: start the server with --game, or send observations.")
+            if agent.observations is None or len(agent.observations) != len(wanted):
+                shapes = [list(each.shape) for each in wanted]
+                raise InputError(f"agents.{row}.observations: send a list of arrays of the shapes {shapes}.")
+            for index, (given, spec) in enumerate(zip(agent.observations, wanted, strict=True)):
+                observations[index][row] = _numbers(given, spec, f"agents.{row}.observations.{index}")
+            if (mask := agent.action_mask) is not None:
+                if len(mask) != actions.mask_size or not all(any(mask[x]) for x in actions.branch_slices):
+                    raise InputError(
+                        f"agents.{row}.action_mask: send {actions.mask_size} values, with a legal action in "
+                        f"each of the branches {list(actions.discrete_branches)}."
+                    )
+                masks[row] = mask
+        shaped = [each.reshape(-1, *spec.shape) for each, spec in zip(observations, wanted, strict=True)]
+        return Steps(np.arange(len(agents)), shaped, action_masks=masks)
+
+    def _positions(self, agents: Sequence[Asker]) -> Steps:
+        from brainyard.envs.game_vec_env import steps_of
+        from brainyard.games.positions import states_after
+
+        assert self.rules
+        lines = {}
+        for row, agent in enumerate(agents):
+            if agent.moves is None or agent.observations is not None or agent.action_mask is not None:
+                raise InputError(
+                    f"agents.{row}: in a board game, send the moves so far, and no observations."
+                )
+            lines[f"agents.{row}.moves"] = tuple(agent.moves)
+        states = states_after(self.rules, lines)
+        if (is_over := self.rules.view(states).is_over).any():
+            raise InputError(f"agents.{is_over.argmax()}.moves: that game is over.")
+        return steps_of(self.rules, states, np.arange(len(agents)))
+
+    def decide(self, batch: Sequence[Asked]) -> list[dict[str, Any] | InputError]:
+        generation, brain = self.current
+        steps = join_steps([each.steps for each in batch])
+        actions = self._remembering(brain, steps, batch) if brain.model.memory_size else brain.decide(steps)
+        is_sound = np.isfinite(actions.continuous).all(axis=1, keepdims=True).ravel().tolist()
+        rows = zip(actions.continuous.tolist(), actions.discrete.tolist(), strict=True)
+        answers: list[dict[str, Any] | InputError] = []
+        start = 0
+        for each in batch:
+            own = [
+                {"id": agent.id, "continuous": continuous, "discrete": discrete}
+                for agent, (continuous, discrete) in zip(each.agents, rows, strict=False)
+            ]
+            answers.append(
+                {"actions": own, "generation": generation, "step": brain.info.step}
+                if all(is_sound[start : start + len(own)])
+                else InputError("These observations are so large that the model overflows. Scale them down.")
+            )
+            start += len(own)
+        return answers
+
+    def _remembering(self, brain: OnnxBrain, steps: Steps, batch: Sequence[Asked]) -> Actions:
+        size, memories = brain.model.memory_size, self.memories
+        askers = [((each.client, agent.id), agent.reset) for each in batch for agent in each.agents]
+        before = np.zeros((len(steps), size), np.float32)
+        for row, (key, is_new) in enumerate(askers):
+            if (kept := memories.pop(key, None)) is not None and len(kept) == size and not is_new:
+                before[row] = kept
+        steps.agent_ids = np.arange(len(steps))
+        brain.clear_memory()
+        brain.memory.remember(steps, before)
+        actions = brain.decide(steps)
+        for (key, _), after in zip(askers, brain.memory.recall(steps), strict=True):
+            memories[key] = after.copy()
+        while len(memories) > min(MAX_REMEMBERED_AGENTS, _MAX_MEMORY_BYTES // (4 * size)):
+            memories.popitem(last=False)
+        return actions
+
+
+def _numbers(given: Any, spec: ObservationSpec, place: str) -> NDArray[Any]:
+    try:
+        array = np.array(given)
+    except ValueError:  # rows of different lengths
+        array = np.empty(0)
+    if array.shape not in (spec.shape, (spec.size,)):
+        raise InputError(f"{place}: send {spec.size} numbers, flat or in the shape {list(spec.shape)}.")
+    if not np.abs(array).max() <= _LARGEST:
+        raise InputError(f"{place}: every number must be finite as a 32-bit float.")
+    return array.ravel()

@@ -1,0 +1,162 @@
+import json
+import pkgutil
+import re
+import shlex
+import shutil
+import tomllib
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import run
+import write_reference
+from paths import ROOT
+from worlds import QUICK, Match
+
+import brainyard
+from brainyard import NetworkSettings, cli
+from brainyard.config.layers import Layer, read_layer
+from brainyard.config.resolve import checked_config
+from brainyard.config.schema import RunConfig, SelfPlaySettings
+from brainyard.learners.registry import BUILT_IN
+from brainyard.learners.rewards.settings import CloningSettings, GAILSettings, NoveltySettings
+from brainyard.tuning.space import check_space, read_space
+from brainyard.web.server.decider import Decider
+from brainyard.web.server.forms import parse_question
+from brainyard.web.serving import listen
+
+PAGES = {
+    path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+
+
+# These wait for Unity, a cluster, a person or Ctrl-C, or take minutes. Each has tests of its own.
+ONLY_PARSED = re.compile(r"^\w+ (learn|board|serve|tune|keep-best|play |player \w+ +#)|--ray|best\.yaml")
+STAND_INS = """
+from brainyard.tasks.balance import Balance as MyScene
+from worlds import Match
+
+def MyEnv(level=1):
+    return Match()
+"""
+
+
+def snippet(page, language):
+    return re.search(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)[1]
+
+
+def examples(language):
+    return [
+        pytest.param(code, id=f"{name}-{number}")
+        for name, text in sorted(PAGES.items())
+        for number, code in enumerate(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
+    ]
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_examples_run_and_leave_a_model(code):
+    exec(code, {"__name__": "example"})
+    assert list(Path("results").glob("*/*-best.onnx"))
+
+
+@pytest.mark.parametrize("code", examples("yaml"))
+def test_yaml_examples_are_valid(code):
+    Path("example.yaml").write_text(code)
+    assert checked_config(read_layer(Path("example.yaml"))).model_fields_set
+
+
+@pytest.mark.parametrize("code", examples("sh"))
+def test_commands_run_on_the_smallest_budget(code, command):
+    brief = ["--max-steps=1", "--set=eval_interval=0"]
+    shutil.copytree(ROOT / "examples" / "pong", ".", dirs_exist_ok=True)
+    for file in ("game.py", "my_game.py"):
+        Path(file).write_text(STAND_INS)
+    for run_id in re.findall(r"results/([ab])\b|--initialize-from (\w+)", code):
+        assert command("train", "game.py:MyEnv", "--run-id", "".join(run_id), *brief).status == 0
+    if "Expert.demo" in code:
+        assert command("record", "balance", "--episodes=1", "--output=Expert.demo").status == 0
+    for line in re.findall("^brainyard .*", code, re.MULTILINE):
+        words = shlex.split(line, comments=True)[1:]
+        cli.parse(words)
+        if not ONLY_PARSED.search(line):
+            words = shlex.split(re.sub(r"--max-(steps|time) \S+", "", line), comments=True)[1:]
+            budget = {"train": brief, "arena": ["--games=2"]}.get(words[0], [])
+            outcome = command(*words, *budget)
+            assert outcome.status == 0, f"{line}: {outcome.err}"
+
+
+def test_the_encoder_example_trains():
+    Path("own.py").write_text("import equinox as eqx\nimport jax\n" + snippet("methods.md", "py"))
+    network = {"encoders": {"0": "own.py:Projection"}}
+    result = brainyard.train(Match, max_opts=10, network_settings=network, **QUICK)
+    assert result.behaviors["Match"].best_reward > 3.5
+
+
+def test_the_players_example_runs(capsys):
+    options = {"max_steps": 1, "eval_interval": 0, "num_envs": 1, "progress": False}
+    shutil.copy(brainyard.train("connect-four", **options).best_model, ".")
+    exec(snippet("search.md", "py"), {"brainyard": brainyard})
+    assert re.search(r"^\([0-6],", capsys.readouterr().out, re.MULTILINE)
+
+
+def test_the_connecting_example_plays_on_without_a_trainer(monkeypatch):
+    with closing(listen(0, 0)) as unused:
+        monkeypatch.setattr("sys.argv", ["game", "--mlagents-port", str(unused.getsockname()[1])])
+    names = {"brainyard": brainyard, "scene": brainyard.make_env("balance"), "running": True}
+    names["scene"].update = lambda: names.update(running=False)
+    exec(snippet("unity.md", "py"), names)
+    assert not names["running"] and not names["trainer"].is_connected
+
+
+def test_the_servers_example_is_answered_in_the_form_shown():
+    decider = Decider(brainyard.train("CartPole-v1", max_steps=1, eval_interval=0, progress=False).best_model)
+    question = parse_question(shlex.split(snippet("serving.md", "sh"))[-1])
+    (answer,), shown = (
+        decider.decide([decider.checked(question, None)]),
+        json.loads(snippet("serving.md", "json")),
+    )
+    assert answer.keys() == shown.keys() and answer["actions"][0].keys() == shown["actions"][0].keys()
+
+
+def test_the_search_space_example_is_valid():
+    Path("space.yaml").write_text(snippet("tuning.md", "yml"))
+    check_space(space := read_space(Path("space.yaml")), Layer({"algo": "ppo"}))
+    assert space["network_settings.hidden_units"].choices == (64, 128, 256)
+
+
+def test_the_entry_point_example_names_an_algorithm(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    points = tomllib.loads(snippet("methods.md", "toml"))["project"]["entry-points"]["brainyard.learners"]
+    assert isinstance(pkgutil.resolve_name(points["cem"]), brainyard.Algorithm)
+
+
+def test_the_reference_is_current():
+    assert PAGES["reference.md"] == write_reference.page(), "run scripts/write_reference.py"
+
+
+def test_links_lead_somewhere():
+    for name, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            assert (ROOT / ("docs" * (name != "README.md")) / file).exists(), (name, file)
+            headings = re.findall("^#+ (.*)", PAGES.get(Path(file).name or name, ""), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+            assert not anchor or anchor in slugs, (name, file, anchor)
+
+
+def test_every_config_key_is_documented():
+    groups = (RunConfig, NetworkSettings, SelfPlaySettings, CloningSettings, GAILSettings, NoveltySettings)
+    keys = [
+        key
+        for settings in (*groups, *(algorithm.settings for algorithm in BUILT_IN.values()))
+        for key in settings.model_fields
+    ]
+    assert [key for key in keys if f"`{key}`" not in PAGES["configuration.md"]] == []
+
+
+def test_the_benchmark_runner_replaces_one_block_and_finds_every_script():
+    page = "A\n<!-- a.py x -->\nold\n<!-- end -->\n<!-- a.py -->\nkept\n<!-- end -->"
+    written = run.with_figures(page, "a.py x", "Text\n| a |\n|---|\n| 1 |\n| b |\n|---|\n")
+    assert written == page.replace("old\n", "Text\n\n| a |\n|---|\n| 1 |\n\n| b |\n|---|\n\n")
+    scripts = {command.split()[0] for command in run.BLOCK.findall(PAGES["benchmarks.md"])}
+    printing = {path.name for path in run.HERE.glob("*.py") if "    print_header(" in path.read_text()}
+    assert scripts == printing
