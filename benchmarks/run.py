@@ -1,4 +1,4 @@
-"""Runs the benchmarks in turn, and writes each one's output into docs/benchmarks.md.
+"""Runs the benchmarks in turn, and writes each one's output into docs/reference/benchmarks.md.
 
     python benchmarks/run.py                 all of them, which takes many hours
     python benchmarks/run.py search board    those whose command starts with one of these
@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PAGE = HERE.parent / "docs" / "benchmarks.md"
+PAGE = HERE.parent / "docs" / "reference" / "benchmarks.md"
 BLOCK = re.compile(r"<!-- (\w+\.py.*?) -->\n.*?<!-- end -->", re.DOTALL)
 
 

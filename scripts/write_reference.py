@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the commands' help and the public signatures. A test keeps it current."""
+"""Writes docs/reference/signatures.md from the commands' help and the public signatures."""
 
 import inspect
 import re
@@ -8,7 +8,7 @@ import brainyard
 from brainyard import cli
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "reference.md"
+PAGE = ROOT / "docs" / "reference" / "signatures.md"
 INTRODUCTION = """# Reference
 
 Every flag and every public Python name, written from the source by `scripts/write_reference.py`.

@@ -25,9 +25,8 @@ from brainyard.web.server.decider import Decider
 from brainyard.web.server.forms import parse_question
 from brainyard.web.serving import listen
 
-PAGES = {
-    path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-}
+PATHS = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in PATHS}
 
 
 # These wait for Unity, a cluster, a person or Ctrl-C, or take minutes. Each has tests of its own.
@@ -131,13 +130,14 @@ def test_the_entry_point_example_names_an_algorithm(monkeypatch):
 
 
 def test_the_reference_is_current():
-    assert PAGES["reference.md"] == write_reference.page(), "run scripts/write_reference.py"
+    assert PAGES["signatures.md"] == write_reference.page(), "run scripts/write_reference.py"
 
 
 def test_links_lead_somewhere():
-    for name, text in PAGES.items():
+    for path in PATHS:
+        name, text = path.name, PAGES[path.name]
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            assert (ROOT / ("docs" * (name != "README.md")) / file).exists(), (name, file)
+            assert (path.parent / file).exists(), (name, file)
             headings = re.findall("^#+ (.*)", PAGES.get(Path(file).name or name, ""), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
             assert not anchor or anchor in slugs, (name, file, anchor)

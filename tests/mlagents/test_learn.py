@@ -108,7 +108,7 @@ def test_every_config_parses_to_ml_agents_own_values_and_all_are_documented():
         for path, _ in leaves(expected):
             has_name = path[0] in ("behaviors", "environment_parameters")
             keys |= {key for key in (path[0], *path[1 + has_name :]) if isinstance(key, str)}
-    page = (ROOT / "docs/migration.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/start/migration.md").read_text(encoding="utf-8")
     ours = {name for argument in app["learn"].assemble_argument_collection() for name in argument.names}
     assert set(theirs["flags"]) - ours == {"-h", "--help"}
     assert [key for key in sorted({*keys, *theirs["flags"]} - {"-h"}) if f"`{key}`" not in page] == []
