@@ -1,9 +1,13 @@
-"""What the trainer asks of a learning algorithm."""
+"""What the trainer asks of a learning algorithm, and what more it may offer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from brainyard.core.protocols import Brain, LearnerState
+import numpy as np
+from numpy.typing import NDArray
+
+from brainyard.core.protocols import Brain, LearnerState, Portable
 from brainyard.core.steps import Actions, Steps
 
 if TYPE_CHECKING:
@@ -13,15 +17,12 @@ if TYPE_CHECKING:
 class Learner(Protocol):
     """Learns one behaviour. It owns its experience and decides when to optimise.
 
-    brain = learner.brain(training=True)
-    while running:
-        actions = brain.decide(steps)
-        metrics = learner.observe(steps, actions, progress)
+        brain = learner.brain(training=True)
+        while running:
+            actions = brain.decide(steps)
+            metrics = learner.observe(steps, actions, progress)
 
-    Its training brain may play elsewhere, with weights that are a little old, if it has `steps_per_opt`.
-    It is told so first through `expect_lag()`, if it has that. After a reset the agents have new ids, and
-    `abandon_episodes()`, if it has that, says that the old ones will not be seen again.
-    `explore_again()`, if it has that, says that its weights have come to a game in which they do worse.
+    These five methods are all that it needs. `LearnerCapabilities` lists what else it may have.
     """
 
     def brain(self, training: bool) -> Brain:
@@ -37,3 +38,55 @@ class Learner(Protocol):
 
     def export(self) -> "onnx.ModelProto":
         """The policy, with ML-Agents' tensor names. The trainer adds the metadata."""
+
+
+@dataclass(frozen=True)
+class LearnerCapabilities:
+    """What a learner may offer beyond `Learner`. Each default stands for a learner that does not."""
+
+    # Members of the learner, by the same names.
+    steps_per_opt: int = 0  # about how many decisions one optimisation step takes
+    reward_strength: float = 1.0  # what it multiplies the environment's reward by
+    # Tells it that decisions will come from weights that are a little old.
+    expect_lag: Callable[[], None] = lambda: None
+    # Tells it that the environment was reset, so the agents that it knows will not be seen again.
+    abandon_episodes: Callable[[], None] = lambda: None
+    # Tells it that its weights have come to a game in which they do worse.
+    explore_again: Callable[[], None] = lambda: None
+    # Its replay buffer, if that is to be saved with a checkpoint, and the way back.
+    replay_arrays: Callable[[], Mapping[str, NDArray[np.generic]] | None] = lambda: None
+    restore_replay: Callable[[Mapping[str, NDArray[np.generic]]], None] | None = None
+
+    # The training brain's `portable`. With it and `steps_per_opt`, that brain can play in other processes.
+    portable: Callable[[], Portable] | None = None
+    imitates: bool = False  # it learns from demonstrations, so it needs no reward
+    normalizes: bool = True  # it scales its observations
+    is_built_in: bool = False  # its brain and its export are Brainyard's own, and so agree
+
+
+_OPTIONAL_MEMBERS = (
+    "steps_per_opt",
+    "reward_strength",
+    "expect_lag",
+    "abandon_episodes",
+    "explore_again",
+    "replay_arrays",
+    "restore_replay",
+)
+
+
+def capabilities_of(learner: Learner) -> LearnerCapabilities:
+    """Reads a learner's optional members. No other code inspects a learner, which may be a user's class."""
+    members = {name: getattr(learner, name) for name in _OPTIONAL_MEMBERS if hasattr(learner, name)}
+    settings, network = getattr(learner, "settings", None), getattr(learner, "network", None)
+    brain = learner.brain(training=True) if members.get("steps_per_opt") else None
+    return LearnerCapabilities(
+        **members,
+        portable=getattr(brain, "portable", None),
+        imitates=bool(getattr(settings, "gail", None) or getattr(settings, "demo_path", None)),
+        normalizes=getattr(network, "normalize", True),
+        is_built_in=all(
+            getattr(method, "__module__", "").startswith("brainyard.")
+            for method in (learner.brain, learner.export)
+        ),
+    )
