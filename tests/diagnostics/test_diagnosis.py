@@ -5,10 +5,9 @@ import ailments
 import pytest
 
 import brainyard
-from brainyard.diagnostics import curve_checks as diagnosis
-from brainyard.play import checkup as env_checks
+from brainyard.diagnostics import curve_checks, run_monitor
+from brainyard.play import checkup
 from brainyard.tasks import TASKS
-from brainyard.training import monitor as doctor
 
 QUICK = {"eval_interval": 0, "max_steps": 12_000, "progress": False}
 
@@ -46,8 +45,8 @@ def test_self_play_must_be_zero_sum(target, expected):
 
 
 def test_a_slow_environment_is_named_once_while_the_run_goes_on(monkeypatch, command):
-    monkeypatch.setattr(diagnosis, "_MIN_SECONDS", 0.2)
-    monkeypatch.setattr(doctor, "_SECONDS_BETWEEN_VISITS", 0.1)
+    monkeypatch.setattr(curve_checks, "_MIN_SECONDS", 0.2)
+    monkeypatch.setattr(run_monitor, "SECONDS_BETWEEN_CHECKS", 0.1)
     outcome = command("train", "ailments:Slow", "--max-steps=160", "--set", "eval_interval=0")
     assert outcome.err.count("takes nearly all the time. It took 9") == 1
     assert "Try: " in outcome.err
@@ -76,9 +75,9 @@ def test_findings_reach_the_report_with_their_evidence(command):
 )
 def test_check_finds_the_fault_before_training(name, words, command, monkeypatch):
     if name == "Slow":
-        monkeypatch.setattr(env_checks, "_EXCHANGES", 110)
-        monkeypatch.setattr(env_checks, "_MIN_STEPS", 0)
-        monkeypatch.setattr(env_checks, "_SEEDED_EXCHANGES", 2)
+        monkeypatch.setattr(checkup, "_EXCHANGES", 110)
+        monkeypatch.setattr(checkup, "_MIN_STEPS", 0)
+        monkeypatch.setattr(checkup, "_SEEDED_EXCHANGES", 2)
     outcome = command("check", f"ailments:{name}", "--json")
     (problem,) = json.loads(outcome.out)["problems"]
     assert outcome.status == 1

@@ -16,6 +16,7 @@ import brainyard
 from brainyard import JsonLinesRecorder
 from brainyard.core.errors import EnvClosedError
 from brainyard.diagnostics.curve_checks import findings_in_curves
+from brainyard.diagnostics.diagnosis import diagnose
 from brainyard.runs import endings
 from brainyard.runs.history.series import Series
 from brainyard.runs.stored import StoredRun
@@ -34,7 +35,7 @@ def stored(path="results/run"):
 
 
 def codes(run):
-    return [finding.code for finding in run.findings()]
+    return [finding.code for finding in diagnose(run)]
 
 
 @pytest.mark.parametrize(
@@ -204,7 +205,7 @@ def test_stored_runs_get_advice_that_fits():
     slow = '{"children": {"env_step": {"total": 99}, "trainer_advance": {"total": 1}}}'
     Behavior("unity").log({1: 1}).end(1, 1)
     Path("unity/run_logs/timers.json").write_text(slow)
-    (finding,) = stored("unity").findings()
+    (finding,) = diagnose(stored("unity"))
     assert ("--num-envs" in finding.advice, "--workers" in finding.advice) == (True, False)
 
     JsonLinesRecorder("old/run_logs/metrics.jsonl").write(record(1))
@@ -212,4 +213,4 @@ def test_stored_runs_get_advice_that_fits():
         '{"findings": [{"code": "constant_observation", "behavior": "A", "title": "", "evidence": "", '
         '"advice": "leave it out."}]}'
     )
-    assert "keep it" in stored("old").findings()[0].advice
+    assert "keep it" in diagnose(stored("old"))[0].advice

@@ -34,11 +34,12 @@ def show_result(result: "TrainResult", *, as_json: bool) -> int:
 
 
 def show_seeds(runs: Mapping[Path, "TrainResult | None"], *, as_json: bool) -> int:
+    from brainyard.diagnostics.diagnosis import diagnose
     from brainyard.runs.report.comparison import compared
     from brainyard.runs.report.html import write_report
     from brainyard.runs.stored import StoredRun
 
-    view = compared([StoredRun(each).refresh() for each in runs])
+    view = compared([StoredRun(each).refresh() for each in runs], diagnose)
     results = [each for each in runs.values() if each]
     write_report(path := results[0].run_dir.parent / "report.html", view)
     lines = [f"{own.best_model}: {own}" for each in results for own in each.behaviors.values()]

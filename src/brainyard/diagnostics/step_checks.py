@@ -1,11 +1,9 @@
 """Faults in an environment's data that would otherwise spoil a model in silence."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.specs import BehaviorSpec
+from brainyard.core.specs import BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Steps
 
 
@@ -19,8 +17,7 @@ def find_fault(steps: Steps, spec: BehaviorSpec, *, thorough: bool) -> str | Non
         if values.shape != (len(steps), *expected.shape):
             return f"observation {index} has shape {values.shape}, not {(len(steps), *expected.shape)}."
         if not _all_finite(values):
-            name = f"observation {index}" + (f" ('{expected.name}')" if expected.name else "")
-            return _describe_non_finite(steps, values, name)
+            return _describe_non_finite(steps, values, observation_label(index, expected))
     for name, rewards in (("reward", steps.rewards), ("group reward", steps.group_rewards)):
         if rewards is not None and not _all_finite(rewards):
             return _describe_non_finite(steps, rewards, name)
@@ -29,11 +26,16 @@ def find_fault(steps: Steps, spec: BehaviorSpec, *, thorough: bool) -> str | Non
     return None if steps.action_masks is None else _find_mask_fault(steps, steps.action_masks, spec)
 
 
-def _all_finite(values: NDArray[Any]) -> bool:
+def observation_label(index: int, spec: ObservationSpec) -> str:
+    """How messages name an observation."""
+    return f"observation {index}" + (f" ('{spec.name}')" if spec.name else "")
+
+
+def _all_finite(values: NDArray[np.floating]) -> bool:
     return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # a third of the cost of .all()
 
 
-def _describe_non_finite(steps: Steps, values: NDArray[Any], name: str) -> str:
+def _describe_non_finite(steps: Steps, values: NDArray[np.floating], name: str) -> str:
     row, *position = np.argwhere(~np.isfinite(values))[0].tolist()
     value = values[row, *position]
     what = "NaN" if np.isnan(value) else "infinity"

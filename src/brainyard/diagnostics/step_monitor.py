@@ -2,18 +2,22 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.specs import BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.runs.findings import CONSTANT_OBSERVATION_ADVICE, Finding
+from brainyard.diagnostics.step_checks import observation_label
+from brainyard.runs.findings import Finding
 
+CONSTANT_OBSERVATION_ADVICE = (
+    "check that the sensor reads the live state. If it does, keep it: "
+    "it may show something that no agent has reached yet."
+)
 _SAMPLE_EVERY = 37  # a prime, so that it does not keep in step with a time limit
 _MIN_ROWS, _MIN_EPISODES, _MANY_ROWS = 5_000, 20, 200_000
-_UNPAID_EPISODES = 200
+_UNREWARDED_EPISODES = 200
 _ENDLESS_DECISIONS = 3_000
 _HUGE, _HUGE_UNSCALED, _TINY = 1e4, 100.0, 1e-4
 _SATURATED, _ACTION_SAMPLES, _MIN_ACTIONS = 0.95, 10, 200
@@ -34,6 +38,7 @@ class _Range:
         self.has_varied = self.has_varied or not self.constant()
 
     def constant(self, *, but_flags: bool = False) -> str | None:
+        """The evidence that some of its numbers never change, if there is any."""
         is_fixed = self.low == self.high
         if is_fixed.all():
             return f"{self.name} was the same"
@@ -47,6 +52,7 @@ class _Range:
         return f"Number {first} of {self.name}{also} was {self.low[first]:g}"
 
     def misscaled(self, is_normalised: bool) -> str | None:
+        """The evidence that its numbers are too large or too small, if there is any."""
         sizes, spreads = np.maximum(-self.low, self.high).ravel(), (self.high - self.low).ravel()
         limit = 2.0 if self.spec.is_image else _HUGE if is_normalised else _HUGE_UNSCALED
         if sizes.max() > limit:
@@ -60,7 +66,7 @@ class _Range:
 
 
 class StepMonitor:
-    """One behaviour's. `is_paid` is false where it learns by imitation, and needs no reward.
+    """Watches one behaviour's steps for missing rewards and endings, and poor observations and actions.
 
     If it `is_learning`, a number that stays 0 or 1 gets more time: it may be a flag that takes skill to set.
     """
@@ -71,29 +77,25 @@ class StepMonitor:
         spec: BehaviorSpec,
         *,
         is_normalised: bool = True,
-        is_paid: bool = True,
+        needs_reward: bool = True,
         is_learning: bool = False,
     ) -> None:
         self._is_learning = is_learning
-        self._behavior, self._is_normalised, self._awaits_reward = behavior, is_normalised, is_paid
+        self._behavior, self._is_normalised, self._awaits_reward = behavior, is_normalised, needs_reward
         leaves = spec.observation_space.leaves if spec.observation_space else ()
         grids = {index for index, (_, leaf) in enumerate(leaves) if len(leaf.shape) > 1}
         self._ranges = [
-            _Range(
-                each,
-                f"observation {index}" + (f" ('{each.name}')" if each.name else ""),
-                is_grid=index in grids,
-            )
+            _Range(each, observation_label(index, each), is_grid=index in grids)
             for index, each in enumerate(spec.observations)
         ]
         self._low, self._high = np.array(spec.actions.low), np.array(spec.actions.high)
-        self._at_bounds: deque[tuple[NDArray[Any], int]] = deque()
+        self._at_bounds: deque[tuple[NDArray[np.intp], int]] = deque()
         self._agents: set[int] = set()  # until an episode ends
-        self._batches = self._rows = self._episodes = 0
+        self.batches = self._rows = self._episodes = 0
 
     def add(self, steps: Steps, actions: Actions | None) -> None:
-        is_sampled = self._batches % _SAMPLE_EVERY == 0
-        self._batches += 1
+        is_sampled = self.batches % _SAMPLE_EVERY == 0
+        self.batches += 1
         self._rows += steps.n_decisions
         self._episodes += len(steps) - steps.n_decisions
         if self._awaits_reward:
@@ -111,67 +113,68 @@ class StepMonitor:
                 self._at_bounds.popleft()
 
     def findings(self) -> Iterator[Finding]:
-        behavior, rows, episodes = self._behavior, self._rows, self._episodes
-        each = rows // max(1, len(self._agents))
-        is_endless = not episodes and each >= _ENDLESS_DECISIONS
+        rows, episodes = self._rows, self._episodes
+        per_agent = rows // max(1, len(self._agents))
+        is_endless = not episodes and per_agent >= _ENDLESS_DECISIONS
         if is_endless:
             yield Finding(
                 "endless_episodes",
-                behavior,
+                self._behavior,
                 "Episodes never end",
-                f"None ended in {each:,} decisions of each agent.",
+                f"None ended in {per_agent:,} decisions of each agent.",
                 "end an episode on success or failure, and give it a time limit (max_steps, "
                 "or Max Step in Unity).",
             )
-        has_seen_enough = (
-            is_endless or rows >= _MANY_ROWS or (rows >= _MIN_ROWS and episodes >= _MIN_EPISODES)
-        )
-        if (
-            self._awaits_reward
-            and has_seen_enough
-            and (episodes >= _UNPAID_EPISODES or each >= _ENDLESS_DECISIONS)
-        ):
+        if is_endless or rows >= _MANY_ROWS or (rows >= _MIN_ROWS and episodes >= _MIN_EPISODES):
+            if self._awaits_reward and (episodes >= _UNREWARDED_EPISODES or per_agent >= _ENDLESS_DECISIONS):
+                yield Finding(
+                    "no_reward",
+                    self._behavior,
+                    "No reward was ever seen",
+                    f"All {rows:,} steps and {episodes:,} episodes paid exactly 0.",
+                    "check that the reward is given. If it is only rare, add a curriculum, "
+                    "curiosity or demonstrations.",
+                )
+            for seen in self._ranges:
+                yield from self._poor_observation(seen)
+        yield from self._saturated_actions()
+
+    def _poor_observation(self, seen: _Range) -> Iterator[Finding]:
+        if constant := seen.constant(but_flags=self._is_learning and self._rows < _MANY_ROWS):
             yield Finding(
-                "no_reward",
-                behavior,
-                "No reward was ever seen",
-                f"All {rows:,} steps and {episodes:,} episodes paid exactly 0.",
-                "check that the reward is given. If it is only rare, add a curriculum, "
-                "curiosity or demonstrations.",
+                "constant_observation",
+                self._behavior,
+                f"Part of {seen.name} never changes",
+                f"{constant} throughout {self._rows:,} steps.",
+                CONSTANT_OBSERVATION_ADVICE,
             )
-        for seen in self._ranges if has_seen_enough else ():
-            if constant := seen.constant(but_flags=self._is_learning and rows < _MANY_ROWS):
-                yield Finding(
-                    "constant_observation",
-                    behavior,
-                    f"Part of {seen.name} never changes",
-                    f"{constant} throughout {rows:,} steps.",
-                    CONSTANT_OBSERVATION_ADVICE,
-                )
-            if evidence := seen.misscaled(self._is_normalised):
-                advice = "scale it to about -1 to 1" + (
-                    "." if self._is_normalised else ", or set network_settings.normalize to true."
-                )
-                advice = "give an image as floats from 0 to 1." if seen.spec.is_image else advice
-                yield Finding(
-                    "observation_scale", behavior, f"The scale of {seen.name} is poor", evidence, advice
-                )
-        if (count := sum(count for _, count in self._at_bounds)) >= _MIN_ACTIONS:
-            shares = np.sum([counts for counts, _ in self._at_bounds], axis=0) / count
-            if shares.max() >= _SATURATED:
-                yield Finding(
-                    "saturated_actions",
-                    behavior,
-                    "An action is stuck at its bounds",
-                    f"Continuous action {shares.argmax()} was at a bound in {shares.max():.0%} of recent "
-                    "decisions.",
-                    "widen its range, charge for effort, or make it discrete. "
-                    "Nothing between the bounds is tried.",
-                )
+        if evidence := seen.misscaled(self._is_normalised):
+            if seen.spec.is_image:
+                advice = "give an image as floats from 0 to 1."
+            elif self._is_normalised:
+                advice = "scale it to about -1 to 1."
+            else:
+                advice = "scale it to about -1 to 1, or set network_settings.normalize to true."
+            title = f"The scale of {seen.name} is poor"
+            yield Finding("observation_scale", self._behavior, title, evidence, advice)
+
+    def _saturated_actions(self) -> Iterator[Finding]:
+        if (count := sum(count for _, count in self._at_bounds)) < _MIN_ACTIONS:
+            return
+        shares = np.sum([counts for counts, _ in self._at_bounds], axis=0) / count
+        if (most := shares.max()) >= _SATURATED:
+            yield Finding(
+                "saturated_actions",
+                self._behavior,
+                "An action is stuck at its bounds",
+                f"Continuous action {shares.argmax()} was at a bound in {most:.0%} of recent decisions.",
+                "widen its range, charge for effort, or make it discrete. "
+                "Nothing between the bounds is tried.",
+            )
 
 
-class Endings:
-    """The last reward of each team's games, over all behaviours. Self-play rates players by its sign."""
+class ZeroSumCheck:
+    """Checks that the teams' last rewards cancel, since self-play rates players by their sign."""
 
     def __init__(self) -> None:
         self._teams: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=20 * _MIN_ENDINGS))

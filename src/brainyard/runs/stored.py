@@ -9,10 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from brainyard.config.layers import read_layer
 from brainyard.core.errors import WRONG_SHAPE, InputError
 from brainyard.core.system.files import read_bytes
-from brainyard.diagnostics.curve_checks import findings_in_curves, findings_in_time
+from brainyard.runs import yaml_text
 from brainyard.runs.discovery import event_files
 from brainyard.runs.endings import LIVE_SECONDS, RUNNING, Ending
 from brainyard.runs.findings import Finding
@@ -25,7 +24,6 @@ from brainyard.runs.recorders.tensorboard import TAGS
 MODELS = ("first", "best", "latest")
 _MAX_JSON_BYTES = 2**24
 _MUST_BE_FINITE = ("policy_loss", "value_loss", "entropy", "mean_reward")
-_LONG_RUN_STEPS = 1_000_000
 _KEEP_BEST_TAGS = ("elo", "mean_group_reward")  # what its automatic rule looks for, in this order
 # Timers by their names here and in ML-Agents.
 _PARTS = {
@@ -115,6 +113,11 @@ class StoredRun:
     def is_live(self) -> bool:
         return time.time() - self.written < LIVE_SECONDS and not self._has_exited()
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether it is over. ML-Agents' summaries can be minutes apart, so there silence says nothing."""
+        return self._lineage.has_ended if self._lineage else not self.is_live
+
     def failure(self) -> Ending | None:
         """The ending, if it was a bad one. This is far quicker than `ending`."""
         if ending := self._stated_ending():
@@ -172,7 +175,8 @@ class StoredRun:
         if (written := self._written(self.folder.configuration)) != self._config[0]:
             self._config = written, {}
             with suppress(InputError):
-                self._config = written, read_layer(self.folder.configuration).values if written else {}
+                self._config = written, yaml_text.read_plain(self.folder.configuration) if written else {}
+            self._config[1].pop("format_version", None)
         return self._config[1]
 
     def settings(self) -> dict[str, str]:
@@ -190,21 +194,18 @@ class StoredRun:
             seconds["environment"] -= seconds["deciding"]
         return {part: value for part, value in seconds.items() if 0 < value < float("inf")}
 
-    def findings(self) -> list[Finding]:
-        findings, stored, settings = [], self._json(self.folder.diagnosis), self.settings()
+    def stored_findings(self) -> tuple[list[Finding], float | None]:
+        """What the trainer found in the run's steps, and the reward at which the task is solved."""
+        findings, stored = [], self._json(self.folder.diagnosis)
         with suppress(TypeError):
-            findings = [Finding(**each).with_present_advice() for each in stored.get("findings", ())]
-        goal = stored["goal"] if isinstance(stored.get("goal"), int | float) else None
-        is_over = self._lineage.has_ended if self._lineage else not self.is_live
-        unpaid = {each.behavior for each in findings if each.code == "no_reward"}
-        for name, series in self.behaviors.items():
-            # Many tasks begin with a long flat stretch.
-            has_had_time = is_over or series.steps >= _LONG_RUN_STEPS
-            is_judged = has_had_time and name not in unpaid and _shows_untrained_score(settings)
-            findings += findings_in_curves(name, series, goal, expects_gain=is_judged)
-        is_unity = "env_settings" in self.config() or bool(self._lineage)
-        is_unity |= str(self.config().get("target")).partition(":")[0].strip().lower() == "unity"
-        return [*findings, *findings_in_time(self.seconds(), has_ml_agents_flags=is_unity)]
+            findings = [Finding(**each) for each in stored.get("findings", ())]
+        return findings, stored["goal"] if isinstance(stored.get("goal"), int | float) else None
+
+    @property
+    def has_ml_agents_flags(self) -> bool:
+        """Whether it trains a Unity player, or is a run of `mlagents-learn` or `brainyard learn`."""
+        kind = str(self.config().get("target")).partition(":")[0].strip().lower()
+        return kind == "unity" or "env_settings" in self.config() or bool(self._lineage)
 
     def _stated_ending(self) -> Ending | None:
         stated = {} if self._lineage else self._json(self.folder.ending)
@@ -260,12 +261,6 @@ def _stat(path: Path) -> os.stat_result | None:
     with suppress(OSError):
         return path.stat()
     return None
-
-
-def _shows_untrained_score(settings: Mapping[str, str]) -> bool:
-    """Not if the run began with another's weights, or its ratings count from a better player than chance."""
-    is_warm = any(key.endswith(("initialize_from", "init_path")) for key in settings)
-    return not is_warm and settings.get("baselines", '["random"').startswith('["random"')
 
 
 def _add_timers(timer: Mapping[str, Any], totals: dict[str, float]) -> None:

@@ -3,7 +3,8 @@
 import io
 import re
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, count
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -11,12 +12,14 @@ from ruamel.yaml.constructor import RoundTripConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.reader import Reader, ReaderError
 from ruamel.yaml.representer import RoundTripRepresenter
+from ruamel.yaml.scalarbool import ScalarBoolean
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, PlainScalarString, ScalarString
 
 from brainyard.core.errors import InputError
 from brainyard.core.spelling import AMBIGUOUS_NUMBER, grouping_advice, meaning_of
+from brainyard.core.system.files import read_bytes
 
-MAX_DEPTH = 20
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 2**18, 20, 100_000
 
 # Text copied from a web page has no-break spaces where YAML needs plain ones.
 _PASTED_SPACES = re.compile(r"(?:^|(?<=:))[ \xa0]+", re.MULTILINE)
@@ -104,6 +107,25 @@ def parse(text: str, source: str) -> Document:
         raise InputError(f"{source} is nested more than {MAX_DEPTH} levels deep.") from None
     except (TypeError, ValueError) as error:
         raise InputError(f"{source}: not valid YAML: {error}.") from None
+
+
+def read_plain(path: Path) -> dict[str, Any]:
+    """The values in a file that a trainer wrote, as JSON would hold them. Nothing is checked or respelled."""
+    visits = count()
+
+    def plain(value: object, depth: int) -> object:
+        if next(visits) > MAX_VALUES or depth > MAX_DEPTH:  # aliases let a short file be endless
+            raise InputError(f"{path} expands to more than {MAX_VALUES:,} values or {MAX_DEPTH} levels.")
+        if isinstance(value, dict):
+            return {str(key): plain(each, depth + 1) for key, each in value.items()}
+        if isinstance(value, list):
+            return [plain(each, depth + 1) for each in value]
+        if isinstance(value, ScalarBoolean):
+            return bool(value)
+        return value if isinstance(value, int | float | None) else str(value)
+
+    values = plain(parse(decoded(read_bytes(path, "config file", MAX_BYTES), str(path)), str(path)).root, 0)
+    return values if isinstance(values, dict) else {}
 
 
 def dump(values: Any) -> bytes:

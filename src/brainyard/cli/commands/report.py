@@ -23,6 +23,7 @@ def report_command(*runs: Path, output: Path | None = None, json: bool = False) 
     json
         Print the result as one JSON object.
     """
+    from brainyard.diagnostics.diagnosis import diagnose
     from brainyard.runs.report.comparison import compared
     from brainyard.runs.report.html import write_report
     from brainyard.runs.stored import StoredRun
@@ -33,7 +34,9 @@ def report_command(*runs: Path, output: Path | None = None, json: bool = False) 
     output = output or (paths[0] if len(paths) == 1 else Path()) / "report.html"
     levels = zip(*(path.resolve().parent.parts for path in paths), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    view = compared([StoredRun(path, "/".join(path.resolve().parts[shared:])).refresh() for path in paths])
+    view = compared(
+        [StoredRun(path, "/".join(path.resolve().parts[shared:])).refresh() for path in paths], diagnose
+    )
     write_report(output, view)
     show_report(view, output, as_json=json)
 

@@ -1,13 +1,14 @@
 """Several runs side by side. Seeds of one config are summed up by their interquartile mean."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.scores import t_quantile
+from brainyard.runs.findings import Finding
 from brainyard.runs.history.series import BEST, EVALUATION, Series
 from brainyard.runs.report.views import details_of
 from brainyard.runs.stored import StoredRun
@@ -37,9 +38,9 @@ def with_interval(values: NDArray[np.float64]) -> list[Any]:
     return [each.tolist() for each in (mean, mean - margin, mean + margin)]
 
 
-def compared(runs: Sequence[StoredRun]) -> dict[str, Any]:
+def compared(runs: Sequence[StoredRun], diagnose: Callable[[StoredRun], Sequence[Finding]]) -> dict[str, Any]:
     """All that a page shows of these runs."""
-    details = [details_of(run) for run in runs]
+    details = [details_of(run, diagnose(run)) for run in runs]
     configs = [each["config"] for each in details]
     keys = dict.fromkeys(key for config in configs for key in config)
     groups: dict[Any, dict[object, StoredRun]] = defaultdict(dict)

@@ -1,8 +1,10 @@
 """A run as the page gets it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from brainyard.runs.findings import Finding
 from brainyard.runs.history.series import BEST, EVALUATION, Series
 from brainyard.runs.stored import MODELS, StoredRun
 
@@ -28,7 +30,7 @@ def summary_of(run: StoredRun) -> dict[str, Any]:
     }
 
 
-def details_of(run: StoredRun) -> dict[str, Any]:
+def details_of(run: StoredRun, findings: Sequence[Finding] = ()) -> dict[str, Any]:
     details, ending = summary_of(run), run.ending()
     for name, series in run.behaviors.items():
         details["behaviors"][name] |= {
@@ -42,7 +44,7 @@ def details_of(run: StoredRun) -> dict[str, Any]:
         "ending": ending and {"reason": ending.reason, "text": str(ending)},
         "config": run.settings(),
         "seconds": run.seconds(),
-        "findings": [*map(asdict, run.findings())],
+        "findings": [*map(asdict, findings)],
     }
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from brainyard.core.errors import InputError
+from brainyard.diagnostics.diagnosis import diagnose
 from brainyard.runs.discovery import find_runs
 from brainyard.runs.report.comparison import compared
 from brainyard.runs.report.views import summary_of
@@ -62,7 +63,7 @@ class RunIndex:
                 if run.share_read is not None:
                     return {"reading": run.name, "share": run.share_read}
             stamp = f"{hash(tuple((run.name, run.stamp()) for run in runs)):x}"
-            return {"stamp": stamp, **({} if stamp == known else compared(runs))}
+            return {"stamp": stamp, **({} if stamp == known else compared(runs, diagnose))}
 
     def _require(self, name: str) -> None:
         if name not in self._listed or self._listed[name].path.resolve() != self._listed[name].path:

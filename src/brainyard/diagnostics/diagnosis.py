@@ -1,0 +1,36 @@
+"""All that a run folder shows to be wrong with its run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from brainyard.diagnostics.curve_checks import findings_in_curves, findings_in_time
+from brainyard.diagnostics.step_monitor import CONSTANT_OBSERVATION_ADVICE
+from brainyard.runs.findings import Finding
+from brainyard.runs.stored import StoredRun
+
+_LONG_RUN_STEPS = 1_000_000
+
+
+def diagnose(run: StoredRun) -> list[Finding]:
+    """What the trainer found in the run's steps, followed by what its curves and timers show."""
+    stored, goal = run.stored_findings()
+    findings = [_with_present_advice(each) for each in stored]
+    unrewarded = {each.behavior for each in stored if each.code == "no_reward"}
+    starts_untrained = _starts_untrained(run.settings())
+    for name, series in run.behaviors.items():
+        has_had_time = run.has_ended or series.steps >= _LONG_RUN_STEPS  # many tasks begin flat
+        expects_gain = has_had_time and starts_untrained and name not in unrewarded
+        findings += findings_in_curves(name, series, goal, expects_gain=expects_gain)
+    return [*findings, *findings_in_time(run.seconds(), has_ml_agents_flags=run.has_ml_agents_flags)]
+
+
+def _with_present_advice(finding: Finding) -> Finding:
+    """Runs of format version 1 advise removing a number that the agent may need."""
+    is_constant = finding.code == "constant_observation"
+    return replace(finding, advice=CONSTANT_OBSERVATION_ADVICE) if is_constant else finding
+
+
+def _starts_untrained(settings: Mapping[str, str]) -> bool:
+    """Whether the first scores are those of chance: no warm start, and ratings count from random play."""
+    is_warm = any(key.endswith(("initialize_from", "init_path")) for key in settings)
+    return not is_warm and settings.get("baselines", '["random"').startswith('["random"')
