@@ -1,3 +1,5 @@
+"""What every test gets: a folder of its own, randomness that repeats, and the shared fixtures."""
+
 import gc
 import json
 import os
@@ -6,7 +8,9 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+import entropy
 import pytest
+from deadlines import DEADLINE
 from hypothesis import settings
 
 from brainyard import cli
@@ -26,12 +30,49 @@ QUICK_COMPILING = (
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="the seed behind generators that are given none")
+
+
 def pytest_configure():
+    os.environ.setdefault("PYTHONHASHSEED", "0")  # the order of sets, in the processes started from here
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the other test's core
     if "XLA_FLAGS" not in os.environ:  # XLA aborts on a flag that it no longer knows, so they are tried first
         trial = [sys.executable, "-c", "import jax; jax.devices()"]
-        fails = subprocess.run(trial, env={**os.environ, "XLA_FLAGS": QUICK_COMPILING}, capture_output=True)
+        environment = {**os.environ, "XLA_FLAGS": QUICK_COMPILING}
+        fails = subprocess.run(trial, env=environment, capture_output=True, timeout=DEADLINE)
         os.environ["XLA_FLAGS"] = "" if fails.returncode else QUICK_COMPILING
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _fixed_entropy_for_shared_fixtures(pytestconfig):
+    entropy.restart(pytestconfig.option.seed)
+    with pytest.MonkeyPatch.context() as patch:
+        entropy.install(patch)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _fixed_entropy(pytestconfig):
+    """A test draws the same numbers whichever tests ran before it."""
+    entropy.restart(pytestconfig.option.seed)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_move_to_workers():
+    """A run that seems slow moves to worker processes, by the clock, unless the machine is busy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("psutil.cpu_percent", lambda: 100)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _no_peer_without_its_marker(request, monkeypatch):
+    def refuse():
+        pytest.fail("This test needs ML-Agents' own Python. Mark it with @pytest.mark.peer.")
+
+    if not request.node.get_closest_marker("peer"):
+        monkeypatch.setattr("mlagents_peer.peer_python", refuse)
 
 
 @pytest.fixture(autouse=True)
@@ -42,8 +83,13 @@ def _own_working_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def browser():
-    from browser import chromium  # it imports Playwright and the server, which most tests do without
+    """Chromium, which is installed if there is none."""
+    from browser import chromium, ready_chromium  # most tests do without Playwright and the server
 
+    try:
+        ready_chromium()
+    except subprocess.SubprocessError as error:
+        pytest.skip(f"there is no Chromium, and it could not be installed: {error}")
     with chromium() as browser:
         yield browser
 

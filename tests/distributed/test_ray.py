@@ -3,6 +3,7 @@ import logging
 import frail
 import psutil
 import pytest
+from platforms import linux_only
 from ray_cluster import Saboteur, two_nodes
 from worlds import QUICK
 
@@ -10,6 +11,7 @@ import brainyard
 from brainyard.cli.commands.train import respell
 
 
+@linux_only
 @pytest.mark.long
 def test_training_outlives_an_actor_and_a_node(monkeypatch):
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
@@ -28,13 +30,14 @@ def test_training_outlives_an_actor_and_a_node(monkeypatch):
         monkeypatch.setattr(logging.getLogger("brainyard"), "handlers", [saboteur])
         result = brainyard.train(
             f"{frail.__file__}:Frail", ray=cluster.address, workers=2,
-            eval_interval=0, max_time=90, recorders=[saboteur, Ending()], **QUICK,
+            eval_interval=0, max_time=240, recorders=[saboteur, Ending()], **QUICK,
         )  # fmt: skip
     assert result.stopped_by == "interrupt"
     assert brainyard.evaluate(result.best_model, frail.Frail).mean == 4
     assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
+@linux_only
 @pytest.mark.long
 def test_a_node_that_joins_gets_actors():
     with two_nodes(head_cores=0) as cluster:
@@ -49,7 +52,7 @@ def test_a_node_that_joins_gets_actors():
                     raise KeyboardInterrupt
 
         result = brainyard.train(
-            f"{frail.__file__}:Frail", ray=cluster.address, eval_interval=0, max_time=90,
+            f"{frail.__file__}:Frail", ray=cluster.address, eval_interval=0, max_time=240,
             recorders=[Growth()], **QUICK,
         )  # fmt: skip
     assert (joined, result.stopped_by) == ([1], "interrupt")

@@ -1,13 +1,13 @@
 import json
-import signal
 import subprocess
 import sys
-import time
 from collections import Counter
 from pathlib import Path
 
 import psutil
 import pytest
+from deadlines import DEADLINE, running, until, wait_until
+from platforms import linux_only, posix_only
 from unity_players import BUILD, free_port
 
 import brainyard
@@ -26,24 +26,32 @@ def is_running(pid):
         return False
 
 
-def play(env, until):
+def play(env, is_enough):
     """The number of batches by player, which is the high half of an id."""
     batches, counts = env.reset(0), Counter()
     brain = brainyard.RandomBrain(env.specs["Guess"].actions)
-    while not until(counts):
+    for _ in until(lambda: is_enough(counts)):
         counts.update({agent >> 32 for steps in batches.values() for agent in steps.agent_ids.tolist()})
         batches = env.step({name: brain.decide(steps) for name, steps in batches.items()})
     return counts
 
 
 def test_builds_get_unitys_arguments_and_a_slow_one_holds_back_no_other():
-    port = free_port()
-    own = ["trouble=slow", f"on={port + 1}"]
+    def is_enough(counts):
+        """Player 1 hangs after 30 steps, and may go on once player 0 has made 100 more."""
+        if Path("troubled").exists():
+            meanwhile.add(counts[0])
+        if len(meanwhile) > 100:
+            Path("released").touch()
+        return counts[1] > 40
+
+    port, meanwhile = free_port(), set()
+    own = ["trouble=hang", f"on={port + 1}"]
     with UnityEnv(
         BUILD, num_envs=2, base_port=port, arguments=own, no_graphics_monitor=True, log_dir="logs"
     ) as env:
-        counts = play(env, lambda counts: counts[1] >= 4 and counts[0])
-    assert counts[0] > 10 * counts[1]
+        play(env, is_enough)
+    assert len(meanwhile) > 100
     logs = [str(Path(f"logs/Player-{number}.log").absolute()) for number in (0, 1)]
     assert sorted(each["arguments"] for each in started()) == [
         ["--mlagents-port", str(port), "-logFile", logs[0], *own],
@@ -53,14 +61,19 @@ def test_builds_get_unitys_arguments_and_a_slow_one_holds_back_no_other():
 
 
 @pytest.mark.parametrize(
-    ("trouble", "cause"), [("crash", "was killed by signal 9"), ("hang", "sent nothing for 4 s")]
+    ("trouble", "patience", "cause"),
+    [
+        pytest.param("crash", DEADLINE, "was killed by signal 9", marks=posix_only),
+        pytest.param("hang", 10, "sent nothing for 10 s", marks=pytest.mark.long),
+    ],
 )
-def test_a_build_is_restarted_within_limits(trouble, cause, caplog):
+def test_a_build_is_restarted_within_limits(trouble, patience, cause, caplog):
+    options = {"arguments": [f"trouble={trouble}"], "timeout_wait": patience}
     with (
         pytest.raises(
             EnvError, match=f"{cause}.*not restarted again: --restarts-rate-limit-n allows 1 in 60 s"
         ),
-        UnityEnv(BUILD, base_port=free_port(), arguments=[f"trouble={trouble}"], timeout_wait=4) as env,
+        UnityEnv(BUILD, base_port=free_port(), **options) as env,
     ):
         play(env, lambda counts: False)
     assert cause in caplog.text
@@ -82,20 +95,19 @@ batches, brain = env.reset(0), brainyard.RandomBrain(env.specs["Guess"].actions)
 while True:
     batches = env.step({{name: brain.decide(steps) for name, steps in batches.items()}})
 """
-    with subprocess.Popen([sys.executable, "-c", code]) as trainer:
-        while not Path("troubled").exists() and trainer.poll() is None:
-            time.sleep(0.05)
-        family = psutil.Process(trainer.pid).children(recursive=True)
-        trainer.send_signal(signal.SIGKILL)
-    psutil.wait_procs(family, timeout=3)
-    assert [is_running(each.pid) for each in family] == [False, False]
+    with running([sys.executable, "-c", code]) as trainer:
+        wait_until(lambda: Path("troubled").exists() or trainer.poll() is not None)
+        family = [each.pid for each in psutil.Process(trainer.pid).children(recursive=True)]
+    assert started()[0]["pid"] in family
+    wait_until(lambda: not any(map(is_running, family)))
 
 
 def test_a_script_that_forgets_to_close_still_exits():
     code = f"import brainyard; brainyard.UnityEnv({BUILD!r}, base_port={free_port()}).reset(0)"
-    assert subprocess.run([sys.executable, "-c", code], timeout=30).returncode == 0
+    assert subprocess.run([sys.executable, "-c", code], timeout=DEADLINE).returncode == 0
 
 
+@linux_only
 def test_finding_a_build():
     for name in ("Game/Game.x86_64", "Mac.app/Contents/MacOS/Mac", "locked"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from deadlines import until
 from outside_data import UNITY_DATA, needs_unity_data
 from paths import FORMATS
 from unity_players import Replay, floats, free_port, hello, report
@@ -62,8 +63,8 @@ def seen(package, order, *moments, **settings):
     with UnityEnv(editor_port=(port := free_port()), **settings) as env:
         Replay(port, calls(package, order, *moments))
         batches = [env.reset(0)]
-        while len(batches) < len(moments):
-            batches += filter(None, [env.step({"A": Actions(None, [[0]])})])
+        for _ in until(lambda: len(batches) >= len(moments)):
+            batches.extend(filter(None, [env.step({"A": Actions(None, [[0]])})]))
     return [[each[0] for each in batch["A"].observations] for batch in batches]
 
 

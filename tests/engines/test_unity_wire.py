@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from compile_protos import SOURCES, compile_proto
+from deadlines import DEADLINE, join, until
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from hypothesis import given
 from hypothesis import strategies as st
@@ -40,7 +41,7 @@ TWO_CHOICES = {"branch_count": 1, "branches": [2]}
 
 @pytest.fixture
 def editor():
-    with UnityEnv(editor_port=free_port(), timeout_wait=20) as env:
+    with UnityEnv(editor_port=free_port(), timeout_wait=DEADLINE) as env:
         env.port = env.settings.editor_port
         yield env
 
@@ -130,6 +131,7 @@ def assert_same_rows(steps, rows, theirs):
         assert (~steps.action_masks[rows & ~steps.done]).tolist() == np.hstack(forbidden).tolist()
 
 
+@pytest.mark.peer
 def test_ml_agents_reads_the_same_traffic_as_the_same_arrays(editor):
     calls = unity_traffic(np.random.default_rng(0))
     player = Replay(editor.port, [*hello(), *calls, wire.GOODBYE])
@@ -141,7 +143,7 @@ def test_ml_agents_reads_the_same_traffic_as_the_same_arrays(editor):
         sent.append(random_actions(editor, seen[-1]))
     with pytest.raises(brainyard.EnvClosedError, match="left Play mode"):
         editor.step(sent[-1])
-    player.thread.join()
+    join(player.thread)
     welcome, reset = (messages.Envelope.FromString(each).from_trainer for each in player.answers[:2])
     assert (welcome.welcome.seed, welcome.welcome.api_version, reset.orders.command) == (5, "1.5.0", 1)
 
@@ -193,12 +195,12 @@ class Everything:
         return {"All": self.given[-1]}
 
 
-@pytest.mark.parametrize("as_png", [False, True])
-def test_both_ends_carry_everything_unchanged_and_ml_agents_reads_our_player(editor, as_png):
+def exchange_everything(editor, as_png):
+    """One step between our two ends: the world, its calls, and what the trainer got and sent."""
     world, calls = Everything(), []
 
     def play():
-        brain = RemoteBrain(editor.port, wait=10, png=as_png)
+        brain = RemoteBrain(editor.port, wait=DEADLINE, png=as_png)
         send = brain._rpc
         brain._rpc = lambda data: calls.append(data) or send(data)
         brain.drive(world)
@@ -208,7 +210,13 @@ def test_both_ends_carry_everything_unchanged_and_ml_agents_reads_our_player(edi
     actions = random_actions(editor, batches)
     editor.step(actions)
     editor.close()
-    player.join()
+    join(player)
+    return world, calls, batches, actions
+
+
+@pytest.mark.parametrize("as_png", [False, True])
+def test_both_ends_carry_everything_unchanged(editor, as_png):
+    world, _, batches, actions = exchange_everything(editor, as_png)
     assert editor.specs == world.specs
     for column in (
         "agent_ids",
@@ -222,12 +230,19 @@ def test_both_ends_carry_everything_unchanged_and_ml_agents_reads_our_player(edi
         np.testing.assert_array_equal(getattr(batches["All"], column), getattr(world.given[0], column))
     for kind in ("continuous", "discrete"):
         np.testing.assert_array_equal(getattr(world.got[0], kind)[2:], getattr(actions["All"], kind)[2:])
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("as_png", [False, True])
+def test_ml_agents_reads_our_player(editor, as_png):
+    world, calls, batches, _ = exchange_everything(editor, as_png)
     ((theirs,),) = ask_peer("decode", [[[calls[0].hex(), ""]]])
     for steps in (world.given[0], batches["All"]):
         for team in (0, 2):
             assert_same_rows(steps, steps.team_ids == team, theirs[f"All?team={team}"])
 
 
+@pytest.mark.peer
 def test_the_real_unity_environment_drives_our_player(command):
     assert command("player", "balance", "--num-envs=3", "--make-build=my build").status == 0
     theirs = ask_peer("drive", {"build": "./my build", "port": free_port(), "steps": 40})
@@ -243,21 +258,30 @@ def test_the_real_unity_environment_drives_our_player(command):
     assert (theirs["name"], theirs["statistics"]) == ("Balance?team=0", ["Balance/Distance"])
 
 
+def image_sent_both_ways(shape):
+    """A call that holds one image as a PNG and as floats, and the array that both stand for."""
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
+    camera = {"shape": shape, "is_png": True, "pngs": png(pixels)}
+    call = one_agent(camera, floats(pixels / np.float32(255), shape))
+    return call, pixels.transpose(2, 0, 1)[None] / np.float32(255)
+
+
 @pytest.mark.parametrize(
     ("package", "shape"), [("2.0.1", (5, 7, 3)), ("2.3.0-exp.3", (5, 7, 3)), ("3.0.0", (3, 5, 7))]
 )
 def test_images_are_what_unitys_inference_sees_whatever_the_package(editor, package, shape):
-    pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
-    camera = {"shape": shape, "is_png": True, "pngs": png(pixels)}
-    call = one_agent(camera, floats(pixels / np.float32(255), shape))
+    call, wanted = image_sent_both_ways(shape)
     Replay(editor.port, [*hello(package), call])
-    wanted = pixels.transpose(2, 0, 1)[None] / np.float32(255)
     for observation in editor.reset(0)["A"].observations:
         np.testing.assert_array_equal(observation, wanted)
-    if shape[0] == 3:  # ML-Agents trains on scrambled floats
-        ((theirs,),) = ask_peer("decode", [[[call.hex(), ""]]])
-        compressed, uncompressed = theirs["A?team=0"]["deciding"]["observations"]
-        assert compressed == wanted.tolist() != uncompressed
+
+
+@pytest.mark.peer
+def test_ml_agents_reads_the_same_png_but_scrambles_the_floats():
+    call, wanted = image_sent_both_ways((3, 5, 7))
+    ((theirs,),) = ask_peer("decode", [[[call.hex(), ""]]])
+    compressed, uncompressed = theirs["A?team=0"]["deciding"]["observations"]
+    assert compressed == wanted.tolist() != uncompressed
 
 
 def test_a_one_channel_grid_keeps_its_whole_value(editor):
@@ -275,6 +299,7 @@ def test_float_images_can_be_declared_channels_first():
 
 
 @needs_unity_data
+@pytest.mark.peer
 def test_unitys_own_demonstrations_read_as_in_ml_agents():
     paths = sorted(path for path in UNITY_DATA.glob("demos/*.demo") if path.stem != "testdcvis")
     for path, theirs in zip(paths, ask_peer("demos", list(map(str, paths))), strict=True):
@@ -295,6 +320,7 @@ def test_unitys_own_demonstrations_read_as_in_ml_agents():
             read_demo(Path("cut.demo"))
 
 
+@pytest.mark.peer
 def test_side_channels_are_byte_for_byte_those_of_ml_agents():
     engine = {"width": 320, "height": 200, "quality_level": 3, "time_scale": 7.5}
     engine |= {"target_frame_rate": -1, "capture_frame_rate": 60}
@@ -341,7 +367,7 @@ def test_a_game_with_its_own_loop_is_driven_and_then_goes_back_to_its_own_brain(
 
     def game():
         brain = brainyard.connect(scene, port, side_channels=[theirs])
-        while not after:
+        for _ in until(lambda: after):
             scene.step()
         after.append(brain.engine["time_scale"])
 
@@ -357,7 +383,7 @@ def test_a_game_with_its_own_loop_is_driven_and_then_goes_back_to_its_own_brain(
                 steps = env.step({"Guess": Actions(None, steps.observations[0][:, :1] > 0)})["Guess"]
                 prizes.append(steps.rewards[0])
         assert env.statistics()["Guess/Prize"] == pytest.approx(np.mean(prizes), rel=0.02)
-    player.join()
+    join(player)
     assert (ours.heard, theirs.heard, after) == ([b"hi"], [b"hello", b"again", b"again"], [1, 3])
     assert all(2 <= prize <= 3 or 10 <= prize <= 13 for prize in prizes)
     assert 0.6 < np.mean(np.greater(prizes, 5)) < 0.9  # by the intervals' widths
@@ -417,7 +443,7 @@ def test_a_second_player_is_turned_away_and_a_second_trainer_is_told_why(editor,
     batches, second = editor.reset(0), []
     intruder = in_background(lambda: second.append(RemoteBrain(editor.port)))
     with caplog.at_level(logging.WARNING):
-        while intruder.is_alive():
+        for _ in until(lambda: not intruder.is_alive()):
             batches = editor.step(random_actions(editor, batches))
     assert not second[0].is_connected
     assert "second player" in caplog.text

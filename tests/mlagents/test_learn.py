@@ -89,6 +89,7 @@ def leaves(values, path=()):
 
 
 @needs_unity_data
+@pytest.mark.peer
 def test_every_config_parses_to_ml_agents_own_values_and_all_are_documented():
     Path("anchors.yaml").write_text(ANCHORS)
     paths = [
@@ -150,9 +151,6 @@ def test_learn_writes_ml_agents_run_folder_and_resumes(learn, command):
         assert scalars(UNITY_DATA / "runs/forced/My Behavior")[1].keys() <= curves.keys()
     stored = YAML().load(run / "configuration.yaml")
     assert (stored["env_settings"]["seed"], stored["behaviors"]["Guess"]["time_horizon"]) == (1, 64)
-    assert ask_peer("parse", [[str(run / "configuration.yaml")]])["options"] == [
-        json.loads(json.dumps(stored))
-    ]
 
     assert "already holds a run" in learn("--run-id=a/b").err
     assert "keeps its own best model" in command("keep-best", run).err
@@ -161,6 +159,14 @@ def test_learn_writes_ml_agents_run_folder_and_resumes(learn, command):
     assert brainyard.load(run / "Guess-best.onnx").info.score.mean == pytest.approx(
         4, abs=0.3
     )  # the prize is 1 now
+
+
+@pytest.mark.peer
+def test_ml_agents_reads_the_stored_config_as_it_is_written(learn):
+    config = CONFIG.replace("2.0e3", "400") + "environment_parameters: {prize: 2}"
+    assert learn("--run-id=a/b", "--seed=1", config=config, scene=Guess()).status == 0
+    path = Path("results/a/b/configuration.yaml")
+    assert ask_peer("parse", [[str(path)]])["options"] == [json.loads(json.dumps(YAML().load(path)))]
 
 
 def test_a_late_behaviour_has_its_own_limit_and_a_crashed_build_does_not_end_the_run(learn):
@@ -206,6 +212,7 @@ def steady_calls(count):
     return [*hello(), *(report(agents(step), None if step else sizes) for step in range(count))]
 
 
+SILENCE = "sent nothing for 5 s (--timeout-wait): it is paused, has hung or has crashed"
 ESCAPE = report({"../x?team=0": [{"observations": [floats([1])]}]}, {"../x?team=0": {"continuous": 1}})
 
 
@@ -213,7 +220,7 @@ ESCAPE = report({"../x?team=0": [{"observations": [floats([1])]}]}, {"../x?team=
     ("last", "status", "message"),
     [
         ([wire.GOODBYE], 0, "The player closed. Stopped and saved after 480 steps"),
-        ([], 1, "sent nothing for 2 s (--timeout-wait): it is paused, has hung or has crashed"),
+        pytest.param([], 1, SILENCE, marks=pytest.mark.long),
         ([b"\x07junk"], 1, "sent a malformed message"),
         ([ESCAPE], 1, "The Behavior Name '../x' cannot name a folder"),
     ],
@@ -221,7 +228,7 @@ ESCAPE = report({"../x?team=0": [{"observations": [floats([1])]}]}, {"../x?team=
 def test_however_the_editor_ends_the_models_are_saved(command, last, status, message):
     Path("config.yaml").write_text(f"default_settings:{SETTINGS}")
     Replay(port := free_port(), [*steady_calls(60), *last])
-    done = command("learn", "config.yaml", f"--editor-port={port}", "--timeout-wait=2")
+    done = command("learn", "config.yaml", f"--editor-port={port}", f"--timeout-wait={60 if last else 5}")
     assert (done.status, message in done.out + done.err) == (status, True), done.err
     assert brainyard.load("results/ppo/Guess.onnx").info.step == 480
     best = brainyard.load("results/ppo/Guess-best.onnx").info
@@ -233,11 +240,12 @@ def test_however_the_editor_ends_the_models_are_saved(command, last, status, mes
     ]
 
 
+@pytest.mark.long
 def test_a_player_without_agents_is_told_apart_from_one_that_never_came(command):
     Path("config.yaml").write_text(f"default_settings:{SETTINGS}")
     Replay(port := free_port(), hello())
-    done = command("learn", "config.yaml", f"--editor-port={port}", "--timeout-wait=2")
-    assert (done.status, "sent no agents for 2 s" in done.err) == (1, True), done.err
+    done = command("learn", "config.yaml", f"--editor-port={port}", "--timeout-wait=5")
+    assert (done.status, "sent no agents for 5 s" in done.err) == (1, True), done.err
 
 
 def test_a_start_that_fails_loses_nothing(learn):

@@ -1,6 +1,6 @@
 """Installs ML-Agents 1.1.0 into a Python 3.10 environment of its own, once, in the user's cache.
 
-    python benchmarks/mlagents_peer.py [--trainer]     prints that environment's Python
+    python tests/support/unity/mlagents_peer.py [--trainer]     prints that environment's Python
 
 Without the trainer it has `mlagents_envs` and the trainer's source, but no PyTorch.
 """
@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -17,13 +18,14 @@ from platformdirs import user_cache_path
 MLAGENTS = ["mlagents==1.1.0", "mlagents-envs==1.1.0"]
 # What the wire protocol and the config parser import, within ML-Agents' own pins.
 LIGHT = ["grpcio==1.48.2", "protobuf==3.20.3", "numpy==1.23.5", "pillow", "pyyaml", "attrs", "cattrs<1.7"]
+INSTALL_SECONDS = 1200
 
 
 def peer_python(*, trainer=False):
     folder = user_cache_path("brainyard") / ("mlagents-trainer" if trainer else "mlagents-envs")
-    python = folder / "bin" / "python"
+    python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with FileLock(f"{folder}.lock", timeout=INSTALL_SECONDS):
         if not (folder / "ready").exists():
             shutil.rmtree(folder, ignore_errors=True)
             pip = [python, "-m", "pip", "install", "--quiet"]
@@ -41,7 +43,8 @@ def peer_python(*, trainer=False):
 def _plain_environment(folder):
     pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
     for python in filter(None, [*pyenv.glob("versions/3.10.*/bin/python"), shutil.which("python3.10")]):
-        if subprocess.run([python, "-m", "venv", folder], capture_output=True).returncode == 0:
+        with suppress(RuntimeError):  # a shim, or a Python without venv
+            _run(python, "-m", "venv", folder)
             return
     shutil.rmtree(folder, ignore_errors=True)
     if shutil.which("micromamba"):
@@ -57,7 +60,7 @@ def _micromamba(folder, *packages):
 
 
 def _run(*command):
-    done = subprocess.run([str(part) for part in command], capture_output=True, text=True)
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=INSTALL_SECONDS)
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stdout}{done.stderr}")
 

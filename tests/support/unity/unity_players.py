@@ -23,25 +23,27 @@ BUILD = str(Path(__file__).resolve())
 
 
 def ask_peer(task, question):
+    """The answer of a function in `unity_peer.py`. Only for tests that are marked `peer`."""
+    from deadlines import DEADLINE  # as a build, this file has only its own folder to import from
     from mlagents_peer import peer_python
 
     Path("question.json").write_text(json.dumps(question))
     script = Path(BUILD).with_name("unity_peer.py")
-    done = subprocess.run(
-        [peer_python(), "-I", script, task, "question.json", "answer.json"], capture_output=True, text=True
-    )
+    command = [peer_python(), "-I", script, task, "question.json", "answer.json"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
     assert done.returncode == 0, done.stderr
     return json.loads(Path("answer.json").read_text())
 
 
 def free_port(count=4):
     """The first of several in a row, below the range that the system hands out."""
-    while True:
-        first = random.SystemRandom().randrange(10_000, 30_000)
+    rng = random.Random(os.urandom(8))  # tests that run side by side must not choose alike
+    for first in rng.sample(range(10_000, 30_000), 100):
         with suppress(OSError), ExitStack() as stack:
             for port in range(first, first + count):
                 stack.enter_context(socket.socket()).bind(("127.0.0.1", port))
             return first
+    raise OSError(f"found no {count} free ports in a row")
 
 
 def in_background(function, *arguments):
@@ -113,7 +115,10 @@ def guessers(scene, name, count, size=3, extra=()):
 
 
 class Guess(Scene):
-    """`late` names a behaviour that joins after 20 steps. `trouble` strikes after 30."""
+    """`late` names a behaviour that joins after 20 steps.
+
+    `trouble` strikes after 30: "crash", or "hang", which lasts until there is a file called "released".
+    """
 
     def __init__(self, name="Guess", late=None, trouble=None, size=3):
         super().__init__(parameters={"prize": 1.0})
@@ -124,11 +129,13 @@ class Guess(Scene):
         self.time += 1
         if self.late and self.time == 20:
             self.add(guessers(self, self.late, 4))
-        if self.trouble == "slow":
-            time.sleep(0.5)
-        if self.time == 30 and self.trouble in ("crash", "hang"):
+        if self.trouble and self.time == 30:
             Path("troubled").touch()
-            time.sleep(600) if self.trouble == "hang" else os.kill(os.getpid(), 9)
+            if self.trouble == "crash":
+                os.kill(os.getpid(), 9)
+            deadline = time.monotonic() + 600
+            while not Path("released").exists() and time.monotonic() < deadline:
+                time.sleep(0.01)
 
 
 if __name__ == "__main__":

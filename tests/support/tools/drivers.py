@@ -1,6 +1,7 @@
 """One scene trained through each front door: `train`, workers, `attach` and `learn`."""
 
 import pytest
+from deadlines import DEADLINE, until
 from unity_players import free_port, in_background
 from worlds import SMALL
 
@@ -25,7 +26,7 @@ def trained(door, make, max_steps, *, self_play=None, hyperparameters=SMALL, run
         return brainyard.train(make, workers=2 * (door == "workers"), repeatable=True, **shared)
     scene = make()
     with brainyard.attach(scene, **shared) as training:
-        while training.is_training:
+        for _ in until(lambda: not training.is_training, 2 * DEADLINE):
             scene.step()
     return training.result
 
