@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 import onnx
@@ -14,7 +13,7 @@ from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.core.errors import InputError
 from brainyard.core.system.files import write_atomically
 from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
-from brainyard.runs.previous import PreviousModels
+from brainyard.runs.previous import PreviousModels, free_previous_name
 
 log = logging.getLogger("brainyard")
 
@@ -34,9 +33,10 @@ class _Unsaved:
     checkpoint: bytes | None  # None when it is already in the run folder
 
 
-class BestKeeper:
-    """`saved` describes the file on disk. A model that could not be written waits for `flush`.
+class BestModelFile:
+    """One behaviour's `<Behavior>-best.onnx`, with its checkpoint and its copy in `model_dir`.
 
+    `saved` describes the file on disk. A model that could not be written waits for `flush`.
     One that is replaced after a resume, or by a model that has no score, moves to `previous`.
     """
 
@@ -79,7 +79,7 @@ class BestKeeper:
         return brain
 
     def keep(self, info: ModelInfo, model: bytes, checkpoint: bytes | None) -> None:
-        """Without `checkpoint`, that is in the run folder already."""
+        """Makes this the best model. `checkpoint` is None if it is in the run folder already."""
         self._unsaved = _Unsaved(info, stamped(onnx.load_model_from_string(model), info), checkpoint)
         self.flush()
 
@@ -98,7 +98,7 @@ class BestKeeper:
                 log.debug(
                     "%s: best model at step %d, reward %s", self._behavior, best.info.step, best.info.score
                 )
-            if self._copy and (best.info.step or best.info.score):  # not the untrained stand-in
+            if self._copy and (best.info.step or best.info.score):  # not the untrained model
                 self._write_copy(self._copy, best.model, checkpoint)
         except OSError as error:
             failure = f"Could not save the best model of step {best.info.step:,}: {error}."
@@ -116,8 +116,7 @@ class BestKeeper:
 
     def _write_copy(self, path: Path, model: bytes, checkpoint: Path) -> None:
         if not self._copy_is_ours and path.is_file():
-            names = (path.with_suffix(f".previous-{number}.onnx") for number in count(1))
-            aside = next(name for name in names if not name.exists())
+            aside = free_previous_name(path)
             log.warning("%s holds another model, which is now %s.", path, aside.name)
             for suffix in (CHECKPOINT_SUFFIX, ".onnx"):
                 if path.with_suffix(suffix).exists():
@@ -126,3 +125,6 @@ class BestKeeper:
         if checkpoint.exists():
             write_atomically(path.with_suffix(CHECKPOINT_SUFFIX), checkpoint.read_bytes())
         write_atomically(path, model)
+
+
+BestKeeper = BestModelFile

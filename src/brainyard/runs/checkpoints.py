@@ -21,11 +21,13 @@ _HEADER_KEY = "brainyard"
 
 
 class DamagedCheckpointError(InputError):
-    pass
+    """The file was cut short or changed, or is no checkpoint."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """All that one behaviour needs to resume training."""
+
     behavior: str
     spec: BehaviorSpec
     steps: int
@@ -33,7 +35,11 @@ class Checkpoint:
     seconds: float
     recent_returns: list[float]
     learner: LearnerState
-    coaching: Mapping[str, Any] = field(default_factory=dict)  # lessons, ratings and opponents
+    trainer: Mapping[str, Any] = field(default_factory=dict)  # lessons, ratings and opponents
+
+    @property
+    def coaching(self) -> Mapping[str, Any]:
+        return self.trainer
 
     def to_bytes(self) -> bytes:
         arrays = {name: np.asarray(array, order="C") for name, array in self.learner.arrays.items()}
@@ -44,6 +50,7 @@ class Checkpoint:
             "format_version": CHECKPOINT_FORMAT_VERSION,
             "crc32": _checksum(arrays),
         }
+        header["coaching"] = header.pop("trainer")  # its key in the file
         header["header_crc32"] = _header_checksum(json.loads(json.dumps(header)))
         return safetensors.numpy.save(arrays, {_HEADER_KEY: json.dumps(header, sort_keys=True)})
 
@@ -54,8 +61,8 @@ class Checkpoint:
                 header = json.loads(file.metadata()[_HEADER_KEY])
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if header["format_version"] <= CHECKPOINT_FORMAT_VERSION:
-                own = header.pop("header_crc32", None)
-                if header["crc32"] != _checksum(arrays) or own not in (None, _header_checksum(header)):
+                own = header.pop("header_crc32")
+                if header["crc32"] != _checksum(arrays) or own != _header_checksum(header):
                     raise ValueError("its checksum is wrong")
                 return cls(
                     str(header["behavior"]),
@@ -65,7 +72,7 @@ class Checkpoint:
                     float(header["seconds"]),
                     [float(value) for value in header["recent_returns"]],
                     LearnerState(arrays, dict(header["learner"])),
-                    dict(header.get("coaching", {})),
+                    dict(header["coaching"]),
                 )
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error}.") from error
@@ -74,11 +81,11 @@ class Checkpoint:
         raise too_new(path, header["format_version"])
 
 
-def _header_checksum(header: Mapping[str, Any]) -> int:
+def _header_checksum(header: Mapping[str, object]) -> int:
     return zlib.crc32(json.dumps(header, sort_keys=True).encode())
 
 
-def _checksum(arrays: Mapping[str, NDArray[Any]]) -> int:
+def _checksum(arrays: Mapping[str, NDArray[np.generic]]) -> int:
     crc = 0
     for name in sorted(arrays):
         crc = zlib.crc32(arrays[name].tobytes(), crc)

@@ -1,19 +1,13 @@
-"""Where everything lies in a run folder, and who may write there."""
+"""Where everything lies in a run folder."""
 
 import json
-import logging
 import os
 import re
-import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from brainyard.core.errors import WRONG_SHAPE, InputError, did_you_mean
-from brainyard.core.system.files import PARTIAL_SUFFIX, plain_name, safe_name
-from brainyard.runs.previous import PreviousModels
-
-log = logging.getLogger("brainyard")
+from brainyard.core.system.files import plain_name, safe_name
 
 CHECKPOINT_SUFFIX = ".safetensors"
 EVENT_FILES = "events.out.tfevents.*"
@@ -21,7 +15,7 @@ _LOCK_NAME = ".lock"
 
 
 class RunFolder:
-    """`verbatim` is for names that were read from the folder itself."""
+    """The paths in one run's folder. `verbatim` is for behaviours' names that were read from the folder."""
 
     def __init__(self, path: Path, *, verbatim: bool = False) -> None:
         self.path = path
@@ -58,7 +52,7 @@ class RunFolder:
         return self.behavior_dir(behavior) / f"replay{CHECKPOINT_SUFFIX}"
 
     def checkpoint_steps(self, behavior: str, suffix: str = CHECKPOINT_SUFFIX) -> list[int]:
-        """Oldest first."""
+        """The steps that have a checkpoint, oldest first."""
         folder = self.behavior_dir(behavior)
         pattern = re.compile(rf"{re.escape(folder.name)}-(\d+){re.escape(suffix)}")
         matches = (pattern.fullmatch(path.name) for path in folder.glob(f"*{suffix}"))
@@ -68,7 +62,7 @@ class RunFolder:
         return sorted(path.name for path in self.path.glob("*/") if self.checkpoint_steps(path.name))
 
     def model_steps(self, behavior: str) -> list[int]:
-        """Of the checkpoints' models, oldest first."""
+        """The steps that have a model beside their checkpoint, oldest first."""
         return self.checkpoint_steps(behavior, ".onnx")
 
     def best_step(self, behavior: str) -> int | None:
@@ -82,13 +76,14 @@ class RunFolder:
         return min(set(steps[:-1]) - set(self.model_steps(behavior)) or steps, default=None)
 
     def trained_model(self, behavior: str, *, prefer_best: bool) -> Path | None:
-        """ML-Agents writes its latest model only at exit, and its --force leaves older files behind."""
+        """The best or the latest model, or else that of the newest checkpoint.
+
+        ML-Agents writes its latest model only at exit, and its --force leaves older files behind.
+        """
         latest, best = self.latest_model(behavior), self.best_model(behavior)
         numbered = [self.checkpoint(behavior, step, ".onnx") for step in self.model_steps(behavior)]
         numbered.sort(key=_written, reverse=True)
-        paths = [
-            path for path in ([best, latest] if prefer_best else [latest, best]) if path.is_file()
-        ] + numbered
+        paths = [*filter(Path.is_file, [best, latest] if prefer_best else [latest, best]), *numbered]
         starts = sorted(map(start_time, self.behavior_dir(behavior).glob(EVENT_FILES)))
         if starts and not self.checkpoint_steps(behavior):
             paths.sort(key=lambda path: _written(path) < starts[0 if path == best else -1])
@@ -100,7 +95,7 @@ class RunFolder:
         return sorted(name for name in names if self.trained_model(name, prefer_best=True))
 
     def check_names(self, behaviors: list[str]) -> None:
-        """Two behaviours must not share a file, even where the file system ignores case."""
+        """Refuses behaviours that would share a file, even where the file system ignores case."""
         owners = dict.fromkeys((self.logs.name, self.configuration.name, self.report.name), "the run itself")
         for behavior in behaviors:
             for path in (self.behavior_dir(behavior), self.latest_model(behavior), self.best_model(behavior)):
@@ -111,7 +106,7 @@ class RunFolder:
                 owners[path.name.casefold()] = f"behaviour '{behavior}'"
 
     def check(self, *, resume: bool, force: bool) -> None:
-        """Refuse what would overwrite a run, or resume one that is not there."""
+        """Refuses what would overwrite a run, or resume one that is not there."""
         if resume and force:
             raise InputError("--resume continues a run and --force replaces it. Give only one of them.")
         if self.path.exists() and not self.path.is_dir():
@@ -126,7 +121,7 @@ class RunFolder:
                 f"To train on from its models, use --initialize-from={self.path.name} with a new --run-id."
             )
         if resume and not self.configuration.is_file():
-            hint = did_you_mean(self.path.name, (each.name for each in self.path.parent.glob("*/")))
+            hint = similar_folder(self.path)
             raise InputError(f"There is no run to resume in {self.path}.{hint or ' Leave out --resume.'}")
         if not (resume or force) and self._holds_a_run():
             raise InputError(
@@ -135,63 +130,16 @@ class RunFolder:
             )
 
     def _holds_a_run(self) -> bool:
-        """A Unity build writes its log before the run begins."""
         paths = [*self.path.glob("[!.]*"), *self.logs.glob("[!.]*")]
+        # A Unity build writes its log before the run begins.
         return any(path != self.logs and path.suffix != ".log" for path in paths)
 
-    @contextmanager
-    def claimed(self, *, resume: bool, force: bool, is_own_source: bool = False) -> Iterator[None]:
-        """`is_own_source` says that the new run starts from the models that it replaces."""
-        self.check(resume=resume, force=force)
-        with locked(self.path, "training"):
-            self.check(resume=resume, force=force)
-            if force:
-                # ML-Agents' own --force deletes no models, so its users expect to find them.
-                self._clear(keeps_models=is_own_source or not self.stored_behaviors())
-            for pattern in (f".*{PARTIAL_SUFFIX}", f"*/.*{PARTIAL_SUFFIX}"):
-                for leftover in self.path.glob(pattern):
-                    leftover.unlink()
-            yield
+    def claimed(
+        self, *, resume: bool, force: bool, is_own_source: bool = False
+    ) -> AbstractContextManager[None]:
+        from brainyard.runs.claim import claimed
 
-    def _keep_best(self, behavior: str, previous: PreviousModels) -> None:
-        from brainyard.brains.onnx_brain import load  # here, so that commands that only read start sooner
-
-        path, step = self.best_model(behavior), self.best_step(behavior)
-        with suppress(InputError):
-            step = load(path).info.step
-        if step != 0:  # an untrained model must not push out a trained one
-            previous.keep(behavior, path.read_bytes() if path.is_file() else None, step)
-
-    def _clear(self, *, keeps_models: bool) -> None:
-        """Remove what a run wrote, and nothing that its user put beside it."""
-        previous = PreviousModels(self)
-        attic = previous.path
-        for name in () if keeps_models else self.stored_behaviors():
-            self._keep_best(name, previous)
-        for folder in list(self.path.glob("*/")):
-            name = folder.name
-            own = re.compile(
-                rf"{re.escape(name)}-\d+\.(onnx|safetensors)(\.damaged)?|events\.out\.tfevents\..*"
-            )
-            written = [path for path in folder.iterdir() if own.fullmatch(path.name)]
-            # The best model goes first, so that a crash here never leaves it without its checkpoint.
-            for path in (self.best_model(name), self.latest_model(name), *written):
-                if keeps_models and path.exists() and not path.match(EVENT_FILES):
-                    (attic / path.relative_to(self.path)).parent.mkdir(parents=True, exist_ok=True)
-                    path.replace(attic / path.relative_to(self.path))
-                path.unlink(missing_ok=True)
-            if written:
-                self.replay(name).unlink(missing_ok=True)
-                shutil.rmtree(self.opponents(name), ignore_errors=True)
-            if written and not any(folder.iterdir()):
-                folder.rmdir()
-        self.report.unlink(missing_ok=True)
-        if keeps_models and attic.exists():
-            log.warning("The models of the run that is replaced are now in %s.", attic)
-        for name in ("first", "keep_best"):
-            shutil.rmtree(self.logs / name, ignore_errors=True)
-        for path in (self.metrics, self.status, self.timers, self.diagnosis, self.ending, self.kept):
-            path.unlink(missing_ok=True)
+        return claimed(self, resume=resume, force=force, is_own_source=is_own_source)
 
 
 def locked(folder: Path, activity: str) -> AbstractContextManager[object]:
@@ -215,8 +163,13 @@ def is_a_runs_config(path: Path) -> bool:
     return path == RunFolder(path.parent).configuration
 
 
+def similar_folder(path: Path) -> str:
+    """A hint that names the folder beside `path` that may have been meant; empty if there is none."""
+    return did_you_mean(path.name, (each.name for each in path.parent.glob("*/") if each != path))
+
+
 def start_time(path: Path) -> float:
-    """From an event file's name."""
+    """When an event file was begun, as its name says."""
     digits = path.name.removeprefix(EVENT_FILES[:-1]).partition(".")[0]
     return float(digits) if digits.isdecimal() else 0.0
 
@@ -226,7 +179,7 @@ def _written(path: Path) -> float:
 
 
 def choose_folder(results_dir: Path, run_id: str | None, name: str, *, reuse: bool) -> RunFolder:
-    """Without a run id, runs are called `name`, `name-2`, ...; `reuse` picks the last, else the next."""
+    """The folder of `run_id`. Without one it is the next of `name`, `name-2`, ..., or to `reuse` the last."""
     if run_id is not None:
         # Users group runs as a/b. A run that exists may have more bytes in its name than a new one gets.
         spelled = plain_name if os.path.isdir(results_dir / run_id) else safe_name  # noqa: PTH112

@@ -1,15 +1,13 @@
-"""Best models that lost their place without a fair game, kept in `previous-N` folders beside the run."""
+"""The `previous-N` folders of a run: best models that were replaced without losing an evaluation."""
 
 import logging
 import re
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from brainyard.core.system.files import write_atomically
-
-if TYPE_CHECKING:
-    from brainyard.runs.folder import RunFolder
+from brainyard.runs.folder import RunFolder
 
 log = logging.getLogger("brainyard")
 
@@ -17,10 +15,16 @@ MAX_PREVIOUS = 5
 _FOLDER, _KEPT = re.compile(r"previous-(\d+)"), re.compile(r".+-best\.(onnx|safetensors)")
 
 
+def free_previous_name(model: Path) -> Path:
+    """The first `<name>.previous-N.onnx` that is not taken."""
+    names = (model.with_suffix(f".previous-{number}.onnx") for number in count(1))
+    return next(name for name in names if not name.exists())
+
+
 class PreviousModels:
     """Fills one new folder, and removes the oldest beyond `MAX_PREVIOUS` of those that hold nothing else."""
 
-    def __init__(self, run: "RunFolder") -> None:
+    def __init__(self, run: RunFolder) -> None:
         self._run = run
         self._path: Path | None = None
 
@@ -30,7 +34,7 @@ class PreviousModels:
         return self._path
 
     def keep(self, behavior: str, model: bytes | None, step: int | None) -> None:
-        """A model, and the checkpoint of its step, as far as there are any."""
+        """Copies a model and the checkpoint of its step there, as far as there are any."""
         checkpoint = self._run.checkpoint(behavior, step or 0)
         name = self._run.best_model(behavior).name
         if (self.path / name).exists():

@@ -1,0 +1,68 @@
+"""Taking a run folder to train in, and clearing it for --force."""
+
+import logging
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from brainyard.brains.onnx_brain import load
+from brainyard.core.errors import InputError
+from brainyard.core.system.files import PARTIAL_SUFFIX
+from brainyard.runs.folder import EVENT_FILES, RunFolder, locked
+from brainyard.runs.previous import PreviousModels
+
+log = logging.getLogger("brainyard")
+
+
+@contextmanager
+def claimed(run: RunFolder, *, resume: bool, force: bool, is_own_source: bool = False) -> Iterator[None]:
+    """Holds the folder for one trainer. `is_own_source`: the run starts from the models that it replaces."""
+    run.check(resume=resume, force=force)
+    with locked(run.path, "training"):
+        run.check(resume=resume, force=force)
+        if force:
+            # ML-Agents' own --force deletes no models, so its users expect to find them.
+            _clear(run, keeps_models=is_own_source or not run.stored_behaviors())
+        for pattern in (f".*{PARTIAL_SUFFIX}", f"*/.*{PARTIAL_SUFFIX}"):
+            for leftover in run.path.glob(pattern):
+                leftover.unlink()
+        yield
+
+
+def _clear(run: RunFolder, *, keeps_models: bool) -> None:
+    """Removes what a run wrote, and nothing that its user put beside it."""
+    previous = PreviousModels(run)
+    aside = previous.path
+    for name in () if keeps_models else run.stored_behaviors():
+        _keep_best(run, name, previous)
+    for folder in list(run.path.glob("*/")):
+        name = folder.name
+        own = re.compile(rf"{re.escape(name)}-\d+\.(onnx|safetensors)(\.damaged)?|events\.out\.tfevents\..*")
+        written = [path for path in folder.iterdir() if own.fullmatch(path.name)]
+        # The best model goes first, so that a crash here never leaves it without its checkpoint.
+        for path in (run.best_model(name), run.latest_model(name), *written):
+            if keeps_models and path.exists() and not path.match(EVENT_FILES):
+                moved = aside / path.relative_to(run.path)
+                moved.parent.mkdir(parents=True, exist_ok=True)
+                path.replace(moved)
+            path.unlink(missing_ok=True)
+        if written:
+            run.replay(name).unlink(missing_ok=True)
+            shutil.rmtree(run.opponents(name), ignore_errors=True)
+            if not any(folder.iterdir()):
+                folder.rmdir()
+    if keeps_models and aside.exists():
+        log.warning("The models of the run that is replaced are now in %s.", aside)
+    for name in ("first", "keep_best"):
+        shutil.rmtree(run.logs / name, ignore_errors=True)
+    for path in (run.report, run.metrics, run.status, run.timers, run.diagnosis, run.ending, run.kept):
+        path.unlink(missing_ok=True)
+
+
+def _keep_best(run: RunFolder, behavior: str, previous: PreviousModels) -> None:
+    path, step = run.best_model(behavior), run.best_step(behavior)
+    with suppress(InputError):
+        step = load(path).info.step
+    if step != 0:  # an untrained model must not push out a trained one
+        previous.keep(behavior, path.read_bytes() if path.is_file() else None, step)
