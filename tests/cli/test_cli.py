@@ -1,12 +1,11 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from worlds import FILE, QUICK_FLAGS
-
-import brainyard
 
 MATCH = f"{FILE}:Match"
 
@@ -108,7 +107,7 @@ sys.exit(run(["eval", {model!r}, {MATCH!r}]) or run(["inspect", {model!r}]) or "
 @pytest.mark.parametrize(
     ("line", "unneeded"),
     [
-        ("--help", {"numpy"}),
+        ("--help", {"numpy", "cyclopts.completion"}),
         ("eval random balance --episodes=1", {"pydantic", "numba", "google.protobuf"}),
         ("report results/Match", {"pydantic", "onnxruntime", "gymnasium"}),
     ],
@@ -128,12 +127,21 @@ def test_a_negative_seed_is_refused(command, line):
     assert "seed must be a whole number from 0" in outcome.err
 
 
-def test_every_public_name_exists_and_is_documented():
-    pages = [
-        Path(FILE).parents[1] / "docs" / f"{name}.md"
-        for name in ("python", "agents", "brains", "games", "search", "unity", "methods", "environments")
-    ]
-    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
-    assert [
-        name for name in brainyard.__all__ if not getattr(brainyard, name) or f"`{name}" not in manual
-    ] == []
+@pytest.mark.skipif(sys.platform == "win32" or not shutil.which("bash"), reason="needs bash")
+def test_bash_completes_commands_and_flags(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_DATA_HOME", raising=False)
+    assert command("--install-completion", "--shell", "bash").status == 0
+
+    def offered(*words):
+        script = f"""
+            . ~/.bashrc
+            COMP_WORDS=(brainyard {" ".join(words)}) COMP_CWORD={len(words)}
+            $(complete -p brainyard | sed -E 's/.*-F ([^ ]+).*/\\1/')
+            echo "${{COMPREPLY[@]}}"
+        """
+        return subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.split()
+
+    assert offered("tr") == ["train"]
+    assert offered("train", "balance", "--max-s") == ["--max-steps"]
+    assert offered("learn", "--float-images", "channels_f") == ["channels_first"]

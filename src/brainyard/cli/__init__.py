@@ -12,7 +12,7 @@ from types import FrameType
 from cyclopts import App, CycloptsError, Parameter
 
 from brainyard import __version__
-from brainyard.cli.advice import fitted
+from brainyard.cli.advice import with_config_keys
 from brainyard.cli.commands import learn, player, train
 from brainyard.cli.commands.analyse import analyse_command
 from brainyard.cli.commands.arena import arena_command
@@ -31,9 +31,12 @@ from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, 
 from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.core.system.interrupts import ENDING_SIGNALS, leave_terminal
 
+_INSTALL_COMPLETION = "--install-completion"
+
 app = App(
     name="brainyard",
-    help="Train a brain for a game or simulation, and keep the best model as ONNX.",
+    help="Train a brain for a game or simulation, and keep the best model as ONNX.\n\n"
+    f"For completion with the Tab key, run: brainyard {_INSTALL_COMPLETION}",
     version=__version__,
     help_format="plaintext",  # rendering Markdown would take a fifth of the time
     default_parameter=Parameter(negative=()),
@@ -59,8 +62,11 @@ _RESPELLINGS = {"learn": learn.respell, "player": player.respell, "train": train
 
 
 def parse(arguments: Sequence[str]) -> Callable[[], int | None]:
+    """The command that a command line names, ready to be called."""
     if arguments and arguments[0] in _RESPELLINGS:
         arguments = _RESPELLINGS[arguments[0]](list(arguments))
+    if _INSTALL_COMPLETION in arguments[:1] and _INSTALL_COMPLETION not in app:
+        app.register_install_completion_command()  # only now, since its imports would slow every start
     command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
     return partial(command, *bound.args, **bound.kwargs)
 
@@ -69,7 +75,9 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most characters
         sys.stdout.reconfigure(errors="backslashreplace")
-    reworded = partial(fitted, command=app[arguments[0]] if arguments and arguments[0] in app else None)
+    reworded = partial(
+        with_config_keys, command=app[arguments[0]] if arguments and arguments[0] in app else None
+    )
     try:
         command = parse(arguments)
         with showing_warnings(reworded):
@@ -82,9 +90,8 @@ def run(arguments: Sequence[str]) -> int:
             raise
         is_explained = isinstance(error, BrainyardError | CycloptsError | OSError)
         message = str(error) if is_explained else f"{describe(error)}. Set BRAINYARD_TRACEBACK=1 to see more."
-        print(
-            f"Error: {reworded(message) if isinstance(error, BrainyardError) else message}", file=sys.stderr
-        )
+        message = reworded(message) if isinstance(error, BrainyardError) else message
+        print(f"Error: {message}", file=sys.stderr)
         return EXIT_BAD_INPUT if isinstance(error, InputError | CycloptsError) else EXIT_FAILED
 
 

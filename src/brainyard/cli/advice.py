@@ -17,7 +17,7 @@ _KEYS = {
 _FLAG = re.compile(rf"(?<![^ (])({'|'.join(_KEYS)})(?![\w-])(=| (?=\d))?")
 
 
-def fitted(message: str, command: App | None) -> str:
+def with_config_keys(message: str, command: App | None) -> str:
     """`message`, with a config key in place of each flag that the command lacks."""
     if command is None or not _FLAG.search(message):
         return message

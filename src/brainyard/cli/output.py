@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
 
 from brainyard.core.system.interrupts import leave_terminal
 
@@ -15,7 +14,7 @@ EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 
 
-def show(data: Any, lines: list[str], *, as_json: bool) -> None:
+def show(data: object, lines: list[str], *, as_json: bool) -> None:
     print(json.dumps(data, default=str, allow_nan=False) if as_json else "\n".join(lines))
 
 
@@ -44,17 +43,13 @@ class _StderrHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = self.reworded(record.getMessage())
-        # Looked up each time, since the live view swaps sys.stderr to print above itself.
-        if record.levelno < logging.WARNING or getattr(record, "is_notice", False):
-            if self.verbose:
-                print(
-                    f"[{'DEBUG' if record.levelno < logging.INFO else 'INFO'}] {message}",
-                    file=sys.stderr,
-                )
-            elif record.levelno >= logging.WARNING:
-                print(message, file=sys.stderr)
-        else:
+        # sys.stderr is looked up each time, since the live view swaps it to print above itself.
+        if record.levelno >= logging.WARNING and not getattr(record, "is_notice", False):
             print(f"Warning: {message}", file=sys.stderr)
+        elif self.verbose:
+            print(f"[{'DEBUG' if record.levelno < logging.INFO else 'INFO'}] {message}", file=sys.stderr)
+        elif record.levelno >= logging.WARNING:
+            print(message, file=sys.stderr)
 
 
 _handler = _StderrHandler()

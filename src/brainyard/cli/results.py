@@ -1,11 +1,11 @@
-"""How a finished run is shown."""
+"""How finished runs are shown."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from brainyard.cli.commands.report import show_report
 from brainyard.cli.output import EXIT_INTERRUPTED, show
 from brainyard.runs.endings import REASONS
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def show_result(result: "TrainResult", *, as_json: bool) -> int:
-    """Gives the exit status. Leaving Play mode is an ordinary way to end."""
+    """Shows one run, and gives the exit status. Leaving Play mode is an ordinary way to end."""
     can_resume = result.stopped_by == "interrupt" and result.behaviors
     reason = "The player closed. Stopped" if result.env_closed else REASONS[result.stopped_by]
     saved = " and saved" if can_resume else ""
@@ -34,16 +34,45 @@ def show_result(result: "TrainResult", *, as_json: bool) -> int:
 
 
 def show_seeds(runs: Mapping[Path, "TrainResult | None"], *, as_json: bool) -> int:
+    """Shows several seeds' runs and their report, and gives the exit status."""
+    results = [each for each in runs.values() if each]
+    lines = [f"{own.best_model}: {own}" for each in results for own in each.behaviors.values()]
+    if is_interrupted := results[-1].stopped_by == "interrupt":
+        lines.append("Interrupted and saved. Add --resume to the same command to go on.")
+    data, summary = report_on([*runs], results[0].run_dir.parent / "report.html")
+    show({**data, "results": [*map(asdict, results)]}, lines + summary, as_json=as_json)
+    return EXIT_INTERRUPTED if is_interrupted else 0
+
+
+def report_on(paths: Sequence[Path], output: Path) -> tuple[dict[str, object], list[str]]:
+    """Writes the report on some run folders, and gives what to `show` of it."""
     from brainyard.diagnostics.diagnosis import diagnose
+    from brainyard.runs.findings import Finding
     from brainyard.runs.report.comparison import compared
     from brainyard.runs.report.html import write_report
     from brainyard.runs.stored import StoredRun
 
-    view = compared([StoredRun(each).refresh() for each in runs], diagnose)
-    results = [each for each in runs.values() if each]
-    write_report(path := results[0].run_dir.parent / "report.html", view)
-    lines = [f"{own.best_model}: {own}" for each in results for own in each.behaviors.values()]
-    if is_interrupted := results[-1].stopped_by == "interrupt":
-        lines.append("Interrupted and saved. Add --resume to the same command to go on.")
-    show_report(view, path, lines, as_json=as_json, results=[asdict(each) for each in results])
-    return EXIT_INTERRUPTED if is_interrupted else 0
+    # Each is named by its path from the folder that holds them all.
+    levels = zip(*(path.resolve().parent.parts for path in paths), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    stored = [StoredRun(path, "/".join(path.resolve().parts[shared:])).refresh() for path in paths]
+    write_report(output, view := compared(stored, diagnose))
+    runs, seeds = view["runs"], []
+    lines = [f"{run['name']}: {run['ending']['text']}" for run in runs if run["failure"] and run["ending"]]
+    lines += [f"{run['name']}: {Finding(**finding)}" for run in runs for finding in run["findings"]]
+    for each in view["seeds"]:
+        if each["best"]:
+            (mean, low, high), behavior = each["best"], each["behavior"]
+            seeds.append({"behavior": behavior, "runs": each["runs"], "iqm": mean, "ci95": [low, high]})
+            lines.append(
+                f"{behavior}, best models of {len(each['runs'])} seeds: interquartile mean {mean:.5g}"
+                f" (95 %: {low:.5g} to {high:.5g})"
+            )
+    data: dict[str, object] = {
+        "report": output,
+        "runs": [run["name"] for run in runs],
+        "endings": {run["name"]: run["ending"] for run in runs},
+        "seeds": seeds,
+        "findings": [{"run": run["name"], **finding} for run in runs for finding in run["findings"]],
+    }
+    return data, [*lines, f"Report: {output}"]

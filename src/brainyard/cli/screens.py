@@ -3,8 +3,9 @@
 import io
 import os
 import tempfile
+from collections.abc import Generator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ Frame = NDArray[np.uint8]
 
 class Screen(Protocol):
     def show(self, frame: Frame) -> bool:
-        """False once it wants no more."""
+        """Takes one picture, and says whether it wants more."""
 
     def close(self) -> None: ...
 
@@ -85,7 +86,7 @@ class Mp4:
     def __init__(self, path: Path, frames_per_second: float) -> None:
         self._ffmpeg = import_extra("imageio_ffmpeg", "play", otherwise=_NO_EXTRA)
         self._path, self._rate = path, frames_per_second
-        self._writer: Any = None
+        self._writer: Generator[None, Frame | None, None] | None = None
         # ffmpeg gets a name of our own, as it reads meaning into colons and dashes.
         self._scratch = tempfile.TemporaryDirectory()
         self._draft = Path(self._scratch.name, "video.mp4")

@@ -9,22 +9,20 @@ if TYPE_CHECKING:
 _MOVES_SHOWN = 7
 _LINE_SHOWN = 10
 _BAR_WIDTH = 20
+_CERTAIN = {1.0: "a certain win", 0.0: "a certain draw", -1.0: "a certain loss"}
 
 
-def opinion(board: "Board", stats: "SearchStats") -> list[str]:
+def describe_search(board: "Board", stats: "SearchStats") -> list[str]:
     from brainyard.games.board import legal_stretch
 
-    verdict = {1.0: "a certain win", 0.0: "a certain draw", -1.0: "a certain loss"}.get(
-        stats.value, "certain"
-    )
+    verdict = _CERTAIN.get(stats.value, "certain")
     line = legal_stretch(board, stats.principal_line[:_LINE_SHOWN])
     lines = [
         f"Value {stats.value:+.2f} for player {board.to_play}{f' ({verdict})' * stats.is_solved}. "
         f"Line: {' '.join(at.name_of(move) for at, move in line)}"
     ]
-    moves = sorted(board.legal_moves, key=lambda move: (move != stats.action, -stats.visits[move]))[
-        :_MOVES_SHOWN
-    ]
+    moves = sorted(board.legal_moves, key=lambda move: (move != stats.action, -stats.visits[move]))
+    del moves[_MOVES_SHOWN:]
     width = max(4, *(len(board.name_of(move)) for move in moves))
     lines.append(f"  {'move':>{width}}  visits  prior  value")
     for move in moves:
@@ -35,7 +33,7 @@ def opinion(board: "Board", stats: "SearchStats") -> list[str]:
     return lines
 
 
-def ending(outcome: tuple[float, ...]) -> str:
+def describe_outcome(outcome: tuple[float, ...]) -> str:
     best = [str(seat) for seat, value in enumerate(outcome) if value == max(outcome)]
     if len(outcome) == 1:
         return f"The game is over, with the outcome {outcome[0]:g}."

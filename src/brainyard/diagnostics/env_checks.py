@@ -90,10 +90,8 @@ class EnvCheck:
 
     @property
     def findings(self) -> list[Finding]:
-        findings = [*self._faults]
-        findings += [
-            each for check in (*self._monitors.values(), self._zero_sum) for each in check.findings()
-        ]
+        findings = [*self._faults, *(each for own in self._monitors.values() for each in own.findings())]
+        findings += self._zero_sum.findings()
         findings += [each for name, absences in self._absences.items() for each in absences.findings(name)]
         if not self.steps and not findings:
             evidence, advice = "No agent asked for a decision.", "add an agent that decides."

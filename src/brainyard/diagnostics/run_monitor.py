@@ -65,7 +65,8 @@ class RunMonitor:
 
     def examine(self) -> list[Finding]:
         """Stores what the steps show, adds what the run's files show, and warns of what is new."""
-        in_steps = [each for check in (*self._monitors.values(), self._zero_sum) for each in check.findings()]
+        in_steps = [each for monitor in self._monitors.values() for each in monitor.findings()]
+        in_steps += self._zero_sum.findings()
         # A resume that takes no step leaves the earlier findings as they are.
         if in_steps != self._written and any(monitor.batches for monitor in self._monitors.values()):
             with suppress(OSError):  # the next checkpoint reports a disk that fails

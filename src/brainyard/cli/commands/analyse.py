@@ -2,10 +2,10 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from brainyard.cli.output import quiet_stdout, show
-from brainyard.cli.search_report import ending, opinion
+from brainyard.cli.search_report import describe_outcome, describe_search
 from brainyard.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -83,16 +83,10 @@ def analyse_command(
     show({"positions": [_entry(*pair) for pair in pairs]}, text, as_json=json)
 
 
-def _entry(board: "Board", stats: "SearchStats | None") -> dict[str, Any]:
+def _entry(board: "Board", stats: "SearchStats | None") -> dict[str, object]:
     if stats is None:
-        visits = [0] * board.rules.n_actions
-        return {
-            "moves": board.moves,
-            "action": None,
-            "value": None,
-            "visits": visits,
-            "outcome": board.outcome,
-        }
+        no_search = {"action": None, "value": None, "visits": [0] * board.rules.n_actions}
+        return {"moves": board.moves, **no_search, "outcome": board.outcome}
     return {
         "moves": board.moves,
         "action": stats.action,
@@ -107,4 +101,5 @@ def _entry(board: "Board", stats: "SearchStats | None") -> dict[str, Any]:
 
 def _described(board: "Board", stats: "SearchStats | None") -> list[str]:
     heading = f"After {','.join(map(str, board.moves))}" if board.moves else "At the start"
-    return [heading, str(board), *(opinion(board, stats) if stats else [ending(board.outcome or ())]), ""]
+    words = describe_search(board, stats) if stats else [describe_outcome(board.outcome or ())]
+    return [heading, str(board), *words, ""]

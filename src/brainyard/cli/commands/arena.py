@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from brainyard.cli.output import quiet_stdout, show
 from brainyard.core.errors import InputError
@@ -63,11 +63,7 @@ def arena_command(
         board_game = make_game(setup.source, setup.env_args)
     if board_game:
         return _board_games(board_game, a, b, games, simulations, opening_moves, save, seed, as_json=json)
-    for flag, value in {
-        "--simulations": simulations,
-        "--opening-moves": opening_moves,
-        "--save": save,
-    }.items():
+    for flag, value in (("--simulations", simulations), ("--opening-moves", opening_moves), ("--save", save)):
         if value is not None:
             raise InputError(f"{flag} is for board games. Leave it out.")
     with quiet_stdout():
@@ -120,7 +116,7 @@ def _board_games(
         show({**data, "openings": returns.n_games}, lines, as_json=as_json)
 
 
-def _summary(a: str, b: str, returns: "Returns") -> tuple[dict[str, Any], list[str]]:
+def _summary(a: str, b: str, returns: "Returns") -> tuple[dict[str, object], list[str]]:
     from brainyard.evaluation.ratings import elo_with_interval
 
     (wins, draws, losses), score = returns.record, float(returns.points.mean())

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.errors import InputError
 
 _DEFAULT_PORT = 8765
 
@@ -30,12 +30,13 @@ def board_command(
     open_browser
         Open the page in a browser.
     """
+    from brainyard.runs.folder import similar_folder
     from brainyard.web.board.app import board_app
     from brainyard.web.serving import listen, server_for, url_of
 
     results = results_dir.expanduser()
     if not results.is_dir() and (results.exists() or results != Path("results")):
-        hint = did_you_mean(results.name, (each.name for each in results.parent.glob("*/")))
+        hint = similar_folder(results)
         raise InputError(f"There is no folder {results}.{hint or ' Name the folder that holds your runs.'}")
     with closing(listen(port, _DEFAULT_PORT)) as listener, suppress(KeyboardInterrupt):
         print(f"Showing {results} at {url_of(listener)} (Ctrl-C stops)", file=sys.stderr, flush=True)

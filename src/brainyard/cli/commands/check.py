@@ -32,16 +32,9 @@ def check_command(model_or_target: str, target: str | None = None, /, *, json: b
             problems, verdict = _check_target(model_or_target)
         else:
             problems = _model_problems(Path(model_or_target), target)
-            verdict = (
-                f"{model_or_target} does not fit {target}:"
-                if problems
-                else f"{model_or_target} fits {target}."
-            )
-    show(
-        {"ok": not problems, "problems": problems},
-        [verdict, *(f"  - {each}" for each in problems)],
-        as_json=json,
-    )
+            verdict = model_or_target + (f" does not fit {target}:" if problems else f" fits {target}.")
+    lines = [verdict, *(f"  - {each}" for each in problems)]
+    show({"ok": not problems, "problems": problems}, lines, as_json=json)
     return EXIT_FAILED if problems else 0
 
 
@@ -80,14 +73,11 @@ def _check_target(target: str) -> tuple[list[str], str]:
         return [*map(str, checkup.findings)], f"{target} has problems, seen in {work}:"
     speed = checkup.steps / checkup.seconds
     seeding = "repeatable" if can_reseed else "not checked"
-    return (
-        [],
-        f"{target} passed {work}. Seeding: {seeding}. Speed: {speed:,.0f} steps/s.{grids}",
-    )
+    return [], f"{target} passed {work}. Seeding: {seeding}. Speed: {speed:,.0f} steps/s.{grids}"
 
 
 def _grid_readings(env: "Env") -> str:
-    """A space does not always say which axis holds the channels, or whether bytes are a picture."""
+    """How each grid is read, as a space may not say where the channels are, or that bytes are a picture."""
     from brainyard.core.readings import is_grid
 
     return "".join(

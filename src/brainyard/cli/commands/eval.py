@@ -36,8 +36,5 @@ def eval_command(
     with quiet_stdout():
         score = brainyard.evaluate(model, target, episodes=episodes, seed=seed, against=against)
     whom = f" against {score.opponent}:" if score.opponent else ""
-    show(
-        asdict(score),
-        [f"Mean reward{whom} {score}", f"  min {score.min:.5g}, max {score.max:.5g}"],
-        as_json=json,
-    )
+    lines = [f"Mean reward{whom} {score}", f"  min {score.min:.5g}, max {score.max:.5g}"]
+    show(asdict(score), lines, as_json=json)

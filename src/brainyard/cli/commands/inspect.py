@@ -46,17 +46,14 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
     if "elo" in info.standing:
         lines[2] += f" against {info.score and info.score.opponent}; Elo {info.standing['elo']:.0f}"
     if search:
-        lines.append(
-            f"Search     {search.algo}: " + ", ".join(f"{k} {v}" for k, v in search.settings.items())
-        )
+        settings = ", ".join(f"{key} {value}" for key, value in search.settings.items())
+        lines.append(f"Search     {search.algo}: {settings}")
     notes = {f"obs_{index}": observation.name for index, observation in enumerate(info.spec.observations)}
     for side, listed in tensors.items():
         lines.append(side.capitalize())
         for tensor in listed:
-            shape = ", ".join(map(str, tensor["shape"]))
-            lines.append(
-                f"  {tensor['name']:34}{tensor['type']:9}[{shape}]  {notes.get(tensor['name'], '')}".rstrip()
-            )
+            name, shape = tensor["name"], ", ".join(map(str, tensor["shape"]))
+            lines.append(f"  {name:34}{tensor['type']:9}[{shape}]  {notes.get(name, '')}".rstrip())
     return show(data, lines, as_json=json)
 
 

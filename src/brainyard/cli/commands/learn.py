@@ -18,7 +18,7 @@ _ENV_ARGS = "--env-args"
 
 
 def respell(arguments: list[str]) -> list[str]:
-    """All that follows --env-args is the build's, whatever it looks like."""
+    """Gives the build all that follows --env-args, whatever it looks like."""
     if _ENV_ARGS not in arguments:
         return arguments
     place = arguments.index(_ENV_ARGS)

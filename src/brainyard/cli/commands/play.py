@@ -5,14 +5,14 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from brainyard.cli.output import quiet_stdout, show
 from brainyard.core.errors import InputError
 
 if TYPE_CHECKING:
     from brainyard.cli.screens import Screen
-    from brainyard.core.protocols import Brain
+    from brainyard.core.protocols import Brain, Env
     from brainyard.play.person import Person
 
 _VIDEO_SECONDS = 10.0
@@ -118,7 +118,7 @@ def _refuse(where: str, flags: Mapping[str, object]) -> None:
 
 
 def play_frames(
-    env: Any,
+    env: "Env",
     brains: Mapping[str, "Brain"],
     lead: str,
     screens: Sequence["Screen"],
@@ -128,6 +128,7 @@ def play_frames(
     *,
     person: "Person | None" = None,
 ) -> tuple[int, list[float]]:
+    """Plays onto the screens until one closes. Gives the number of frames, and each episode's return."""
     from brainyard.play.playback import Playback, picture_of
 
     playback, frames = Playback(env, brains, lead, seed), 0

@@ -14,7 +14,7 @@ from brainyard.core.errors import BrainyardError, InputError, describe
 
 
 def respell(arguments: list[str]) -> list[str]:
-    """Unity's flags have one dash. Two of them ask for no window, which this player never has."""
+    """Takes Unity's flags, which have one dash. Two of them ask for no window, and this player has none."""
     kept = [each for each in arguments if each.lower() not in ("-nographics", "-batchmode")]
     return ["--log-file" if each.lower() == "-logfile" else each for each in kept]
 
@@ -82,7 +82,7 @@ def player_command(
 
 
 def _write_build(path: Path, arguments: list[str]) -> Path:
-    """It returns to this folder first, so that relative names in the target still hold."""
+    """Writes a script that starts the player in this folder, so that relative names in the target hold."""
     command = [sys.executable, "-m", "brainyard", "player", *arguments]
     if sys.platform == "win32":
         path = path.with_suffix(".cmd")

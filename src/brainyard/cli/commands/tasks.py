@@ -20,14 +20,13 @@ def tasks_command(*, json: bool = False) -> None:
     for name, place in TASKS.items():
         scene = pkgutil.resolve_name(place)(num_envs=1)
         (spec,) = scene.specs.values()
-        about = {
+        tasks[name] = {
             "description": scene.__doc__,
             "observations": {each.name: list(each.shape) for each in spec.observations},
             "continuous_actions": spec.actions.continuous_size,
             "discrete_branches": list(spec.actions.discrete_branches),
             "reward_threshold": scene.reward_threshold,
         }
-        tasks[name] = about
         seen = ", ".join(f"{each.name} {list(each.shape)}" for each in spec.observations)
         actions = [f"{spec.actions.continuous_size} continuous"] if spec.actions.continuous_size else []
         actions += [f"one of {size}" for size in spec.actions.discrete_branches]

@@ -115,7 +115,7 @@ def train_command(
 
 
 def respell(arguments: list[str]) -> list[str]:
-    """`--ray` may stand without its value."""
+    """Lets `--ray` stand without its value."""
     return [
         "--ray=local" if word == "--ray" and following.startswith("-") else word
         for word, following in zip(arguments, [*arguments[1:], "-"], strict=True)

@@ -83,6 +83,11 @@ class Series:
                 self.against = str(record["best_opponent"]), float(record["best_reward"])
 
     @property
+    def best(self) -> tuple[int, float] | None:
+        """The step and score of the best model."""
+        return curve[-1] if (curve := self.curves.get(BEST)) else None
+
+    @property
     def has_rivals(self) -> bool:
         return "elo" in self.curves or "training_elo" in self.curves
 

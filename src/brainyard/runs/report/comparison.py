@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from brainyard.core.scores import t_quantile
 from brainyard.runs.findings import Finding
 from brainyard.runs.history.series import BEST, EVALUATION, Series
-from brainyard.runs.report.views import details_of
+from brainyard.runs.report.views import RunDetails, details_of
 from brainyard.runs.stored import StoredRun
 
 _CURVE_POINTS = 100
@@ -19,13 +19,28 @@ _SEED_KEYS = ("seed", "env_settings.seed")
 _INCIDENTAL = (*_SEED_KEYS, "env_settings.base_port", "checkpoint_settings.")
 
 
+class SeedSummary(TypedDict):
+    """One behaviour over several seeds. `best` is the mean, low and high; a curve has steps before those."""
+
+    behavior: str
+    runs: list[str]
+    best: list[float] | None
+    curves: dict[str, list[list[float]]]
+
+
+class Comparison(TypedDict):
+    runs: list[RunDetails]
+    differences: list[str]  # the config keys in which they differ
+    seeds: list[SeedSummary]
+
+
 def interquartile_mean(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Over the last axis: the mean without the lowest and the highest quarter, rounded down."""
+    """The mean over the last axis, without the lowest and the highest quarter, rounded down."""
     cut = values.shape[-1] // 4
     return np.asarray(np.sort(values)[..., cut : values.shape[-1] - cut].mean(axis=-1))
 
 
-def with_interval(values: NDArray[np.float64]) -> list[Any]:
+def with_interval(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """The interquartile mean, and the ends of Tukey and McLaughlin's 95 % interval for it.
 
     A bootstrap's would be far too narrow for the few seeds that people run.
@@ -35,21 +50,20 @@ def with_interval(values: NDArray[np.float64]) -> list[Any]:
     kept, winsorised = count - 2 * cut, ordered.clip(ordered[..., cut, None], ordered[..., -1 - cut, None])
     error = np.sqrt(count * winsorised.var(axis=-1) / (kept * (kept - 1)))
     mean, margin = interquartile_mean(values), t_quantile(kept - 1) * error
-    return [each.tolist() for each in (mean, mean - margin, mean + margin)]
+    return np.array([mean, mean - margin, mean + margin])
 
 
-def compared(runs: Sequence[StoredRun], diagnose: Callable[[StoredRun], Sequence[Finding]]) -> dict[str, Any]:
+def compared(runs: Sequence[StoredRun], diagnose: Callable[[StoredRun], Sequence[Finding]]) -> Comparison:
     """All that a page shows of these runs."""
     details = [details_of(run, diagnose(run)) for run in runs]
     configs = [each["config"] for each in details]
     keys = dict.fromkeys(key for config in configs for key in config)
-    groups: dict[Any, dict[object, StoredRun]] = defaultdict(dict)
+    groups: dict[tuple[object, str], dict[object, StoredRun]] = defaultdict(dict)
     for run, config in zip(runs, configs, strict=True):
         shared = frozenset(item for item in config.items() if not item[0].startswith(_INCIDENTAL))
         for behavior in run.behaviors if shared else ():
-            groups[shared, behavior].setdefault(
-                _seed_of(config) or run.path, run
-            )  # a repeat adds no evidence
+            # A repeat of a seed adds no evidence.
+            groups[shared, behavior].setdefault(_seed_of(config) or run.path, run)
     return {
         "runs": details,
         "differences": [key for key in keys if len({config.get(key) for config in configs}) > 1],
@@ -60,22 +74,22 @@ def compared(runs: Sequence[StoredRun], diagnose: Callable[[StoredRun], Sequence
 
 
 def _seed_of(config: Mapping[str, str]) -> str | None:
-    """ML-Agents stores -1 for a seed that it drew itself."""
+    """The run's seed, if it is known: ML-Agents stores -1 for one that it drew itself."""
     return next((config[key] for key in _SEED_KEYS if config.get(key, "-1") != "-1"), None)
 
 
-def _over_seeds(behavior: str, runs: Sequence[StoredRun]) -> dict[str, Any]:
+def _over_seeds(behavior: str, runs: Sequence[StoredRun]) -> SeedSummary:
     series = [run.behaviors[behavior] for run in runs]
     best = [each.last(BEST) if each.best_key == series[0].best_key else None for each in series]
     return {
         "behavior": behavior,
         "runs": [run.name for run in runs],
-        "best": None if None in best else with_interval(np.array(best, np.float64)),
+        "best": None if None in best else with_interval(np.array(best, np.float64)).tolist(),
         "curves": {key: band for key in ("elo", "mean_reward", EVALUATION) if (band := _band(series, key))},
     }
 
 
-def _band(series: Sequence[Series], key: str) -> list[Any] | None:
+def _band(series: Sequence[Series], key: str) -> list[list[float]] | None:
     """Steps, mean, low and high, over the steps that every seed reached."""
     if not all(each.curves.get(key) for each in series):
         return None
@@ -85,4 +99,4 @@ def _band(series: Sequence[Series], key: str) -> list[Any] | None:
         return None
     grid = np.linspace(first, last, _CURVE_POINTS)
     values = np.column_stack([np.interp(grid, *curve) for curve in curves])
-    return [grid.tolist(), *with_interval(values)]
+    return [grid.tolist(), *with_interval(values).tolist()]

@@ -4,11 +4,10 @@ import hashlib
 import html
 import json
 from base64 import b64encode
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from brainyard.core.system.files import write_atomically
+from brainyard.runs.report.comparison import Comparison
 
 PAGE = Path(__file__).with_name("page")
 REPORT_FORMAT_VERSION = 1
@@ -16,16 +15,15 @@ _STYLES = ("uplot/uPlot.min.css", "page.css")
 _SCRIPTS = ("uplot/uPlot.iife.min.js", "dom.js", "charts.js", "runs.js", "report.js")
 
 
-def write_report(path: Path, view: Mapping[str, Any]) -> None:
-    """`view` comes from `compared`."""
+def write_report(path: Path, view: Comparison) -> None:
     style, script = (
         "\n".join((PAGE / name).read_text("utf-8") for name in names) for names in (_STYLES, _SCRIPTS)
     )
     digest = b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    runs = [run | {"is_live": False} for run in view["runs"]]
+    runs = [{**run, "is_live": False} for run in view["runs"]]
     data = json.dumps({**view, "runs": runs, "format_version": REPORT_FORMAT_VERSION}, separators=(",", ":"))
     data = data.replace("<", "\\u003c")  # or a name could end the element
-    title = html.escape(runs[0]["name"] if len(runs) == 1 else f"{len(runs)} runs")
+    title = html.escape(view["runs"][0]["name"] if len(runs) == 1 else f"{len(runs)} runs")
     page = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -29,18 +29,18 @@ from brainyard.web.messages import EXPLAINED, as_json, read_form
 def board_app(results: Path) -> Starlette:
     for kind, suffix in (("javascript", ".js"), ("css", ".css")):  # Windows' registry may say otherwise
         mimetypes.add_type(f"text/{kind}", suffix)
-    shelf = RunIndex(results)
+    index = RunIndex(results)
 
     def runs(_: Request) -> Response:
         return as_json(
-            {"folder": str(results), "runs": shelf.summaries(), "games": [*GAMES], "scenes": [*TASKS]}
+            {"folder": str(results), "runs": index.summaries(), "games": [*GAMES], "scenes": [*TASKS]}
         )
 
     def view(request: Request) -> Response:
-        return as_json(shelf.view(request.query_params.getlist("run"), request.query_params.get("stamp")))
+        return as_json(index.view(request.query_params.getlist("run"), request.query_params.get("stamp")))
 
     def model(request: Request) -> Response:
-        path = shelf.model(*(request.query_params.get(key, "") for key in ("run", "behavior", "which")))
+        path = index.model(*(request.query_params.get(key, "") for key in ("run", "behavior", "which")))
         name = quote(path.name, errors="surrogateescape")
         headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         return Response(path.read_bytes(), media_type="application/octet-stream", headers=headers)
@@ -48,7 +48,7 @@ def board_app(results: Path) -> Starlette:
     @cache
     def service(name: str) -> Any:
         """Each is imported when first used, since it brings environments or the search."""
-        return pkgutil.resolve_name(f"brainyard.web.board.{name}")(shelf)
+        return pkgutil.resolve_name(f"brainyard.web.board.{name}")(index)
 
     def action(path: str, owner: str, method: str, form: Any) -> Route:
         def act(given: Any) -> Response:

@@ -1,11 +1,10 @@
-"""The process that plays one episode with each model and draws it. Its order comes on stdin, as JSON."""
+"""The process that plays one episode with each model and draws it. Its job comes on stdin, as JSON."""
 
 import json
 import os
 import sys
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any
 
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.core.errors import BrainyardError
@@ -24,11 +23,12 @@ _MAX_STEPS, _MAX_FRAMES_PER_SECOND = 1000, 30
 _MOVES_PER_SECOND, _RIVAL = 2.0, "uct:100"
 
 
-def replays(config: str, lead: str, seed: int, casts: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
+def replays(config: str, lead: str, seed: int, models: Mapping[str, Mapping[str, str]]) -> dict[str, object]:
+    """A clip for each of `models`, which has each behaviour's file under "first", "best" or "latest"."""
     with closing(open_for_play(setup_of(config), visible=True)) as env:
         rules, clips = rules_in(env), []
         stride = max(1, round(frame_rate(env) / _MAX_FRAMES_PER_SECOND))
-        for which, paths in casts.items():
+        for which, paths in models.items():
             brains = {name: load(path, seed=seed) for name, path in paths.items() if name in env.specs}
             for name, brain in brains.items():
                 brain.bind(env.specs[name])
@@ -41,9 +41,9 @@ def replays(config: str, lead: str, seed: int, casts: Mapping[str, Mapping[str, 
 
 def _episode(
     env: Env, brains: Mapping[str, OnnxBrain], lead: str, seed: int, stride: int
-) -> tuple[list[Any], str]:
-    """Until every agent that took part from the start has ended an episode, so one may drop out early."""
-    playback, frames = Playback(env, brains, lead, seed), list[Any]()
+) -> tuple[list[str], str]:
+    """The frames and the result of play until each agent that was there at the start has ended an episode."""
+    playback, frames = Playback(env, brains, lead, seed), list[str]()
     playing, returns = set[int](), list[float]()
     for step in range(_MAX_STEPS):
         steps, ended = playback.steps, playback.ended.played()
@@ -62,13 +62,12 @@ def _episode(
     return frames, f"still going after {_MAX_STEPS:,} steps"
 
 
-def _game(rules: Rules, model: OnnxBrain, seed: int) -> tuple[list[Any], str]:
+def _game(rules: Rules, model: OnnxBrain, seed: int) -> tuple[list[dict[str, object]], str]:
     board, rival = Board.start(rules), baseline(_RIVAL, rules, seed)
     frames = [grid_of(board)]
     while board.outcome is None and len(frames) <= _MAX_STEPS:
-        board = board.play(
-            int(decided(rival if board.to_play else model, rules, rules.batch([board.state]))[0][0])
-        )
+        moves, _ = decided(rival if board.to_play else model, rules, rules.batch([board.state]))
+        board = board.play(int(moves[0]))
         frames.append(grid_of(board))
     if board.outcome is None or rules.n_players == 1:
         return frames, f"outcome {board.outcome[0]:g}" if board.outcome else "unfinished"

@@ -4,7 +4,6 @@ import hashlib
 import json
 import threading
 from functools import lru_cache
-from typing import Any
 
 from brainyard.brains.model import Model
 from brainyard.brains.onnx_brain import OnnxBrain
@@ -20,7 +19,7 @@ from brainyard.play.board_players import decided
 from brainyard.play.uct import baseline
 from brainyard.search.results import SearchStats
 from brainyard.web.board import forms
-from brainyard.web.board.pictures import coordinates_of, grid_of, move_of
+from brainyard.web.board.pictures import coordinates_of, grid_of, move_of, stones_fall
 from brainyard.web.board.run_index import RunIndex
 
 _PINNED_MODELS = 8
@@ -29,9 +28,8 @@ _LINE_SHOWN = 8
 
 @lru_cache(8)
 def _rules(target: str, options: str) -> Rules:
-    if target.lower().partition("(")[0].strip().replace("_", "-") not in GAMES or not (
-        make := find_game(target)
-    ):
+    is_built_in = target.lower().partition("(")[0].strip().replace("_", "-") in GAMES
+    if not (is_built_in and (make := find_game(target))):
         raise InputError(f"The page plays {', '.join(GAMES)}. For {target}, use `brainyard play`.")
     return rules_of(make(**json.loads(options)))
 
@@ -46,25 +44,27 @@ def _brain(model: bytes | None, rules: Rules, simulations: int) -> Brain:
 
 
 class Games:
-    def __init__(self, shelf: RunIndex) -> None:
-        self._shelf, self._lock = shelf, threading.Lock()
+    """Answers the Play page: what a position looks like, and what the opponent would do there."""
+
+    def __init__(self, index: RunIndex) -> None:
+        self._index, self._lock = index, threading.Lock()
         self._models: dict[str, bytes] = {}
 
-    def position(self, form: forms.Position) -> dict[str, Any]:
+    def position(self, form: forms.Position) -> dict[str, object]:
         with self._lock:
             before = self._board(form.replace(moves=form.moves[:-1]))
             board = before.after(form.moves[-1:])
             return {
                 **grid_of(board),
                 **coordinates_of(board),
-                "stones_fall": getattr(board.rules.game, "stones_fall", False),
+                "stones_fall": stones_fall(board),
                 "to_play": board.to_play,
                 "outcome": board.outcome,
                 "legal": [move_of(board, action) for action in board.legal_moves],
                 "last": move_of(before, form.moves[-1]) if form.moves else None,
             }
 
-    def think(self, form: forms.Thinking) -> dict[str, Any]:
+    def think(self, form: forms.Thinking) -> dict[str, object]:
         with self._lock:
             if (board := self._board(form)).outcome:
                 raise InputError("The game is over, so there is no move to make.")
@@ -76,20 +76,21 @@ class Games:
             return {"action": int(moves[0]), "pinned": pinned, "step": step, "search": search}
 
     def _board(self, form: forms.Position) -> Board:
-        config = self._shelf.run(form.run).config() if form.run else {}
+        config = self._index.run(form.run).config() if form.run else {}
         rules = _rules(str(config.get("target") or form.game), json.dumps(config.get("env_args") or {}))
         return Board.start(rules).after(form.moves)
 
     def _pin(self, form: forms.Thinking) -> str:
+        """The key of the opponent's model, which is held so that a game keeps the one it began with."""
         if form.pinned and form.pinned in self._models and not form.follow:
             return form.pinned
-        data = read_model(self._shelf.model(form.run or "", form.game, "latest" if form.follow else "best"))
+        data = read_model(self._index.model(form.run or "", form.game, "latest" if form.follow else "best"))
         self._models[key := hashlib.sha256(data).hexdigest()] = data
         self._models = dict([*self._models.items()][-_PINNED_MODELS:])
         return key
 
 
-def _search(board: Board, stats: SearchStats) -> dict[str, Any]:
+def _search(board: Board, stats: SearchStats) -> dict[str, object]:
     tried = [action for action in board.legal_moves if stats.visits[action]]
     moves = [
         move_of(board, action)

@@ -3,7 +3,6 @@
 import io
 from base64 import b64encode
 from string import ascii_lowercase
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +22,8 @@ def data_url(frame: NDArray[np.uint8]) -> str:
     return f"data:image/jpeg;base64,{b64encode(stream.getvalue()).decode()}"
 
 
-def grid_of(board: Board) -> dict[str, Any]:
-    """A game that is not built in gives its text."""
+def grid_of(board: Board) -> dict[str, object]:
+    """The cells of a built-in game's board, or the text of any other."""
     game = board.rules.game
     if not isinstance(game, GridGame):
         return {"text": str(board)}
@@ -32,10 +31,15 @@ def grid_of(board: Board) -> dict[str, Any]:
     return {"rows": game.rows, "columns": game.columns, "cells": cells, "winning": winning}
 
 
+def stones_fall(board: Board) -> bool:
+    return isinstance(game := board.rules.game, InARow) and game.stones_fall
+
+
 def coordinates_of(board: Board) -> dict[str, list[str]]:
-    """Of a built-in game, as its moves are named. Where stones fall, only columns have names."""
-    game: Any = board.rules.game
-    if getattr(game, "stones_fall", False):
+    """The labels of a built-in game's rows and columns. Where stones fall, only columns have any."""
+    game = board.rules.game
+    assert isinstance(game, GridGame)
+    if stones_fall(board):
         return {"column_names": [*map(board.name_of, range(game.columns))], "row_names": []}
     rows = [str(game.rows - row) for row in range(game.rows)]
     return {"column_names": [*ascii_lowercase[: game.columns]], "row_names": rows}
@@ -58,7 +62,7 @@ def _winning_cells(game: GridGame, state: State) -> list[int]:
     return sorted(row * game.columns + column for row, column in winning)
 
 
-def move_of(board: Board, action: int) -> dict[str, Any]:
+def move_of(board: Board, action: int) -> dict[str, object]:
     """The cell that a built-in game's move fills, and the one that it leaves, if any."""
     before, after = board.state[:MOVES], board.play(action).state[:MOVES]
     (filled,), left = (

@@ -1,4 +1,4 @@
-"""Replays are drawn in a process of their own, which gets only the processor time that training leaves."""
+"""Has replays drawn by a process of their own, which gets only the processor time that training leaves."""
 
 import json
 import os
@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from typing import Any
 
 import psutil
 
@@ -19,32 +18,28 @@ _MAX_SECONDS = 180
 
 
 class Replays:
-    def __init__(self, shelf: RunIndex) -> None:
-        self._shelf, self._one_at_a_time = shelf, threading.Lock()
+    def __init__(self, index: RunIndex) -> None:
+        self._index, self._one_at_a_time = index, threading.Lock()
 
-    def draw(self, form: forms.Replay) -> Any:
-        run = self._shelf.run(form.run)
+    def draw(self, form: forms.Replay) -> object:
+        run = self._index.run(form.run)
         if not run.config().get("target"):
             raise InputError("This run's configuration names no target, so there is nothing to draw.")
-        casts = {
+        models = {
             which: {name: str(path) for name in [*run.behaviors] if (path := run.model(name, which))}
             for which in MODELS
             if run.model(form.behavior, which)
         }
-        order = {
-            "config": str(run.folder.configuration),
-            "lead": form.behavior,
-            "seed": form.episode,
-            "casts": casts,
-        }
+        config = str(run.folder.configuration)
+        job = {"config": config, "lead": form.behavior, "seed": form.episode, "models": models}
         command = [sys.executable, "-P", "-m", "brainyard.web.board.drawing"]
         with (
             self._one_at_a_time,
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as artist,
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process,
         ):
-            _give_way(artist.pid)
+            _give_way(process.pid)
             try:
-                return json.loads(artist.communicate(json.dumps(order).encode(), _MAX_SECONDS)[0])
+                return json.loads(process.communicate(json.dumps(job).encode(), _MAX_SECONDS)[0])
             except subprocess.TimeoutExpired:
                 raise BrainyardError(
                     f"Drawing took over {_MAX_SECONDS} s. Try when the machine is less busy."
@@ -52,7 +47,7 @@ class Replays:
             except ValueError:
                 raise BrainyardError("Drawing failed. The board's terminal says why.") from None
             finally:
-                artist.kill()
+                process.kill()
 
 
 def _give_way(pid: int) -> None:

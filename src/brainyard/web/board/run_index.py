@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from starlette.exceptions import HTTPException
 
@@ -12,7 +11,7 @@ from brainyard.core.errors import InputError
 from brainyard.diagnostics.diagnosis import diagnose
 from brainyard.runs.discovery import find_runs
 from brainyard.runs.report.comparison import compared
-from brainyard.runs.report.views import summary_of
+from brainyard.runs.report.views import RunSummary, summary_of
 from brainyard.runs.stored import StoredRun
 
 MAX_COMPARED = 20
@@ -21,7 +20,10 @@ _READING_SECONDS = 0.4  # for one request, so that a huge file holds up no other
 
 
 class RunIndex:
-    """A run is listed from the ends of its files. Once viewed it is read whole, and then only as it grows."""
+    """Finds and reads the runs in a results folder.
+
+    A run is listed from the ends of its files. Once viewed it is read whole, and then only as it grows.
+    """
 
     def __init__(self, results: Path) -> None:
         self.results = results.resolve()
@@ -29,8 +31,8 @@ class RunIndex:
         self._listed: dict[str, StoredRun] = {}
         self._opened: dict[str, StoredRun] = {}  # the last viewed is last
 
-    def summaries(self) -> list[dict[str, Any]]:
-        """Live runs by their start, so that they keep their places, and then the others by their end."""
+    def summaries(self) -> list[RunSummary]:
+        """All runs: live ones by their start, so that they keep their places, then the rest by their end."""
         with self._lock:
             self._scan()
             deadline = time.monotonic() + _READING_SECONDS
@@ -41,7 +43,7 @@ class RunIndex:
             return [*map(summary_of, runs)]
 
     def run(self, name: str) -> StoredRun:
-        """For its behaviours, config and models. Its curves may be only their ends."""
+        """A run, for its behaviours, config and models. Its curves may be only their ends."""
         with self._lock:
             self._require(name)
             return self._fresh(name, time.monotonic() + _READING_SECONDS)
@@ -52,8 +54,11 @@ class RunIndex:
                 raise HTTPException(404, f"{name} has no {which} model of {behavior!r}.")
             return path
 
-    def view(self, names: Sequence[str], known: str | None) -> dict[str, Any]:
-        """With the `known` stamp still current, only that stamp. With more to read, only how far it is."""
+    def view(self, names: Sequence[str], known: str | None) -> dict[str, object]:
+        """The comparison of some runs, with a stamp that changes when it does.
+
+        If the `known` stamp is still current it gives only that, and with more to read only how far it is.
+        """
         if not 1 <= len(names) <= MAX_COMPARED:
             raise InputError(f"Choose from 1 to {MAX_COMPARED} runs.")
         with self._lock:

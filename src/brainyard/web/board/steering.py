@@ -19,10 +19,15 @@ from brainyard.web.board.pictures import data_url
 from brainyard.web.board.run_index import RunIndex
 
 _MAX_EMPTY_DRIVES, _MAX_STEPS = 32, 100_000
-_OVER = {"error": "That recording is over, and the board no longer has it. Start another.", "is_over": True}
+_OVER: dict[str, object] = {
+    "error": "That recording is over, and the board no longer has it. Start another.",
+    "is_over": True,
+}
 
 
 class _Drive:
+    """One person's play of one scene, which is recorded as it goes."""
+
     def __init__(self, name: str) -> None:
         self.name, self._env, self._down = name, make_visible_env(name, {}), set[str]()
         self.scene: Any = unwrapped(self._env)
@@ -35,12 +40,12 @@ class _Drive:
         self._playback = Playback(self._env, {**brains, self.lead: self.recording}, self.lead, seed)
         self.steps, self._returns, self._frame = 0, list[float](), data_url(picture_of(self._env))
 
-    def about(self) -> dict[str, Any]:
+    def about(self) -> dict[str, object]:
         words = {"goal": self.scene.__doc__, "how_to_play": self.scene.how_to_play}
         return {"keys": str(self._person.keys), "rate": frame_rate(self._env), **words}
 
     def step(self, keys: tuple[str, ...]) -> None:
-        """`keys` answer the picture of the last `state`."""
+        """Plays the keys that answer the picture of the last `state`."""
         if self.steps >= _MAX_STEPS:
             raise InputError(f"A recording holds at most {_MAX_STEPS:,} steps. Save it to go on.")
         self._down.clear()
@@ -51,20 +56,20 @@ class _Drive:
             self._returns += ended.returns[ended.agent_ids == self.recording.first_agent].tolist()
             self.steps, self._frame = self.steps + 1, data_url(picture_of(self._env))
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, object]:
         last = self._returns[-1] if self._returns else None
         return {"frame": self._frame, "steps": self.steps, "episodes": len(self._returns), "reward": last}
 
 
 class Steering:
-    """A recording that has any steps stays until its page saves or discards it."""
+    """Answers the Steer page. A recording that has any steps stays until its page saves or discards it."""
 
-    def __init__(self, shelf: RunIndex) -> None:
-        self._folder, self._lock = shelf.results / "demos", threading.Lock()
+    def __init__(self, index: RunIndex) -> None:
+        self._folder, self._lock = index.results / "demos", threading.Lock()
         self._drives: dict[str, _Drive] = {}
-        self._saved: dict[str, dict[str, Any]] = {}
+        self._saved: dict[str, dict[str, object]] = {}
 
-    def start(self, form: forms.SceneChoice) -> dict[str, Any]:
+    def start(self, form: forms.SceneChoice) -> dict[str, object]:
         if form.scene not in TASKS:
             raise InputError(
                 f"The page steers {', '.join(TASKS)}. For other targets, use `brainyard record --human`."
@@ -78,22 +83,22 @@ class Steering:
                 self._drives.pop(key, None)
             return {"drive": name, **drive.about(), **drive.state()}
 
-    def step(self, form: forms.Keystroke) -> dict[str, Any]:
+    def step(self, form: forms.Keystroke) -> dict[str, object]:
         with self._lock:
             if (drive := self._drives.get(form.drive)) is None:
                 return _OVER
             drive.step(form.keys)
             return drive.state()
 
-    def save(self, form: forms.Drive) -> dict[str, Any]:
-        """Asked again, it gives the same answer."""
+    def save(self, form: forms.Drive) -> dict[str, object]:
+        """Writes the recording as a .demo file. Asked again, it gives the same answer."""
         with self._lock:
             if drive := self._drives.get(form.drive):
                 self._saved[form.drive] = self._write(drive)
                 del self._drives[form.drive]
             return self._saved.get(form.drive, _OVER)
 
-    def _write(self, drive: _Drive) -> dict[str, Any]:
+    def _write(self, drive: _Drive) -> dict[str, object]:
         if self._folder.is_symlink():
             raise InputError(
                 f"{self._folder} is a link, and the board writes only inside the results folder."
