@@ -14,7 +14,7 @@ from brainyard.config.mlagents.translation import read_config
 from brainyard.config.resolve import checked_config
 from brainyard.learners.registry import ALGORITHMS
 
-# Between them they use every kind of key. benchmarks/any_config.py trains them all.
+# Between them they use every kind of key. benchmarks/checks/any_config.py trains them all.
 SAMPLE = [
     "imitation/Pyramids",
     "sac/Hallway",

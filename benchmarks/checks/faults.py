@@ -1,7 +1,7 @@
 """Every learner under each fault, in real processes: does the best model survive, and does the run go on?
 
-python benchmarks/faults.py [ALGO ...]     # Linux
-python benchmarks/faults.py --soak 1800    # memory, threads and open files over one long run
+python -m benchmarks.checks.faults [ALGO ...]     # Linux
+python -m benchmarks.checks.faults --soak 1800    # memory, threads and open files over one long run
 """
 
 import argparse
@@ -14,63 +14,21 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import gymnasium
 import psutil
-from harness import BRAINYARD, print_header, print_machine, print_row, run_json
 
 import brainyard
+from benchmarks.common import environments
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, run_json
 from brainyard.runs.checkpoints import Checkpoint
 
 SEARCH = ["steps_per_update=256", "batch_size=64", "simulations=4"]
 LEARNERS = {"ppo": [], "poca": [], "sac": [], "dqn": [], "bc": [], "alphazero": SEARCH, "muzero": SEARCH}
 
 
-def obey():
-    """The script leaves its orders in the run's working folder."""
-    if Path("raise").exists():
-        raise RuntimeError("as ordered")
-    if Path("hang").exists():
-        time.sleep(3600)
-
-
-class Pole(gymnasium.Wrapper):
-    def __init__(self):
-        super().__init__(gymnasium.make("CartPole-v1"))
-
-    def step(self, action):
-        obey()
-        return super().step(action)
-
-
-class Sticks:
-    """Take one or two of seven, and win with the last."""
-
-    n_players = n_actions = 2
-
-    def start(self):
-        return 7, 0
-
-    def to_play(self, state):
-        return state[1]
-
-    def legal(self, state):
-        return [True, state[0] > 1]
-
-    def play(self, state, action):
-        obey()
-        return state[0] - action - 1, 1 - state[1]
-
-    def outcome(self, state):
-        return None if state[0] else [2 * state[1] - 1, 1 - 2 * state[1]]
-
-    def features(self, state, player):
-        return [state[0], state[1] == player]
-
-
-class Victim:
+class Run:
     def __init__(self, algo, folder):
-        self.folder, self.run = Path(folder), Path(folder, "results", "run")
-        target = f"{Path(__file__).resolve()}:{'Sticks' if algo == 'alphazero' else 'Pole'}"
+        self.folder, self.run_dir = Path(folder), Path(folder, "results", "run")
+        target = f"{environments.__file__}:{'FaultySticks' if algo == 'alphazero' else 'FaultyCartPole'}"
         keys = ["checkpoint_interval=1", "eval_interval=2", "n_episodes_per_eval=2", "max_steps=1e9"]
         keys += [f"hyperparameters.{each}" for each in LEARNERS[algo]]
         self.command = [*BRAINYARD, "train", target, f"--algo={algo}", "--run-id=run", "--workers=0"]
@@ -83,14 +41,14 @@ class Victim:
         self.best_step = 0
 
     def updates(self):
-        path = self.run / "run_logs" / "metrics.jsonl"
+        path = self.run_dir / "run_logs" / "metrics.jsonl"
         return path.read_text().count("_loss") and len(path.read_text().splitlines()) if path.exists() else 0
 
     @contextmanager
     def training(self):
         """Once it has learned something more. Afterwards the best model must be whole, and no older."""
         before = self.updates()
-        command = self.command + ["--resume"] * self.run.exists()
+        command = self.command + ["--resume"] * self.run_dir.exists()
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
         with subprocess.Popen(command, cwd=self.folder, text=True, **pipes) as process:
             try:
@@ -102,9 +60,9 @@ class Victim:
                 process.kill()
         for order in ("raise", "hang"):
             (self.folder / order).unlink(missing_ok=True)
-        info = brainyard.load(next(self.run.glob("*-best.onnx")), simulations=0).info
+        info = brainyard.load(next(self.run_dir.glob("*-best.onnx")), simulations=0).info
         assert info.score and info.step >= self.best_step
-        assert Checkpoint.read(next(self.run.glob(f"*/*-{info.step}.safetensors"))).steps == info.step
+        assert Checkpoint.read(next(self.run_dir.glob(f"*/*-{info.step}.safetensors"))).steps == info.step
         self.best_step = info.step
 
 
@@ -117,22 +75,22 @@ def ended(process, status, words, *signals):
     return f"exit {process.returncode}"
 
 
-def faults(victim):
-    with victim.training() as process:
+def faults(run):
+    with run.training() as process:
         yield ended(process, -signal.SIGKILL, "", signal.SIGKILL)
-    with victim.training() as process:
-        (victim.folder / "raise").touch()
+    with run.training() as process:
+        (run.folder / "raise").touch()
         yield ended(process, 1, "as ordered")
-    with victim.training() as process:
-        (victim.folder / "hang").touch()
+    with run.training() as process:
+        (run.folder / "hang").touch()
         yield ended(process, 130, "", signal.SIGINT, signal.SIGINT)
-    with victim.training() as process:  # from now on, no file can grow past 1,000 bytes
+    with run.training() as process:  # from now on, no file can grow past 1,000 bytes
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
         yield ended(process, 1, "are intact", signal.SIGINT)
-    newest = max(victim.run.glob("*/*-*.safetensors"), key=lambda path: int(path.stem.rpartition("-")[2]))
+    newest = max(run.run_dir.glob("*/*-*.safetensors"), key=lambda path: int(path.stem.rpartition("-")[2]))
     newest.write_bytes(newest.read_bytes()[:-100])
-    victim.best_step = 0 if newest.stem.endswith(f"-{victim.best_step}") else victim.best_step
-    with victim.training() as process:
+    run.best_step = 0 if newest.stem.endswith(f"-{run.best_step}") else run.best_step
+    with run.training() as process:
         yield "falls back; " + ended(process, 130, "Trying the one before it", signal.SIGINT)
 
 
@@ -169,4 +127,4 @@ if __name__ == "__main__":
         print_header("Learner", "kill -9", "Environment raises", "It hangs", "No room", "Corrupt checkpoint")
         for algo in options.algos or LEARNERS:
             with tempfile.TemporaryDirectory() as folder:
-                print_row(algo, *faults(Victim(algo, folder)))
+                print_row(algo, *faults(Run(algo, folder)))

@@ -1,6 +1,6 @@
 """Steady-state steps per second at identical hyperparameters: SAC, DQN, PPO with memory and PPO on images.
 
-    python benchmarks/method_speed.py [CASE ...]
+    python -m benchmarks.speed.method_speed [CASE ...]
 
 Each contender runs in a process of its own, and they take turns. A peer's figure is that of its faster
 thread count. Nothing is evaluated or saved while the clock runs.
@@ -15,7 +15,8 @@ from statistics import median
 
 import gymnasium
 import numpy as np
-from harness import print_header, print_machine, print_row, run_json
+
+from benchmarks.common.harness import print_header, print_machine, print_row, run_json
 
 ROUNDS = 2
 
@@ -156,8 +157,9 @@ def peer_rate(name, peer, threads):
     from pkgutil import resolve_name
 
     import torch
-    from peer_ppo import after_each_update
     from stable_baselines3.common.env_util import make_vec_env
+
+    from benchmarks.common.peer_ppo import after_each_update
 
     torch.set_num_threads(threads)
     case, (first, last), marks = CASES[name], CASES[name]["steps"], []
@@ -183,7 +185,7 @@ def main(names):
             *((peer, threads) for peer in CASES[name]["peers"] for threads in sorted({1, os.cpu_count()})),
         ]
         rounds = [
-            [run_json([sys.executable, __file__, "--one", name, *each])[0] for each in contenders]
+            [run_json([sys.executable, "-m", __spec__.name, "--one", name, *each])[0] for each in contenders]
             for _ in range(ROUNDS)
         ]
         rates = dict(zip(contenders, map(median, zip(*rounds, strict=True)), strict=True))

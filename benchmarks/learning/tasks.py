@@ -2,9 +2,8 @@
 
 import tempfile
 
-from harness import BRAINYARD, print_header, print_machine, print_row, run_json, train
-
 import brainyard
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, run_json, train
 
 SEEDS = range(5)
 PETTINGZOO_TASK, PETTINGZOO_STEPS = "pettingzoo:mpe2.simple_spread_v4", 150_000

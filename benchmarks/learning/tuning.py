@@ -1,6 +1,6 @@
 """`brainyard tune` on a poor LunarLander config, killed once and resumed. Scores are of 100 fresh episodes.
 
-python benchmarks/tuning.py [--trials 16] [--parallel 2]
+python -m benchmarks.learning.tuning [--trials 16] [--parallel 2]
 """
 
 import argparse
@@ -10,9 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import BRAINYARD, print_header, print_machine, print_row, run_json
-
 import brainyard
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, run_json
 
 POOR = """
 target: LunarLander-v3
@@ -52,7 +51,7 @@ def main():
         seconds = time.perf_counter() - started
         kept = sum(trial in ended(search / "tuning.json") for trial in before)
         print(f"Killed after {len(before)} trials, of which the resume kept {kept}. In all {seconds:.0f} s.")
-        print(result["trials"], result["values"], "\n")
+        print("Trials: " + ", ".join(f"{count} {state}" for state, count in result["trials"].items()) + ".\n")
         print_header("Config", "Score by seed (200 solves it)")
         print_row("As given", f"{score(search / 'trial-0'):.0f}")
         print_row(

@@ -1,6 +1,6 @@
 """What one Ray actor sends and what that costs the learner, and so how many actors a learner can use.
 
-python benchmarks/saturation.py
+python -m benchmarks.speed.saturation
 """
 
 import pickle
@@ -10,8 +10,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
-from harness import print_header, print_machine, print_row
-
+from benchmarks.common.harness import print_header, print_machine, print_row
 from brainyard.distributed.env_factory import EnvFactory
 from brainyard.distributed.ray_pool import LOCAL, RayPool, cluster
 from brainyard.distributed.rollout_worker import Notice, RolloutWorker
@@ -36,12 +35,12 @@ class Echo:
 
 def seconds_per_message():
     """The learner's processor time for one order and its answer."""
-    with cluster(LOCAL), closing(RayPool(Echo, 60, cores=0, may_grow=False)) as crew:
-        crew.grow(4)
-        weights, count = crew.share(bytes(20_000)), -500
+    with cluster(LOCAL), closing(RayPool(Echo, 60, cores=0, may_grow=False)) as pool:
+        pool.grow(4)
+        weights, count = pool.share(bytes(20_000)), -500
         while count < 3000:
-            for post, *_ in crew.replies(1):
-                crew.ask(post, "play", weights)
+            for post, *_ in pool.replies(1):
+                pool.ask(post, "play", weights)
                 if (count := count + 1) == 0:
                     started = time.process_time()
         return (time.process_time() - started) / count
@@ -57,13 +56,13 @@ def measure(target, copies, hyperparameters):
         }
         learner = prepare(stack, target, progress=False, **options)[0].learner
         getattr(learner, "expect_lag", lambda: None)()
-        hand, size = (
+        worker, size = (
             RolloutWorker(replace(EnvFactory.of(target, {}), copies=(copies,)), 0, 1),
             learner.steps_per_opt,
         )
-        weights = dict.fromkeys(hand._env.specs, learner.brain(training=True).portable())
-        play = partial(hand.play, None, None)
-        hand.play(Notice(0, {}), weights, 2048)
+        weights = dict.fromkeys(worker._env.specs, learner.brain(training=True).portable())
+        play = partial(worker.play, None, None)
+        worker.play(Notice(0, {}), weights, 2048)
         started = time.perf_counter()
         data = pickle.dumps(play(8192), 5)
         playing = time.perf_counter() - started
@@ -72,7 +71,7 @@ def measure(target, copies, hyperparameters):
         while len(marks) < 4:  # the same rows again, since only their cost matters
             chunk = pickle.loads(data)[1]
             for each, _ in chunk.rows.values():
-                each.rules = getattr(hand._env, "rules", None)
+                each.rules = getattr(worker._env, "rules", None)
             for exchange in chunk.exchanges():
                 for each, actions in exchange.values():
                     fed += each.n_decisions
@@ -85,7 +84,7 @@ def measure(target, copies, hyperparameters):
 def main():
     print_machine("ray")
     message = seconds_per_message()
-    print(f"One order and its answer cost the learner {1e6 * message:.0f} µs.\n")
+    print(f"One request to an actor and its answer cost the learner {1e6 * message:.0f} µs.\n")
     measured = [(case, measure(*case)) for case in CASES]
     print_header(
         "Target", "Steps per update", "An actor's steps/s", "Bytes per step", "Weights", "Learner per step"

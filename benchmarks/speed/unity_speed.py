@@ -1,6 +1,6 @@
 """`brainyard learn` against `mlagents-learn`: the same player, the same config, one after the other.
 
-    python benchmarks/unity_speed.py [--seeds 5] [--case ball wide]
+    python -m benchmarks.speed.unity_speed [--seeds 5] [--case ball wide]
 
 Speed is taken from each trainer's own TensorBoard events, first summary to last, so it leaves start-up out.
 Memory is the peak of the proportional set size of the trainer's processes, without the player.
@@ -16,11 +16,11 @@ from queue import SimpleQueue
 
 import numpy as np
 import psutil
-from harness import BRAINYARD, print_header, print_machine, print_row
 from mlagents_peer import peer_python
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import brainyard
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row
 from brainyard.engines.unity import wire
 from brainyard.engines.unity.encoding import ActionEncoder
 from brainyard.engines.unity.port import Port
@@ -144,7 +144,14 @@ def main():
     print_machine("grpcio")
     for case in options.case:
         settings, results, ceilings = CASES[case], {name: [] for name in trainers}, []
-        print_header(case, "Seed", "Steps/s", "Seconds", "MB", "Mean of the curve", "Last model")
+        print_header(
+            f"Case `{case}`",
+            "Steps/s",
+            "Seconds, start to exit",
+            "Memory in MB",
+            "Mean of the curve",
+            "Last model",
+        )
         for seed in range(options.seeds):
             for name, command in trainers.items():
                 with tempfile.TemporaryDirectory() as folder:
@@ -153,13 +160,14 @@ def main():
                     results[name].append(run_trainer(command, folder, build, seed))
                     if command is trainers["brainyard learn"]:
                         ceilings.append(ceiling(build, settings["agents"]))
-                print_row(name, seed, *(f"{value:,.1f}" for value in results[name][-1]))
         for name, rows in results.items():
             spreads = zip(np.mean(rows, axis=0), np.std(rows, axis=0), strict=True)
-            print_row(name, "all", *(f"{mean:,.1f} ± {spread:,.1f}" for mean, spread in spreads))
+            print_row(f"`{name}`", *(f"{mean:,.1f} ± {spread:,.1f}" for mean, spread in spreads))
         theirs, ours = (np.array(rows) for rows in results.values())
         ratios = ours[:, 0] / theirs[:, 0]
-        print(f"\nSteps per second: {np.median(ratios):.1f}x (by seed {np.round(ratios, 1).tolist()}).")
+        print(
+            f"\nSteps per second: {np.median(ratios):.1f}x, from {ratios.min():.1f}x to {ratios.max():.1f}x."
+        )
         print(f"Start to exit: {np.median(theirs[:, 1] / ours[:, 1]):.1f}x.")
         print(f"The player's ceiling: {np.median(ceilings):,.0f} steps/s.\n", flush=True)
 

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from statistics import geometric_mean, median
 
-from harness import PEER, SCORES, print_header, print_machine, print_row, run_json, train
+from benchmarks.common.harness import PEER, SCORES, print_header, print_machine, print_row, run_json, train
 
 SEEDS = (0, 1, 2)
 CAP_SECONDS = 600

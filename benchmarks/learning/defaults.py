@@ -3,7 +3,15 @@
 import tempfile
 from statistics import median
 
-from harness import BRAINYARD, SCORES, print_header, print_machine, print_row, run_json, train
+from benchmarks.common.harness import (
+    BRAINYARD,
+    SCORES,
+    print_header,
+    print_machine,
+    print_row,
+    run_json,
+    train,
+)
 
 SEEDS = range(5)
 

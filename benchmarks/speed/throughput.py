@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from harness import PEER, print_header, print_machine, print_row, run_json, train
+from benchmarks.common.harness import PEER, print_header, print_machine, print_row, run_json, train
 
 TASKS = ("CartPole-v1", "LunarLander-v3")
 UPDATES = 10

@@ -7,9 +7,9 @@ from statistics import median
 
 import gymnasium
 import numpy as np
-from harness import print_header, print_machine, print_row
 
 import brainyard
+from benchmarks.common.harness import print_header, print_machine, print_row
 from brainyard.brains.sessions import open_session
 
 ROUNDS = 15  # the contenders take turns, so that a slow moment on the machine hits all of them

@@ -4,9 +4,9 @@ import argparse
 import tempfile
 
 from exhaustive import worst_outcome
-from harness import print_header, print_machine, print_row, train
 
 import brainyard
+from benchmarks.common.harness import print_header, print_machine, print_row, train
 
 SIMULATIONS = 16
 # The game, its theoretical result by seat, the algorithm, and the seconds of training.

@@ -1,6 +1,6 @@
 """Checks against the real `mlagents-learn`, which trains `balance` through our player.
 
-    python benchmarks/unity_oracle.py
+    python -m benchmarks.checks.unity_oracle
 
 `keep-best --watch` runs beside it. Then ML-Agents' exports are compared with ours, and taken over.
 """
@@ -14,11 +14,11 @@ from contextlib import chdir
 from pathlib import Path
 
 import onnx
-from harness import BRAINYARD, print_machine
 from mlagents_checks import independent_choice, interface, same_actions, taken_over
 from mlagents_peer import peer_python
 
 import brainyard
+from benchmarks.common.harness import BRAINYARD, print_machine
 
 CONFIG = """
 behaviors:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 SCORES = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -200, "LunarLander-v3": 200}
 BRAINYARD = [sys.executable, "-m", "brainyard"]
-PEER = [sys.executable, str(Path(__file__).with_name("peer_ppo.py"))]
+PEER = [sys.executable, "-m", "benchmarks.common.peer_ppo"]
 
 
 def run_json(command, *, timeout=None, **environment):

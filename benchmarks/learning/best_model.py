@@ -1,7 +1,7 @@
 """Is the best model the best, and is its score true?
 
-python benchmarks/best_model.py simulated              runs whose true means are known
-python benchmarks/best_model.py real [--seeds N]       real runs, whose checkpoints are all scored afterwards
+python -m benchmarks.learning.best_model simulated           runs whose true means are known
+python -m benchmarks.learning.best_model real [--seeds N]    real runs, with every checkpoint scored
 """
 
 import argparse
@@ -10,11 +10,11 @@ import tempfile
 from typing import NamedTuple
 
 import numpy as np
-from harness import print_header, print_machine, print_row
-from rival_games import Race
 from selection_simulation import CURVES, simulate
 
 import brainyard
+from benchmarks.common.environments import Race
+from benchmarks.common.harness import print_header, print_machine, print_row
 
 CHECKPOINTS = 12
 TIC_TAC_TOE = "pettingzoo:tictactoe_v3"
@@ -33,7 +33,7 @@ CASES = {
     "Two-team scene": (Race, 120_000, {}),
     "Turn-based PettingZoo": (TIC_TAC_TOE, 48_000, {}),
 }
-# Fresh episodes for each checkpoint, and for the crowned model and the best of the checkpoints.
+# Fresh episodes for each checkpoint, and for the run's best model and the best of the checkpoints.
 SCREENING, DECIDING = 300, 6000
 
 

@@ -1,6 +1,6 @@
 """Each way to teach an agent, on a task that needs it: the best model's score over three seeds.
 
-    python benchmarks/methods.py [CASE ...] [--seeds 0 1 2]
+    python -m benchmarks.learning.methods [CASE ...] [--seeds 0 1 2]
 
 Budgets are in steps, except on push. Scores come from fresh episodes of the exported model.
 """
@@ -12,10 +12,10 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from harness import BRAINYARD, print_header, print_machine, print_row, run_json
 from scenes import Auction, Maze, UnpaidBalance, lessons
 
 import brainyard
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, run_json
 from brainyard.evaluation.api import played_by
 from brainyard.play.setup import Setup
 from brainyard.tasks.push import Push
@@ -95,8 +95,30 @@ CASES = {
         num_envs=256,
         max_steps=16_000_000,
     ),
-    "push-poca": case(Push, "above push-ppo", algo="poca", **PUSH),
+    "push-poca": case(Push, "above PPO", algo="poca", **PUSH),
     "push-ppo": case(Push, "", **PUSH),
+}
+# Each case's method and task, as the table names them.
+LABELS = {
+    "sac-pendulum": ("SAC", "Pendulum-v1"),
+    "sac-lander": ("SAC", "LunarLanderContinuous-v3"),
+    "dqn-cartpole": ("DQN", "CartPole-v1"),
+    "dqn-lander": ("DQN", "LunarLander-v3"),
+    "ppo-hopper": ("PPO", "Hopper-v4"),
+    "ppo-cheetah": ("PPO", "HalfCheetah-v4"),
+    "hallway-memory": ("Memory", "`hallway`"),
+    "hallway-plain": ("No memory", "`hallway`"),
+    "gridworld-pixels": ("Images", "`gridworld`"),
+    "entities": ("Attention", "A varying count of entities"),
+    "maze-curiosity": ("Curiosity", "A sparse maze"),
+    "maze-rnd": ("RND", "The same maze"),
+    "maze-curriculum": ("Curriculum", "The same maze"),
+    "maze-plain": ("Plain PPO", "The same maze"),
+    "cloning": ("Cloning 20 episodes", "`balance`"),
+    "gail": ("GAIL, with no reward", "`balance`"),
+    "soccer": ("Self-play", "`soccer`"),
+    "push-poca": ("POCA", "`push`"),
+    "push-ppo": ("Independent PPO", "`push`"),
 }
 
 
@@ -130,14 +152,14 @@ def main():
     parser.add_argument("--progress", action="store_true")
     options = parser.parse_args()
     print_machine()
-    print_header("Case", "Goal", "Median", "By seed", "Median steps", "Longest run")
+    print_header("Method", "Task", "Goal", "Median", "By seed", "Median steps", "Longest run")
     for name in options.cases or CASES:
         scores, steps, seconds = zip(
             *(run(name, seed, options.set, options.progress) for seed in options.seeds), strict=True
         )
         by_seed = ", ".join(f"{score:.4g}" for score in scores)
         print_row(
-            name,
+            *LABELS[name],
             CASES[name][1],
             f"{median(scores):.4g}",
             by_seed,
@@ -146,7 +168,8 @@ def main():
         )
         if name == "soccer":
             print_row(
-                "the script against random play",
+                "The script, against random play",
+                "`soccer`",
                 0.9,
                 f"{1 - wins_against_the_script('random', None, None):.4g}",
                 "",

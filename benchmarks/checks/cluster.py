@@ -1,6 +1,6 @@
 """Training on a Ray cluster of two nodes on this machine, while first an actor and then a node is killed.
 
-python benchmarks/cluster.py
+python -m benchmarks.checks.cluster
 """
 
 import logging
@@ -8,10 +8,10 @@ import tempfile
 import time
 
 from exhaustive import worst_outcome
-from harness import print_header, print_machine, print_row
 from ray_cluster import Saboteur, two_nodes
 
 import brainyard
+from benchmarks.common.harness import print_header, print_machine, print_row
 
 
 def cartpole(model):

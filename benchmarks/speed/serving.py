@@ -1,6 +1,6 @@
 """`brainyard serve` under 200 clients: every answer checked through 100 swaps, latency, and batching.
 
-    python benchmarks/serving.py
+    python -m benchmarks.speed.serving
 
 The clients share this machine with the server. Each asks again as soon as it has its answer.
 """
@@ -15,9 +15,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from harness import BRAINYARD, print_header, print_machine, print_row
 from websockets.asyncio.client import connect
 
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row
 from brainyard import PPO, ActionSpec, BehaviorSpec, NetworkSettings, ObservationSpec, OnnxBrain, Steps
 from brainyard.brains.model_info import ModelInfo
 from brainyard.core.system.files import write_atomically

@@ -1,6 +1,6 @@
 """The board: how soon it opens, what watching costs a run, and that healthy runs get no diagnosis.
 
-python benchmarks/board.py [opening] [watching] [healthy]
+python -m benchmarks.speed.board [opening] [watching] [healthy]
 """
 
 import json
@@ -19,8 +19,8 @@ from statistics import mean, median, stdev
 
 import numpy as np
 from browser import chromium
-from harness import BRAINYARD, print_header, print_machine, print_row, train
 
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, train
 from brainyard.runs.history.events import encode_event
 
 POINTS, BUCKETS, PAIRS, WINDOW_SECONDS = 1_000_000, 1500, 24, 6

@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 import mctx
 import numpy as np
-from harness import print_header, print_machine, print_row, train
 
 import brainyard
+from benchmarks.common.harness import print_header, print_machine, print_row, train
 from brainyard.brains.searching.info import SearchInfo
 from brainyard.brains.searching.networks import SearchNetworks
 from brainyard.core.system.machine import usable_cores

@@ -13,9 +13,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import BRAINYARD, print_header, print_machine, print_row, run_json, train
 
-POSITIONS = Path(__file__).resolve().parents[2] / "shared" / "data" / "connect4" / "positions.tsv"
+from benchmarks import ROOT
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, run_json, train
+
+POSITIONS = ROOT.parent / "shared" / "data" / "connect4" / "positions.tsv"
 MINUTES, SIMULATIONS = {"alphazero": 20, "muzero": 40}, {"alphazero": 600, "muzero": 200}
 # Start-up and the last evaluation come on top of --max-time, and count against the minutes too.
 MARGIN_SECONDS = 12
@@ -80,9 +82,7 @@ def main():
             1 if sys.platform == "darwin" else 1024
         )
         best = result["behaviors"]["connect-four"]
-        print(
-            f"{options.algo}: {result['steps']:,} moves in {seconds:.0f} s, peak memory {peak / 1e6:,.0f} MB."
-        )
+        print(f"It played {result['steps']:,} moves in {seconds:.0f} s, with at most {peak / 1e6:,.0f} MB.")
         print(f"The best model is from move {best['best_step']:,}, with Elo {best['elo']:.0f}.\n", flush=True)
         report(Path(result["run_dir"]), options.algo, rows, Path(folder))
 

@@ -1,6 +1,6 @@
 """Steady PPO steps per second with worker processes and with a JAX environment, against SB3.
 
-    python benchmarks/scale.py [burn] [wait] [jax]
+    python -m benchmarks.speed.scale [burn] [wait] [jax]
 
 Both sides have the same hyperparameters, and neither is evaluated while it is timed.
 """
@@ -12,9 +12,10 @@ import time
 from functools import partial
 from pathlib import Path
 
-from harness import print_header, print_machine, print_row, run_json, train
+from benchmarks.common import environments
+from benchmarks.common.harness import print_header, print_machine, print_row, run_json, train
 
-SLOW = f"{Path(__file__).with_name('slow.py')}:Slow"
+SLOW = f"{environments.__file__}:Slow"
 WARM_UP = 2  # updates that start processes and compile
 # Copies, steps per update, minibatch, epochs.
 USUAL = (16, 1024, 256, 10)
@@ -36,17 +37,19 @@ def ours(target, sizes, updates, *more):
 
 
 def peer(sizes, updates, threads=1, burn=None):
-    return run_json([sys.executable, __file__, "peer", json.dumps([sizes, updates, threads, burn])])[0]
+    return run_json(
+        [sys.executable, "-m", __spec__.name, "peer", json.dumps([sizes, updates, threads, burn])]
+    )[0]
 
 
 def run_peer(sizes, updates, threads, burn):
-    from peer_ppo import after_each_update, load_ppo
-    from slow import Slow
     from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.vec_env import SubprocVecEnv
 
+    from benchmarks.common.peer_ppo import after_each_update, load_ppo
+
     copies, steps, batch, epochs = sizes
-    slow = [partial(Slow, burn)] * copies
+    slow = [partial(environments.Slow, burn)] * copies
     env = SubprocVecEnv(slow, "fork") if burn else make_vec_env("CartPole-v1", copies)
     model = load_ppo("sb3", threads)(
         "MlpPolicy", env, n_steps=steps // copies, batch_size=batch, n_epochs=epochs
@@ -60,17 +63,17 @@ def run_peer(sizes, updates, threads, burn):
 def burn():
     one, two = (ours(SLOW, USUAL, 8, "--set=env_args.burn=0.001", f"--workers={n}") for n in (1, 2))
     theirs, copies = max((peer((n, *USUAL[1:]), 5, burn=0.001), n) for n in (2, 4, 16))
-    print_row("1 ms burned: 2 workers against 1", f"{two:,.0f}", f"{one:,.0f}", f"{two / one:.2f}x", "1.6x")
-    against = f"1 ms burned: 2 workers against SubprocVecEnv (best of 2, 4 and 16 processes: {copies})"
-    print_row(against, f"{two:,.0f}", f"{theirs:,.0f}", f"{two / theirs:.2f}x", "1.3x")
+    print_row(
+        "A step computes for 1 ms: 2 workers against 1", f"{two:,.0f}", f"{one:,.0f}", f"{two / one:.2f}x"
+    )
+    against = f"The same: 2 workers against SB3's `SubprocVecEnv` with {copies} processes"
+    print_row(against, f"{two:,.0f}", f"{theirs:,.0f}", f"{two / theirs:.2f}x")
 
 
 def wait():
     sizes, waiting = (32, *USUAL[1:]), "--set=env_args.wait=0.01"
     one, many = (ours(SLOW, sizes, updates, waiting, f"--workers={n}") for n, updates in ((1, 2), (32, 30)))
-    print_row(
-        "10 ms waited: 32 workers against 1", f"{many:,.0f}", f"{one:,.0f}", f"{many / one:.1f}x", "25x"
-    )
+    print_row("A step waits 10 ms: 32 workers against 1", f"{many:,.0f}", f"{one:,.0f}", f"{many / one:.1f}x")
 
 
 def jax():
@@ -78,15 +81,16 @@ def jax():
 
     rate, best = max((ours("gymnax:CartPole-v1", sizes, 2**21 // sizes[1]), sizes) for sizes in LARGE)
     tried = ((sizes, threads) for sizes in LARGE for threads in (1, 2))
-    theirs, *their_best = max((peer(sizes, 2**16 // sizes[1], n), sizes, n) for sizes, n in tried)
-    label = f"JAX CartPole {best} against SB3 on Gymnasium's {tuple(their_best)}"
-    print_row(label, f"{rate:,.0f}", f"{theirs:,.0f}", f"{rate / theirs:.1f}x", "30x")
+    theirs, their_sizes = max((peer(sizes, 2**16 // sizes[1], n), sizes) for sizes, n in tried)
+    label = f"gymnax ({best[0]} copies) against SB3 on Gymnasium ({their_sizes[0]} copies)"
+    print_row(label, f"{rate:,.0f}", f"{theirs:,.0f}", f"{rate / theirs:.1f}x")
     for seed in range(3):
         with tempfile.TemporaryDirectory() as results:
             result, seconds = train("gymnax:CartPole-v1", results, *flags(best), "--seed", seed)
             score = brainyard.evaluate(result["behaviors"]["CartPole-v1"]["best_model"], "CartPole-v1")
         print(
-            f"Seed {seed}: {score.mean:.1f} on Gymnasium's, after {result['steps']:,} steps, {seconds:.0f} s"
+            f"Trained on gymnax with seed {seed} ({result['steps']:,} steps, {seconds:.0f} s), "
+            f"the model scores {score.mean:.1f} on Gymnasium's CartPole."
         )
 
 
@@ -95,6 +99,6 @@ if __name__ == "__main__":
         run_peer(*json.loads(sys.argv[2]))
     else:
         print_machine("stable-baselines3", "gymnax")
-        print_header("Case", "Steps per second", "Against", "Ratio", "Target")
+        print_header("Case", "Steps per second", "Against", "Ratio")
         for name in sys.argv[1:] or ("burn", "wait", "jax"):
             {"burn": burn, "wait": wait, "jax": jax}[name]()

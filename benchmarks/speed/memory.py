@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 
-from harness import BRAINYARD, print_header, print_machine, print_row
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row
 
 TASKS = ("CartPole-v1", "LunarLander-v3")
 STEPS = 100_000

@@ -1,6 +1,6 @@
 """Every ML-Agents config in a folder trains for a few updates, and exports, against a scene that fits it.
 
-    python benchmarks/any_config.py ../shared/data/mlagents/configs
+    python -m benchmarks.checks.any_config ../shared/data/mlagents/configs
 
 Only sizes that set the time to an update are cut: buffers, batches, steps and a turn's length.
 """

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from harness import BRAINYARD, print_header, print_machine, print_row, train
+from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, train
 
 ROUNDS = 9
 MODEL = "balance/Balance-best.onnx"

@@ -1,0 +1,1 @@
+"""How fast Brainyard is, and how much memory it takes."""
