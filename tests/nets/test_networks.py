@@ -99,7 +99,7 @@ def test_the_model_and_the_explorer_match_the_trained_network(case):
             == choices.tolist()
         )
         if form != "greedy":
-            means = np.clip(policy.actor.unit(expected.mean[rows]), -1, 1)
+            means = np.clip(policy.actor.unit_actions(expected.mean[rows]), -1, 1)
             assert means.std(axis=0).min() > 1e-4
             for found in (outputs["deterministic_continuous_actions"], explored.continuous):
                 np.testing.assert_allclose(found, means, atol=2e-5)

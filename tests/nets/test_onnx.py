@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from deadlines import DEADLINE
 from outside_data import UNITY_DATA, needs_unity_data
 from worlds import QUICK, Forbidden, Match, vector_spec
 
@@ -74,8 +75,8 @@ def test_onnx_matches_jax(kind, network):
     onnx.checker.check_model(model, full_check=True)
     outputs, expected = run(model, steps), policy(steps.observations, steps.action_masks)
     if actions.continuous_size:
-        reach = 3 if network == "ml-agents" else 1
-        share = (np.clip(expected.mean, -reach, reach) / reach + 1) / 2
+        scale = 3 if network == "ml-agents" else 1
+        share = (np.clip(expected.mean, -scale, scale) / scale + 1) / 2
         in_units = actions.low + share * np.subtract(actions.high, actions.low)
         np.testing.assert_allclose(outputs["deterministic_continuous_actions"], in_units, atol=1e-5, rtol=0)
         assert (actions.low <= outputs["continuous_actions"]).all()
@@ -91,7 +92,7 @@ def test_onnx_matches_jax(kind, network):
 
     # The exploring brain shares that graph, and its log-probabilities expose the logits themselves.
     extras = PolicyBrain(policy, spec, np.random.default_rng(0)).decide(steps).extras
-    taken = [extras.get(name, np.empty((64, 0))) for name in ("continuous", "choices")]
+    taken = [extras.get("continuous", np.empty((64, 0))), extras.get("choices", np.empty((64, 0), int))]
     np.testing.assert_allclose(extras["log_probs"], expected.log_probs(*taken), atol=1e-5, rtol=1e-6)
 
 
@@ -160,7 +161,9 @@ brain = brainyard.load({str(model)!r})
 print(brain.act([1, 0, 0]), brain.act([1, 0, 0], action_mask=[0, 0, 1]))
 print([name for name in ("jax", "onnx", "gymnasium", "pydantic", "rich") if name in sys.modules])
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).splitlines() == ["6 7", "[]"]
+    assert subprocess.check_output(
+        [sys.executable, "-c", script], text=True, timeout=DEADLINE
+    ).splitlines() == ["6 7", "[]"]
 
 
 def test_sampling_is_repeatable_with_a_seed():

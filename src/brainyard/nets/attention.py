@@ -1,7 +1,6 @@
-"""One vector from a set whose size varies."""
+"""Attention, which makes one vector of a set whose size varies."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from brainyard.nets.layers import Linear, activated, layer_norm, layer_norm_to_onnx
 from brainyard.nets.onnx.graph import Graph
+from brainyard.nets.weights import AnyArray
 
 HEADS = 4
 _ABSENT_SCORE = -1e6
@@ -29,7 +29,7 @@ class SelfAttention(eqx.Module):
         return cls(Linear.normal(width, 3 * width, 0.35, rng), Linear.normal(width, width, 0.35, rng))
 
     def __call__(
-        self, x: Float[Array, "batch members width"], present: Bool[Array, "batch members"]
+        self, x: Float[Array, "batch members width"], present: Bool[AnyArray, "batch members"]
     ) -> Float[Array, "batch width"]:
         batch, members, width = x.shape
         x = layer_norm(x).reshape(-1, width)
@@ -89,7 +89,9 @@ class EntityAttention(eqx.Module):
             tuple(limit for limit, _ in shapes),
         )
 
-    def __call__(self, lists: Sequence[Any], context: Any) -> Float[Array, "batch width"]:
+    def __call__(
+        self, lists: Sequence[Float[Array, "batch _entities _size"]], context: Float[Array, "batch context"]
+    ) -> Float[Array, "batch width"]:
         x = jnp.concatenate([embed(each) for embed, each in zip(self.embeddings, lists, strict=True)], axis=1)
         if self.context:
             x += self.context(context)[:, None]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -18,11 +17,13 @@ from brainyard.nets.layers import ACTIVATIONS, Linear, activated, layer_norm, la
 from brainyard.nets.lstm import LSTM, RecurrentState
 from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import Activation, NetworkSettings
+from brainyard.nets.weights import AnyArray
 
 _HYPER_WIDTH = 16
 
 
 def attention_width(settings: NetworkSettings) -> int:
+    """The hidden size, at most 128, rounded up to whole heads."""
     return HEADS * -(-min(settings.hidden_units, 128) // HEADS)
 
 
@@ -35,11 +36,13 @@ class HyperLayer(eqx.Module):
     @classmethod
     def create(cls, inputs: int, outputs: int, goal: int, rng: np.random.Generator) -> "HyperLayer":
         choices = Linear.normal(inputs, _HYPER_WIDTH * outputs, _HYPER_WIDTH**-0.5, rng)
-        reader = Linear.normal(goal, _HYPER_WIDTH, 1.0, rng)
-        reader.bias[:] = 0.1 * rng.standard_normal(_HYPER_WIDTH)  # or a goal of zeros would give no weights
-        return cls(reader, choices)
+        weight = Linear.normal(goal, _HYPER_WIDTH, 1.0, rng).weight
+        bias = 0.1 * rng.standard_normal(_HYPER_WIDTH)  # or a goal of zeros would give no weights
+        return cls(Linear(weight, bias.astype(np.float32)), choices)
 
-    def __call__(self, x: Any, goal: Any) -> Float[Array, "batch outputs"]:
+    def __call__(
+        self, x: Float[AnyArray, "batch inputs"], goal: Float[Array, "batch goal"]
+    ) -> Float[Array, "batch outputs"]:
         mix = layer_norm(jax.nn.silu(self.reader(goal)))
         return jnp.sum(self.choices(x).reshape(len(x), _HYPER_WIDTH, -1) * mix[..., None], axis=1)
 
@@ -55,7 +58,7 @@ class HyperLayer(eqx.Module):
 class Body(eqx.Module):
     """Encoders, then linear layers with the activation, then memory. Parts that are not needed are None.
 
-    It takes all observations flattened and joined. `beside` is further input, such as a critic's action.
+    It takes all observations flattened and joined. `extra` is further input, such as a critic's action.
     """
 
     encoders: tuple[Encoder | None, ...]
@@ -75,7 +78,7 @@ class Body(eqx.Module):
         specs: Sequence[ObservationSpec],
         settings: NetworkSettings,
         rng: np.random.Generator,
-        beside: int = 0,
+        extra: int = 0,
     ) -> "Body":
         names = [each.name or str(index) for index, each in enumerate(specs)]
         for name in settings.encoders.keys() - {*names, *map(str, range(len(specs)))}:
@@ -98,7 +101,7 @@ class Body(eqx.Module):
             )
             inputs += attention_width(settings)
         goals = tuple(i for i in sizes if specs[i].is_goal and settings.goal_conditioning_type == "hyper")
-        widths = [inputs + beside] + [hidden] * (settings.num_layers - 1)
+        widths = [inputs + extra] + [hidden] * (settings.num_layers - 1)
         hyper = HyperLayer.create(widths.pop(), hidden, sum(sizes[i] for i in goals), rng) if goals else None
         draw, gain = (Linear.normal, 1.0) if settings.style == "ml-agents" else (Linear.orthogonal, 2**0.5)
         layers = tuple(draw(width, hidden, gain, rng) for width in widths)
@@ -106,11 +109,13 @@ class Body(eqx.Module):
         layout = (tuple(each.shape for each in specs), lists, goals, settings.activation)
         return cls(encoders, attention, layers, hyper, memory, *layout, memory.width if memory else hidden)
 
-    def successor(self, settings: NetworkSettings, rng: np.random.Generator, beside: int = 0) -> "Body":
-        """Plain layers that read this body's output."""
+    def layers_on_top(self, settings: NetworkSettings, rng: np.random.Generator, extra: int = 0) -> "Body":
+        """A new body of plain layers that reads this body's output."""
         return Body.create(
-            [ObservationSpec((self.size,))], settings.replace(memory=None, encoders={}), rng, beside
+            [ObservationSpec((self.size,))], settings.replace(memory=None, encoders={}), rng, extra
         )
+
+    successor = layers_on_top  # BRIDGE
 
     @property
     def is_costly(self) -> bool:
@@ -123,15 +128,20 @@ class Body(eqx.Module):
 
     def __call__(
         self,
-        features: Float[Array, "batch features"],
-        recall: RecurrentState | None = None,
-        beside: Any = None,
-    ) -> Float[Array, "batch size"]:
-        return jnp.asarray(self.remembering(features, recall, beside)[:, : self.size])
+        features: Float[AnyArray, "batch features"],
+        state: RecurrentState | None = None,
+        extra: Float[AnyArray, "batch extra"] | None = None,
+    ) -> Float[Array, "batch {self.size}"]:
+        return self.hidden_and_cell(features, state, extra)[:, : self.size]
 
-    def remembering(self, features: Any, recall: RecurrentState | None, beside: Any = None) -> Any:
-        """The hidden vector, followed by the rest of the new memory if there is any."""
-        x, activate = features, ACTIVATIONS[self.activation]
+    def hidden_and_cell(
+        self,
+        features: Float[AnyArray, "batch features"],
+        state: RecurrentState | None,
+        extra: Float[AnyArray, "batch extra"] | None = None,
+    ) -> Float[Array, "batch state"]:
+        """The hidden vector, followed by the LSTM's cell if there is one. Together they are the new state."""
+        x, activate = jnp.asarray(features), ACTIVATIONS[self.activation]
         if any(self.encoders) or self.attention or self.hyper:
             ends = list(accumulate(int(np.prod(shape)) for shape in self.shapes))
             flat = dict(enumerate(jnp.split(features, ends[:-1], axis=1)))
@@ -142,16 +152,18 @@ class Body(eqx.Module):
             x = jnp.concatenate([features[:, :0], *flat.values()], axis=1)
             if self.attention:
                 x = jnp.concatenate([x, self.attention(lists, x)], axis=1)
-        if beside is not None:
-            x = jnp.concatenate([x, beside], axis=1)
+        if extra is not None:
+            x = jnp.concatenate([x, extra], axis=1)
         for layer in self.layers:
             x = activate(layer(x))
         if self.hyper:
             x = activate(self.hyper(x, jnp.concatenate([flat[index] for index in self.goals], axis=1)))
         if self.memory:
-            assert recall
-            x = self.memory(x, recall)
+            assert state
+            x = self.memory(x, state)
         return x
+
+    remembering = hidden_and_cell  # BRIDGE
 
     def to_onnx(self, graph: Graph, observations: Sequence[str], memory: str = "") -> tuple[str, str]:
         """The hidden vector and the new memory. Each observation has its own shape."""

@@ -4,23 +4,20 @@ On a CPU the gradient of XLA's own convolution is several times slower than this
 again inside a compiled loop.
 """
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from brainyard.nets.onnx.graph import Graph
-
-Images = Float[Array, "batch height width channels"]
+from brainyard.nets.weights import AnyArray
 
 
 class Convolution(eqx.Module):
-    """`weight` is in ONNX's order: outputs, inputs, height, width. The stride divides the kernel's side."""
+    """A square convolution of channels-last images. The stride divides the kernel's side."""
 
-    weight: Any
-    bias: Any
+    weight: Float[AnyArray, "outputs inputs side side"]  # in ONNX's order
+    bias: Float[AnyArray, " outputs"]
     stride: int = eqx.field(static=True)
     padding: int = eqx.field(static=True)
 
@@ -34,7 +31,7 @@ class Convolution(eqx.Module):
     def output_side(self, side: int) -> int:
         return int((side + 2 * self.padding - self.weight.shape[2]) // self.stride + 1)
 
-    def __call__(self, x: Images) -> Images:
+    def __call__(self, x: Float[AnyArray, "batch height width inputs"]) -> Float[Array, "batch _ _ outputs"]:
         outputs, inputs, side, _ = self.weight.shape
         stride, taps, edge = self.stride, side // self.stride, (self.padding, self.padding)
         height, width = self.output_side(x.shape[1]), self.output_side(x.shape[2])
@@ -60,8 +57,8 @@ def pooled_side(side: int) -> int:
     return (side - 3) // 2 + 1
 
 
-def max_pool(x: Images) -> Images:
-    """Over 3 x 3 pixels, with a stride of 2."""
+def max_pool(x: Float[Array, "batch height width channels"]) -> Float[Array, "batch _ _ channels"]:
+    """The largest value of each 3 x 3 pixels, with a stride of 2."""
     height, width = (2 * pooled_side(side) - 1 for side in x.shape[1:3])
     x = jnp.maximum(jnp.maximum(x[:, 0:height:2], x[:, 1 : height + 1 : 2]), x[:, 2 : height + 2 : 2])
     return jnp.maximum(

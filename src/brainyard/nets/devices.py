@@ -4,7 +4,7 @@ import os
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -14,6 +14,8 @@ from brainyard.core.errors import InputError
 from brainyard.core.system.machine import parse_device
 from brainyard.nets.runtime import configure_jax
 
+Batch = TypeVar("Batch")
+
 
 @dataclass
 class _Choice:
@@ -22,11 +24,11 @@ class _Choice:
 
 
 _choice = _Choice()
-_turn = threading.Lock()
+_lock = threading.Lock()
 
 
 def use_device(name: str) -> None:
-    """For the whole process: auto, cpu, gpu, or gpu:N for one of several."""
+    """Chooses where the whole process learns: auto, cpu, gpu, or gpu:N for one of several."""
     kind, number = parse_device(name)
     configure_jax()  # some settings are read only when the first device is asked for
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # a search or a game shares the GPU
@@ -51,13 +53,17 @@ def search_device() -> str:
     return _choice.search
 
 
-def spread(minibatch: Any) -> Any:
-    """Inside a compiled call. The compiler then splits the work by rows, and sums the gradients."""
-    if _choice.mesh is None:
-        return minibatch
-    return jax.lax.with_sharding_constraint(minibatch, NamedSharding(_choice.mesh, PartitionSpec("rows")))
+def shard_rows(minibatch: Batch) -> Batch:
+    """Divides a minibatch between the devices, inside a compiled call. The compiler sums the gradients."""
+    if _choice.mesh is not None:
+        by_rows = NamedSharding(_choice.mesh, PartitionSpec("rows"))
+        minibatch = jax.lax.with_sharding_constraint(minibatch, by_rows)
+    return minibatch
 
 
-def turn_on_devices() -> AbstractContextManager[Any]:
-    """Two calls that each need every device could wait for each other for ever."""
-    return nullcontext() if _choice.mesh is None else _turn
+def devices_lock() -> AbstractContextManager[object]:
+    """Held around a call that uses every device. Two at once could wait for each other for ever."""
+    return nullcontext() if _choice.mesh is None else _lock
+
+
+spread, turn_on_devices = shard_rows, devices_lock  # BRIDGE

@@ -1,9 +1,11 @@
 """From one observation to a vector: ML-Agents' image encoders, or a user's own."""
 
-from typing import Any, Protocol, get_args
+from dataclasses import replace
+from typing import Protocol, get_args, runtime_checkable
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -16,6 +18,7 @@ from brainyard.nets.layers import Linear, activated
 from brainyard.nets.normalizer import CLIP
 from brainyard.nets.onnx.graph import BATCH, Graph
 from brainyard.nets.settings import ImageEncoding
+from brainyard.nets.weights import AnyArray
 
 # Channels, side and stride of each convolution.
 _STACKS: dict[str, list[tuple[int, int, int]]] = {
@@ -29,17 +32,20 @@ _RESNET_CHANNELS = (16, 32, 32)
 _MIN_SIDES = {"fully_connected": 1, "match3": 5, "simple": 20, "nature_cnn": 36, "resnet": 15}
 
 
+@runtime_checkable
 class Encoder(Protocol):
+    """Maps a batch of one observation to vectors of `size`, in JAX and in ONNX."""
+
     @property
     def size(self) -> int: ...
 
-    def __call__(self, x: Any) -> Float[Array, "batch size"]: ...
+    def __call__(self, x: Float[AnyArray, "batch ..."]) -> Float[Array, "batch size"]: ...
 
     def to_onnx(self, graph: Graph, x: str) -> str: ...
 
 
 class Stage(eqx.Module):
-    """Of IMPALA's network (arXiv:1802.01561): a convolution, pooling, and two residual blocks."""
+    """A stage of IMPALA's network (arXiv:1802.01561): a convolution, pooling, and two residual blocks."""
 
     entry: Convolution
     blocks: tuple[tuple[Convolution, Convolution], ...]
@@ -48,15 +54,14 @@ class Stage(eqx.Module):
     def create(cls, inputs: int, channels: int, rng: np.random.Generator) -> "Stage":
         def block() -> tuple[Convolution, Convolution]:
             inner, outer = (Convolution.create(channels, channels, 3, 1, rng, padding=1) for _ in range(2))
-            outer.weight[...] *= 0.2  # so that it starts near the identity
-            return inner, outer
+            return inner, replace(outer, weight=outer.weight * 0.2)  # so that it starts near the identity
 
         return cls(Convolution.create(inputs, channels, 3, 1, rng, padding=1), (block(), block()))
 
     def output_side(self, side: int) -> int:
         return pooled_side(side)
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Float[Array, "batch height width inputs"]) -> Float[Array, "batch _ _ channels"]:
         x = max_pool(self.entry(x))
         for inner, outer in self.blocks:
             x += outer(jax.nn.silu(inner(jax.nn.silu(x))))
@@ -75,6 +80,8 @@ class Stage(eqx.Module):
 
 
 class ImageEncoder(eqx.Module):
+    """Convolutions, then one linear layer."""
+
     layers: tuple[Convolution | Stage, ...]
     dense: Linear
     channels: int = eqx.field(static=True)  # of the last layer
@@ -100,8 +107,10 @@ class ImageEncoder(eqx.Module):
     def size(self) -> int:
         return len(self.dense.bias)
 
-    def __call__(self, x: Float[Array, "batch channels height width"]) -> Float[Array, "batch size"]:
-        x = x.transpose(0, 2, 3, 1)
+    def __call__(
+        self, x: Float[AnyArray, "batch channels height width"]
+    ) -> Float[Array, "batch {self.size}"]:
+        x = jnp.transpose(x, (0, 2, 3, 1))
         for layer in self.layers:
             x = layer(x) if isinstance(layer, Stage) else jax.nn.leaky_relu(layer(x))
         return jax.nn.leaky_relu(self.dense(x.reshape(len(x), -1)))
@@ -117,14 +126,15 @@ class ImageEncoder(eqx.Module):
 
 
 def create_encoder(kind: str, spec: ObservationSpec, size: int, rng: np.random.Generator) -> Encoder:
+    """An image encoder by its name, or a user's class, which is checked here."""
     if kind in get_args(ImageEncoding):
         return ImageEncoder.create(kind, spec, size, rng)
     place, _, name = kind.rpartition(":")
     if not place:
         raise InputError(f"network_settings.encoders: write file.py:NAME or module:NAME, not {kind!r}.")
     try:
-        encoder: Encoder = find_attribute(import_module(place), name, place)(spec, rng)
-        if not isinstance(encoder, eqx.Module) or not hasattr(encoder, "to_onnx"):
+        encoder = find_attribute(import_module(place), name, place)(spec, rng)
+        if not isinstance(encoder, Encoder) or not isinstance(encoder, eqx.Module):
             raise InputError(f"The encoder {kind} must be an equinox.Module with size and to_onnx.")
         shape = jax.eval_shape(lambda x: encoder(x), np.zeros((2, *spec.shape), np.float32)).shape
         if shape != (2, encoder.size):
@@ -140,14 +150,15 @@ def create_encoder(kind: str, spec: ObservationSpec, size: int, rng: np.random.G
 
 
 def _check_onnx_form(encoder: Encoder, kind: str, spec: ObservationSpec) -> None:
-    """Also with other weights, since training will change them, and a bias of zero hides its own absence."""
+    """Compares `to_onnx` with `__call__`. Also with other weights, as a zero bias hides its own absence."""
     rng = np.random.default_rng(0)
 
-    def changed(leaf: Any) -> Any:
+    def changed(leaf: object) -> object:
         if not eqx.is_inexact_array(leaf):
             return leaf
-        size = 0.3 * (float(np.abs(leaf).mean()) or 0.5)
-        return np.asarray(leaf + size * rng.standard_normal(np.shape(leaf)), leaf.dtype)
+        weight = np.asarray(leaf)
+        size = 0.3 * (float(np.abs(weight).mean()) or 0.5)
+        return np.asarray(weight + size * rng.standard_normal(weight.shape), weight.dtype)
 
     for each in (encoder, jax.tree.map(changed, encoder)):
         graph = Graph({})

@@ -3,7 +3,7 @@
 Weights are drawn with NumPy: `jax.random` would compile a program for each shape at start-up.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
@@ -14,13 +14,18 @@ from jaxtyping import Array, Float
 from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.products import product
 from brainyard.nets.settings import Activation
+from brainyard.nets.weights import AnyArray
 
-ACTIVATIONS: dict[Activation, Any] = {"tanh": jnp.tanh, "relu": jax.nn.relu, "swish": jax.nn.silu}
+ACTIVATIONS: dict[Activation, Callable[[Array], Array]] = {
+    "tanh": jnp.tanh,
+    "relu": jax.nn.relu,
+    "swish": jax.nn.silu,
+}
 
 
 class Linear(eqx.Module):
-    weight: Any
-    bias: Any
+    weight: Float[AnyArray, "inputs outputs"]
+    bias: Float[AnyArray, " outputs"]
 
     @classmethod
     def orthogonal(cls, inputs: int, outputs: int, gain: float, rng: np.random.Generator) -> "Linear":
@@ -34,20 +39,26 @@ class Linear(eqx.Module):
         weight = rng.standard_normal((inputs, outputs)) * gain / np.sqrt(inputs)
         return cls(weight.astype(np.float32), np.zeros(outputs, np.float32))
 
-    def __call__(self, x: Float[Array, "batch inputs"]) -> Float[Array, "batch outputs"]:
+    def __call__(self, x: Float[AnyArray, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         return jnp.add(product(x, self.weight), self.bias)
 
-    def rescaled(self, scale: Any, shift: Any) -> "Linear":
+    def rescaled(
+        self, scale: Float[np.ndarray, " outputs"], shift: Float[np.ndarray, " outputs"] | float
+    ) -> "Linear":
         """The layer whose outputs are this one's times `scale`, plus `shift`."""
-        return Linear(np.float32(self.weight * scale), np.float32(self.bias * scale + shift))
+        return Linear(
+            np.asarray(self.weight * scale, np.float32), np.asarray(self.bias * scale + shift, np.float32)
+        )
 
     def to_onnx(self, graph: Graph, x: str) -> str:
         return graph.node("Gemm", x, graph.constant(self.weight), graph.constant(self.bias))
 
 
 class Block(eqx.Module):
+    """The two layers of one residual block."""
+
     inner: Linear
-    outer: Any  # no bias, so that adding the residual is part of the product
+    outer: Float[AnyArray, "width width"]  # no bias, so that adding the residual is part of the product
 
 
 class Residual(eqx.Module):
@@ -69,7 +80,7 @@ class Residual(eqx.Module):
         x = activate(x)
         for block in self.blocks:
             x = activate(x + activate(block.inner(x)) @ block.outer)
-        return jnp.asarray(x)
+        return x
 
     def to_onnx(self, graph: Graph, x: str) -> str:
         x = activated(graph, x, self.activation)
@@ -82,18 +93,20 @@ class Residual(eqx.Module):
 
 
 def activated(graph: Graph, x: str, activation: Activation) -> str:
+    """The ONNX form of `ACTIVATIONS`."""
     if activation == "swish":
         return graph.node("Mul", x, graph.node("Sigmoid", x))
     return graph.node(activation.capitalize(), x)
 
 
-def layer_norm(x: Any) -> Any:
+def layer_norm(x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+    """Each row to a mean of 0 and a variance of 1."""
     centred = x - x.mean(axis=-1, keepdims=True)
     return centred * jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + 1e-5)
 
 
 def layer_norm_to_onnx(graph: Graph, x: str) -> str:
-    """For a matrix. Opset 9 has no operator for it."""
+    """`layer_norm` of a matrix. Opset 9 has no operator for it."""
     centred = graph.node("Sub", x, graph.node("ReduceMean", x, axes=[1]))
     variance = graph.node("ReduceMean", graph.node("Mul", centred, centred), axes=[1])
     return graph.node("Div", centred, graph.node("Sqrt", graph.node("Add", variance, graph.constant([1e-5]))))

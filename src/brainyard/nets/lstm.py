@@ -1,15 +1,23 @@
-"""Memory. A row's state is its hidden half and then its cell half, as in ML-Agents."""
+"""A policy's memory, an LSTM. A state is its hidden half and then its cell half, as in ML-Agents."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import MemorySettings
+from brainyard.nets.weights import AnyArray
+
+Recurrent = Float[AnyArray, "gates width"]  # the weights from the hidden half to the four gates
+Drives = Float[AnyArray, "time batch gates"]  # what the inputs add to the gates
+States = Float[AnyArray, "time batch memory"]
+Continues = Bool[AnyArray, "time batch 1"]
+Saved = tuple[Callable[[States], tuple[Drives]], Float[Array, "time batch width"]]
 
 
 class RecurrentState(NamedTuple):
@@ -19,11 +27,13 @@ class RecurrentState(NamedTuple):
     A row that continues the one before it takes its state from there, so gradients reach back in time.
     """
 
-    memory: Any
-    continues: Any = None
+    memory: Float[AnyArray, "batch memory"]
+    continues: Bool[AnyArray, " batch"] | None = None
 
 
-def _advance(recurrent: Any, state: Any, drive: Any) -> Any:
+def _advance(
+    recurrent: Recurrent, state: Float[AnyArray, "batch memory"], drive: Float[AnyArray, "batch gates"]
+) -> Float[Array, "batch memory"]:
     hidden, cell = jnp.split(state, 2, axis=1)
     # The right operand is rearranged for every product, so the large one goes left.
     let_in, let_out, keep, new = jnp.split(drive + (recurrent @ hidden.T).T, 4, axis=1)
@@ -31,23 +41,26 @@ def _advance(recurrent: Any, state: Any, drive: Any) -> Any:
     return jnp.concatenate([jax.nn.sigmoid(let_out) * jnp.tanh(cell), cell], axis=1)
 
 
-def _states(recurrent: Any, driven: Any, stored: Any, continues: Any) -> Any:
-    def step(state: Any, row: tuple[Any, Any, Any]) -> tuple[Any, Any]:
-        state = _advance(recurrent, jnp.where(row[2], state, row[1]), row[0])
+def _states(recurrent: Recurrent, driven: Drives, stored: States, continues: Continues) -> States:
+    def step(state: AnyArray, row: tuple[AnyArray, AnyArray, AnyArray]) -> tuple[AnyArray, Array]:
+        drive, own, goes_on = row
+        state = _advance(recurrent, jnp.where(goes_on, state, own), drive)
         return state, state
 
     return jax.lax.scan(step, stored[0], (driven, stored, continues))[1]
 
 
-def _forward(recurrent: Any, driven: Any, stored: Any, continues: Any) -> tuple[Any, Any]:
+def _forward(
+    recurrent: Recurrent, driven: Drives, stored: States, continues: Continues
+) -> tuple[States, Saved]:
     states, pull_back = jax.vjp(lambda drives: _states(recurrent, drives, stored, continues), driven)
     before = jnp.where(continues, jnp.concatenate([stored[:1], states[:-1]]), stored)
     return states, (pull_back, before[..., : recurrent.shape[1]])
 
 
-def _backward(kept: Any, cotangent: Any) -> tuple[Any, Any, None, None]:
+def _backward(saved: Saved, cotangent: States) -> tuple[Recurrent, Drives, None, None]:
     """The recurrent weights' gradient as one product, not one for each step. Stored states are data."""
-    pull_back, hidden = kept
+    pull_back, hidden = saved
     (drives,) = pull_back(cotangent)
     return jnp.tensordot(drives, hidden, ((0, 1), (0, 1))), drives, None, None
 
@@ -57,11 +70,11 @@ _unroll.defvjp(_forward, _backward)
 
 
 class LSTM(eqx.Module):
-    """The weights have ONNX's layout. Its gates are input, output, forget and cell."""
+    """One LSTM layer, with its weights in ONNX's layout: the gates are input, output, forget and cell."""
 
-    input_weight: Any
-    state_weight: Any
-    bias: Any
+    input_weight: Float[AnyArray, "1 gates inputs"]
+    state_weight: Float[AnyArray, "1 gates width"]
+    bias: Float[AnyArray, "1 2*gates"]
     sequence_length: int = eqx.field(static=True)
 
     @classmethod
@@ -80,15 +93,15 @@ class LSTM(eqx.Module):
         return int(self.state_weight.shape[2])
 
     def __call__(
-        self, x: Float[Array, "batch inputs"], recall: RecurrentState
-    ) -> Float[Array, "batch memory"]:
+        self, x: Float[Array, "batch inputs"], state: RecurrentState
+    ) -> Float[Array, "batch 2*{self.width}"]:
         """The state after each row."""
         driven = x @ self.input_weight[0].T + self.bias.reshape(2, -1).sum(axis=0)
         recurrent = self.state_weight[0]
 
-        if recall.continues is None:
-            return jnp.asarray(_advance(recurrent, recall.memory, driven))
-        columns = (driven, recall.memory, recall.continues[:, None])
+        if state.continues is None:
+            return _advance(recurrent, state.memory, driven)
+        columns = (driven, state.memory, state.continues[:, None])
         rows = tuple(each.reshape(self.sequence_length, -1, each.shape[1]) for each in columns)
         return jnp.reshape(_unroll(recurrent, *rows), (len(x), -1))
 

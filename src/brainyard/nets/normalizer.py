@@ -1,18 +1,17 @@
 """Running statistics, and the input layer that applies them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
-from numpy.typing import NDArray
+from jaxtyping import Array, Float, Shaped
 
 from brainyard.brains.model_info import observation_name
 from brainyard.core.specs import ObservationSpec
 from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import NetworkSettings
+from brainyard.nets.weights import AnyArray
 
 CLIP = 5.0
 _MIN_VARIANCE = 1e-8
@@ -21,33 +20,34 @@ _MIN_VARIANCE = 1e-8
 class Moments(eqx.Module):
     """The mean and variance of everything seen, kept on the host in float64."""
 
-    count: NDArray[np.float64]
-    mean: NDArray[np.float64]
-    variance: NDArray[np.float64]
+    count: Float[np.ndarray, ""]
+    mean: Float[np.ndarray, "*shape"]
+    variance: Float[np.ndarray, "*shape"]
 
     @classmethod
     def unit(cls, shape: tuple[int, ...], count: float = 0.0) -> "Moments":
         """Mean 0 and variance 1, which weigh as much as `count` samples."""
         return cls(np.array(count, np.float64), np.zeros(shape), np.ones(shape))
 
-    def updated(self, batch: NDArray[Any]) -> "Moments":
-        """Chan, Golub and LeVeque's merge of two samples."""
+    def updated(self, batch: Shaped[np.ndarray, " batch *shape"]) -> "Moments":
+        """These moments with `batch` added, by Chan, Golub and LeVeque's merge of two samples."""
         count = self.count + len(batch)
         share = len(batch) / count
         shift = batch.mean(axis=0, dtype=np.float64) - self.mean
-        spread = (1 - share) * self.variance + share * batch.var(axis=0, dtype=np.float64)
-        return Moments(count, self.mean + share * shift, spread + share * (1 - share) * shift**2)
+        within = (1 - share) * self.variance + share * batch.var(axis=0, dtype=np.float64)
+        between = share * (1 - share) * shift**2
+        return Moments(np.asarray(count), np.asarray(self.mean + share * shift), np.asarray(within + between))
 
     @property
-    def std(self) -> NDArray[np.float64]:
-        return np.sqrt(np.maximum(self.variance, _MIN_VARIANCE))
+    def std(self) -> Float[np.ndarray, "*shape"]:
+        return np.asarray(np.sqrt(np.maximum(self.variance, _MIN_VARIANCE)))
 
 
 def initial_moments(
     observations: Sequence[ObservationSpec], settings: NetworkSettings
 ) -> tuple[Moments | None, ...]:
-    """None for an observation that is used as it is. ML-Agents starts from one imagined sample."""
-    count = 1.0 if settings.style == "ml-agents" else 0.0
+    """Each observation's statistics before training, or None for one that is used as it is."""
+    count = 1.0 if settings.style == "ml-agents" else 0.0  # ML-Agents starts from one imagined sample
     return tuple(
         Moments.unit((spec.size,), count)
         if settings.normalize and not spec.is_image and settings.encoding_of(index, spec) != "attention"
@@ -57,17 +57,21 @@ def initial_moments(
 
 
 def updated_moments(
-    moments: Sequence[Moments | None], observations: Sequence[NDArray[Any]], rows: Any = slice(None)
+    moments: Sequence[Moments | None],
+    observations: Sequence[np.ndarray],
+    rows: np.ndarray | slice = slice(None),
 ) -> tuple[Moments | None, ...]:
     pairs = zip(moments, observations, strict=True)
     return tuple(each and each.updated(values[rows].reshape(-1, len(each.mean))) for each, values in pairs)
 
 
 class Normalizer(eqx.Module):
-    mean: Any
-    std: Any
+    """Standardises a vector, and clips it."""
 
-    def __call__(self, x: Float[Array, "batch size"]) -> Float[Array, "batch size"]:
+    mean: Float[AnyArray, " size"]
+    std: Float[AnyArray, " size"]
+
+    def __call__(self, x: Shaped[AnyArray, "batch size"]) -> Float[Array, "batch size"]:
         return jnp.clip((x - self.mean) / self.std, -CLIP, CLIP)
 
     def to_onnx(self, graph: Graph, x: str) -> str:
@@ -87,7 +91,9 @@ class Inputs(eqx.Module):
 
         return cls(tuple(normalizer(each) if each else None for each in moments))
 
-    def __call__(self, observations: Sequence[Any]) -> Float[Array, "batch features"]:
+    def __call__(
+        self, observations: Sequence[Shaped[AnyArray, "batch ..."]]
+    ) -> Float[Array, "batch features"]:
         flat = [observation.reshape(len(observation), -1) for observation in observations]
         flat = [x / np.float32(255) if x.dtype == np.uint8 else x for x in flat]
         pairs = zip(self.normalizers, flat, strict=True)

@@ -1,6 +1,4 @@
-"""The networks that a search consults. They list the players from the one to move onwards."""
-
-from typing import Any
+"""MuZero's three networks (arXiv:1911.08265). They list the players from the one to move onwards."""
 
 import equinox as eqx
 import jax
@@ -12,24 +10,27 @@ from brainyard.nets.layers import Linear, Residual
 from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.support import Support
+from brainyard.nets.weights import AnyArray
 
 Hidden = Float[Array, "batch hidden"]
 
 
-def scaled(hidden: Hidden) -> Hidden:
-    """Each row to a root mean square of 1, so that an unrolled state can neither grow nor fade."""
+def _scaled(hidden: Hidden) -> Hidden:
+    """Each row scaled to a root mean square of 1, so that unrolled states neither grow nor fade."""
     return hidden * jax.lax.rsqrt(jnp.mean(hidden**2, axis=1, keepdims=True) + 1e-12)
 
 
-def scaled_onnx(graph: Graph, hidden: str, width: int) -> str:
+def _scaled_onnx(graph: Graph, hidden: str, width: int) -> str:
     return graph.node("Mul", graph.node("LpNormalization", hidden, axis=1, p=2), graph.constant([width**0.5]))
 
 
 class Representation(eqx.Module):
+    """From features to a hidden state."""
+
     entry: Linear
     tower: Residual
 
-    def __call__(self, features: Float[Array, "batch features"]) -> Hidden:
+    def __call__(self, features: Float[AnyArray, "batch features"]) -> Hidden:
         return self.tower(self.entry(features))
 
     def to_onnx(self, graph: Graph, features: str) -> str:
@@ -37,6 +38,8 @@ class Representation(eqx.Module):
 
 
 class Prediction(eqx.Module):
+    """From a hidden state to the policy's logits and each player's value."""
+
     tower: Residual | None
     head: Linear  # the logits, then the values
     n_actions: int = eqx.field(static=True)
@@ -51,19 +54,22 @@ class Prediction(eqx.Module):
 
 
 class Dynamics(eqx.Module):
-    entry: Any  # a matrix: a move may change the whole point of view, which a residual would resist
-    actions: Any  # a vector for each
+    """From a hidden state and an action to the next state, who moves there, and the rewards."""
+
+    # A plain matrix: a move may change the whole point of view, which a residual would resist.
+    entry: Float[AnyArray, "hidden hidden"]
+    actions: Float[AnyArray, "actions hidden"]
     tower: Residual
     head: Linear  # how many seats further on the next mover sits, then the rewards
     n_players: int = eqx.field(static=True)
 
     def __call__(
-        self, hidden: Hidden, actions: Int[Array, " batch"]
+        self, hidden: Hidden, actions: Int[AnyArray, " batch"]
     ) -> tuple[Hidden, Float[Array, "batch players"], Float[Array, "batch outputs"]]:
         # A product, since the gradient of an indexed read is a slow scatter.
         after = self.tower(hidden @ self.entry + jax.nn.one_hot(actions, len(self.actions)) @ self.actions)
         turns, rewards = jnp.split(self.head(after), [self.n_players], axis=1)
-        return scaled(after), turns, rewards
+        return _scaled(after), turns, rewards
 
     def to_onnx(self, graph: Graph, hidden: str, actions: str) -> list[str]:
         moved = graph.node(
@@ -75,13 +81,13 @@ class Dynamics(eqx.Module):
         after = self.tower.to_onnx(graph, moved)
         widths = [self.n_players, len(self.head.bias) - self.n_players]
         return [
-            scaled_onnx(graph, after, self.actions.shape[1]),
+            _scaled_onnx(graph, after, self.actions.shape[1]),
             *graph.split(self.head.to_onnx(graph, after), widths),
         ]
 
 
 class Planner(eqx.Module):
-    """With the real rules there are no dynamics, and the hidden state is only the trunk's output."""
+    """The networks that a search consults. AlphaZero has the real rules in place of `dynamics`."""
 
     representation: Representation
     prediction: Prediction
@@ -126,10 +132,10 @@ class Planner(eqx.Module):
         prediction = Prediction(tower(settings.num_layers), head(n_actions), n_actions)
         return cls(Representation(entry, tower(0)), prediction, dynamics, support, n_players)
 
-    def represent(self, features: Float[Array, "batch features"]) -> Hidden:
+    def represent(self, features: Float[AnyArray, "batch features"]) -> Hidden:
         hidden = self.representation(features)
-        return scaled(hidden) if self.dynamics else hidden
+        return _scaled(hidden) if self.dynamics else hidden
 
     def represent_onnx(self, graph: Graph, features: str) -> str:
         hidden = self.representation.to_onnx(graph, features)
-        return scaled_onnx(graph, hidden, len(self.representation.entry.bias)) if self.dynamics else hidden
+        return _scaled_onnx(graph, hidden, len(self.representation.entry.bias)) if self.dynamics else hidden

@@ -1,40 +1,50 @@
 """The actor, the critic, and the whole path from observations to an environment's actions."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.nets.body import Body
-from brainyard.nets.distributions import MASKED_LOGIT, ActionDistribution
+from brainyard.nets.distributions import MASKED_LOGIT, ActionDistribution, Noise
 from brainyard.nets.layers import Linear
 from brainyard.nets.lstm import RecurrentState
 from brainyard.nets.normalizer import Inputs
 from brainyard.nets.settings import NetworkSettings
+from brainyard.nets.weights import AnyArray
 
 LOG_STD_RANGE = (-10.0, 5.0)
 SQUASHED_LOG_STD_RANGE = (-20.0, 2.0)
 
-# "clipped": a Gaussian with a learned spread, cut off at the bounds.
-# "squashed": its spread depends on the observation, and tanh keeps it inside the bounds.
+# "clipped": a Gaussian with a learned standard deviation, cut off at the bounds.
+# "squashed": its deviation depends on the observation, and tanh keeps it inside the bounds.
 # "greedy": the logits are advantages, one set for each reward signal, and the highest sum is taken.
 Form = Literal["clipped", "squashed", "greedy"]
 
 
 class Actor(eqx.Module):
+    """From features to a distribution over actions."""
+
     body: Body
-    neck: Body | None  # the actor's own layers, where a critic trains the body
-    head: Linear  # the means, every branch's logits, and a squashed Gaussian's log spreads
-    log_std: Any
+    neck: Body | None  # layers of the actor's own before `head`, where the critics train the body
+    head: Linear  # the means, every branch's logits, and a squashed Gaussian's log deviations
+    log_std: Float[AnyArray, " continuous"] | None
     value: Linear | None  # for a critic that shares the body
     actions: ActionSpec = eqx.field(static=True)
     form: Form = eqx.field(static=True)
-    # The network output that reaches an action's bound.
-    reach: float = eqx.field(static=True)
+    action_scale: float = eqx.field(static=True)  # the network's output at an action's upper bound
+
+    @property
+    def actor_head(self) -> Body | None:  # BRIDGE
+        return self.neck
+
+    @property
+    def reach(self) -> float:  # BRIDGE
+        return self.action_scale
 
     @classmethod
     def create(
@@ -47,37 +57,42 @@ class Actor(eqx.Module):
         signals: int = 1,
         with_value: bool = False,
     ) -> "Actor":
-        actions, is_unity, size = spec.actions, settings.style == "ml-agents", spec.actions.continuous_size
+        actions, like_ml_agents, size = (
+            spec.actions,
+            settings.style == "ml-agents",
+            spec.actions.continuous_size,
+        )
         body = Body.create(spec.observations, settings, rng)
         neck = (
-            body.successor(settings.replace(num_layers=1), rng)
+            body.layers_on_top(settings.replace(num_layers=1), rng)
             if form == "squashed" and body.is_costly
             else None
         )
         outputs = {"clipped": size, "squashed": 2 * size, "greedy": (signals - 1) * actions.mask_size}[form]
         # A small last layer starts the policy close to uniform.
-        draw, gain = (Linear.normal, 0.1) if is_unity else (Linear.orthogonal, 0.01)
+        draw, gain = (Linear.normal, 0.1) if like_ml_agents else (Linear.orthogonal, 0.01)
         head = draw((neck or body).size, outputs + actions.mask_size, gain, rng)
-        if is_unity:
-            head.weight[:, :size] *= 2
+        if like_ml_agents:
+            head = head.rescaled(np.where(np.arange(len(head.bias)) < size, 2.0, 1.0), 0.0)
         log_std = np.zeros(size, np.float32) if form == "clipped" and size else None
         value = Linear.orthogonal(body.size, signals, 1.0, rng) if with_value else None
-        return cls(
-            body, neck, head, log_std, value, actions, form, 3.0 if is_unity and form == "clipped" else 1.0
-        )
+        action_scale = 3.0 if like_ml_agents and form == "clipped" else 1.0
+        return cls(body, neck, head, log_std, value, actions, form, action_scale)
 
     def __call__(
         self,
-        features: Float[Array, "batch features"],
-        legal: Bool[Array, "batch mask"],
-        recall: RecurrentState | None = None,
+        features: Float[AnyArray, "batch features"],
+        legal: Bool[AnyArray, "batch mask"],
+        state: RecurrentState | None = None,
     ) -> ActionDistribution:
-        return self.distribution(self.body(features, recall), legal)
+        return self.distribution(self.body(features, state), legal)
 
     def distribution(
-        self, hidden: Float[Array, "batch hidden"], legal: Bool[Array, "batch mask"]
+        self, hidden: Float[Array, "batch hidden"], legal: Bool[AnyArray, "batch mask"]
     ) -> ActionDistribution:
-        size, outputs = self.actions.continuous_size, self.head(self.neck(hidden) if self.neck else hidden)
+        """The distribution for what the body gave."""
+        size = self.actions.continuous_size
+        outputs = self.head(self.neck(hidden) if self.neck else hidden)
         if self.form == "greedy":
             outputs = outputs.reshape(len(hidden), -1, self.actions.mask_size).sum(axis=1)
         mean, logits, log_std = jnp.split(outputs, [size, size + self.actions.mask_size], axis=1)
@@ -88,13 +103,15 @@ class Actor(eqx.Module):
         logits = jnp.where(legal, logits, MASKED_LOGIT)
         return ActionDistribution(mean, log_std, [logits[:, part] for part in self.actions.branch_slices])
 
-    def unit(self, continuous: Any) -> Any:
+    def unit_actions(self, continuous: Float[Array, "batch continuous"]) -> Float[Array, "batch continuous"]:
         """From the network's units to those in which the bounds are -1 and 1. Nothing is cut off."""
-        return jnp.tanh(continuous) if self.form == "squashed" else continuous / self.reach
+        return jnp.tanh(continuous) if self.form == "squashed" else continuous / self.action_scale
+
+    unit = unit_actions  # BRIDGE
 
 
 class Critic(eqx.Module):
-    """One value for each reward signal."""
+    """From features to a value for each reward signal."""
 
     body: Body
     head: Linear
@@ -107,21 +124,42 @@ class Critic(eqx.Module):
         return cls(body, Linear.orthogonal(body.size, values, 1.0, rng))
 
     def __call__(
-        self, features: Float[Array, "batch features"], recall: RecurrentState | None = None
+        self, features: Float[AnyArray, "batch features"], state: RecurrentState | None = None
     ) -> Float[Array, "batch signals"]:
-        return self.head(self.body(features, recall))
+        return self.head(self.body(features, state))
 
 
 class Policy(eqx.Module):
-    """All that a shipped model needs."""
+    """From observations to actions. It is all that a shipped model needs."""
 
     inputs: Inputs
     actor: Actor
 
     def __call__(
         self,
-        observations: Sequence[Any],
-        legal: Bool[Array, "batch mask"],
-        recall: RecurrentState | None = None,
+        observations: Sequence[Shaped[AnyArray, "batch ..."]],
+        legal: Bool[AnyArray, "batch mask"],
+        state: RecurrentState | None = None,
     ) -> ActionDistribution:
-        return self.actor(self.inputs(observations), legal, recall)
+        return self.actor(self.inputs(observations), legal, state)
+
+    def sample(
+        self,
+        observations: Sequence[Shaped[AnyArray, "batch ..."]],
+        legal: Bool[AnyArray, "batch mask"] | None,
+        noise: Noise,
+    ) -> tuple[Float[Array, "batch continuous"], Int[Array, "batch branches"], dict[str, Array]]:
+        """Actions in the environment's units, and the extras that `export_sampler` names. No memory."""
+        actor, spec = self.actor, self.actor.actions
+        distribution = self(observations, jnp.ones(noise.choice.shape, bool) if legal is None else legal)
+        continuous = distribution.sample_continuous(noise.normal)
+        choices = distribution.sample_choices(noise.choice)
+        extras = {"continuous": continuous, "choices": choices}
+        if actor.form == "clipped":
+            extras["log_probs"] = distribution.log_probs(continuous, choices)
+        centre, half = spec.unit_scale
+        bounded = jnp.clip(
+            actor.unit_actions(continuous) * half + centre, np.array(spec.low), np.array(spec.high)
+        )
+        chosen = choices + np.array(spec.starts, np.int32)
+        return bounded, chosen, {name: column for name, column in extras.items() if column.size}

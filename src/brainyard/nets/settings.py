@@ -1,7 +1,7 @@
 """The shape of a network."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
@@ -13,10 +13,11 @@ ImageEncoding = Literal["simple", "nature_cnn", "resnet", "match3", "fully_conne
 # Below this, the strides of `simple` leave nothing of an image.
 _MIN_CAMERA_SIDE = 20
 # Attention costs several times as much as plain layers, which can learn the few orders of a shorter list.
-_MIN_CROWD = 5
+_MIN_ENTITIES_FOR_ATTENTION = 5
 
 
 def is_camera(observation: ObservationSpec) -> bool:
+    """Whether it is an image that is large enough for convolutions."""
     return observation.is_image and min(observation.shape[1:]) >= _MIN_CAMERA_SIDE
 
 
@@ -41,7 +42,7 @@ class NetworkSettings(Settings):
     # A user's own, as file.py:Class, by the observation's name or number.
     encoders: Mapping[str, str] = Field(default_factory=dict)
 
-    def completed(self) -> Self:
+    def completed(self) -> "NetworkSettings":
         return self.with_defaults(activation="swish" if self.style == "ml-agents" else "tanh")
 
     def encoding_of(self, index: int, observation: ObservationSpec) -> str:
@@ -51,7 +52,7 @@ class NetworkSettings(Settings):
         if observation.is_entity_list:
             if self.entity_encode_type != "auto":
                 return self.entity_encode_type
-            return "attention" if observation.shape[0] >= _MIN_CROWD else "flatten"
+            return "attention" if observation.shape[0] >= _MIN_ENTITIES_FOR_ATTENTION else "flatten"
         if not observation.is_image:
             return "flatten"
         if self.vis_encode_type == "auto":

@@ -1,22 +1,23 @@
 """How a network states a value or a reward: as a number, or as a distribution over evenly spaced bins."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from numpy.typing import NDArray
 
 from brainyard.nets.onnx.graph import Graph
+from brainyard.nets.weights import AnyArray
 
 _EPSILON = 0.001
 
 
-def squashed(x: Any, xp: Any = jnp) -> Any:
+def _squashed(x: Float[AnyArray, "*shape"]) -> Float[AnyArray, "*shape"]:
     """The invertible transform of arXiv:1805.11593, under which large and small returns weigh alike."""
-    return xp.sign(x) * (xp.sqrt(xp.abs(x) + 1) - 1) + _EPSILON * x
+    xp = np if isinstance(x, np.ndarray) else jnp
+    squashed: AnyArray = xp.sign(x) * (xp.sqrt(xp.abs(x) + 1) - 1) + _EPSILON * x
+    return squashed
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,15 @@ class Support:
         return self.bound > 1
 
     @property
-    def bins(self) -> NDArray[np.float32]:
-        edge = squashed(self.bound, np) if self.is_squashed else self.bound
+    def bins(self) -> Float[np.ndarray, " bins"]:
+        edge = float(_squashed(np.array([self.bound], float))[0]) if self.is_squashed else self.bound
         return np.linspace(-edge, edge, self.size, dtype=np.float32)
 
     def loss(
-        self, outputs: Float[Array, "batch outputs"], targets: Float[Array, "batch players"]
+        self, outputs: Float[Array, "batch outputs"], targets: Float[AnyArray, "batch players"]
     ) -> Float[Array, " batch"]:
         """Cross-entropy against the target shared between its two nearest bins, or the squared error."""
-        targets = squashed(targets) if self.is_squashed else targets
+        targets = _squashed(targets) if self.is_squashed else targets
         if self.size == 1:
             return jnp.mean((outputs - targets) ** 2, axis=1)
         bins = self.bins

@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 # What ML-Agents writes, so every version of Unity's importer reads it.
@@ -16,12 +14,13 @@ BATCH = "batch"
 
 
 class Graph:
-    """Values are tensor names. The arrays in `weights` keep their names in the file.
+    """An ONNX graph that is being built. Its methods take and give the names of tensors.
 
-    In a graph that `is_live` they are inputs, so they can change with no new session.
+    The arrays in `weights` keep their names in the file. In a graph that `is_live` they are inputs,
+    so they can change with no new session.
     """
 
-    def __init__(self, weights: Mapping[str, NDArray[Any]], *, is_live: bool = False) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], *, is_live: bool = False) -> None:
         self._is_live = is_live
         self._names: set[str] = set()
         self._weight_names = {id(array): name for name, array in weights.items()}
@@ -34,24 +33,28 @@ class Graph:
         self._inputs.append(helper.make_tensor_value_info(name, kind, [BATCH, *shape]))
         return name
 
-    def constant(self, values: ArrayLike, dtype: type[np.generic] = np.float32) -> str:
+    def constant(self, values: object, dtype: type[np.generic] = np.float32) -> str:
+        """A tensor of fixed numbers: an array, a list or one number."""
         name = self._weight_names.get(id(values), f"constant_{len(self._constants)}")
         if name in self._names:
             return name
         self._names.add(name)
+        array = np.asarray(values, dtype)
         if self._is_live and id(values) in self._weight_names:
-            self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, np.shape(values)))
+            self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape))
         else:
-            self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+            self._constants.append(numpy_helper.from_array(array, name))
         return name
 
-    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+    def node(self, operator: str, *inputs: str, **attributes: object) -> str:
         return self.node_with_outputs(1, operator, *inputs, **attributes)[0]
 
-    def node_with_outputs(self, count: int, operator: str, *inputs: str, **attributes: Any) -> list[str]:
+    def node_with_outputs(self, count: int, operator: str, *inputs: str, **attributes: object) -> list[str]:
         name = f"{operator.lower()}_{len(self._nodes)}"
         outputs = [name, *(f"{name}_{index}" for index in range(1, count))]
-        self._nodes.append(helper.make_node(operator, inputs, outputs, name, **attributes))
+        node = helper.make_node(operator, inputs, outputs, name)
+        node.attribute.extend(helper.make_attribute(*each) for each in sorted(attributes.items()))
+        self._nodes.append(node)
         return outputs
 
     def reshape(self, value: str, *shape: int) -> str:
@@ -83,7 +86,7 @@ class Graph:
         self._nodes.append(helper.make_node("Identity", [value], [name], name))
         self._outputs.append(helper.make_tensor_value_info(name, kind, shape))
 
-    def constant_output(self, name: str, values: ArrayLike) -> None:
+    def constant_output(self, name: str, values: Sequence[int] | Sequence[Sequence[int]]) -> None:
         self.output(name, self.constant(values), np.shape(values))
 
     def model(self) -> onnx.ModelProto:

@@ -1,16 +1,20 @@
 """The policy in a model that ML-Agents exported, under our weights' names."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
 
-Arrays = dict[str, NDArray[Any]]
-_FOLDS: dict[str, Any] = {"Identity": np.asarray, "Cast": np.asarray, "Sqrt": np.sqrt, "Div": np.divide}
+Arrays = dict[str, np.ndarray]
+_FOLDS: dict[str, Callable[..., np.ndarray]] = {
+    "Identity": np.asarray,
+    "Cast": np.asarray,
+    "Sqrt": np.sqrt,
+    "Div": np.divide,
+}
 _OTHER_NETWORKS = {
     "Conv": "an image encoder",
     "LeakyRelu": "an image encoder",
@@ -19,8 +23,8 @@ _OTHER_NETWORKS = {
 }
 
 
-def read_policy(graph: onnx.GraphProto, spec: BehaviorSpec, source: str) -> tuple[Arrays, dict[str, Any]]:
-    """Its arrays, and its network settings. The graph is walked, since names differ between releases."""
+def read_policy(graph: onnx.GraphProto, spec: BehaviorSpec, source: str) -> tuple[Arrays, dict[str, object]]:
+    """The policy's arrays and network settings. The graph is walked, as names differ between releases."""
     for node in graph.node:
         if what := _OTHER_NETWORKS.get(node.op_type):
             raise InputError(
@@ -32,7 +36,7 @@ def read_policy(graph: onnx.GraphProto, spec: BehaviorSpec, source: str) -> tupl
         raise InputError(f"{source} does not have the layers of an ML-Agents policy ({error!r}).") from error
 
 
-def _read(graph: onnx.GraphProto, spec: BehaviorSpec) -> tuple[Arrays, dict[str, Any]]:
+def _read(graph: onnx.GraphProto, spec: BehaviorSpec) -> tuple[Arrays, dict[str, object]]:
     constants = _constants(graph)
     activated = {node.input[0] for node in graph.node if node.op_type == "Sigmoid"}
     products = [node for node in graph.node if node.op_type == "Gemm"]

@@ -12,13 +12,16 @@ from brainyard.brains.searching.joint_actions import JointActions
 from brainyard.core.specs import BehaviorSpec
 from brainyard.nets.normalizer import Normalizer
 from brainyard.nets.onnx.graph import BATCH, Graph
-from brainyard.nets.onnx.policy import add_choices, add_version, masked, sample_of
+from brainyard.nets.onnx.policy import add_choices, add_version
+from brainyard.nets.onnx.sampling import Categorical, masked
 from brainyard.nets.planner import Planner
 from brainyard.nets.weights import named_arrays
 
 
 @dataclass(frozen=True)
 class PlannerExport:
+    """Writes the networks as ONNX, with the normaliser in front of them."""
+
     planner: Planner
     normalizer: Normalizer | None
 
@@ -58,8 +61,8 @@ class PlannerExport:
             columns = [graph.constant(each, np.int64) for each in joint.mask_columns.T]
             parts = [graph.node("Gather", legal, each, axis=1) for each in columns]
             legal = reduce(lambda a, b: graph.node("Mul", a, b), parts)
-        logits = masked(graph, logits, legal)
-        choices = [sample_of(graph, logits), graph.node("ArgMax", logits, axis=1)]
+        policy = Categorical(graph, masked(graph, logits, legal))
+        choices = [policy.sample(), policy.likeliest()]
         if has_branches:
             table = graph.constant(joint.choices, np.int64)
             choices = [graph.node("Squeeze", graph.node("Gather", table, each), axes=[1]) for each in choices]
