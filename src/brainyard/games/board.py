@@ -4,20 +4,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from brainyard.core.errors import InputError
+from brainyard.games.protocol import State
 from brainyard.games.rules import Rules, View
 
 
 @dataclass(frozen=True, eq=False)
 class Board:
-    """It never changes: `play` gives a new board. `brainyard.new_board` makes the first."""
+    """A position, which never changes: `play` gives a new one. `brainyard.new_board` makes the first."""
 
     rules: Rules = field(repr=False)
-    state: Any = field(repr=False)
+    state: State = field(repr=False)
     moves: tuple[int, ...] = ()
 
     @classmethod
@@ -60,12 +60,10 @@ class Board:
         return board
 
     def name_of(self, action: int) -> str:
-        game = self.rules.game
-        return str(game.action_name(self.state, action) if hasattr(game, "action_name") else action)
+        return str(self.rules.extras.action_name(self.state, action))
 
     def __str__(self) -> str:
-        game = self.rules.game
-        return str(game.picture(self.state) if hasattr(game, "picture") else self.state)
+        return self.rules.extras.picture(self.state)
 
 
 def legal_stretch(board: Board, line: Iterable[int]) -> Iterator[tuple[Board, int]]:

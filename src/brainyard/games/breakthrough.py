@@ -1,18 +1,17 @@
 """Breakthrough."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.games.grids import MOVES, WINNER, GridGame, State, require_size
+from brainyard.games.grids import MOVES, WINNER, GridGame, GridState, require_size
 
 _WAYS = 3  # forward and left, straight on, forward and right
 
 
-def _cell(game: Any, player: int, rank: int, column: int) -> int:
-    """Ranks count from a player's own home row, so that both sides look alike to a network."""
+def _cell(game: GridGame, player: int, rank: int, column: int) -> int:
+    """A cell's number. Ranks count from the player's home row, so both sides look alike to a network."""
     return int((game.rows - 1 - rank if player else rank) * game.columns + column)
 
 
@@ -25,12 +24,12 @@ class Breakthrough(GridGame):
         self.rows, self.columns = require_size("rows", rows, 3), require_size("columns", columns, 2)
         self.n_actions = rows * columns * _WAYS  # (rank * columns + column) * 3 + way
 
-    def start(self) -> State:
+    def start(self) -> GridState:
         state, pawns = self._empty(), self.columns * (2 if self.rows >= 6 else 1)
         state[:pawns], state[MOVES - pawns : MOVES] = 1, 2
         return state
 
-    def legal(self, state: State) -> NDArray[np.bool_]:
+    def legal(self, state: GridState) -> NDArray[np.bool_]:
         player, allowed = state[MOVES] % 2, np.zeros(self.n_actions, np.bool_)
         for rank in range(self.rows - 1):
             for column in range(self.columns):
@@ -43,7 +42,7 @@ class Breakthrough(GridGame):
                         allowed[(rank * self.columns + column) * _WAYS + way] = is_open
         return allowed
 
-    def play(self, state: State, action: int) -> State:
+    def play(self, state: GridState, action: int) -> GridState:
         after, player = state.copy(), state[MOVES] % 2
         rank, column = divmod(action // _WAYS, self.columns)
         after[_cell(self, player, rank, column)] = 0
@@ -53,12 +52,12 @@ class Breakthrough(GridGame):
             after[WINNER] = player + 1
         return after
 
-    def outcome(self, state: State) -> tuple[float, float] | None:
+    def outcome(self, state: GridState) -> tuple[float, float] | None:
         if not state[WINNER]:
             return None
         return (1.0, -1.0) if state[WINNER] == 1 else (-1.0, 1.0)
 
-    def features(self, state: State, player: int) -> NDArray[np.float32]:
+    def features(self, state: GridState, player: int) -> NDArray[np.float32]:
         """Own pawns and the other's, with this player's home row first."""
         planes = np.empty((2, self.rows, self.columns), np.float32)
         for rank in range(self.rows):
@@ -68,13 +67,15 @@ class Breakthrough(GridGame):
                 planes[1, rank, column] = owner == 2 - player
         return planes
 
-    def symmetries(self, features: NDArray[Any], actions: NDArray[Any]) -> Iterator[tuple[Any, Any]]:
+    def symmetries(
+        self, features: np.ndarray, actions: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield features[..., ::-1], actions.reshape(self.rows, self.columns, _WAYS)[:, ::-1, ::-1]
 
-    def picture(self, state: State) -> str:
+    def picture(self, state: GridState) -> str:
         return self._drawn(state)
 
-    def action_name(self, state: State, action: int) -> str:
+    def action_name(self, state: GridState, action: int) -> str:
         player, (rank, column) = self.to_play(state), divmod(action // _WAYS, self.columns)
         cells = _cell(self, player, rank, column), _cell(self, player, rank + 1, column + action % _WAYS - 1)
         return "".join(map(self._cell_name, cells))

@@ -1,16 +1,15 @@
 """Testing a game's rules and symmetries, by playing it at random in plain Python."""
 
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError, describe, refusal_listing
 from brainyard.games.compiled import CompiledRules
 from brainyard.games.openspiel import OpenSpielGame
 from brainyard.games.peeking import NO_SEARCH, find_hidden, listed
-from brainyard.games.protocol import MAX_PLAYERS, REQUIRED, Game
+from brainyard.games.protocol import MAX_PLAYERS, REQUIRED, Game, GameExtras, State
 from brainyard.games.rules import MAX_MOVES, Rules, random_actions
 from brainyard.games.symmetries import Symmetries
 
@@ -29,10 +28,10 @@ class _WrongSymmetry(_Fault):
 class _Seen(NamedTuple):
     """Everything that a game says about one state."""
 
-    outcome: NDArray[Any]
-    to_play: NDArray[Any]
-    legal: NDArray[Any]
-    features: NDArray[Any]  # one flat row per player
+    outcome: np.ndarray
+    to_play: np.ndarray
+    legal: np.ndarray
+    features: np.ndarray  # one flat row per player
 
     def differs(self, other: "_Seen") -> str | None:
         pairs = zip(self._fields, self, other, strict=True)
@@ -42,10 +41,10 @@ class _Seen(NamedTuple):
 
 
 def rules_of(game: Game) -> Rules:
-    """One random game goes first, so that a broken game is refused before it can spoil a run."""
+    """A game's rules. One random game is played first, so that a broken one cannot spoil a run."""
     if problems := find_problems(game, games=1):
         raise refusal_listing("The game breaks its protocol", problems)
-    return CompiledRules(game) if getattr(game, "compiled", False) else Rules(game)
+    return CompiledRules(game) if GameExtras.of(game).compiled else Rules(game)
 
 
 def find_problems(game: Game, games: int, seed: int = 0) -> list[str]:
@@ -84,8 +83,8 @@ def compiled_problems(game: Game, games: int) -> list[str]:
     states = [rules.start(games) for rules in both]
     for _ in range(MAX_MOVES):
         plain, compiled = (rules.view(each) for rules, each in zip(both, states, strict=True))
-        for name in plain._fields:
-            if not np.allclose(getattr(plain, name), getattr(compiled, name)):
+        for name, wanted, found in zip(plain._fields, plain, compiled, strict=True):
+            if not np.allclose(wanted, found):
                 return [f"the compiled rules and plain Python disagree on {name}"]
         if plain.is_over.all():
             break
@@ -95,12 +94,15 @@ def compiled_problems(game: Game, games: int) -> list[str]:
 
 
 class _Tester:
+    """Plays random games, and raises `_Fault` where one breaks the protocol."""
+
     def __init__(self, game: Game) -> None:
-        for name, most in (("n_players", MAX_PLAYERS), ("n_actions", MAX_ACTIONS)):
-            if not isinstance(value := getattr(game, name), Integral) or not 1 <= int(value) <= most:
+        sizes = ("n_players", game.n_players, MAX_PLAYERS), ("n_actions", game.n_actions, MAX_ACTIONS)
+        for name, value, most in sizes:
+            if not isinstance(value, Integral) or not 1 <= int(value) <= most:
                 raise _Fault(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
-        self._game, start = game, game.start()
-        if getattr(game, "compiled", False) and not (isinstance(start, np.ndarray) and start.ndim == 1):
+        self._game, self._extras, start = game, GameExtras.of(game), game.start()
+        if self._extras.compiled and not (isinstance(start, np.ndarray) and start.ndim == 1):
             raise _Fault("a compiled game's state must be a NumPy array of one dimension")
         self._shape = np.shape(game.features(start, 0))
         if not 1 <= len(self._shape) <= 3 or not 1 <= np.prod(self._shape) <= MAX_FEATURES:
@@ -129,7 +131,7 @@ class _Tester:
             after = game.play(state, action)
             if after is None or seen.differs(self._look(state)):
                 raise _Fault("play() must give a new state, and leave the one that it is given as it is")
-            if getattr(game, "compiled", False) and (after.shape, after.dtype) != (state.shape, state.dtype):
+            if self._extras.compiled and (after.shape, after.dtype) != (state.shape, state.dtype):
                 raise _Fault("play() of a compiled game must keep the state's size and type")
             seen = self._look(after)
             if what := seen.differs(self._look(game.play(state, action))):
@@ -142,7 +144,7 @@ class _Tester:
                 for image, (_, actions) in zip(mirrored, self._symmetries, strict=True)
             ]
 
-    def _compare_images(self, seen: _Seen, mirrored: list[Any], moves: list[int]) -> None:
+    def _compare_images(self, seen: _Seen, mirrored: list[State], moves: list[int]) -> None:
         for number, (image, (features, actions)) in enumerate(
             zip(mirrored, self._symmetries, strict=True), 1
         ):
@@ -156,13 +158,13 @@ class _Tester:
                     f"its image differs in {what}{advice}"
                 )
 
-    def _look(self, state: Any) -> _Seen:
+    def _look(self, state: State) -> _Seen:
         game, nothing = self._game, np.empty(0)
         features = [np.array(game.features(state, player), np.float32) for player in range(game.n_players)]
         if any(each.shape != self._shape or not np.isfinite(each).all() for each in features):
             raise _Fault(f"features() must always give finite numbers in the shape {self._shape}")
         flat = np.reshape(features, (len(features), -1))
-        if hasattr(game, "picture") and not isinstance(game.picture(state), str):
+        if not isinstance(self._extras.picture(state), str):
             raise _Fault("picture() must give text")
         if (result := game.outcome(state)) is not None:
             outcome = np.array(result, np.float64)

@@ -7,9 +7,11 @@ import zlib
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import FunctionType
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numba import types
 from numba.core.errors import NumbaError
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, register_jitable
@@ -17,7 +19,7 @@ from numpy.typing import NDArray
 
 from brainyard.core.errors import EnvError, InputError
 from brainyard.core.system.kernels import kernel
-from brainyard.games.protocol import Game
+from brainyard.games.protocol import Game, State
 from brainyard.games.rules import MAX_MOVES, STUCK, Rules, States, View
 
 _METHODS = ("to_play", "legal", "play", "outcome", "features")
@@ -26,17 +28,22 @@ _ADVICE = (
     "that are numbers, tuples or arrays, but not other methods. Or remove `compiled = True`."
 )
 
-_registered: set[Any] = set()
+_registered: set[FunctionType] = set()
+Result = TypeVar("Result")
 
 
 class _Loops(NamedTuple):
-    play: Callable[..., Any]
-    view: Callable[..., Any]
-    features: Callable[..., Any]
-    play_out: Callable[..., Any]
+    """Each takes the game's record first, and writes its results into the last arguments."""
+
+    play: Callable[..., None]
+    view: Callable[..., bool]
+    features: Callable[..., None]
+    play_out: Callable[..., None]
 
 
 class CompiledRules(Rules):
+    """The rules of a game that has `compiled = True`."""
+
     is_compiled = True
 
     def __init__(self, game: Game) -> None:
@@ -45,10 +52,10 @@ class CompiledRules(Rules):
         self._loops = _loops_for(*(getattr(type(game), name) for name in _METHODS))
         self._state_type = game.start().dtype
 
-    def batch(self, states: Sequence[Any]) -> States:
+    def batch(self, states: Sequence[State]) -> States:
         return np.array(states, self._state_type)
 
-    def _call(self, loop: Callable[..., Any], *arrays: Any) -> Any:
+    def _call(self, loop: Callable[..., Result], *arrays: np.ndarray | int) -> Result:
         try:
             return loop(self._self, *arrays)
         except NumbaError as error:
@@ -71,12 +78,16 @@ class CompiledRules(Rules):
         self._call(self._loops.features, states, players, out)
 
     def _play_out(
-        self, states: States, rng: np.random.Generator, outcomes: NDArray[Any], lengths: NDArray[Any]
+        self,
+        states: States,
+        rng: np.random.Generator,
+        outcomes: NDArray[np.float32],
+        lengths: NDArray[np.int64],
     ) -> None:
         self._call(self._loops.play_out, states, int(rng.integers(2**62)), outcomes, lengths)
 
 
-def _as_record(game: Game) -> NDArray[Any]:
+def _as_record(game: Game) -> NDArray[np.void]:
     """The game's numbers and arrays, in a form from which compiled code can read `self.name`."""
     values = {name: getattr(game, name, None) for name in dir(game) if not name.startswith("__")}
     arrays = {
@@ -101,8 +112,8 @@ def _place_of(error: NumbaError) -> str:
 
 
 @register_jitable(boundscheck=False)
-def _copy(source: Any, target: Any) -> None:
-    """Assigning a slice takes numba seconds to compile."""
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """`target[:] = source`, which itself takes numba seconds to compile."""
     if len(source) != len(target):
         raise ValueError("an array changed its size")
     for index in range(len(target)):
@@ -110,17 +121,29 @@ def _copy(source: Any, target: Any) -> None:
 
 
 @cache
-def _loops_for(to_play: Any, legal: Any, play: Any, outcome: Any, features: Any) -> _Loops:
+def _loops_for(
+    to_play: FunctionType,
+    legal: FunctionType,
+    play: FunctionType,
+    outcome: FunctionType,
+    features: FunctionType,
+) -> _Loops:
     methods = (to_play, legal, play, outcome, features)
     for method in methods:
         _register(method)
 
-    def play_all(games: Any, states: Any, actions: Any, after: Any) -> None:
+    def play_all(games: np.ndarray, states: np.ndarray, actions: np.ndarray, after: np.ndarray) -> None:
         for row in range(len(states)):
             _copy(play(games[0], states[row], actions[row]), after[row])
 
     def view_all(
-        games: Any, states: Any, players: Any, masks: Any, seen: Any, is_over: Any, ends: Any
+        games: np.ndarray,
+        states: np.ndarray,
+        players: np.ndarray,
+        masks: np.ndarray,
+        seen: np.ndarray,
+        is_over: np.ndarray,
+        ends: np.ndarray,
     ) -> bool:
         for row in range(len(states)):
             result = outcome(games[0], states[row])
@@ -135,11 +158,13 @@ def _loops_for(to_play: Any, legal: Any, play: Any, outcome: Any, features: Any)
             _copy(features(games[0], states[row], players[row]).ravel(), seen[row])
         return True
 
-    def features_of_all(games: Any, states: Any, players: Any, seen: Any) -> None:
+    def features_of_all(games: np.ndarray, states: np.ndarray, players: np.ndarray, seen: np.ndarray) -> None:
         for row in range(len(states)):
             _copy(features(games[0], states[row], players[row]).ravel(), seen[row])
 
-    def play_all_out(games: Any, states: Any, seed: int, ends: Any, lengths: Any) -> None:
+    def play_all_out(
+        games: np.ndarray, states: np.ndarray, seed: int, ends: np.ndarray, lengths: np.ndarray
+    ) -> None:
         bits = np.uint64(seed)
         for row in range(len(states)):
             state = states[row]
@@ -161,17 +186,17 @@ def _loops_for(to_play: Any, legal: Any, play: Any, outcome: Any, features: Any)
 
     # numba's cache misses changes in the functions that a loop calls. Built-in games go by their source.
     is_built_in = all(method.__module__.startswith(f"{__package__}.") for method in methods)
-    loops = (play_all, view_all, features_of_all, play_all_out)
+    loops: tuple[Callable[..., object], ...] = (play_all, view_all, features_of_all, play_all_out)
     if is_built_in:
         files = sorted({inspect.getfile(method) for method in methods})
         checksum = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
         for loop in loops:
             loop.__qualname__ = f"{loop.__name__}_{checksum:x}"
-    return _Loops(*(kernel(loop, cache=is_built_in, boundscheck=True) for loop in loops))
+    return _Loops._make(kernel(loop, cache=is_built_in, boundscheck=True) for loop in loops)
 
 
-def _register(function: Any) -> None:
-    """With the plain functions of its own module that it calls."""
+def _register(function: FunctionType) -> None:
+    """Lets numba compile a function, and the plain functions of its own module that it calls."""
     if function in _registered:
         return
     _registered.add(function)
@@ -181,10 +206,10 @@ def _register(function: Any) -> None:
             _register(helper)
 
 
-def _unwrap(_context: Any, value: Any) -> Any:
+def _unwrap(_context: object, value: types.Type) -> tuple[object, Callable[..., object]]:
     """Tells numba that an optional value is not None."""
-    inner = getattr(value, "type", value)
+    inner = value.type if isinstance(value, types.Optional) else value
     return inner(inner), lambda context, builder, _, args: impl_ret_borrowed(context, builder, inner, args[0])
 
 
-_known: Any = intrinsic(_unwrap)
+_known: Callable[..., np.ndarray] = intrinsic(_unwrap)

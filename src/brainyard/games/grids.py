@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError
 
-State = NDArray[np.int16]
+GridState = NDArray[np.int16]
+State = GridState  # BRIDGE
 MOVES, WINNER = -2, -1
 MAX_SIDE = len(ascii_lowercase)
 
@@ -23,22 +24,24 @@ def require_size(name: str, value: object, low: int, high: int = MAX_SIDE) -> in
 
 
 class GridGame:
+    """The base of the built-in games."""
+
     compiled = True
     n_players = 2
     rows: int
     columns: int
 
-    def to_play(self, state: State) -> int:
+    def to_play(self, state: GridState) -> int:
         return int(state[MOVES] % 2)
 
-    def _empty(self) -> State:
+    def _empty(self) -> GridState:
         return np.zeros(self.rows * self.columns + 2, np.int16)
 
     def _cell_name(self, cell: int) -> str:
         return f"{ascii_lowercase[cell % self.columns]}{self.rows - cell // self.columns}"
 
-    def _drawn(self, state: State, column_names: Sequence[str] | None = None) -> str:
-        """Rows are numbered unless the columns have names of their own."""
+    def _drawn(self, state: GridState, column_names: Sequence[str] | None = None) -> str:
+        """The grid as text. Rows are numbered unless the columns have names of their own."""
         names = column_names or ascii_lowercase[: self.columns]
         width = max(map(len, names))
         cells = [[".XO"[cell] for cell in row] for row in state[:MOVES].reshape(self.rows, -1)]

@@ -1,16 +1,15 @@
 """Games won by a straight line of stones."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.games.grids import MOVES, WINNER, GridGame, State, require_size
+from brainyard.games.grids import MOVES, WINNER, GridGame, GridState, require_size
 
 
 class InARow(GridGame):
-    """An action is a cell, counted row by row from the top left; or, where stones fall, a column."""
+    """Place stones to make a `line`. An action is a cell, row by row, or a column where stones fall."""
 
     def __init__(self, rows: int, columns: int, line: int, *, stones_fall: bool) -> None:
         self.rows, self.columns = require_size("rows", rows, 1), require_size("columns", columns, 1)
@@ -18,16 +17,16 @@ class InARow(GridGame):
         self.stones_fall = stones_fall
         self.n_actions = columns if stones_fall else rows * columns
 
-    def start(self) -> State:
+    def start(self) -> GridState:
         return self._empty()
 
-    def legal(self, state: State) -> NDArray[np.bool_]:
+    def legal(self, state: GridState) -> NDArray[np.bool_]:
         is_free = np.empty(self.n_actions, np.bool_)
         for action in range(self.n_actions):  # a column is open while its top cell is
             is_free[action] = state[action] == 0
         return is_free
 
-    def play(self, state: State, action: int) -> State:
+    def play(self, state: GridState, action: int) -> GridState:
         after, stone = state.copy(), state[MOVES] % 2 + 1
         row, column = action // self.columns, action % self.columns
         while self.stones_fall and row + 1 < self.rows and not state[(row + 1) * self.columns + column]:
@@ -44,12 +43,12 @@ class InARow(GridGame):
                 after[WINNER] = stone
         return after
 
-    def outcome(self, state: State) -> tuple[float, float] | None:
+    def outcome(self, state: GridState) -> tuple[float, float] | None:
         if state[WINNER]:
             return (1.0, -1.0) if state[WINNER] == 1 else (-1.0, 1.0)
         return (0.0, 0.0) if state[MOVES] == self.rows * self.columns else None
 
-    def features(self, state: State, player: int) -> NDArray[np.float32]:
+    def features(self, state: GridState, player: int) -> NDArray[np.float32]:
         """Own stones, the other's, and whether this player went second."""
         planes = np.empty((3, self.rows * self.columns), np.float32)
         for cell in range(self.rows * self.columns):
@@ -58,7 +57,9 @@ class InARow(GridGame):
             planes[2, cell] = player
         return planes.reshape(3, self.rows, self.columns)
 
-    def symmetries(self, features: NDArray[Any], actions: NDArray[Any]) -> Iterator[tuple[Any, Any]]:
+    def symmetries(
+        self, features: np.ndarray, actions: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         if self.stones_fall:
             yield features[..., ::-1], actions[::-1]
             return
@@ -68,10 +69,10 @@ class InARow(GridGame):
             yield planes, grid
             yield planes[..., ::-1], grid[:, ::-1]
 
-    def picture(self, state: State) -> str:
+    def picture(self, state: GridState) -> str:
         return self._drawn(state, [*map(str, range(self.columns))] if self.stones_fall else None)
 
-    def action_name(self, state: State, action: int) -> str:
+    def action_name(self, state: GridState, action: int) -> str:
         return str(action) if self.stones_fall else self._cell_name(action)
 
 

@@ -5,7 +5,6 @@ import pkgutil
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from brainyard.core.errors import InputError
 from brainyard.games import GAMES
@@ -31,7 +30,7 @@ def find_game(target: str) -> Callable[..., Game] | None:
     return partial(_built_in, name, **{option[1]: int(option[2]) for option in options if option})
 
 
-def _built_in(name: str, /, **options: Any) -> Game:
+def _built_in(name: str, /, **options: object) -> Game:
     kind = pkgutil.resolve_name(GAMES[name])
     known = inspect.signature(kind).parameters
     if unknown := options.keys() - known.keys():

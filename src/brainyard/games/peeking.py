@@ -7,12 +7,11 @@ player's, and then get the same moves. If they part, the decision rested on some
 
 import copy
 import random
-from collections.abc import Mapping, Sequence, Set
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence, Set
 
 import numpy as np
 
-from brainyard.games.protocol import Game
+from brainyard.games.protocol import Game, State
 
 NO_SEARCH = "Write a game of chance or secrets as a PettingZoo environment, which trains without search"
 _MOVES_COMPARED = 4  # of those that are legal in one position
@@ -22,6 +21,7 @@ _SEED_FLIPS, _LEAST_JUMP = 6, 2**12
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 
 Line = Sequence[int]
+Shown = tuple[Hashable, ...]  # all that one player is shown of a state
 
 
 def find_hidden(game: Game, moves: int, seed: int) -> str | None:
@@ -39,11 +39,13 @@ def find_hidden(game: Game, moves: int, seed: int) -> str | None:
 
 
 class _Finder:
+    """Plays the games side by side. `moves` counts every move that it has made."""
+
     def __init__(self, game: Game, rng: np.random.Generator) -> None:
         self._game, self._rng = game, rng
         self.moves = 0
         # By what all players see and the move then made: a state, and what they saw next.
-        self._results: dict[tuple[int, int], tuple[Any, int]] = {}
+        self._results: dict[tuple[int, int], tuple[State, int]] = {}
 
     def hidden_at_start(self) -> str | None:
         first, second = self._game.start(), self._game.start()
@@ -70,7 +72,9 @@ class _Finder:
             state = options[actions[0]]
         return None
 
-    def _hidden_move(self, state: Any, options: Mapping[int, Any], views: Mapping[int, Any]) -> str | None:
+    def _hidden_move(
+        self, state: State, options: Mapping[int, State], views: Mapping[int, Sequence[Shown]]
+    ) -> str | None:
         mover, (first, *others) = self._game.to_play(state), options
         for player in set(range(self._game.n_players)) - {mover}:
             alike = (each for each in others if views[each][player] == views[first][player])
@@ -84,7 +88,9 @@ class _Finder:
                 )
         return None
 
-    def _seed_in(self, state: Any, options: Mapping[int, Any], views: Mapping[int, Any]) -> str | None:
+    def _seed_in(
+        self, state: State, options: Mapping[int, State], views: Mapping[int, Sequence[Shown]]
+    ) -> str | None:
         """A seed that is the same in every game. Only the way it changes tells it from a count."""
         seen = hash(self._views(state))
         for action, after in options.items():
@@ -101,7 +107,7 @@ class _Finder:
                         )
         return None
 
-    def _parting(self, first: Any, second: Any, player: int | None) -> Line | None:
+    def _parting(self, first: State, second: State, player: int | None) -> Line | None:
         """The moves after which `player`, having decided blind, sees two games differ. None is everyone."""
         game, line, has_decided = self._game, list[int](), player is None
         watchers = range(game.n_players) if player is None else [player]
@@ -118,14 +124,14 @@ class _Finder:
             first, second = self._play(first, action), self._play(second, action)
         return None
 
-    def _play(self, state: Any, action: int) -> Any:
+    def _play(self, state: State, action: int) -> State:
         self.moves += 1
         return self._game.play(state, action)
 
-    def _views(self, state: Any) -> tuple[Any, ...]:
+    def _views(self, state: State) -> tuple[Shown, ...]:
         return tuple(self._view(state, player) for player in range(self._game.n_players))
 
-    def _view(self, state: Any, player: int) -> tuple[Any, ...]:
+    def _view(self, state: State, player: int) -> Shown:
         """All that a player is shown. Of a finished game, only the outcome matters."""
         game = self._game
         if (outcome := game.outcome(state)) is not None:
@@ -135,7 +141,7 @@ class _Finder:
         return mover, legal, np.asarray(game.features(state, player), np.float32).tobytes()
 
 
-def _parts(value: Any, place: str = "state", depth: int = 5) -> dict[str, Any]:
+def _parts(value: object, place: str = "state", depth: int = 5) -> dict[str, object]:
     """The plain values in a state, by the expression that gives each. A generator's is its next number."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, _GENERATORS):
@@ -151,17 +157,18 @@ def _parts(value: Any, place: str = "state", depth: int = 5) -> dict[str, Any]:
     return {name: part for parts in nested for name, part in parts.items()}
 
 
-def _difference(first: Any, second: Any) -> str:
+def _difference(first: State, second: State) -> str:
     ours, theirs = _parts(first), _parts(second)
     places = [place for place in {**ours, **theirs} if ours.get(place) != theirs.get(place)]
     return ", ".join(places[:3]) + ", ..." * (len(places) > 3) or "the state"
 
 
-def _is_scrambled(before: Any, after: Any) -> bool:
+def _is_scrambled(before: object, after: object) -> bool:
     if not (isinstance(before, int) and isinstance(after, int)):
         return False
     return abs(before - after) >= _LEAST_JUMP and (before ^ after).bit_count() >= _SEED_FLIPS
 
 
 def listed(line: Line) -> str:
+    """Moves as a message shows them."""
     return ",".join(map(str, line)) if len(line) <= 60 else f"of a game of {len(line):,}"

@@ -28,7 +28,7 @@ Line = tuple[int, ...]
 
 
 def parse_moves(text: str, place: str) -> Line:
-    """Spreadsheets add quotes and empty cells, which are dropped."""
+    """The action numbers in one line. Spreadsheets add quotes and empty cells, which are dropped."""
     try:
         (cells,) = csv.reader([normalize("NFKC", text).translate(_AS_COMMAS).strip().rstrip(_PADDING)])
     except csv.Error:
@@ -40,7 +40,7 @@ def parse_moves(text: str, place: str) -> Line:
 
 
 def read_positions(path: Path) -> dict[str, Line]:
-    """By their places. An empty line is the starting position, except at the end; `#` starts a comment."""
+    """A file's positions, by `file:line`. An empty line is the start, except at the end; `#` is a comment."""
     data = read_bytes(path, "positions file", MAX_POSITIONS_BYTES)
     try:
         text = data.decode(json.detect_encoding(data))  # UTF-8 or UTF-16, with or without a BOM
@@ -60,7 +60,7 @@ def read_positions(path: Path) -> dict[str, Line]:
 
 
 def write_positions(path: Path, lines: Iterable[Sequence[int]]) -> None:
-    """Version 1 has no version line, so that any program can read it as plain rows."""
+    """Writes version 1, which has no version line, so that any program can read it as plain rows."""
     write_atomically(path, "".join(",".join(map(str, line)) + "\n" for line in lines).encode())
 
 

@@ -1,10 +1,15 @@
 """What a board game must say about itself."""
 
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_PLAYERS = 16
+# Whatever a game's own code uses for a position.
+State: TypeAlias = Any
 
 
 @runtime_checkable
@@ -12,11 +17,7 @@ class Game(Protocol):
     """A game without chance or hidden information. Players and actions count from 0.
 
     A state is any value, and never changes once it is made. An unfinished game has a legal move.
-    Optional members:
-
-    - `symmetries(features, actions)` yields the two arrays, rearranged by each mirror or rotation.
-    - `picture(state)` gives text, and `action_name(state, action)` what a person types for a move.
-    - `compiled = True` has numba compile the rules. States are then vectors of one type and size.
+    `GameExtras` lists the members that it may also have.
     """
 
     @property
@@ -25,26 +26,59 @@ class Game(Protocol):
     @property
     def n_actions(self) -> int: ...
 
-    def start(self) -> Any: ...
+    def start(self) -> State: ...
 
-    def to_play(self, state: Any) -> int: ...
+    def to_play(self, state: State) -> int: ...
 
-    def legal(self, state: Any) -> ArrayLike:
+    def legal(self, state: State) -> ArrayLike:
         """One flag per action."""
 
-    def play(self, state: Any, action: int) -> Any:
+    def play(self, state: State, action: int) -> State:
         """The next state."""
 
-    def outcome(self, state: Any) -> ArrayLike | None:
+    def outcome(self, state: State) -> ArrayLike | None:
         """None while the game goes on. Then one number per player, from -1 (a loss) to 1 (a win)."""
 
-    def features(self, state: Any, player: int) -> ArrayLike:
+    def features(self, state: State, player: int) -> ArrayLike:
         """What the network sees, from this player's side."""
+
+
+@dataclass(frozen=True)
+class GameExtras:
+    """A game's optional members, each with its default where the game has none."""
+
+    name: str
+    # Whether numba compiles the rules. States are then vectors of one type and size.
+    compiled: bool
+    # Given features and a number for each action, yields both as each mirror or rotation rearranges them.
+    symmetries: Callable[[np.ndarray, np.ndarray], Iterable[tuple[np.ndarray, np.ndarray]]]
+    picture: Callable[[State], str]
+    action_name: Callable[[State, int], str]  # what a person types for a move
+    stones_fall: bool  # whether a move names a column, as in Connect Four
+
+    @classmethod
+    def of(cls, game: Game) -> "GameExtras":
+        return cls(
+            name=str(getattr(game, "name", type(game).__name__)),
+            compiled=bool(getattr(game, "compiled", False)),
+            symmetries=getattr(game, "symmetries", _no_symmetries),
+            picture=getattr(game, "picture", str),
+            action_name=getattr(game, "action_name", _action_number),
+            stones_fall=bool(getattr(game, "stones_fall", False)),
+        )
+
+
+def _no_symmetries(_features: np.ndarray, _actions: np.ndarray) -> tuple[()]:
+    return ()
+
+
+def _action_number(_state: State, action: int) -> str:
+    return str(action)
 
 
 REQUIRED = ("n_players", "n_actions", "start", "to_play", "legal", "play", "outcome", "features")
 
 
 def resembles_game(value: object) -> bool:
-    """True also for a game that lacks a member, so that it can be told which."""
+    """Whether it has most of a game's members. One that lacks some can then be told which."""
     return sum(hasattr(value, name) for name in REQUIRED) > len(REQUIRED) // 2

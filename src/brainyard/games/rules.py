@@ -4,24 +4,25 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import BrainyardError, EnvError, describe
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
-from brainyard.games.protocol import Game
+from brainyard.games.protocol import Game, GameExtras, State
 from brainyard.games.symmetries import Symmetries
 
 # A random game that lasts longer is taken to be endless.
 MAX_MOVES = 20_000
 # One state per row: vectors for a compiled game, objects for any other.
-States = NDArray[Any]
+States = NDArray[State]
+STUCK = "An unfinished game has no legal move, or no player to make one. Run `brainyard check` on it."
 
 
 class View(NamedTuple):
-    """A finished game has only its `outcomes`; the rest of its row is zero."""
+    """What the rules say of a batch of states. A finished game has only `outcomes`, and else zeros."""
 
     to_play: NDArray[np.int64]
     legal: NDArray[np.bool_]
@@ -31,13 +32,13 @@ class View(NamedTuple):
 
 
 class Rules:
-    """Calls the game's methods in plain Python."""
+    """A game as the rest of Brainyard uses it. This class calls the game's methods in plain Python."""
 
     is_compiled = False
 
     def __init__(self, game: Game) -> None:
-        self.game = game
-        self.name = str(getattr(game, "name", type(game).__name__))
+        self.game, self.extras = game, GameExtras.of(game)
+        self.name = self.extras.name
         self.n_players, self.n_actions = int(game.n_players), int(game.n_actions)
         self.feature_shape = np.shape(game.features(game.start(), 0))
         self.n_features = math.prod(self.feature_shape)
@@ -53,14 +54,14 @@ class Rules:
         lengths = self.play_out(self.start(64 if self.is_compiled else 8), np.random.default_rng(0))[1]
         return round(float(lengths.mean()))
 
-    def batch(self, states: Sequence[Any]) -> States:
+    def batch(self, states: Sequence[State]) -> States:
         return np.fromiter(states, object, len(states))
 
     def start(self, count: int) -> States:
         return np.repeat(self.batch([self.game.start()]), count, axis=0)
 
     def play(self, states: States, actions: NDArray[np.int64]) -> States:
-        """The actions must be legal."""
+        """The states after one move each, which must be legal."""
         with self._blaming_game():
             return self._play(states, actions)
 
@@ -135,7 +136,11 @@ class Rules:
             out[row] = np.ravel(self.game.features(states[row], player))
 
     def _play_out(
-        self, states: States, rng: np.random.Generator, outcomes: NDArray[Any], lengths: NDArray[Any]
+        self,
+        states: States,
+        rng: np.random.Generator,
+        outcomes: NDArray[np.float32],
+        lengths: NDArray[np.int64],
     ) -> None:
         game = self.game
         for row, state in enumerate(states):
@@ -146,8 +151,6 @@ class Rules:
             outcomes[row] = 0 if outcome is None else outcome
 
 
-STUCK = "An unfinished game has no legal move, or no player to make one. Run `brainyard check` on it."
-
-
 def random_actions(legal: NDArray[np.bool_], rng: np.random.Generator) -> NDArray[np.int64]:
+    """One legal action for each row, all equally likely."""
     return np.asarray((rng.random(legal.shape) + legal).argmax(axis=1), np.int64)

@@ -1,7 +1,6 @@
-"""`brainyard.new_board`."""
+"""The first board of a game."""
 
 from functools import lru_cache
-from typing import Any
 
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.games import GAMES
@@ -11,7 +10,7 @@ from brainyard.games.lookup import find_game
 from brainyard.games.protocol import Game
 
 
-def new_board(game: str | Game | type[Game], **options: Any) -> Board:
+def new_board(game: str | Game | type[Game], **options: object) -> Board:
     """The start of a built-in or `openspiel:` game, by name, or of your own `Game`.
 
     Players batch their searches only on boards that come from one start, or from one name and options.
@@ -26,7 +25,7 @@ def new_board(game: str | Game | type[Game], **options: Any) -> Board:
 
 
 @lru_cache(32)
-def _named(name: str, /, **options: Any) -> Board:
+def _named(name: str, /, **options: object) -> Board:
     if not (make := find_game(name)):
         hint = did_you_mean(name, GAMES) or f" Name one of {', '.join(GAMES)}, or pass your Game itself."
         raise InputError(f"Unknown game '{name}'.{hint}")

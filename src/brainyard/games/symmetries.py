@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError
-from brainyard.games.protocol import Game
+from brainyard.games.protocol import Game, GameExtras
 
 
 class Symmetries(NamedTuple):
-    """One row each, the identity first. The image of flat features `x` is `x[features[row]]`."""
+    """A row for each symmetry, the identity first. The image of flat features `x` is `x[features[row]]`."""
 
     features: NDArray[np.int32]
     actions: NDArray[np.int32]
@@ -21,11 +21,10 @@ class Symmetries(NamedTuple):
 
     @classmethod
     def of(cls, game: Game, feature_shape: tuple[int, ...]) -> "Symmetries":
-        """Found by letting the game rearrange arrays that hold their own indices."""
+        """A game's, found by letting it rearrange arrays that hold their own indices."""
         (features,), (actions,) = cls.identity(int(np.prod(feature_shape)), game.n_actions)
-        images = [(features, actions)]
-        if hasattr(game, "symmetries"):
-            images += game.symmetries(features.reshape(feature_shape).copy(), actions.copy())
+        rearrange = GameExtras.of(game).symmetries
+        images = [(features, actions), *rearrange(features.reshape(feature_shape).copy(), actions.copy())]
         distinct = dict.fromkeys(
             (tuple(np.ravel(seen).tolist()), tuple(np.ravel(done).tolist())) for seen, done in images
         )
