@@ -12,6 +12,7 @@ import onnx
 import onnxruntime
 import psutil
 import pytest
+from deadlines import DEADLINE, until
 from outside_data import UNITY_DATA, needs_unity_data
 from worlds import vector_spec
 
@@ -104,7 +105,7 @@ def test_no_prefix_of_a_model_is_taken_for_one():
 
 @pytest.mark.long
 def test_a_thousand_changes_of_a_watched_file_lose_no_decision_and_leak_nothing(monkeypatch, caplog):
-    monkeypatch.setattr("brainyard.brains.file_watch.SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr("brainyard.brains.watcher.SECONDS_BETWEEN_LOOKS", 0)
     caplog.set_level("ERROR", "brainyard")
     good = [model_bytes(seed=seed, hidden_units=256) for seed in range(3)]  # 270 kB each
     answers = [brainyard.load(saved(content)).decide(STEPS).continuous for content in good]
@@ -137,11 +138,12 @@ def test_reloading_from_another_thread_never_disturbs_a_decision():
     brain = brainyard.load(paths[0])
 
     def swap():
-        for count in range(200):
+        for count, _ in enumerate(until(lambda: len(swaps) >= 200 and len(seen) > 1)):
+            swaps.append(count)
             brain.path = paths[count % 2]
             brain.reload()
 
-    thread, seen = threading.Thread(target=swap), set()
+    thread, seen, swaps = threading.Thread(target=swap, daemon=True), set(), []
     thread.start()
     while thread.is_alive():
         seen.add(brain.decide(STEPS).continuous.tobytes())
@@ -293,5 +295,7 @@ def test_loading_a_model_leaves_no_telemetry_in_the_home_folder():
     environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
     environment |= dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(Path("home").absolute()))
     code = f"import brainyard; brainyard.load({str(path)!r})"
-    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, check=True, timeout=DEADLINE
+    )
     assert not done.stderr and not list(Path("home").iterdir())

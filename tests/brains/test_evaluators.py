@@ -2,25 +2,18 @@ import asyncio
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from board_games import untrained_model, write_model
+from deadlines import DEADLINE, until, wait_until
 
 from brainyard import Board, BrainyardError, Evaluators, InputError, PlayerFactory, new_board
 from brainyard.brains.batcher import Batcher
 from brainyard.brains.searching.networks import SearchNetworks
 from brainyard.core.system.files import write_atomically
 from brainyard.search.worlds import RealGame
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 class Gate:
@@ -111,9 +104,9 @@ def test_the_three_queues_answer_as_the_networks_do_also_in_a_clone_of_an_unstar
     direct, features = original.generations.current().networks, np.random.default_rng(0).random((9, 27), "f4")
     with clone:
         networks = clone.networks()
-        hidden = [each.result() for each in [*map(networks.representation, features)]]
-        moved = [each.result() for each in [*map(networks.dynamics, hidden, range(9))]]
-        judged = [each.result() for each in [*map(networks.prediction, hidden)]]
+        hidden = [each.result(DEADLINE) for each in [*map(networks.representation, features)]]
+        moved = [each.result(DEADLINE) for each in [*map(networks.dynamics, hidden, range(9))]]
+        judged = [each.result(DEADLINE) for each in [*map(networks.prediction, hidden)]]
         with pytest.raises(InputError, match="should have 32 numbers"):
             networks.prediction([1, 2])
     assert clone.generations.current().networks is direct
@@ -166,7 +159,7 @@ def test_a_player_goes_on_from_its_last_tree(monkeypatch):
 
 @pytest.mark.long
 def test_rewriting_the_model_during_a_match_drops_no_request_and_never_mixes_generations(monkeypatch):
-    monkeypatch.setattr("brainyard.brains.file_watch.SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr("brainyard.brains.watcher.SECONDS_BETWEEN_LOOKS", 0)
     models = [untrained_model("connect-four", "muzero", seed) for seed in range(3)]
     start, path, answers = new_board("connect-four"), write_model("model.onnx", "connect-four", "muzero"), []
     is_over = threading.Event()
@@ -190,10 +183,11 @@ def test_rewriting_the_model_during_a_match_drops_no_request_and_never_mixes_gen
         factory = PlayerFactory(evaluators, 12)
         writer = pool.submit(rewrite)
         try:
-            list(pool.map(play_game, range(64)))
+            for _ in until(lambda: len({generation for *_, generation in answers}) > 2):
+                list(pool.map(play_game, range(64), timeout=DEADLINE))
         finally:
             is_over.set()
-        writer.result()
+        writer.result(DEADLINE)
     assert evaluators.queues["search"].requests == len(answers) > 64 * 4
 
     # Each answer must be what one of the files gives by itself, and the same file throughout a generation.
@@ -214,7 +208,7 @@ def test_rewriting_the_model_during_a_match_drops_no_request_and_never_mixes_gen
 
 
 def test_a_model_of_another_game_does_not_replace_a_watched_one(monkeypatch, caplog):
-    monkeypatch.setattr("brainyard.brains.file_watch.SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr("brainyard.brains.watcher.SECONDS_BETWEEN_LOOKS", 0)
     with Evaluators(write_model(), watch_models=True) as watching, Evaluators("model.onnx") as fixed:
         write_model("model.onnx", "connect-four")
         assert watching.networks().generation == 0
@@ -259,4 +253,7 @@ with brainyard.Evaluators({str(write_model(algo=algo))!r}) as evaluators:
     brainyard.PlayerFactory(evaluators, 20).player().choose(brainyard.new_board("tic-tac-toe"))
 print(sorted(sys.modules.keys() & {{"jax", "onnx", "pydantic", "gymnasium"}}))
 """
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=DEADLINE).stdout
+        == "[]\n"
+    )

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.brains.file_watch import FileWatch
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.model import Model
 from brainyard.brains.model_info import (
@@ -23,6 +22,7 @@ from brainyard.brains.model_info import (
 )
 from brainyard.brains.sessions import provider_for, read_model
 from brainyard.brains.simple import idle_actions
+from brainyard.brains.watcher import ModelWatcher
 from brainyard.core import spaces
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.readings import reread
@@ -71,11 +71,11 @@ class OnnxBrain:
         self.path: str | os.PathLike[str] | None = model if isinstance(model, Path) else None
         self.problems: list[str] = []
         self.timer = Timer()
-        self._deterministic, self._seed, self._device, self._watch = deterministic, seed, device, watch
-        self._simulations = simulations
+        self._deterministic, self._seed = deterministic, seed
+        self._device, self._simulations = device, simulations
         self._agent: BehaviorSpec | None = None
         self._running: _Running | None = None
-        self._file = FileWatch()
+        self._watcher = ModelWatcher() if watch else None
         if watch:
             self.is_ready()
         elif not self._take(self._open(model)):
@@ -99,7 +99,7 @@ class OnnxBrain:
 
     @property
     def is_watching(self) -> bool:
-        return self._watch
+        return self._watcher is not None
 
     @property
     def memory(self) -> AgentMemory:
@@ -157,7 +157,7 @@ class OnnxBrain:
         """Check the model, and every later one, against the agent that it will drive."""
         if self._running and (problems := self._running.model.problems(agent)):
             self.problems, source = problems, self._running.model.source
-            if not self._watch:
+            if not self._watcher:
                 raise self._refusal(source)
             log.warning("%s", self._refusal(source))
             self._running = None
@@ -177,8 +177,8 @@ class OnnxBrain:
 
     def is_ready(self) -> bool:
         """Whether a model is loaded. When watching, this first takes up a changed file."""
-        if self._watch and self.path is not None and self._file.has_changed(self.path) and not self.reload():
-            log.warning("%s", self._refusal(str(self.path)))
+        if self._watcher and self.path is not None:
+            self._watcher.poll(self.path, self._reload_or_refuse)
         return self._running is not None
 
     def clear_memory(self) -> None:
@@ -197,6 +197,10 @@ class OnnxBrain:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _reload_or_refuse(self) -> None:
+        if not self.reload():
+            raise self._refusal(str(self.path))
 
     def _current(self) -> _Running:
         if (running := self._running) is None:

@@ -36,14 +36,14 @@ class SamplerModel:
         model = replace(
             self, weights={name: np.array(each, order="C") for name, each in self.weights.items()}
         )
-        if not isinstance(earlier, Sampler):
-            return Sampler(model, rng)
+        if not isinstance(earlier, ActionSampler):
+            return ActionSampler(model, rng)
         earlier.load(model)
         earlier.epsilon = self.epsilon
         return earlier
 
 
-class Sampler:
+class ActionSampler:
     """Samples with `rng`; without one it takes the most likely action. `extras` last until the next call.
 
     It runs on arrays that are bound once. For a small batch that costs under half of a JAX call, and needs
@@ -117,3 +117,6 @@ class Sampler:
             extras[MEMORY] = inputs[MEMORY]
         self._bindings[count] = binding, inputs, outputs, extras
         return self._bindings[count]
+
+
+Sampler = ActionSampler  # BRIDGE
