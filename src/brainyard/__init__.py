@@ -1,184 +1,107 @@
 """Train a brain for a game or simulation, and keep the best model as one ONNX file.
 
-The names in `__all__` are the public interface. Each is imported when it is first used, so a game
-that only loads a model never imports JAX.
+The imports under `TYPE_CHECKING` are the public interface. Editors read them as they stand. At run time each
+is carried out when its name is first used, so a game that only loads a model never imports JAX.
 """
 
+import dis
 import importlib
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "agents.actuator_manager": ("ActuatorManager",),
-    "agents.actuators": ("ActionBuffers", "ActionMask", "Actuator"),
-    "agents.agent": ("Agent",),
-    "agents.batch": ("AgentBatch",),
-    "agents.scene": ("Scene",),
-    "agents.sensors": ("EntitySensor", "ImageSensor", "Sensor", "StackedSensor", "VectorSensor"),
-    "agents.spatial_sensors": ("GridSensor", "RaySensor"),
-    "brains.searching.evaluators": ("Evaluators",),
-    "brains.keyboard": ("KeyboardBrain", "Keys"),
-    "brains.onnx_brain": ("OnnxBrain", "load"),
-    "brains.searching.players": ("Player", "PlayerFactory"),
-    "brains.simple": ("HeuristicBrain", "RandomBrain"),
-    "core.errors": ("BrainyardError", "EnvClosedError", "EnvError", "InputError"),
-    "core.protocols": ("Brain", "Env", "LearnerState"),
-    "core.scores": ("Score",),
-    "core.specs": ("ActionSpec", "BehaviorSpec", "ObservationSpec"),
-    "core.steps": ("Actions", "Steps"),
-    "envs.exports": ("to_gymnasium", "to_pettingzoo"),
-    "envs.jax_env": ("JaxEnv",),
-    "envs.targets": ("make_env",),
-    "games.board": ("Board",),
-    "games.protocol": ("Game",),
-    "games.starting": ("new_board",),
-    "learners.ppo.learner": ("PPO",),
-    "learners.ppo.settings": ("PPOSettings",),
-    "learners.registry": ("Algorithm",),
-    "learners.settings": ("LearnerSettings",),
-    "learners.protocol": ("Learner",),
-    "nets.settings": ("NetworkSettings",),
-    "mlagents.keep_best.api": ("keep_best",),
-    "runs.recorders.basic": ("JsonLinesRecorder", "MemoryRecorder", "Recorder"),
-    "runs.recorders.tensorboard": ("TensorBoardRecorder",),
-    "runs.recorders.terminal": ("TerminalRecorder",),
-    "search.results": ("SearchStats",),
-    "training.api": ("train",),
-    "training.attach": ("attach",),
-    "config.schema": ("TrainerConfig",),
-    "evaluation.api": ("evaluate",),
-    "mlagents.learn": ("learn",),
-    "training.results": ("TrainResult",),
-    "training.trainer": ("Trainer",),
-    "engines.unity.env": ("UnityEnv",),
-    "engines.unity.remote_brain": ("RemoteBrain", "connect"),
-    "engines.unity.side_channels": ("SideChannel",),
-}
-
 if TYPE_CHECKING:
-    from brainyard.agents.actuator_manager import ActuatorManager
-    from brainyard.agents.actuators import ActionBuffers, ActionMask, Actuator
-    from brainyard.agents.agent import Agent
-    from brainyard.agents.batch import AgentBatch
-    from brainyard.agents.scene import Scene
-    from brainyard.agents.sensors import EntitySensor, ImageSensor, Sensor, StackedSensor, VectorSensor
-    from brainyard.agents.spatial_sensors import GridSensor, RaySensor
-    from brainyard.brains.keyboard import KeyboardBrain, Keys
-    from brainyard.brains.onnx_brain import OnnxBrain, load
-    from brainyard.brains.searching.evaluators import Evaluators
-    from brainyard.brains.searching.players import Player, PlayerFactory
-    from brainyard.brains.simple import HeuristicBrain, RandomBrain
-    from brainyard.config.schema import TrainerConfig
-    from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, InputError
-    from brainyard.core.protocols import Brain, Env, LearnerState
-    from brainyard.core.scores import Score
-    from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
-    from brainyard.core.steps import Actions, Steps
-    from brainyard.engines.unity.env import UnityEnv
-    from brainyard.engines.unity.remote_brain import RemoteBrain, connect
-    from brainyard.engines.unity.side_channels import SideChannel
-    from brainyard.envs.exports import to_gymnasium, to_pettingzoo
-    from brainyard.envs.jax_env import JaxEnv
-    from brainyard.envs.targets import make_env
-    from brainyard.evaluation.api import evaluate
-    from brainyard.games.board import Board
-    from brainyard.games.protocol import Game
-    from brainyard.games.starting import new_board
-    from brainyard.learners.ppo.learner import PPO
-    from brainyard.learners.ppo.settings import PPOSettings
-    from brainyard.learners.protocol import Learner
-    from brainyard.learners.registry import Algorithm
-    from brainyard.learners.settings import LearnerSettings
-    from brainyard.mlagents.keep_best.api import keep_best
-    from brainyard.mlagents.learn import learn
-    from brainyard.nets.settings import NetworkSettings
-    from brainyard.runs.recorders.basic import JsonLinesRecorder, MemoryRecorder, Recorder
-    from brainyard.runs.recorders.tensorboard import TensorBoardRecorder
-    from brainyard.runs.recorders.terminal import TerminalRecorder
-    from brainyard.search.results import SearchStats
-    from brainyard.training.api import train
-    from brainyard.training.attach import attach
-    from brainyard.training.results import TrainResult
-    from brainyard.training.trainer import Trainer
+    from brainyard.agents.actuator_manager import ActuatorManager as ActuatorManager
+    from brainyard.agents.actuators import ActionBuffers as ActionBuffers
+    from brainyard.agents.actuators import ActionMask as ActionMask
+    from brainyard.agents.actuators import Actuator as Actuator
+    from brainyard.agents.agent import Agent as Agent
+    from brainyard.agents.batch import AgentBatch as AgentBatch
+    from brainyard.agents.scene import Scene as Scene
+    from brainyard.agents.sensors import EntitySensor as EntitySensor
+    from brainyard.agents.sensors import ImageSensor as ImageSensor
+    from brainyard.agents.sensors import Sensor as Sensor
+    from brainyard.agents.sensors import StackedSensor as StackedSensor
+    from brainyard.agents.sensors import VectorSensor as VectorSensor
+    from brainyard.agents.spatial_sensors import GridSensor as GridSensor
+    from brainyard.agents.spatial_sensors import RaySensor as RaySensor
+    from brainyard.brains.keyboard import KeyboardBrain as KeyboardBrain
+    from brainyard.brains.keyboard import Keys as Keys
+    from brainyard.brains.onnx_brain import OnnxBrain as OnnxBrain
+    from brainyard.brains.onnx_brain import load as load
+    from brainyard.brains.searching.evaluators import Evaluators as Evaluators
+    from brainyard.brains.searching.players import Player as Player
+    from brainyard.brains.searching.players import PlayerFactory as PlayerFactory
+    from brainyard.brains.simple import HeuristicBrain as HeuristicBrain
+    from brainyard.brains.simple import RandomBrain as RandomBrain
+    from brainyard.config.schema import TrainerConfig as TrainerConfig
+    from brainyard.core.errors import BrainyardError as BrainyardError
+    from brainyard.core.errors import EnvClosedError as EnvClosedError
+    from brainyard.core.errors import EnvError as EnvError
+    from brainyard.core.errors import InputError as InputError
+    from brainyard.core.protocols import Brain as Brain
+    from brainyard.core.protocols import Env as Env
+    from brainyard.core.protocols import LearnerState as LearnerState
+    from brainyard.core.scores import Score as Score
+    from brainyard.core.specs import ActionSpec as ActionSpec
+    from brainyard.core.specs import BehaviorSpec as BehaviorSpec
+    from brainyard.core.specs import ObservationSpec as ObservationSpec
+    from brainyard.core.steps import Actions as Actions
+    from brainyard.core.steps import Steps as Steps
+    from brainyard.engines.unity.env import UnityEnv as UnityEnv
+    from brainyard.engines.unity.remote_brain import RemoteBrain as RemoteBrain
+    from brainyard.engines.unity.remote_brain import connect as connect
+    from brainyard.engines.unity.side_channels import SideChannel as SideChannel
+    from brainyard.envs.exports import to_gymnasium as to_gymnasium
+    from brainyard.envs.exports import to_pettingzoo as to_pettingzoo
+    from brainyard.envs.jax_env import JaxEnv as JaxEnv
+    from brainyard.envs.targets import make_env as make_env
+    from brainyard.evaluation.api import evaluate as evaluate
+    from brainyard.games.board import Board as Board
+    from brainyard.games.protocol import Game as Game
+    from brainyard.games.starting import new_board as new_board
+    from brainyard.learners.off_policy.dqn import DQN as DQN
+    from brainyard.learners.off_policy.sac import SAC as SAC
+    from brainyard.learners.off_policy.settings import DQNSettings as DQNSettings
+    from brainyard.learners.off_policy.settings import SACSettings as SACSettings
+    from brainyard.learners.ppo.learner import PPO as PPO
+    from brainyard.learners.ppo.settings import PPOSettings as PPOSettings
+    from brainyard.learners.protocol import Learner as Learner
+    from brainyard.learners.registry import Algorithm as Algorithm
+    from brainyard.learners.settings import LearnerSettings as LearnerSettings
+    from brainyard.mlagents.keep_best.api import keep_best as keep_best
+    from brainyard.mlagents.learn import learn as learn
+    from brainyard.nets.settings import NetworkSettings as NetworkSettings
+    from brainyard.runs.recorders.basic import JsonLinesRecorder as JsonLinesRecorder
+    from brainyard.runs.recorders.basic import MemoryRecorder as MemoryRecorder
+    from brainyard.runs.recorders.basic import Recorder as Recorder
+    from brainyard.runs.recorders.tensorboard import TensorBoardRecorder as TensorBoardRecorder
+    from brainyard.runs.recorders.terminal import TerminalRecorder as TerminalRecorder
+    from brainyard.search.results import SearchStats as SearchStats
+    from brainyard.training.api import train as train
+    from brainyard.training.attach import attach as attach
+    from brainyard.training.results import TrainResult as TrainResult
+    from brainyard.training.trainer import Trainer as Trainer
+else:
 
-__all__ = [
-    "PPO",
-    "ActionBuffers",
-    "ActionMask",
-    "ActionSpec",
-    "Actions",
-    "Actuator",
-    "ActuatorManager",
-    "Agent",
-    "AgentBatch",
-    "Algorithm",
-    "BehaviorSpec",
-    "Board",
-    "Brain",
-    "BrainyardError",
-    "EntitySensor",
-    "Env",
-    "EnvClosedError",
-    "EnvError",
-    "Evaluators",
-    "Game",
-    "GridSensor",
-    "HeuristicBrain",
-    "ImageSensor",
-    "InputError",
-    "JaxEnv",
-    "JsonLinesRecorder",
-    "KeyboardBrain",
-    "Keys",
-    "Learner",
-    "LearnerSettings",
-    "LearnerState",
-    "MemoryRecorder",
-    "NetworkSettings",
-    "ObservationSpec",
-    "OnnxBrain",
-    "PPOSettings",
-    "Player",
-    "PlayerFactory",
-    "RandomBrain",
-    "RaySensor",
-    "Recorder",
-    "RemoteBrain",
-    "Scene",
-    "Score",
-    "SearchStats",
-    "Sensor",
-    "SideChannel",
-    "StackedSensor",
-    "Steps",
-    "TensorBoardRecorder",
-    "TerminalRecorder",
-    "TrainResult",
-    "Trainer",
-    "TrainerConfig",
-    "UnityEnv",
-    "VectorSensor",
-    "attach",
-    "connect",
-    "evaluate",
-    "keep_best",
-    "learn",
-    "load",
-    "make_env",
-    "new_board",
-    "to_gymnasium",
-    "to_pettingzoo",
-    "train",
-]
+    @cache
+    def _homes() -> dict[str, str]:
+        """Each public name's module. It is read from the bytecode, since a packaged game has no source."""
+        homes, module = {}, ""
+        for instruction in dis.get_instructions(__spec__.loader.get_code(__name__)):
+            if instruction.opname == "IMPORT_NAME":
+                module = instruction.argval
+            elif instruction.opname == "IMPORT_FROM" and module.startswith("brainyard."):
+                homes[instruction.argval] = module
+        return homes
 
+    def __getattr__(name: str) -> object:
+        if name == "__all__":
+            return sorted(_homes())
+        if name not in _homes():
+            raise AttributeError(f"module 'brainyard' has no attribute {name!r}")
+        return getattr(importlib.import_module(_homes()[name]), name)
 
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"brainyard.{home}"), name)
-    raise AttributeError(f"module 'brainyard' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    def __dir__() -> list[str]:
+        return [*_homes(), "__version__"]

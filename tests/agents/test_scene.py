@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from deadlines import DEADLINE
 from paths import SUPPORT
 from small_agents import Counter, Guesser, game
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -316,7 +317,7 @@ scene = small_agents.game()
 brainyard.attach(scene, run_id="run")
 for _ in range(7): scene.step()
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=DEADLINE)
     assert brainyard.load("results/run/Guesser.onnx").info.step == 7
 
 

@@ -10,8 +10,10 @@ import imageio_ffmpeg
 import numpy as np
 import pygame
 import pytest
+from deadlines import DEADLINE
 from paths import ROOT
 from PIL import Image
+from platforms import posix_only
 
 import brainyard
 from brainyard import RandomBrain, make_env
@@ -131,7 +133,9 @@ def test_play_explains_what_it_cannot_do(command, arguments, message):
 
 
 QUIT_AFTER = """
-import itertools, pygame, runpy, sys, types
+import itertools, pygame, random, runpy, sys, types
+seed = random.Random.seed
+random.Random.seed = lambda generator, given=None: seed(generator, given or 0)
 frames = itertools.count()
 pygame.event.get = lambda: [pygame.event.Event(pygame.QUIT)] * (next(frames) > 6000)
 pygame.time.Clock = lambda: types.SimpleNamespace(tick=int)
@@ -152,10 +156,11 @@ def only_these_packages(*names):
 
 
 @pytest.mark.long
+@posix_only
 def test_the_tutorial(command):
     shutil.copytree(ROOT / "examples" / "pong", ".", dirs_exist_ok=True)
     assert len(Path("pong.py").read_text().splitlines()) < 100
-    page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "start" / "tutorial.md").read_text(encoding="utf-8")
     snippets = [block.split("```")[0] for block in page.split("```py\n")[1:]]
     assert len(snippets) >= 3 and all(snippet in Path("opponent.py").read_text() for snippet in snippets)
 
@@ -166,7 +171,7 @@ def test_the_tutorial(command):
     environment = {**os.environ, "PYTHONPATH": site, "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
     for game in ("pong.py", "opponent.py"):
         output = subprocess.check_output(
-            [sys.executable, "-S", "-c", QUIT_AFTER, game], env=environment, text=True
+            [sys.executable, "-S", "-c", QUIT_AFTER, game], env=environment, text=True, timeout=DEADLINE
         )
     person, opponent = map(int, output.rpartition("Final score:")[2].split(":"))
     assert opponent > 3 * person  # the person never moves
