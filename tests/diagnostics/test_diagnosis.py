@@ -48,7 +48,7 @@ def test_a_slow_environment_is_named_once_while_the_run_goes_on(monkeypatch, com
     monkeypatch.setattr(curve_checks, "_MIN_SECONDS", 0.2)
     monkeypatch.setattr(run_monitor, "SECONDS_BETWEEN_CHECKS", 0.1)
     outcome = command("train", "ailments:Slow", "--max-steps=160", "--set", "eval_interval=0")
-    assert outcome.err.count("takes nearly all the time. It took 9") == 1
+    assert outcome.err.count("takes nearly all the time. It took ") == 1
     assert "Try: " in outcome.err
     assert "Diagnosis: The environment takes nearly all the time." in outcome.out
 

@@ -5,15 +5,16 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import onnx
 import pytest
+from deadlines import DEADLINE, running, wait_until
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from mlagents_checks import REWARD, independent_choice
 from outside_data import UNITY_DATA, needs_unity_data
+from platforms import posix_only
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -274,7 +275,7 @@ def test_mistakes():
         keep_best("results/ppo")
 
 
-@pytest.mark.parametrize("flag", ["--watch", "--until-end"])
+@pytest.mark.parametrize("flag", [pytest.param("--watch", marks=posix_only), "--until-end"])
 def test_watch_waits_for_the_run_and_never_imports_jax(flag):
     command = [
         sys.executable,
@@ -290,13 +291,12 @@ def test_watch_waits_for_the_run_and_never_imports_jax(flag):
     ]
     with (
         Path("log").open("w") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as watcher,
+        running(command, stdout=subprocess.PIPE, stderr=log) as watcher,
     ):
 
         def wait_for(text):
-            while text not in Path("log").read_text():
-                assert watcher.poll() is None
-                time.sleep(0.02)
+            wait_until(lambda: text in Path("log").read_text() or watcher.poll() is not None)
+            assert text in Path("log").read_text()
 
         wait_for("Waiting for a run")
         assert not Path("run").exists()
@@ -308,5 +308,7 @@ def test_watch_waits_for_the_run_and_never_imports_jax(flag):
         run.end()
         if flag == "--watch":
             watcher.send_signal(signal.SIGINT)
-        assert json.loads(watcher.communicate(timeout=20)[0])["behaviors"][run.behavior]["best_step"] == 99
+        assert (
+            json.loads(watcher.communicate(timeout=DEADLINE)[0])["behaviors"][run.behavior]["best_step"] == 99
+        )
     assert " jax" not in Path("log").read_text()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from deadlines import wait_until
 from event_files import ELO, LOSS, REWARD, Behavior, masked_crc
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.compat.tensorflow_stub import pywrap_tensorflow
@@ -36,9 +37,8 @@ def summaries(behavior, megabytes):
 
 
 def viewed(shelf, name):
-    while "reading" in (view := shelf.view([name], None)):
-        pass
-    return view["runs"][0]
+    wait_until(lambda: "reading" not in shelf.view([name], None))
+    return shelf.view([name], None)["runs"][0]
 
 
 @pytest.mark.parametrize("megabytes", [1, *(pytest.param(x, marks=pytest.mark.long) for x in (10, 100))])

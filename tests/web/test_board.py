@@ -10,6 +10,7 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 from browser import serving
+from deadlines import DEADLINE
 from hypothesis import given
 from hypothesis import strategies as st
 from jupyter_client.manager import start_new_kernel
@@ -103,14 +104,17 @@ def ask(tmp_path_factory):
     secret, results = write_run(root / "secret", config="password: hunter2"), root / "results"
     (secret / "A-best.onnx").write_text("hunter2")
     write_run(results / "run")
-    (results / "link").symlink_to(secret)
+    try:
+        (results / "link").symlink_to(secret)
+    except OSError:
+        pytest.skip("Windows lets only some users make links")
     linked = shutil.copytree(results / "run", results / "linked")
     for name in ("A-best.onnx", "configuration.yaml"):
         (linked / name).unlink()
         (linked / name).symlink_to(secret / name)
 
     def ask(path, body=None, **headers):
-        connection = HTTPConnection(url.removeprefix("http://"))
+        connection = HTTPConnection(url.removeprefix("http://"), timeout=DEADLINE)
         headers = {"Content-Type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()}
         connection.request("POST" if body else "GET", path, body, headers)
         with connection.getresponse() as response:

@@ -8,6 +8,7 @@ from pathlib import Path
 import ailments
 import pytest
 from browser import serving
+from deadlines import join
 from playwright.sync_api import expect
 
 import brainyard
@@ -65,7 +66,7 @@ def test_a_live_curve_grows(page, address, results):
                 may_go_on.wait(60)
 
     settings = {"results_dir": results, "run_id": "live", "max_opts": 10, "recorders": [Gate()], **SMALL}
-    run = threading.Thread(target=brainyard.train, args=[ailments.Healthy], kwargs=settings)
+    run = threading.Thread(target=brainyard.train, args=[ailments.Healthy], kwargs=settings, daemon=True)
     run.start()
     try:
         assert reached.wait(60)
@@ -76,7 +77,7 @@ def test_a_live_curve_grows(page, address, results):
         before = chart.locator("canvas").screenshot()
     finally:
         may_go_on.set()
-        run.join()
+        join(run)
     expect(chart).to_have_attribute("data-points", "10")
     assert chart.locator("canvas").screenshot() != before
     expect(page.locator(".head .badge")).to_have_count(0)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from browser import serving
+from deadlines import until
 from playwright.sync_api import expect
 
 import brainyard
@@ -271,7 +272,7 @@ def test_a_change_of_game_shows_that_it_is_loading(visit):
     status(page).to_have_text("Setting up…")
     status(page).to_have_attribute("aria-busy", "true")
     assert not owners(page)
-    while not held:
+    for _ in until(lambda: held):
         page.wait_for_timeout(20)
     held[0].continue_()
     status(page).to_have_attribute("aria-busy", "false")

@@ -1,6 +1,5 @@
 import json
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import serving
+from deadlines import DEADLINE, until, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
 from websockets.exceptions import InvalidStatus
@@ -43,7 +43,7 @@ def served(data, token=None, origins=(), max_rate=1e6):
 
 
 def ask(address, path, body=None, **headers):
-    connection = HTTPConnection(address, timeout=10)
+    connection = HTTPConnection(address, timeout=DEADLINE)
     body = json.dumps(body) if isinstance(body, dict) else body
     connection.request("GET" if body is None else "POST", path, body, headers)
     response = connection.getresponse()
@@ -62,7 +62,7 @@ def test_concurrent_clients_get_their_own_answers_through_swaps():
 
     def client(number):
         rng, step = np.random.default_rng(number), 0
-        while step < 2:
+        for _ in until(lambda: step >= 2):  # noqa: B023
             seen, mask = rng.normal(size=3), np.arange(3) != number % 3
             status, answer = ask(address, "/decide", question(seen, id=number, action_mask=mask.tolist()))
             assert status == 200
@@ -73,9 +73,7 @@ def test_concurrent_clients_get_their_own_answers_through_swaps():
 
     def swap(data, health):
         write_atomically(Path("model.onnx"), data)
-        deadline = time.monotonic() + 20
-        while ask(address, "/health")[1] != health:
-            assert time.monotonic() < deadline
+        wait_until(lambda: ask(address, "/health")[1] == health)
 
     with served(models[0]) as address, ThreadPoolExecutor(12) as pool:
         clients = [pool.submit(client, number) for number in range(12)]
@@ -84,7 +82,7 @@ def test_concurrent_clients_get_their_own_answers_through_swaps():
         swap(model(9, vector_spec(4)), {"status": "stale", "generation": 2})
         swap(models[2], {"status": "ok", "generation": 3})
         for each in clients:
-            each.result()
+            each.result(DEADLINE)
         metrics = dict(line.rsplit(" ", 1) for line in ask(address, "/metrics")[1].splitlines())
     assert float(metrics["brainyard_batches"]) < float(metrics["brainyard_decisions_total"])
 
@@ -97,7 +95,7 @@ def test_each_agent_of_each_client_has_its_own_memory():
 
         def over(socket, step, **agent):
             socket.send(json.dumps(question(seen[step], **agent)))
-            return json.loads(socket.recv())
+            return json.loads(socket.recv(DEADLINE))
 
         for step in range(3):
             answers = [over(one, step, id=1), over(one, step, id="1"), over(two, step, id=1)]
@@ -165,7 +163,7 @@ def test_who_may_ask():
             pass
         with connect(f"ws://{address}/ws?token={TOKEN}") as socket:
             socket.send(json.dumps(question()))
-            assert "actions" in socket.recv()
+            assert "actions" in socket.recv(DEADLINE)
     with served(data, max_rate=0.01) as address:
         assert [ask(address, "/decide", question())[0] for _ in range(2)] == [200, 429]
 
@@ -203,12 +201,15 @@ def test_brains_without_a_seed_sample_apart():
     assert len({brain.decide(steps).continuous.tobytes() for brain in brains}) == 3
 
 
+@pytest.mark.long
 def test_a_silent_client_is_dropped_and_a_quiet_socket_is_not(monkeypatch):
-    monkeypatch.setattr("brainyard.web.serving.SECONDS_TO_ASK", 0.3)
+    monkeypatch.setattr(
+        "brainyard.web.serving.SECONDS_TO_ASK", 3
+    )  # the socket's handshake must fit in, on a busy machine too
     with served(model(0)) as address, connect(f"ws://{address}/ws") as quiet:
         for said in (b"", b"POST /decide HTTP/1.1\r\nHo"):
-            with socket.create_connection(address.split(":"), timeout=10) as client:
+            with socket.create_connection(address.split(":"), timeout=DEADLINE) as client:
                 client.sendall(said)
                 assert client.recv(1) == b""
         quiet.send(json.dumps(question()))
-        assert "actions" in json.loads(quiet.recv(10))
+        assert "actions" in json.loads(quiet.recv(DEADLINE))
