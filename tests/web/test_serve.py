@@ -2,9 +2,11 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
+import browser
 import numpy as np
 import pytest
 from browser import serving
@@ -203,13 +205,19 @@ def test_brains_without_a_seed_sample_apart():
 
 @pytest.mark.long
 def test_a_silent_client_is_dropped_and_a_quiet_socket_is_not(monkeypatch):
-    monkeypatch.setattr(
-        "brainyard.web.serving.SECONDS_TO_ASK", 3
-    )  # the socket's handshake must fit in, on a busy machine too
+    # The first requests must fit into this, on a busy machine too.
+    monkeypatch.setattr("brainyard.web.connections.SECONDS_TO_ASK", 3)
+    monkeypatch.setattr(browser, "server_for", partial(browser.server_for, timeout_keep_alive=3))
+    half_a_request = b"POST /decide HTTP/1.1\r\nHo"
     with served(model(0)) as address, connect(f"ws://{address}/ws") as quiet:
-        for said in (b"", b"POST /decide HTTP/1.1\r\nHo"):
+        (returning := HTTPConnection(address, timeout=DEADLINE)).request("GET", "/health")
+        assert json.load(returning.getresponse())["status"] == "ok"
+        returning.sock.sendall(half_a_request)  # which stops uvicorn's own clock
+        for said in (b"", half_a_request):
             with socket.create_connection(address.split(":"), timeout=DEADLINE) as client:
                 client.sendall(said)
                 assert client.recv(1) == b""
+        with returning.sock:
+            assert returning.sock.recv(1) == b""
         quiet.send(json.dumps(question()))
         assert "actions" in json.loads(quiet.recv(DEADLINE))
