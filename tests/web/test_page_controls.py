@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from browser import serving
 from deadlines import until
+from paths import FORMATS
 from playwright.sync_api import expect
 
 import brainyard
@@ -329,4 +330,19 @@ def test_the_opponent_is_the_model_that_the_page_names(visit, server):
     status(page).to_contain_text("The run rival is gone")
     expect(page.get_by_label("Opponent")).to_have_value("rival")
     page.get_by_label("Opponent").select_option("spare")
+    our_turn(page, 0)
+
+
+def test_a_move_that_failed_is_tried_again_when_the_run_changes(visit, server):
+    run = shutil.copytree(FORMATS / "version-1/muzero", server.results / "rival")
+    model = (run / "tic-tac-toe-best.onnx").rename("later.onnx")
+    page = visit("play")
+    status(page).to_contain_text("rival has no best model")
+    model.rename(run / "tic-tac-toe-best.onnx")
+    (run / "run_logs/metrics.jsonl").touch()  # as the record that announces it would
+    our_turn(page, 0)
+
+    away = run.rename("away")
+    status(page).to_contain_text("The run rival is gone")
+    away.rename(run)
     our_turn(page, 0)

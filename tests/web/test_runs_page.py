@@ -18,7 +18,7 @@ from written_runs import record, write_run
 
 import brainyard
 from brainyard import JsonLinesRecorder
-from brainyard.web.board import run_index as shelf
+from brainyard.web.board import run_index
 from brainyard.web.board.app import board_app
 
 pytestmark = pytest.mark.long
@@ -63,7 +63,7 @@ def zoom(tab, start, end):
 
 def test_a_long_file_fills_in_after_the_list_and_ends_on_its_last_point(show, monkeypatch):
     Behavior("results/long").log(dict.fromkeys(range(1, 30_000), 0.995) | {1500: 7, 30_000: -0.996})
-    monkeypatch.setattr(shelf, "_READING_SECONDS", -1)  # one record for each request
+    monkeypatch.setattr(run_index, "_READING_SECONDS", -1)  # one record for each request
     tab = show("long")
     expect(tab.locator(".run-list li")).to_contain_text("30K steps")
     expect(tab.locator("#runs progress")).to_be_visible()

@@ -5,7 +5,7 @@ import re
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from brainyard.web.messages import refusal
+from brainyard.web.messages import as_json
 
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _HEADERS = {
@@ -21,7 +21,10 @@ def names_loopback(host: str) -> bool:
 
 
 def is_foreign(scope: Scope) -> bool:
-    """A foreign Host is a site that points its name at this machine. Others may only link to the page."""
+    """Whether a request comes from another site's page, which may only link to ours.
+
+    A Host that is not loopback is a site that points its own name at this machine.
+    """
     headers = Headers(scope=scope)
     host, is_link = headers.get("host", ""), scope["path"] == "/" and scope.get("method") == "GET"
     return not (
@@ -32,6 +35,8 @@ def is_foreign(scope: Scope) -> bool:
 
 
 class OwnPagesOnly:
+    """Middleware that refuses foreign requests, and forbids other pages to embed the answers."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -41,8 +46,7 @@ class OwnPagesOnly:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        is_refused = scope["type"] != "lifespan" and is_foreign(scope)
-        app = (
-            refusal(403, "This server answers only its own page, at localhost.") if is_refused else self._app
-        )
+        app = self._app
+        if scope["type"] != "lifespan" and is_foreign(scope):
+            app = as_json({"error": "This server answers only its own page, at localhost."}, 403)
         await app(scope, receive, with_headers)

@@ -1,7 +1,7 @@
 """Reading a request within limits, and answering in JSON."""
 
 import json
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -14,16 +14,12 @@ Form = TypeVar("Form", bound=Settings)
 _MAX_FORM_BYTES = 2**16
 
 
-def refusal(status: int, message: str) -> Response:
-    return as_json({"error": message}, status)
-
-
-def as_json(data: Any, status: int = 200) -> Response:
-    """In ASCII, since a file's name may not be valid Unicode."""
+def as_json(data: object, status: int = 200) -> Response:
+    """A JSON response. It is in ASCII, since a file's name may not be valid Unicode."""
     return Response(json.dumps(data, separators=(",", ":")), status, media_type=JSONResponse.media_type)
 
 
-def explanation(error: Exception) -> tuple[int, dict[str, Any]]:
+def explanation(error: Exception) -> tuple[int, dict[str, object]]:
     """The status and the body that answer an error."""
     if isinstance(error, HTTPException):
         return error.status_code, {"error": error.detail}
@@ -50,18 +46,15 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
     return bytes(body)
 
 
-def parse_object(text: bytes | str) -> dict[str, Any]:
-    try:
-        data = json.loads(text)
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"The request is not valid JSON: {error}.") from None
-    if not isinstance(data, dict):
-        raise InputError("The request must be one JSON object.")
-    return data
-
-
 async def read_form(request: Request, form: type[Form]) -> Form:
     # A page of another origin cannot send this type without asking first.
     if not request.headers.get("content-type", "").startswith("application/json"):
         raise HTTPException(415, "Send JSON, with the content type application/json.")
-    return form(**parse_object(await read_body(request, _MAX_FORM_BYTES)))
+    body = await read_body(request, _MAX_FORM_BYTES)
+    try:
+        data = json.loads(body)
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"The request is not valid JSON: {error}.") from None
+    if not isinstance(data, dict):
+        raise InputError("The request must be one JSON object.")
+    return form(**data)

@@ -2,10 +2,8 @@
 
 import mimetypes
 import pkgutil
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from starlette.applications import Starlette
@@ -17,6 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from brainyard.core.errors import BrainyardError
+from brainyard.core.settings import Settings
 from brainyard.games import GAMES
 from brainyard.runs.report.html import PAGE
 from brainyard.tasks import TASKS
@@ -46,18 +45,16 @@ def board_app(results: Path) -> Starlette:
         return Response(path.read_bytes(), media_type="application/octet-stream", headers=headers)
 
     @cache
-    def service(name: str) -> Any:
-        """Each is imported when first used, since it brings environments or the search."""
+    def service(name: str) -> object:
+        """What answers one page. It is imported when first used, as it brings environments or the search."""
         return pkgutil.resolve_name(f"brainyard.web.board.{name}")(index)
 
-    def action(path: str, owner: str, method: str, form: Any) -> Route:
-        def act(given: Any) -> Response:
-            work: Callable[[Any], Any] = getattr(service(owner), method)
+    def action(path: str, owner: str, method: str, form: type[Settings]) -> Route:
+        def act(given: Settings) -> Response:
+            work = getattr(service(owner), method)
             try:
                 return as_json(work(given))
-            except (
-                BrainyardError
-            ) as error:  # an outcome for the page to show, such as a target that cannot draw
+            except BrainyardError as error:  # for the page to show, such as a target that cannot draw
                 return as_json({"error": str(error)})
 
         async def endpoint(request: Request) -> Response:

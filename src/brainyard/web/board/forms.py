@@ -12,7 +12,7 @@ class Replay(Settings):
 
 
 class Position(Settings):
-    """With a `run`, the game has that run's options, and its model is the opponent. Else that is UCT."""
+    """A game so far. With a `run` it has that run's options, and its model plays in place of UCT."""
 
     game: str
     run: str | None = None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from brainyard.games.board import Board
-from brainyard.games.grids import MOVES, WINNER, GridGame, State
+from brainyard.games.grids import MOVES, WINNER, GridGame, GridState
 from brainyard.games.in_a_row import InARow
 
 _MAX_SIDE = 640
@@ -32,7 +32,7 @@ def grid_of(board: Board) -> dict[str, object]:
 
 
 def stones_fall(board: Board) -> bool:
-    return isinstance(game := board.rules.game, InARow) and game.stones_fall
+    return board.rules.extras.stones_fall
 
 
 def coordinates_of(board: Board) -> dict[str, list[str]]:
@@ -45,7 +45,7 @@ def coordinates_of(board: Board) -> dict[str, list[str]]:
     return {"column_names": [*ascii_lowercase[: game.columns]], "row_names": rows}
 
 
-def _winning_cells(game: GridGame, state: State) -> list[int]:
+def _winning_cells(game: GridGame, state: GridState) -> list[int]:
     """Every stone of a line that is long enough, or the pawn that reached the far row."""
     if not state[WINNER]:
         return []

@@ -13,7 +13,7 @@ _MAX_ADDRESSES = 100_000
 
 
 class Access:
-    """Without a token it serves this machine's programs, and the web pages of `origins`."""
+    """Admits clients with the token, or if there is none, local programs and the web pages of `origins`."""
 
     def __init__(self, token: str | None, origins: Sequence[str], max_rate: float) -> None:
         self._token, self.origins, self._rate = token and token.encode(), origins, max_rate
@@ -34,12 +34,9 @@ class Access:
             raise HTTPException(403, "Ask at localhost. A web page needs the server's --allow-origin.")
 
     def count(self, connection: HTTPConnection) -> None:
-        """An address may use up a second's requests at once."""
-        address, now, most = (
-            connection.client.host if connection.client else "",
-            monotonic(),
-            max(1, self._rate),
-        )
+        """Counts a request against its address's rate. A second's requests may come at once."""
+        address = connection.client.host if connection.client else ""
+        now, most = monotonic(), max(1, self._rate)
         if len(self._buckets) >= _MAX_ADDRESSES:
             self._buckets.clear()
         left, then = self._buckets.get(address, (most, now))

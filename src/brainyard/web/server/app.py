@@ -18,7 +18,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from brainyard.brains.batcher import Batcher
-from brainyard.brains.file_watch import SECONDS_BETWEEN_LOOKS
+from brainyard.brains.watcher import SECONDS_BETWEEN_LOOKS
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.web.messages import EXPLAINED, as_json, explanation, read_body
 from brainyard.web.server.access import Access
@@ -34,13 +34,14 @@ _POLICY_VIOLATION = 1008
 
 
 class ModelServer:
+    """Its `app` answers requests for decisions. Those that arrive together share a call of the model."""
+
     def __init__(self, decider: Decider, access: Access, batch_size: int) -> None:
         self._decider, self._access = decider, access
         self._sockets: set[object] = set()
         self._batcher = batcher = Batcher(
             "served", batch_size=batch_size, flush_seconds=_FLUSH_SECONDS, max_queued=MAX_CONNECTIONS
         )
-        self._api = describe_api(decider.spec, is_game=decider.rules is not None, has_token=access.has_token)
         self._registry = prometheus.CollectorRegistry()
         own: dict[str, Any] = {"namespace": "brainyard", "registry": self._registry}
         self._requests = prometheus.Counter("requests", "Requests for decisions", ["status"], **own)
@@ -55,14 +56,18 @@ class ModelServer:
         cors = Middleware(
             CORSMiddleware, allow_origins=access.origins, allow_methods=["POST"], allow_headers=["*"]
         )
+        pages = [
+            Route("/model", self._model),
+            Route("/health", self._health),
+            Route("/metrics", self._metrics),
+        ]
+        self._api = describe_api(pages, None if decider.rules else decider.spec, has_token=access.has_token)
         self.app = Starlette(
             routes=[
                 Route("/decide", self._decide, methods=["POST"]),
                 WebSocketRoute("/ws", self._converse),
-                Route("/health", self._health),
-                Route("/model", self._model),
-                Route("/metrics", self._metrics),
                 Route("/openapi.json", self._openapi),
+                *pages,
             ],
             middleware=[cors] if access.origins else [],
             exception_handlers=EXPLAINED,
@@ -107,7 +112,7 @@ class ModelServer:
 
     async def _outcome(
         self, connection: HTTPConnection, text: str | bytes | None, client: Hashable
-    ) -> tuple[int, dict[str, Any]]:
+    ) -> tuple[int, dict[str, object]]:
         try:
             self._access.count(connection)
             if isinstance(connection, Request):
@@ -122,13 +127,13 @@ class ModelServer:
         self._requests.labels(status).inc()
         return status, answer
 
-    async def _answer(self, text: str | bytes, client: Hashable) -> dict[str, Any]:
+    async def _answer(self, text: str | bytes, client: Hashable) -> dict[str, object]:
         started, decider, question = perf_counter(), self._decider, parse_question(text)
         if decider.rules:  # playing out the moves may be slow
             asked = await asyncio.to_thread(decider.checked, question, client)
         else:
             asked = decider.checked(question, client)
-        answer: dict[str, Any] | InputError = await self._batcher.ask(decider.decide, asked)
+        answer: dict[str, object] | InputError = await self._batcher.ask(decider.decide, asked)
         if isinstance(answer, InputError):
             raise answer
         self._decisions.inc(len(question.agents))
@@ -136,10 +141,14 @@ class ModelServer:
         return answer
 
     async def _health(self, _: Request) -> Response:
+        """Whether it serves the file's model."""
         decider = self._decider
-        return as_json({"status": "stale" if decider.is_stale else "ok", "generation": decider.current[0]})
+        return as_json(
+            {"status": "stale" if decider.watcher.is_stale else "ok", "generation": decider.current[0]}
+        )
 
     async def _model(self, request: Request) -> Response:
+        """The model's behaviour, observations and actions."""
         self._access.admit(request)
         generation, brain = self._decider.current
         about = {"behavior": brain.info.behavior, "step": brain.info.step, "generation": generation}
@@ -148,6 +157,7 @@ class ModelServer:
         return as_json({**about, **shapes, "memory_size": brain.model.memory_size})
 
     async def _metrics(self, request: Request) -> Response:
+        """Counters and latency, in Prometheus' text format."""
         self._access.admit(request)
         text = prometheus.generate_latest(self._registry)
         return Response(text, media_type="text/plain; version=0.0.4")

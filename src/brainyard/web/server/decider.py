@@ -1,6 +1,5 @@
 """A served model: checking each request, deciding for many at once, and taking up a new file."""
 
-import logging
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.brains.file_watch import FileWatch
 from brainyard.brains.onnx_brain import OnnxBrain, load
+from brainyard.brains.watcher import ModelWatcher
 from brainyard.core.errors import InputError
 from brainyard.core.specs import ObservationSpec
 from brainyard.core.steps import Actions, Steps, join_steps
@@ -18,8 +17,6 @@ from brainyard.web.server.forms import Asker, Question
 
 if TYPE_CHECKING:
     from brainyard.games.rules import Rules
-
-log = logging.getLogger("brainyard")
 
 MAX_REMEMBERED_AGENTS = 100_000
 _MAX_MEMORY_BYTES = 2**28
@@ -33,29 +30,27 @@ class Asked(NamedTuple):
 
 
 class Decider:
-    """`checked` and `reload_if_changed` may run on any thread, and `decide` on one at a time."""
+    """Decides with a model file, and holds the memories of its clients' agents. `options` are for `load`.
+
+    `checked` and `reload_if_changed` may run on any thread, and `decide` on one at a time.
+    """
 
     def __init__(self, path: Path, rules: "Rules | None" = None, **options: Any) -> None:
         self._path, self.rules, self._options = path, rules, options
-        self._file = FileWatch()
-        self._file.has_changed(path)
+        self.watcher = ModelWatcher(known=path)
         brain = load(path, **options)
         self.spec = rules.spec if rules else brain.spec
-        self.current = 1, self._tried(brain)  # swapped as a whole
-        self.is_stale = False  # whether the file holds something else, which could not be used
+        self.current = 1, self._tried(brain)  # its generation and the brain, swapped as one
         self.memories: OrderedDict[Hashable, NDArray[np.float32]] = OrderedDict()  # least recently used first
 
     def reload_if_changed(self) -> None:
-        if self._file.has_changed(self._path):
-            try:
-                self.current = self.current[0] + 1, self._tried(load(self._path, **self._options))
-                self.is_stale = False
-            except InputError as error:
-                self.is_stale = True
-                log.warning("%s\nThe model before it is still served.", error)
+        self.watcher.poll(self._path, self._reload)
+
+    def _reload(self) -> None:
+        self.current = self.current[0] + 1, self._tried(load(self._path, **self._options))
 
     def _tried(self, brain: OnnxBrain) -> OnnxBrain:
-        """After one decision, so that no client waits for a search to compile."""
+        """The brain, checked and after one decision, so that no client waits for a search to compile."""
         brain.bind(self.spec)
         if brain.searcher and brain.model.search and brain.model.search.problems(None) and not self.rules:
             raise InputError(
@@ -67,7 +62,7 @@ class Decider:
         return brain
 
     def checked(self, question: Question, connection: Hashable = None) -> Asked:
-        """So that one client's mistake never fails the batch that it shares with others."""
+        """A request as steps. Its mistakes are refused here, so that they never fail a batch of others."""
         agents = question.agents
         if self.current[1].model.memory_size:
             ids = {agent.id for agent in agents}
@@ -115,13 +110,13 @@ class Decider:
             raise InputError(f"agents.{is_over.argmax()}.moves: that game is over.")
         return steps_of(self.rules, states, np.arange(len(agents)))
 
-    def decide(self, batch: Sequence[Asked]) -> list[dict[str, Any] | InputError]:
+    def decide(self, batch: Sequence[Asked]) -> list[dict[str, object] | InputError]:
         generation, brain = self.current
         steps = join_steps([each.steps for each in batch])
         actions = self._remembering(brain, steps, batch) if brain.model.memory_size else brain.decide(steps)
         is_sound = np.isfinite(actions.continuous).all(axis=1, keepdims=True).ravel().tolist()
         rows = zip(actions.continuous.tolist(), actions.discrete.tolist(), strict=True)
-        answers: list[dict[str, Any] | InputError] = []
+        answers: list[dict[str, object] | InputError] = []
         start = 0
         for each in batch:
             own = [
@@ -154,7 +149,7 @@ class Decider:
         return actions
 
 
-def _numbers(given: Any, spec: ObservationSpec, place: str) -> NDArray[Any]:
+def _numbers(given: object, spec: ObservationSpec, place: str) -> NDArray[np.float64]:
     try:
         array = np.array(given)
     except ValueError:  # rows of different lengths

@@ -55,6 +55,10 @@ class Answer(_Form):
     step: int | None = Field(description="The training step of the model that decided.")
 
 
+class Error(BaseModel):
+    error: str
+
+
 def parse_question(text: bytes | str) -> Question:
     try:
         return Question.model_validate_json(text)

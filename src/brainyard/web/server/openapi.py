@@ -1,13 +1,17 @@
-"""The model server's OpenAPI description."""
+"""The model server's OpenAPI description, from its forms and routes."""
 
-from typing import Any
+from collections.abc import Sequence
 
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
+from starlette.routing import Route
 
 from brainyard import __version__
 from brainyard.core.specs import BehaviorSpec
-from brainyard.web.server.forms import MAX_REQUEST_BYTES, Answer, Question
+from brainyard.web.server.forms import MAX_REQUEST_BYTES, Answer, Error, Question
 
+_REF = "#/components/schemas/{model}"
+_BEARER = {"type": "http", "scheme": "bearer"}
 _REFUSALS = {
     "400": "The request is malformed, or does not fit the model.",
     "401": "The token is missing or wrong.",
@@ -18,44 +22,36 @@ _REFUSALS = {
 }
 
 
-def _json(name: str) -> dict[str, Any]:
-    return {"content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{name}"}}}}
+def _json(form: type[BaseModel], **more: object) -> dict[str, object]:
+    return {"content": {"application/json": {"schema": {"$ref": _REF.format(model=form.__name__)}, **more}}}
 
 
-def _page(summary: str) -> dict[str, Any]:
-    return {"get": {"summary": summary, "responses": {"200": {"description": summary}}}}
-
-
-def describe_api(spec: BehaviorSpec, *, is_game: bool, has_token: bool) -> dict[str, Any]:
-    _, schemas = models_json_schema(
-        [(Question, "validation"), (Answer, "validation")], ref_template="#/components/schemas/{model}"
-    )
-    error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
-    decide = {
+def describe_api(pages: Sequence[Route], spec: BehaviorSpec | None, *, has_token: bool) -> dict[str, object]:
+    """`pages` are the GET routes, which their docstrings describe. A small `spec` gets an example request."""
+    _, schemas = models_json_schema([(x, "validation") for x in (Question, Answer, Error)], ref_template=_REF)
+    example = {}
+    if spec and sum(each.size for each in spec.observations) <= 256:
+        observations = [[0] * each.size for each in spec.observations]
+        example["example"] = {"agents": [{"id": 0, "observations": observations}]}
+    decide: dict[str, object] = {
         "operationId": "decide",
         "summary": "An action for each agent, in order.",
         "description": "The WebSocket /ws takes the same requests, one a message, and answers them in order.",
-        "requestBody": {"required": True, **_json("Question")},
+        "requestBody": {"required": True, **_json(Question, **example)},
         "responses": {
-            "200": {"description": "The actions.", **_json("Answer")},
-            **{status: {"description": text, **_json("Error")} for status, text in _REFUSALS.items()},
+            "200": {"description": "The actions.", **_json(Answer)},
+            **{status: {"description": text, **_json(Error)} for status, text in _REFUSALS.items()},
         },
     }
-    if not is_game and sum(each.size for each in spec.observations) <= 256:
-        example = {"agents": [{"id": 0, "observations": [[0] * each.size for each in spec.observations]}]}
-        decide["requestBody"]["content"]["application/json"]["example"] = example  # type: ignore[index]
+    paths: dict[str, dict[str, dict[str, object]]] = {"/decide": {"post": decide}}
+    for page in pages:
+        summary = page.endpoint.__doc__
+        paths[page.path] = {"get": {"summary": summary, "responses": {"200": {"description": summary}}}}
+    paths["/health"]["get"]["security"] = []
     return {
         "openapi": "3.1.0",
         "info": {"title": "Brainyard model server", "version": __version__},
-        "paths": {
-            "/decide": {"post": decide},
-            "/model": _page("The model's behaviour, observations and actions."),
-            "/health": {"get": {**_page("Whether it serves the file's model.")["get"], "security": []}},
-            "/metrics": _page("Counters and latency, in Prometheus' text format."),
-        },
-        "components": {
-            "schemas": {**schemas["$defs"], "Error": error},
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-        },
+        "paths": paths,
+        "components": {"schemas": schemas["$defs"], "securitySchemes": {"token": _BEARER}},
         "security": [{"token": []}] * has_token,
     }
