@@ -20,7 +20,7 @@ from brainyard.runs.discovery import find_runs
 from brainyard.runs.history.curves import MAX_POINTS
 from brainyard.runs.report.views import details_of
 from brainyard.runs.stored import StoredRun
-from brainyard.web.board import run_index as shelves
+from brainyard.web.board import run_index
 from brainyard.web.board.run_index import RunIndex
 
 
@@ -36,16 +36,16 @@ def summaries(behavior, megabytes):
     return data
 
 
-def viewed(shelf, name):
-    wait_until(lambda: "reading" not in shelf.view([name], None))
-    return shelf.view([name], None)["runs"][0]
+def viewed(index, name):
+    wait_until(lambda: "reading" not in index.view([name], None))
+    return index.view([name], None)["runs"][0]
 
 
 @pytest.mark.parametrize("megabytes", [1, *(pytest.param(x, marks=pytest.mark.long) for x in (10, 100))])
 def test_curves_equal_tensorboards_while_a_file_grows(megabytes, monkeypatch):
     monkeypatch.setattr(pywrap_tensorflow, "masked_crc32c", masked_crc)
     behavior = Behavior("results/run")
-    data, run, shelf = summaries(behavior, megabytes), StoredRun(behavior.run), RunIndex(Path("results"))
+    data, run, index = summaries(behavior, megabytes), StoredRun(behavior.run), RunIndex(Path("results"))
     tensorboard = EventAccumulator(str(behavior.folder), {"scalars": 0}, compression_bps=())
     cuts = [0, len(data) // 3, len(data) // 3 + 7, len(data) - 3, len(data)]  # also in the midst of a record
     for start, end in pairwise(cuts):
@@ -54,7 +54,7 @@ def test_curves_equal_tensorboards_while_a_file_grows(megabytes, monkeypatch):
         for key, tag in (("mean_reward", REWARD), ("policy_loss", LOSS)):
             theirs = [(each.step, each.value) for each in tensorboard.Reload().Scalars(tag)]
             assert list(run.refresh().behaviors["A"].curves[key]) == theirs
-            steps, values = viewed(shelf, "run")["behaviors"]["A"]["curves"][key]
+            steps, values = viewed(index, "run")["behaviors"]["A"]["curves"][key]
             assert values == pytest.approx([*map(dict(theirs).get, steps)], rel=1e-6)
             assert steps[-1] == theirs[-1][0]
         assert RunIndex(Path("results")).summaries()[0]["behaviors"]["A"]["steps"] == theirs[-1][0]
@@ -102,15 +102,15 @@ def test_a_long_file_is_listed_at_once_and_read_once(is_ours, monkeypatch):
     monkeypatch.setattr(
         Path, "open", lambda x, *a: Counting(io.FileIO(x)) if x.name == path.name else real_open(x, *a)
     )
-    monkeypatch.setattr(shelves, "_READING_SECONDS", -1)  # one record for each request
-    shelf, size = RunIndex(Path("results")), path.stat().st_size
-    steps = shelf.summaries()[0]["behaviors"]["A"]["steps"]
-    assert shelf.view(["run"], None).keys() == {"reading", "share"}
-    assert shelf.summaries()[0]["behaviors"]["A"]["steps"] == steps
+    monkeypatch.setattr(run_index, "_READING_SECONDS", -1)  # one record for each request
+    index, size = RunIndex(Path("results")), path.stat().st_size
+    steps = index.summaries()[0]["behaviors"]["A"]["steps"]
+    assert index.view(["run"], None).keys() == {"reading", "share"}
+    assert index.summaries()[0]["behaviors"]["A"]["steps"] == steps
     assert read["bytes"] < size / 20
     for _ in range(2):
-        assert viewed(shelf, "run")["behaviors"]["A"]["curves"]["mean_reward"][0][-1] == steps
-        shelf.summaries()
+        assert viewed(index, "run")["behaviors"]["A"]["curves"]["mean_reward"][0][-1] == steps
+        index.summaries()
     assert size <= read["bytes"] < 1.05 * size
 
 
@@ -173,3 +173,28 @@ def test_a_forced_ml_agents_run_shows_nothing_of_the_one_before(name):
     assert (list(run.refresh().behaviors), run.ending().reason) == ([name], "early")
     assert run.model(name, "latest").name == f"{name}.onnx"
     assert run.model(name, "best") is None
+
+
+def test_the_best_model_is_found_without_listing_the_checkpoints(monkeypatch):
+    run = StoredRun(write_run("run")).refresh()
+    monkeypatch.delattr("brainyard.runs.folder.RunFolder.model_steps")
+    assert run.model("A", "best").name == "A-best.onnx"
+
+
+@pytest.mark.parametrize(
+    ("config", "settings"),
+    [
+        (
+            "format_version: 2\na: {b: 3e-4, c: &on true, d: *on}",
+            {"a.b": "0.0003", "a.c": "true", "a.d": "true"},
+        ),
+        ("\ufefftarget: balance\r\nseed:\r\n", {"target": "balance"}),
+        ("- a list", {}),
+        ("a: [", {}),
+        ("k0: &k0 [0]\n" + "".join(f"k{n + 1}: &k{n + 1} [*k{n}, *k{n}]\n" for n in range(40)), {}),
+    ],
+    ids=["values", "as Notepad saves it", "no mapping", "damaged", "aliases without end"],
+)
+def test_a_runs_config_is_shown_as_flags_spell_it(config, settings):
+    write_run("run").joinpath("configuration.yaml").write_bytes(config.encode())
+    assert StoredRun(Path("run")).refresh().settings() == settings

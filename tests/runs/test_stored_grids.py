@@ -44,8 +44,8 @@ def test_a_demonstration_teaches_what_was_on_the_grid(name, shape, low):
 
 def test_cells_of_a_grid_of_codes_may_never_change():
     env = make_env("grids:Codes", 1)
-    steps, vitals = env.reset(0)["Codes"], StepMonitor("Codes", env.specs["Codes"])
+    steps, monitor = env.reset(0)["Codes"], StepMonitor("Codes", env.specs["Codes"])
     grids = np.repeat(steps.observations[0], 200_000, axis=0)
     grids[0, 0] = 2
-    vitals.add(Steps(range(len(grids)), [grids], np.ones(len(grids))), None)
-    assert list(vitals.findings()) == []
+    monitor.add(Steps(range(len(grids)), [grids], np.ones(len(grids))), None)
+    assert list(monitor.findings()) == []

@@ -10,7 +10,7 @@ from brainyard.runs.findings import Finding
 from brainyard.runs.history.series import BEST, EVALUATION, Series
 
 Values = NDArray[np.float64]
-_MERITS = ("elo", "training_elo", "mean_reward", "mean_group_reward", EVALUATION)
+_SCORE_KEYS = ("elo", "training_elo", "mean_reward", "mean_group_reward", EVALUATION)
 _MIN_UPDATES = 30
 _COLLAPSED_ENTROPY = 0.05  # of the first
 _NOTHING_EXPLAINED = 0.1
@@ -28,28 +28,23 @@ _MIN_POINTS, _CLEAR_ERRORS, _CLEAR_ELO = 10, 2.5, 50.0
 def findings_in_curves(
     behavior: str, series: Series, goal: float | None, *, expects_gain: bool
 ) -> Iterator[Finding]:
-    """`goal` is the reward at which the task is solved, if that is known.
+    """What one behaviour's curves show to be wrong.
 
+    `goal` is the reward at which the task is solved, if that is known.
     `expects_gain` says that the model began untrained, and should be better by now.
     """
     # A solved task also ends with little entropy, and with nothing left for a critic to explain.
-    rewards = series.values("mean_reward")
-    has_risen = any(_has_risen(series.values(key)) for key in _MERITS)
+    rewards, is_one_lesson = series.values("mean_reward"), not series.lesson_changes()
+    has_risen = any(_has_risen(series.values(key)) for key in _SCORE_KEYS)
     is_anchored = "elo" in series.curves and EVALUATION in series.curves  # then only the rating counts
     no_gain = _lack_of_gain(series) if expects_gain and (is_anchored or not has_risen) else None
-    standing, causes = _NO_BETTER if no_gain else "the reward has not risen", []
+    outcome, causes = _NO_BETTER if no_gain else "the reward has not risen", []
     if not has_risen:
-        causes = [*_collapsed_entropy(behavior, series, standing), *_blind_critic(behavior, series, standing)]
+        causes = [*_collapsed_entropy(behavior, series, outcome), *_blind_critic(behavior, series, outcome)]
         yield from causes
-    elif (
-        goal is not None
-        and len(rewards)
-        and not series.lesson_changes()
-        and rewards.max() < (rewards[0] + goal) / 2
-    ):
-        yield from _collapsed_entropy(
-            behavior, series, f"the reward is {rewards[-1]:.4g}, far from the goal of {goal:g}"
-        )
+    elif goal is not None and is_one_lesson and len(rewards) and rewards.max() < (rewards[0] + goal) / 2:
+        outcome = f"the reward is {rewards[-1]:.4g}, far from the goal of {goal:g}"
+        yield from _collapsed_entropy(behavior, series, outcome)
     if no_gain and not causes:
         yield Finding(
             "no_gain",
@@ -67,13 +62,8 @@ def findings_in_time(seconds: Mapping[str, float], *, has_ml_agents_flags: bool)
     total = sum(seconds.get(part, 0.0) for part in ("environment", "deciding", "learning"))
     if (own := seconds.get("environment", 0.0)) > max(_MIN_SECONDS, _ENVIRONMENT_SHARE * total):
         evidence = f"It took {own / total:.0%} of {total:,.0f} s of training."
-        yield Finding(
-            "slow_environment",
-            None,
-            "The environment takes nearly all the time",
-            evidence,
-            _SLOW_UNITY_ADVICE if has_ml_agents_flags else SLOW_ENVIRONMENT_ADVICE,
-        )
+        advice = _SLOW_UNITY_ADVICE if has_ml_agents_flags else SLOW_ENVIRONMENT_ADVICE
+        yield Finding("slow_environment", None, "The environment takes nearly all the time", evidence, advice)
 
 
 def _noise(values: Values) -> float:
@@ -129,24 +119,24 @@ def _lack_of_gain(series: Series) -> str | None:
     return f"{what} was {values[0]:.4g} at first, and is {late:.4g} after {series.steps:,} steps."
 
 
-def _collapsed_entropy(behavior: str, series: Series, standing: str) -> Iterator[Finding]:
+def _collapsed_entropy(behavior: str, series: Series, outcome: str) -> Iterator[Finding]:
     entropy = series.values("entropy")
-    is_steered = any(key.endswith("entropy_coefficient") for key in series.curves)  # SAC lowers it on purpose
-    is_judged = any(len(series.values(key)) >= 6 for key in _MERITS)
-    if len(entropy) < _MIN_UPDATES or is_steered or not is_judged or "cloning_loss" in series.curves:
+    is_tuned = any(key.endswith("entropy_coefficient") for key in series.curves)  # SAC lowers it on purpose
+    has_scores = any(len(series.values(key)) >= 6 for key in _SCORE_KEYS)
+    if len(entropy) < _MIN_UPDATES or is_tuned or not has_scores or "cloning_loss" in series.curves:
         return
     if entropy[-10:].max() < _COLLAPSED_ENTROPY * entropy[0] > 0:
         yield Finding(
             "collapsed_entropy",
             behavior,
             "The policy stopped exploring too soon",
-            f"Entropy fell from {entropy[0]:.3g} to {entropy[-1]:.3g}, and {standing}.",
+            f"Entropy fell from {entropy[0]:.3g} to {entropy[-1]:.3g}, and {outcome}.",
             "raise hyperparameters.beta, lower hyperparameters.learning_rate, "
             "or soften penalties that make giving up pay.",
         )
 
 
-def _blind_critic(behavior: str, series: Series, standing: str) -> Iterator[Finding]:
+def _blind_critic(behavior: str, series: Series, outcome: str) -> Iterator[Finding]:
     explained, rewards = series.values("explained_variance"), series.values("mean_reward")
     if len(explained) < _MIN_UPDATES or not len(rewards) or not np.ptp(rewards):
         return
@@ -155,7 +145,7 @@ def _blind_critic(behavior: str, series: Series, standing: str) -> Iterator[Find
             "blind_critic",
             behavior,
             "The critic explains nothing",
-            f"It never explained more than {max(0.0, most):.0%} of the variance of returns, and {standing}.",
+            f"It never explained more than {max(0.0, most):.0%} of the variance of returns, and {outcome}.",
             "let the agent observe what its reward depends on, or give it network_settings.memory.",
         )
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
 from brainyard.core.protocols import LearnerState
 from brainyard.core.specs import BehaviorSpec
+from brainyard.core.weight_names import with_current_names
 
 CHECKPOINT_FORMAT_VERSION = 2
 _HEADER_KEY = "brainyard"
@@ -71,7 +72,7 @@ class Checkpoint:
                     int(header["opts"]),
                     float(header["seconds"]),
                     [float(value) for value in header["recent_returns"]],
-                    LearnerState(arrays, dict(header["learner"])),
+                    LearnerState(with_current_names(arrays), dict(header["learner"])),
                     dict(header["coaching"]),
                 )
         except OSError as error:

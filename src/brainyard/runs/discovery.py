@@ -28,7 +28,7 @@ def find_runs(path: Path, depth: int = _MAX_DEPTH) -> list[Path]:
 
 
 def event_files(run: Path) -> list[Path]:
-    """Those of its behaviours, or else its own."""
+    """The event files of a run's behaviours, or else those directly in its folder."""
     return [*run.glob(f"*/{EVENT_FILES}")] or [*run.glob(EVENT_FILES)]
 
 

@@ -32,7 +32,7 @@ REASONS = {
 
 @dataclass(frozen=True)
 class Ending:
-    """`reason` is a key of `REASONS`. An error has its `message`."""
+    """Why a run ended: a key of `REASONS`, and for an error its `message`."""
 
     reason: str
     message: str = ""
@@ -47,7 +47,7 @@ class Ending:
 
 
 class EndingFile:
-    """Says `RUNNING` until `write` gives the ending.
+    """A run's ending.json, which says `RUNNING` until `write` gives the ending.
 
     In the `with` block a thread keeps touching it, so a reader can tell a slow run from one that was killed.
     """
@@ -67,7 +67,7 @@ class EndingFile:
 
     def write(self, ending: Ending) -> None:
         content = {"format_version": ENDING_FORMAT_VERSION, **asdict(ending)}
-        with suppress(OSError):  # the saver reports a disk that fails
+        with suppress(OSError):  # the next checkpoint reports a disk that fails
             write_atomically(self._path, json.dumps(content, indent=2).encode())
 
     def _beat(self) -> None:

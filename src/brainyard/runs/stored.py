@@ -17,9 +17,8 @@ from brainyard.runs.endings import LIVE_SECONDS, RUNNING, Ending
 from brainyard.runs.findings import Finding
 from brainyard.runs.folder import RunFolder, start_time
 from brainyard.runs.history.lineage import Lineage
-from brainyard.runs.history.series import BEST, History, Series, key_of
-from brainyard.runs.recorders.basic import STATISTIC
-from brainyard.runs.recorders.tensorboard import TAGS
+from brainyard.runs.history.series import BEST, History, Series
+from brainyard.runs.records import STATISTIC, TAGS, key_of
 
 MODELS = ("first", "best", "latest")
 _MAX_JSON_BYTES = 2**24
@@ -35,8 +34,9 @@ _PARTS = {
 
 
 class StoredRun:
-    """It reads nothing outside its folder, wherever a link points. A damaged file counts as missing.
+    """Reads one run's curves, config, ending and models. Call `refresh` first, and again for what is new.
 
+    It reads nothing outside its folder, wherever a link points. A damaged file counts as missing.
     `written` is when it last showed a sign of life. `birth` changes when the run is replaced by another.
     """
 
@@ -96,18 +96,18 @@ class StoredRun:
 
     @property
     def behaviors(self) -> Mapping[str, Series]:
-        """Before the first record, those that have a checkpoint. None of a run that this one replaced."""
+        """Each behaviour's curves. Before the first record, those with a checkpoint have empty ones."""
         found = self._history.behaviors or {name: Series() for name in self.folder.stored_behaviors()}
-        if self._lineage and self.trainer == "ML-Agents":
+        if self._lineage and self.trainer == "ML-Agents":  # not those of a run that this one replaced
             return {name: each for name, each in found.items() if name in self._lineage.behaviors} or found
         return found
 
     @property
     def started(self) -> float:
         """When it last started or resumed."""
-        return (
-            max(map(start_time, self._sizes)) if self._lineage else self._written(self.folder.configuration)
-        )
+        if self._lineage:
+            return max(map(start_time, self._sizes))
+        return self._written(self.folder.configuration)
 
     @property
     def is_live(self) -> bool:
@@ -128,7 +128,7 @@ class StoredRun:
         return None
 
     def ending(self) -> Ending | None:
-        """None while it goes on, and where its trainer is not known."""
+        """How it ended. None while it goes on, and where its trainer is not known."""
         if ending := self._stated_ending() or self.failure():
             return ending
         if self.is_live or self.trainer == "TensorBoard":
@@ -138,36 +138,26 @@ class StoredRun:
         return Ending("early" if self._has_exited() else "unknown")
 
     def stamp(self) -> str:
-        """It changes whenever anything that is shown does. Call `refresh` first."""
+        """A text that changes whenever anything that is shown of the run does."""
         folder = self.folder
         files = (folder.timers, folder.status, folder.diagnosis, folder.configuration, folder.kept)
         return f"{self.written}/{sum(self._sizes.values())}/{self.is_live}/{max(map(self._written, files))}"
 
     def owns(self, path: Path) -> bool:
+        """Whether this is a file that really lies in the folder."""
         return os.path.isfile(path) and Path(os.path.realpath(path)).is_relative_to(self.path)  # noqa: PTH113
 
     def model(self, behavior: str, which: str) -> Path | None:
+        """The file of a behaviour's first, best or latest model, if it has one."""
         if behavior not in self.behaviors or which not in MODELS:
             return None
-        lineage, folder = self._lineage, RunFolder(self.path, verbatim=bool(self._lineage))
-        path = {"first": folder.first_model, "best": folder.best_model, "latest": folder.latest_model}[which](
-            behavior
-        )
-        numbered = {step: folder.checkpoint(behavior, step, ".onnx") for step in folder.model_steps(behavior)}
-        steps = [] if which == "best" else [step for step, each in numbered.items() if self.owns(each)]
-        is_usable = self.owns(path)
-        if lineage:  # --force leaves the old models, and the latest is written only at exit
-            try:
-                steps = [step for step in steps if lineage.owns(behavior, step, numbered[step])]
-                is_own = is_usable and lineage.is_since_start(behavior, path)
-            except FileNotFoundError:  # it was pruned just now
-                return self.model(behavior, which)
+        folder = RunFolder(self.path, verbatim=bool(self._lineage))
+        try:
             if which == "best":
-                is_chosen = is_usable and BEST in self.behaviors[behavior].curves
-                is_usable = is_chosen if self.owns(folder.kept) else is_own
-            else:
-                is_usable = is_usable if lineage.has_ended else is_own and not steps
-        return path if is_usable else numbered[steps[0 if which == "first" else -1]] if steps else None
+                return self._best_model(folder, behavior)
+            return self._model_at_end(folder, behavior, is_first=which == "first")
+        except FileNotFoundError:  # it was pruned just now
+            return self.model(behavior, which)
 
     def config(self) -> dict[str, Any]:
         if self._lineage and self._lineage.has_old_files:
@@ -207,6 +197,28 @@ class StoredRun:
         kind = str(self.config().get("target")).partition(":")[0].strip().lower()
         return kind == "unity" or "env_settings" in self.config() or bool(self._lineage)
 
+    def _best_model(self, folder: RunFolder, behavior: str) -> Path | None:
+        if not self.owns(path := folder.best_model(behavior)):
+            return None
+        # ML-Agents' --force leaves the models of the run that it replaces.
+        if self._lineage and self.owns(folder.kept):
+            return path if self.behaviors[behavior].best else None
+        return path if not self._lineage or self._lineage.is_since_start(behavior, path) else None
+
+    def _model_at_end(self, folder: RunFolder, behavior: str, *, is_first: bool) -> Path | None:
+        """The first or the latest model, or else that of the checkpoint nearest to it."""
+        lineage, path = self._lineage, (folder.first_model if is_first else folder.latest_model)(behavior)
+        by_step = {step: folder.checkpoint(behavior, step, ".onnx") for step in folder.model_steps(behavior)}
+        numbered = [
+            model
+            for step, model in by_step.items()
+            if self.owns(model) and (not lineage or lineage.owns(behavior, step, model))
+        ]
+        is_usable = self.owns(path)
+        if is_usable and lineage and not lineage.has_ended:  # ML-Agents writes its latest model only at exit
+            is_usable = not numbered and lineage.is_since_start(behavior, path)
+        return path if is_usable else numbered[0 if is_first else -1] if numbered else None
+
     def _stated_ending(self) -> Ending | None:
         stated = {} if self._lineage else self._json(self.folder.ending)
         if "reason" not in stated:
@@ -220,7 +232,7 @@ class StoredRun:
             return self._lineage.has_ended
         if reason := self._json(self.folder.ending).get("reason"):
             return bool(reason != RUNNING)
-        return self._written(self.folder.report) >= self.written  # an older release's last file
+        return self._written(self.folder.report) >= self.written  # the last file of a run of format version 1
 
     def _is_at_limit(self) -> bool:
         if not (lineage := self._lineage):
@@ -231,7 +243,7 @@ class StoredRun:
         return False
 
     def _take_kept(self) -> None:
-        """What `keep-best` chose, if that was in this run."""
+        """Takes the best model's score from what `keep-best` chose, if that was in this run."""
         state = self._json(self.folder.kept)
         for name, series in self._history.behaviors.items():
             series.curves.pop(BEST, None)
@@ -269,7 +281,7 @@ def _add_timers(timer: Mapping[str, Any], totals: dict[str, float]) -> None:
         _add_timers(child, totals)
 
 
-def _flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+def _flat(values: Mapping[str, object], prefix: str = "") -> dict[str, str]:
     flat: dict[str, str] = {}
     for key, value in values.items():
         if isinstance(value, dict):

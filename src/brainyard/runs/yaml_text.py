@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import accumulate, count
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import RoundTripConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import Node
 from ruamel.yaml.reader import Reader, ReaderError
 from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarbool import ScalarBoolean
@@ -35,29 +37,31 @@ _PATH_ADVICE = "In a path, write / or use single quotes."
 
 @dataclass(frozen=True)
 class Document:
-    """`repeats` has the line and name of each key that replaced an earlier one."""
+    """Parsed YAML. `repeats` has the line and name of each key that replaced an earlier one."""
 
     root: Any
     repeats: list[tuple[int, str]]
 
 
 class _Decoder(Reader):
-    def check_printable(self, data: Any) -> None:
-        """The parser does this, after pasted line ends have become plain ones."""
+    def check_printable(self, data: object) -> None:
+        """Leaves this check to the parser, after pasted line ends have become plain ones."""
 
 
 class _Constructor(RoundTripConstructor):
-    """It builds no Python objects from tags, and keeps line numbers."""
+    """Builds values that know their line numbers, and no Python objects from tags."""
 
     repeats: list[tuple[int, str]]
 
-    def check_mapping_key(self, node: Any, key_node: Any, mapping: Any, key: Any, value: Any) -> bool:
+    def check_mapping_key(
+        self, node: Node, key_node: Node, mapping: Container[object], key: object, value: object
+    ) -> bool:
         if key in mapping:
             self.repeats.append((key_node.start_mark.line + 1, str(key)))
         return True
 
-    def number(self, node: Any) -> Any:
-        """An ambiguous one stays text, until its setting says whether it must be whole."""
+    def number(self, node: Node) -> object:
+        """Reads a float. An ambiguous one stays text, until its setting says whether it must be whole."""
         is_ambiguous = AMBIGUOUS_NUMBER.fullmatch(str(node.value))
         return node.value if is_ambiguous else self.construct_yaml_float(node)
 
@@ -67,7 +71,7 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.constru
 
 
 class _Representer(RoundTripRepresenter):
-    def text(self, text: str) -> Any:
+    def text(self, text: str) -> Node:
         is_word = meaning_of(text) != text
         return self.represent_scalar("tag:yaml.org,2002:str", text, style="'" if is_word else None)
 
@@ -128,15 +132,15 @@ def read_plain(path: Path) -> dict[str, Any]:
     return values if isinstance(values, dict) else {}
 
 
-def dump(values: Any) -> bytes:
+def dump(values: object) -> bytes:
     yaml, stream = YAML(), io.BytesIO()
     yaml.Representer, yaml.width = _Representer, 4096
     yaml.dump(values, stream)
     return stream.getvalue()
 
 
-def as_argument(text: str, place: str) -> Any:
-    """Parsed text for which no setting gives a type. In quotes it stays text."""
+def as_argument(text: str, place: str) -> object:
+    """The value of parsed text for which no setting gives a type. In quotes it stays text."""
     if isinstance(text, ScalarString) and not isinstance(text, PlainScalarString):
         return str(text)
     if AMBIGUOUS_NUMBER.fullmatch(text):

@@ -18,8 +18,9 @@ StopReason = Literal["threshold", "max_steps", "max_opts", "max_time", "interrup
 
 @dataclass(frozen=True)
 class BehaviorResult:
-    """`best_reward` and `score` are None if the run ended before the model could be scored.
+    """One behaviour's best model, and how well it plays.
 
+    `best_reward` and `score` are None if the run ended before the model could be scored.
     Among rivals they are against `opponent`, and `elo` is the rating. Where a behaviour plays every seat,
     `record` has its wins, draws and losses in those games.
     """
@@ -34,10 +35,10 @@ class BehaviorResult:
     record: Sequence[int] | None = None
 
     def __str__(self) -> str:
-        merit = f"reward {self.score or 'not yet scored'}"
-        if self.elo is not None:
-            merit = f"Elo {self.elo:.0f}, mean outcome against {self.opponent}: {self.score}"
-        return f"step {self.best_step:,}, {merit}"
+        if self.elo is None:
+            return f"step {self.best_step:,}, reward {self.score or 'not yet scored'}"
+        outcome = f"mean outcome against {self.opponent}: {self.score}"
+        return f"step {self.best_step:,}, Elo {self.elo:.0f}, {outcome}"
 
     @property
     def verdict(self) -> str | None:
@@ -53,7 +54,7 @@ class BehaviorResult:
 
 @dataclass(frozen=True)
 class TrainResult:
-    """The counts cover the whole run, with the parts before a resume.
+    """What `train` gives. The counts cover the whole run, with the parts before a resume.
 
     `env_closed` says that the interrupt came from the environment, as when Unity leaves Play mode.
     """

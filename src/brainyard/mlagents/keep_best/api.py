@@ -15,7 +15,7 @@ from brainyard.core.system.files import write_atomically
 from brainyard.evaluation.from_summaries import AUTOMATIC, ELO, GROUP, REWARD, Rule
 from brainyard.mlagents.keep_best.shortlist import Shortlist, start_anew
 from brainyard.runs.discovery import find_runs
-from brainyard.runs.folder import EVENT_FILES, RunFolder
+from brainyard.runs.folder import EVENT_FILES, RunFolder, similar_folder
 from brainyard.runs.history.lineage import Lineage
 
 log = logging.getLogger("brainyard")
@@ -27,7 +27,10 @@ _RULES = ("both", "nearest")
 
 @dataclass(frozen=True)
 class KeptModel:
-    """The first three are None until a checkpoint has a score. `measure` says what `best_reward` is."""
+    """One behaviour's best checkpoint. `measure` says what `best_reward` is.
+
+    The other three are None until a checkpoint has a score.
+    """
 
     best_model: Path | None
     best_step: int | None
@@ -48,7 +51,9 @@ class _State(_Version):
     behaviors: dict[str, Shortlist] = field(default_factory=dict)
 
 
-class _Keeper:
+class _Follower:
+    """Brings one run's best models up to date, with its state in keep_best.json."""
+
     def __init__(self, folder: RunFolder, rule: Rule) -> None:
         self._folder, self._rule = folder, rule
         self._path = folder.kept
@@ -81,12 +86,8 @@ class _Keeper:
                 if name in lineage.behaviors:
                     own.take_copies(folder, name, lineage)
                     own.choose(folder, name, self._rule)
-                    kept[name] = KeptModel(
-                        None if own.best is None else folder.best_model(name),
-                        own.best,
-                        own.score,
-                        own.measure(self._rule),
-                    )
+                    model = None if own.best is None else folder.best_model(name)
+                    kept[name] = KeptModel(model, own.best, own.score, own.measure(self._rule))
                 elif own.seen and name in names:
                     start_anew(folder, name)
                     lists[name] = Shortlist(own.curves)
@@ -103,14 +104,13 @@ class _Keeper:
         return f"{behavior} has no '{tag}' event yet.{did_you_mean(tag, points)}"
 
     def _load(self) -> _State:
-        """Another keeper may have been here since."""
+        """The state, read again if another process has changed it."""
         stored = self._path.read_bytes() if self._path.exists() else b""
         if stored != self._stored:
             self._state, self._stored = _State(), stored
             with suppress(ValidationError):  # a damaged state is rebuilt from the run
-                if (
-                    version := TypeAdapter(_Version).validate_json(stored).format_version
-                ) > STATE_FORMAT_VERSION:
+                version = TypeAdapter(_Version).validate_json(stored).format_version
+                if version > STATE_FORMAT_VERSION:
                     raise too_new(self._path, version)
                 self._state = self._adapter.validate_json(stored)
         if self._state.rule != self._rule:  # look at everything again
@@ -148,34 +148,29 @@ def keep_best(
     is_plain = rule == "nearest"
     tag = tag or (REWARD if is_plain else AUTOMATIC)
     path = Path(run_dir).expanduser()
-    keeper = _Keeper(
+    follower = _Follower(
         RunFolder(path, verbatim=True),
         Rule(_SHORT_TAGS.get(tag.strip().lower(), tag), smoothing, lesson_first or not is_plain, is_plain),
     )
     is_watching = watch or until_end
     inside = [each for each in find_runs(path) if each != path and any(each.glob(f"*/{EVENT_FILES}"))]
-    if inside or not keeper.behaviors:
-        if inside or path.is_file() or not is_watching:
-            hint = f" Name one run, such as {inside[0]}." if inside else ""
-            hint = hint or (
-                ""
-                if path.exists()
-                else did_you_mean(path.name, (each.name for each in path.parent.glob("*/")))
-            )
-            raise InputError(
-                f"There is no run of mlagents-learn in {path}.{hint or ' Name results/<run-id>.'}"
-            )
+    if inside:
+        raise InputError(f"There is no run of mlagents-learn in {path}. Name one run, such as {inside[0]}.")
+    if not follower.behaviors:
+        if path.is_file() or not is_watching:
+            hint = (not path.exists() and similar_folder(path)) or " Name results/<run-id>."
+            raise InputError(f"There is no run of mlagents-learn in {path}.{hint}")
         log.info("Waiting for a run in %s.", path)
-    kept = keeper.update()
+    kept = follower.update()
     was_going = False  # a run that had ended already may be about to resume
     try:
-        while is_watching and not (until_end and was_going and keeper.has_ended):
-            was_going |= not keeper.has_ended
+        while is_watching and not (until_end and was_going and follower.has_ended):
+            was_going |= not follower.has_ended
             time.sleep(interval)
-            kept = keeper.update()
+            kept = follower.update()
     except KeyboardInterrupt:
-        kept = keeper.update()
+        kept = follower.update()
     for behavior, model in kept.items():
         if model.best_model is None:
-            log.warning("%s", keeper.explain_missing(behavior))
+            log.warning("%s", follower.explain_missing(behavior))
     return kept

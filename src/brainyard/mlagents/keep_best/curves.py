@@ -12,7 +12,7 @@ from brainyard.runs.history.lineage import EventFiles
 
 @dataclass
 class Curves(EventFiles):
-    """`points` is by tag, then by step. After a resume a step can come twice, and the later one counts."""
+    """One behaviour's `points`, by tag and then by step. Of a step that a resume repeats, the last holds."""
 
     points: dict[str, dict[int, float]] = field(default_factory=dict)
 

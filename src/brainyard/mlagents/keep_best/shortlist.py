@@ -5,7 +5,6 @@ import shutil
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 import onnx
@@ -16,6 +15,7 @@ from brainyard.evaluation.from_summaries import Ranking, Rule
 from brainyard.mlagents.keep_best.curves import Curves
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.history.lineage import Lineage
+from brainyard.runs.previous import free_previous_name
 
 log = logging.getLogger("brainyard")
 
@@ -25,10 +25,10 @@ _RUNNERS_UP = 2
 
 @dataclass
 class Shortlist:
-    """`seen` has the time and size of each checkpoint that was copied. `best` is the step on disk."""
+    """One behaviour's candidates for best model. `best` is the step of the one on disk."""
 
     curves: Curves = field(default_factory=Curves)
-    seen: dict[int, tuple[int, int]] = field(default_factory=dict)
+    seen: dict[int, tuple[int, int]] = field(default_factory=dict)  # each copied checkpoint's time and size
     best: int | None = None
     score: float | None = None
     checksum: int | None = None  # of the best model as last written, to tell it from a user's file
@@ -38,21 +38,17 @@ class Shortlist:
             model = folder.checkpoint(behavior, step, ".onnx")
             with suppress(FileNotFoundError):  # keep_checkpoints was quicker
                 stat = model.stat()
-                is_known = self.seen.get(step) == (stat.st_mtime_ns, stat.st_size)
-                if (
-                    not is_known
-                    and lineage.owns(behavior, step, model)
-                    and _is_whole(data := model.read_bytes())
-                ):
+                is_new = self.seen.get(step) != (stat.st_mtime_ns, stat.st_size)
+                if is_new and lineage.owns(behavior, step, model) and _is_whole(data := model.read_bytes()):
                     write_atomically(_copy_of(folder, behavior, step), data)
                     self.seen[step] = stat.st_mtime_ns, stat.st_size
 
     def choose(self, folder: RunFolder, behavior: str, rule: Rule) -> None:
-        """From all the copies each time, since a new summary may have changed a checkpoint's score."""
+        """Picks the best of all the copies anew, since a new summary may have changed their scores."""
         ranking = Ranking(self.curves.points, rule)
         copies = {step: path for step in self.seen if (path := _copy_of(folder, behavior, step)).is_file()}
         if ranked := ranking.best_first(copies):
-            self._crown(folder, behavior, ranked[0], ranking.score(ranked[0]), rule)
+            self._write_best(folder, behavior, ranked[0], ranking.score(ranked[0]), rule)
         elif self.best is not None:  # its score is now a NaN
             _set_aside(folder, behavior)
             self.best = self.score = None
@@ -64,7 +60,7 @@ class Shortlist:
     def measure(self, rule: Rule) -> str:
         return " + ".join(tag.rpartition("/")[2] for tag in rule.tags_in(self.curves.points))
 
-    def _crown(self, folder: RunFolder, behavior: str, step: int, score: float, rule: Rule) -> None:
+    def _write_best(self, folder: RunFolder, behavior: str, step: int, score: float, rule: Rule) -> None:
         path, data = folder.best_model(behavior), _copy_of(folder, behavior, step).read_bytes()
         if (present := path.read_bytes() if path.is_file() else None) != data:
             if present is None or zlib.crc32(present) != self.checksum:  # not one that we wrote
@@ -86,13 +82,12 @@ def _copy_of(folder: RunFolder, behavior: str, step: int) -> Path:
 
 def _set_aside(folder: RunFolder, behavior: str) -> None:
     if (path := folder.best_model(behavior)).exists():
-        names = (folder.logs / f"{path.stem}.previous-{number}.onnx" for number in count(1))
-        aside = path.replace(next(name for name in names if not name.exists()))
+        aside = path.replace(free_previous_name(folder.logs / path.name))
         log.warning("The earlier %s is now %s.", path.name, aside)
 
 
 def _is_whole(data: bytes) -> bool:
-    """The operator set is written after the graph, so a file that is cut short lacks it."""
+    """Whether a model is written to its end. The operator set comes after the graph."""
     try:
         model = onnx.load_model_from_string(data)
     except DecodeError:

@@ -27,7 +27,7 @@ class Curve:
         return self.steps[index], self.values[index]
 
     def add(self, step: int, value: float) -> None:
-        """A resume goes back to its checkpoint, so a point replaces those at or after its step."""
+        """Adds a point in place of those at or after its step, since a resume goes back to its checkpoint."""
         if self.steps and self.steps[-1] >= step:
             kept = bisect_left(self.steps, step)
             del self.steps[kept:], self.values[kept:]

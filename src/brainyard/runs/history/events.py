@@ -23,7 +23,7 @@ _END_BYTES = (2**12, 2**15, 2**18, 2**21, 2**24)
 _messages = load_messages(Path(__file__).with_suffix(".binpb"))
 
 
-def encode_event(**fields: Any) -> bytes:
+def encode_event(**fields: object) -> bytes:
     body: bytes = _messages.Event(wall_time=time.time(), **fields).SerializeToString()
     length = struct.pack("<Q", len(body))
     return length + _checksum(length) + body + _checksum(body)

@@ -18,7 +18,7 @@ _CLOCK_SLACK_SECONDS = 2.0
 
 @dataclass
 class EventFile:
-    """How far one has been read, and the times of its first and last event."""
+    """How far an event file has been read, and the times of its first and last event."""
 
     started: float
     last_written: float
@@ -32,7 +32,7 @@ class EventFile:
 
 @dataclass
 class EventFiles:
-    """One behaviour's, by name."""
+    """One behaviour's event files, by name."""
 
     files: dict[str, EventFile] = field(default_factory=dict)
 
@@ -61,6 +61,8 @@ def _read_json(path: Path) -> Any:
 
 
 class Lineage:
+    """Tells the behaviours and models of the present run from those that earlier runs left behind."""
+
     def __init__(
         self, folder: RunFolder, curves: Mapping[str, EventFiles], read: Callable[[Path], Any] = _read_json
     ) -> None:
@@ -80,7 +82,7 @@ class Lineage:
         return bool(self._listed) and self._ended_at < min(starts, default=0.0)
 
     def last_step(self, behavior: str) -> int:
-        """Of its checkpoints, when the trainer last exited."""
+        """The step of its last checkpoint, when the trainer last exited."""
         return max(self._listed.get(behavior, ()), default=0)
 
     def is_since_start(self, behavior: str, model: Path) -> bool:

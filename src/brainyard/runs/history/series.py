@@ -4,10 +4,8 @@ import json
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,31 +14,15 @@ from brainyard.core.errors import WRONG_SHAPE
 from brainyard.runs.history.curves import Curve
 from brainyard.runs.history.events import events_in, last_scalars_offset
 from brainyard.runs.history.lineage import EventFiles
-from brainyard.runs.recorders.basic import STATISTIC
-from brainyard.runs.recorders.tensorboard import LESSON_TAG, TAGS
+from brainyard.runs.records import LESSON_TAG, STATISTIC, Record, key_of
 
 BEST = "best"  # each best model's score, at its own step
 EVALUATION = "mean_cum_eval_reward"
 LESSON = STATISTIC + LESSON_TAG
 _LAST_RECORDS_BYTES = 2**14
 _MAX_LINE_BYTES = 2**20
-_KEYS = {tag: key for key, tag in TAGS.items()}
 _LISTED = ("behavior", "n_steps", "best_step", "best_reward", "best_elo")
-_NOT_CURVES = {
-    "format_version",
-    "n_steps",
-    "n_opts",
-    "n_episodes",
-    "eval_step",
-    "best_step",
-    "best_reward",
-    "best_elo",
-}
-
-
-def key_of(tag: str) -> str:
-    """What records call one of TensorBoard's tags."""
-    return _KEYS.get(tag) or STATISTIC + tag
+_NOT_CURVES = {*_LISTED, "format_version", "n_opts", "n_episodes", "eval_step"}
 
 
 class Series:
@@ -66,7 +48,7 @@ class Series:
         self.best_key = key
         self.add(BEST, step, score)
 
-    def add_record(self, record: Mapping[str, Any]) -> None:
+    def add_record(self, record: Record) -> None:
         self.steps = step = int(record["n_steps"])
         evaluated_at = int(record.get("eval_step", step))
         if record.get("game_changed"):
@@ -92,7 +74,7 @@ class Series:
         return "elo" in self.curves or "training_elo" in self.curves
 
     def values(self, key: str, since: int = 0) -> NDArray[np.float64]:
-        """Of a long curve, an even sample."""
+        """A curve's values from a step on; of a long one, an even sample."""
         return self.curves.get(key, Curve()).sample(since)
 
     def last(self, key: str) -> float | None:
@@ -108,9 +90,10 @@ class Series:
 
 
 class History:
-    """Each call reads what is new in a file, and says whether it got to the end before the `deadline`.
+    """The curves of all of a run's behaviours, read from its files as they grow.
 
-    The deadline is a `time.monotonic()`. With `only_ends` it reads just enough of a file's end to list a run.
+    A read says whether it got to the end before its `deadline`, a `time.monotonic()`. With `only_ends` it
+    reads just enough of a file's end to list a run.
     """
 
     def __init__(self, *, only_ends: bool = False) -> None:

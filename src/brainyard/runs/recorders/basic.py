@@ -1,18 +1,20 @@
-"""Where a run's records go."""
+"""What a recorder is, and the two simplest ones."""
 
 import json
 import math
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import BinaryIO, Protocol
 
-Record = Mapping[str, Any]
+from brainyard.runs.records import STATISTIC as STATISTIC
+from brainyard.runs.records import Record
+
 RECORD_FORMAT_VERSION = 1
-STATISTIC = "statistics/"  # starts the key of an environment's own statistic
 
 
 class Recorder(Protocol):
+    """Takes a run's records."""
+
     def write(self, record: Record) -> None:
         """Called after each optimisation step and each evaluation, once per behaviour."""
 
@@ -46,8 +48,8 @@ def _is_nan_or_infinite(value: object) -> bool:
     return isinstance(value, float) and not math.isfinite(value)
 
 
-def _drop_torn_line(file: Any) -> None:
-    """A crash or a full disk can leave half a line, which would spoil the next one too."""
+def _drop_torn_line(file: BinaryIO) -> None:
+    """Removes the half line that a crash or a full disk can leave, which would spoil the next one too."""
     if end := file.seek(0, os.SEEK_END):
         file.seek(end - 1)
         if file.read(1) != b"\n":

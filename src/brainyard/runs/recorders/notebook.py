@@ -4,13 +4,13 @@ import sys
 import time
 from collections.abc import Mapping
 from html import escape
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from brainyard.runs.history.series import BEST, EVALUATION, History, Series
-from brainyard.runs.recorders.basic import Record
+from brainyard.runs.history.series import EVALUATION, History, Series
 from brainyard.runs.recorders.terminal import figures_of
+from brainyard.runs.records import Record
 
 _SECONDS_BETWEEN_UPDATES = 0.5
 _LEFT, _TOP, _WIDTH, _HEIGHT = 56, 10, 560, 170
@@ -27,11 +27,11 @@ def is_in_notebook() -> bool:
 
 
 class NotebookRecorder:
-    """Keeps one output up to date. Use it in a `with` block."""
+    """Shows progress in one output of a notebook. Use it in a `with` block."""
 
     def __init__(self) -> None:
         self._history = History()
-        self._latest: dict[str, dict[str, Any]] = {}
+        self._latest: dict[str, dict[str, object]] = {}
         self._shown_at, self._progress = 0.0, 0.0
 
     def __enter__(self) -> Self:
@@ -71,7 +71,7 @@ def _svg(series: Series) -> str:
     keys = ["elo"] if series.curves.get("elo") else [key for key in _LINES if series.curves.get(key)]
     if not keys:
         return ""
-    best = [series.curves[BEST][-1]] if series.curves.get(BEST) else []
+    best = [series.best] if series.best else []
     lines = {key: [series.curves[key][at] for at in series.curves[key].outline()] for key in keys}
     steps, values = np.array([point for line in lines.values() for point in line] + best).T
     low, high, last = values.min(), values.max(), max(steps.max(), 1)
@@ -91,16 +91,12 @@ def _svg(series: Series) -> str:
         label(right, bottom + 16, f"{last:,.0f} steps"),
     ]
     for number, key in enumerate(keys):
-        (name, colour), points = (
-            _LINES[key],
-            " ".join("{},{}".format(*place(*point)) for point in lines[key]),
-        )
+        name, colour = _LINES[key]
+        points = " ".join("{},{}".format(*place(*point)) for point in lines[key])
         parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts.append(label(_LEFT + 70 * number, bottom + 16, name, "start", colour))
     for x, y in (place(*point) for point in best):
         parts.append(f'<circle cx="{x}" cy="{y}" r="5" fill="#1f9d63"/>')
         parts.append(label(_LEFT + 150, bottom + 16, "best model", "start", "#1f9d63"))
-    size = (
-        f'viewBox="0 0 {right + 10} {bottom + 22}" style="width:{right + 10}px;max-width:100%;display:block"'
-    )
-    return f"<svg {size}>{''.join(parts)}</svg>"
+    style = f"width:{right + 10}px;max-width:100%;display:block"
+    return f'<svg viewBox="0 0 {right + 10} {bottom + 22}" style="{style}">{"".join(parts)}</svg>'

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from brainyard.core.episodes import Episodes
-from brainyard.runs.recorders.basic import Record
+from brainyard.runs.records import Record
 
 _HISTOGRAM_BINS = 20
 
@@ -25,8 +25,8 @@ def episode_figures(episodes: Episodes) -> dict[str, Any]:
     return figures
 
 
-def reward_histogram(episodes: Episodes) -> dict[str, Any]:
-    """Of each agent's own return, with the fields of TensorBoard's."""
+def reward_histogram(episodes: Episodes) -> dict[str, object]:
+    """A histogram of each agent's own return, with the fields of TensorBoard's."""
     values = episodes.returns - episodes.group_returns
     edges = np.unique(np.linspace(values.min(), values.max(), _HISTOGRAM_BINS + 1)[1:])
     return {
@@ -41,6 +41,8 @@ def reward_histogram(episodes: Episodes) -> dict[str, Any]:
 
 
 class SummaryRecorder:
+    """Prints each record as `mlagents-learn` prints a summary."""
+
     def __init__(self, *, is_training: bool = True) -> None:
         self._mode = "Training" if is_training else "Not Training"
 
@@ -50,21 +52,16 @@ class SummaryRecorder:
             group = record["mean_group_reward"]
             parts += [f"Mean Reward: {record['mean_reward'] - group:.3f}", f"Mean Group Reward: {group:.3f}"]
         elif "mean_reward" in record:
-            parts += [
-                f"Mean Reward: {record['mean_reward']:.3f}",
-                f"Std of Reward: {record['std_reward']:.3f}",
-            ]
+            parts.append(f"Mean Reward: {record['mean_reward']:.3f}")
+            parts.append(f"Std of Reward: {record['std_reward']:.3f}")
         elif "steps_per_second" in record or "n_opts" not in record:  # not an evaluation's own record
             parts.append("No episode was completed since last summary")
         parts.append(self._mode)
         for key, label in (("training_elo", "ELO"), ("mean_cum_eval_reward", "Evaluation")):
             if key in record:
                 parts.append(f"{label}: {record[key]:.3f}")
-        if record.get("new_best"):
-            merit = (
-                f" (rated {record['best_elo']:.0f})"
-                if "best_elo" in record
-                else f" (it scores {record['best_reward']:.3f})"
-            )
-            parts.append(f"New best model{merit}")
+        if record.get("new_best") and "best_elo" in record:
+            parts.append(f"New best model (rated {record['best_elo']:.0f})")
+        elif record.get("new_best"):
+            parts.append(f"New best model (it scores {record['best_reward']:.3f})")
         print(f"[INFO] {'. '.join(parts)}.", file=sys.stderr)

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections import defaultdict
 from datetime import timedelta
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from rich.console import Console, Group, RenderableType
@@ -13,21 +13,21 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from brainyard.runs.recorders.basic import Record
+from brainyard.runs.history.curves import Curve
+from brainyard.runs.records import Record
 
 _PLAIN_LINE_SECONDS = 5.0
 _CURVE_HEIGHT = 6
-_MAX_CURVE_POINTS = 2000
 
 
 class TerminalRecorder:
-    """Use it in a `with` block, which owns the live view."""
+    """Shows progress on stderr. Use it in a `with` block, which owns the live view."""
 
     def __init__(self, console: Console | None = None) -> None:
         self._console = console or Console(stderr=True, highlight=False)
         self._live: Live | None = None
-        self._latest: dict[str, dict[str, Any]] = {}
-        self._curves: dict[str, list[tuple[int, float]]] = {}
+        self._latest: dict[str, dict[str, object]] = {}
+        self._curves: dict[str, Curve] = defaultdict(Curve)
         self._last_line_at: dict[str, float] = {}
         self._first: Record | None = None
         self._newest: Record = {}
@@ -54,14 +54,13 @@ class TerminalRecorder:
             merit = f"Elo {record['best_elo']:.0f}" if "best_elo" in record else f"reward {reward:.5g}"
             self._say(f"{behavior}: new best model at step {step:,}, {merit}", "green")
         if self._live:
-            self._extend_curve(record)
+            if (height := record.get("elo", record.get("mean_reward"))) is not None:
+                self._curves[behavior].add(record["n_steps"], height)
             self._live.update(self._view(running=True))
         elif "eval_seconds" in record or self._line_is_due(behavior):
             self._last_line_at[behavior] = time.monotonic()
-            self._say(
-                f"{behavior}: "
-                + figures_of({**self._latest[behavior], "mean_cum_eval_reward": None, **record})
-            )
+            figures = {**self._latest[behavior], "mean_cum_eval_reward": None, **record}
+            self._say(f"{behavior}: {figures_of(figures)}")
 
     def _line_is_due(self, behavior: str) -> bool:
         return time.monotonic() - self._last_line_at.get(behavior, -math.inf) >= _PLAIN_LINE_SECONDS
@@ -69,35 +68,23 @@ class TerminalRecorder:
     def _say(self, text: str, style: str = "") -> None:
         self._console.print(Text(text, style), soft_wrap=True)
 
-    def _extend_curve(self, record: Record) -> None:
-        curve = self._curves.setdefault(record["behavior"], [])
-        if (height := record.get("elo", record.get("mean_reward"))) is not None:
-            curve.append((record["n_steps"], height))
-        if len(curve) > _MAX_CURVE_POINTS:  # thin evenly in steps, so that old and new keep the same detail
-            steps, rewards = zip(*curve, strict=True)
-            grid = np.linspace(steps[0], steps[-1], _MAX_CURVE_POINTS // 2)
-            curve[:] = zip(grid.tolist(), np.interp(grid, steps, rewards).tolist(), strict=True)
-
     def _view(self, *, running: bool) -> RenderableType:
         width = min(self._console.width, 100)
         parts: list[RenderableType] = []
         for behavior, latest in self._latest.items():
             parts.append(Text.assemble("\n", (behavior, "bold"), "  ", figures_of(latest)))
-            parts += draw_curve(self._curves[behavior], width, plain=self._console.options.ascii_only)
-        newest = self._newest
-        clock = (
-            f"{newest['progress']:4.0%}  {_clock(newest['seconds'])}{self._time_left() if running else ''}"
-        )
+            parts += _area_chart(self._curves[behavior], width, plain=self._console.options.ascii_only)
+        progress = self._newest["progress"]
+        clock = f"{progress:4.0%}  {_clock(self._newest['seconds'])}{self._time_left() if running else ''}"
         bar = Table.grid(padding=(0, 1))
-        bar.add_row(ProgressBar(1.0, newest["progress"], width=max(10, width - 40)), Text(clock))
+        bar.add_row(ProgressBar(1.0, progress, width=max(10, width - 40)), Text(clock))
         return Group(*parts, bar)
 
     def _time_left(self) -> str:
         assert self._first
         gained, spent = (self._newest[key] - self._first[key] for key in ("progress", "seconds"))
-        return (
-            f", at most {_clock(spent / gained * (1 - self._newest['progress']))} left" if gained > 0 else ""
-        )
+        left = 1 - self._newest["progress"]
+        return f", at most {_clock(spent / gained * left)} left" if gained > 0 else ""
 
 
 def _clock(seconds: float) -> str:
@@ -105,6 +92,7 @@ def _clock(seconds: float) -> str:
 
 
 def figures_of(record: Record) -> str:
+    """A record's main figures, in one line."""
     layouts = {
         "n_steps": "step {:,}",
         "mean_reward": "reward {:.5g}",
@@ -119,11 +107,11 @@ def figures_of(record: Record) -> str:
     )
 
 
-def draw_curve(points: Sequence[tuple[float, float]], width: int, *, plain: bool = False) -> list[Text]:
+def _area_chart(curve: Curve, width: int, *, plain: bool) -> list[Text]:
     """An area chart of reward or rating against steps, top line first."""
-    if len(points) < 2:
+    if len(curve) < 2:
         return []
-    steps, rewards = np.array(points).T
+    steps, rewards = np.array(curve.steps), np.array(curve.values)
     heights = np.interp(np.linspace(steps[0], steps[-1], max(width - 11, 2)), steps, rewards)
     low, high = rewards.min(), rewards.max()
     eighths = 1 + np.round((heights - low) / ((high - low) or 1) * (8 * _CURVE_HEIGHT - 1)).astype(int)
