@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from paths import ROOT
 
 import brainyard
 from brainyard.brains.model_info import ModelInfo
@@ -12,7 +13,7 @@ from brainyard.learners.settings import Situation
 from brainyard.runs.best_file import stamped
 
 GAMES_FILE = str(Path(__file__).resolve())
-NIM_FILE = str(Path(GAMES_FILE).parents[1] / "examples" / "games" / "nim.py")
+NIM_FILE = str(ROOT / "examples" / "games" / "nim.py")
 SMALL_PLANNER = {
     "num_envs": 64,
     "progress": False,
