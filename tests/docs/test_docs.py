@@ -8,7 +8,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import run
 import write_reference
 from paths import ROOT
 from worlds import QUICK, Match
@@ -25,12 +24,14 @@ from brainyard.web.server.decider import Decider
 from brainyard.web.server.forms import parse_question
 from brainyard.web.serving import listen
 
-PATHS = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+PATHS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in PATHS}
 
 
 # These wait for Unity, a cluster, a person or Ctrl-C, or take minutes. Each has tests of its own.
 ONLY_PARSED = re.compile(r"^\w+ (learn|board|serve|tune|keep-best|play |player \w+ +#)|--ray|best\.yaml")
+# Each of these learners takes seconds to compile.
+SLOW_LEARNERS = re.compile(r"import .*\b(SAC|DQN|AlphaZero|MuZero)\b")
 STAND_INS = """
 from brainyard.tasks.balance import Balance as MyScene
 from worlds import Match
@@ -46,7 +47,9 @@ def snippet(page, language):
 
 def examples(language):
     return [
-        pytest.param(code, id=f"{name}-{number}")
+        pytest.param(
+            code, id=f"{name}-{number}", marks=[pytest.mark.long] if SLOW_LEARNERS.search(code) else []
+        )
         for name, text in sorted(PAGES.items())
         for number, code in enumerate(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
     ]
@@ -74,7 +77,9 @@ def test_commands_run_on_the_smallest_budget(code, command):
         assert command("train", "game.py:MyEnv", "--run-id", "".join(run_id), *brief).status == 0
     if "Expert.demo" in code:
         assert command("record", "balance", "--episodes=1", "--output=Expert.demo").status == 0
-    for line in re.findall("^brainyard .*", code, re.MULTILINE):
+    for line in re.findall(
+        r"^brainyard \w.*", code, re.MULTILINE
+    ):  # not the one that edits a shell's profile
         words = shlex.split(line, comments=True)[1:]
         cli.parse(words)
         if not ONLY_PARSED.search(line):
@@ -85,7 +90,7 @@ def test_commands_run_on_the_smallest_budget(code, command):
 
 
 def test_the_encoder_example_trains():
-    Path("own.py").write_text("import equinox as eqx\nimport jax\n" + snippet("methods.md", "py"))
+    Path("own.py").write_text("import equinox as eqx\nimport jax\n" + snippet("extending.md", "py"))
     network = {"encoders": {"0": "own.py:Projection"}}
     result = brainyard.train(Match, max_opts=10, network_settings=network, **QUICK)
     assert result.behaviors["Match"].best_reward > 3.5
@@ -125,7 +130,7 @@ def test_the_search_space_example_is_valid():
 
 def test_the_entry_point_example_names_an_algorithm(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
-    points = tomllib.loads(snippet("methods.md", "toml"))["project"]["entry-points"]["brainyard.learners"]
+    points = tomllib.loads(snippet("extending.md", "toml"))["project"]["entry-points"]["brainyard.learners"]
     assert isinstance(pkgutil.resolve_name(points["cem"]), brainyard.Algorithm)
 
 
@@ -153,10 +158,32 @@ def test_every_config_key_is_documented():
     assert [key for key in keys if f"`{key}`" not in PAGES["configuration.md"]] == []
 
 
-def test_the_benchmark_runner_replaces_one_block_and_finds_every_script():
-    page = "A\n<!-- a.py x -->\nold\n<!-- end -->\n<!-- a.py -->\nkept\n<!-- end -->"
-    written = run.with_figures(page, "a.py x", "Text\n| a |\n|---|\n| 1 |\n| b |\n|---|\n")
-    assert written == page.replace("old\n", "Text\n\n| a |\n|---|\n| 1 |\n\n| b |\n|---|\n\n")
-    scripts = {command.split()[0] for command in run.BLOCK.findall(PAGES["benchmarks.md"])}
-    printing = {path.name for path in run.HERE.glob("*.py") if "    print_header(" in path.read_text()}
-    assert scripts == printing
+def test_every_public_name_is_explained():
+    shown = set().union(*write_reference.names_by_section())
+    assert set(brainyard.__all__) - shown == set()
+
+
+def test_every_name_that_the_pages_import_is_public():
+    text = "".join(PAGES[path.name] for path in PATHS if path.name not in write_reference.NOT_THE_MANUAL)
+    imported = re.findall(r"\w+", " ".join(re.findall("from brainyard import (.*)", text)))
+    called = re.findall(r"\bbrainyard\.(\w+)\(", text)
+    assert imported and called
+    assert {*imported, *called} - set(brainyard.__all__) == set()
+
+
+def test_the_readme_links_every_page():
+    pages = [path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"]({page})" not in PAGES["README.md"]] == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("column", "target"), [(0, "CartPole-v1"), (1, "Pendulum-v1"), (2, "tic-tac-toe")])
+def test_the_table_of_algorithms_says_what_is_refused(column, target, command):
+    table = dict(re.findall(r"^\| `(\w+)` \| ((?:yes|no)\b.*)", PAGES["methods.md"], re.MULTILINE))
+    assert table.keys() == BUILT_IN.keys()
+    assert command("record", target, "--model=random", "--episodes=2").status == 0
+    for algo, row in table.items():
+        options = ["--max-steps=1", "--num-envs=1", "--set=eval_interval=0", "--set=n_episodes_per_eval=1"]
+        demos = ["--demos=demos"] if algo == "bc" else []
+        outcome = command("train", target, f"--algo={algo}", *options, *demos)
+        assert outcome.status == (0 if row.split(" | ")[column].startswith("yes") else 2), (algo, outcome.err)
