@@ -65,6 +65,7 @@ def test_each_action_is_paired_with_the_observation_that_led_to_it(command):
     assert "name a new file" in command("record", "balance", "--output=a.demo").err
 
 
+@pytest.mark.peer
 def test_ml_agents_reads_what_we_record(command):
     Path("pixels.yaml").write_text("target: gridworld\nenv_args: {observation: image}")
     assert (

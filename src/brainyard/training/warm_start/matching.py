@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +23,10 @@ class NoMatchError(Exception):
 
 @dataclass(frozen=True)
 class Match:
-    """`homes` has each old observation's new index, and `inputs` the places of its numbers there."""
+    """The new place of everything that the old agent had."""
 
-    homes: list[int]
-    inputs: list[Places]
+    homes: list[int]  # each old observation's new index
+    inputs: list[Places]  # of its numbers there
     continuous: Places
     branches: Places
     choices: Places
@@ -43,9 +42,9 @@ def match(old: BehaviorSpec, new: BehaviorSpec) -> Match:
     are_named = bool(_owners(old, new) and _owners(new, new))
     before, after = (_action_names(each, _owners(each, new) if are_named else None) for each in (old, new))
     continuous, branches, choices = (_places(*pair) for pair in zip(before, after, strict=True))
-    for side in ("low", "high"):
-        if not np.array_equal(getattr(old.actions, side), np.array(getattr(new.actions, side))[continuous]):
-            raise NoMatchError("the range of a continuous action has changed")
+    bounds = np.array([new.actions.low, new.actions.high])[:, continuous]
+    if not np.array_equal([old.actions.low, old.actions.high], bounds):
+        raise NoMatchError("the range of a continuous action has changed")
     return Match(homes, inputs, continuous, branches, choices)
 
 
@@ -60,7 +59,7 @@ def _places(old: Sequence[Hashable], new: Sequence[Hashable]) -> Places:
 
 
 def _homes(old: Sequence[ObservationSpec], new: Sequence[ObservationSpec]) -> list[int]:
-    """By name or, where there is none, by order: first among those of the same shape."""
+    """Each old observation's new index: by name, or else by order, first among those of its shape."""
     homes: dict[int, int] = {}
     for must_be_equal in (True, False):
         for index, before in enumerate(old):
@@ -76,7 +75,7 @@ def _homes(old: Sequence[ObservationSpec], new: Sequence[ObservationSpec]) -> li
 
 
 def _stem(observation: ObservationSpec) -> str:
-    """Unity writes a stack's depth and a vector's size into the name."""
+    """Its name without the stack's depth and the vector's size, which Unity writes into it."""
     return re.sub(r"^StackingSensor_size\d+_|(?<=VectorSensor)_size\d+$", "", observation.name)
 
 
@@ -130,7 +129,7 @@ def _axes(observation: ObservationSpec) -> dict[str, int]:
 
 
 def _guessed_axes(old: ObservationSpec, after: dict[str, int], what: str) -> dict[str, int]:
-    """For a model that records no layout, as long as only one axis can have grown."""
+    """The axes of a model that records no layout, as long as only one of them can have grown."""
     shape = dict(zip(reversed(after), reversed(old.shape[1:]), strict=False))
     inner = {axis: size for axis, size in after.items() if axis not in shape}
     guesses = []
@@ -164,9 +163,9 @@ def _along(axis: str, before: int, after: int, old: ObservationSpec, new: Observ
 
 
 def _unity_ray_places(old: ObservationSpec, new: ObservationSpec, what: str) -> Places:
-    """Unity has an odd number of rays, each with its tags, a flag for a miss and a distance.
+    """The places in a Unity ray sensor, whose counts are worked out from how its size has grown.
 
-    It sends only their product, so the counts are worked out from how that has grown.
+    It has an odd number of rays, each with its tags, a flag for a miss and a distance.
     """
     (was_deep, was), (is_deep, now) = (_axes(each).values() for each in (old, new))
     if not old.name:
@@ -210,8 +209,8 @@ def _owners(spec: BehaviorSpec, new: BehaviorSpec) -> dict[str, tuple[int, int]]
     return own
 
 
-def _action_names(spec: BehaviorSpec, owners: dict[str, tuple[int, int]] | None) -> Iterator[list[Any]]:
-    """Of the continuous actions, the branches and the choices."""
+def _action_names(spec: BehaviorSpec, owners: dict[str, tuple[int, int]] | None) -> Iterator[list[str]]:
+    """The names of the continuous actions, of the branches and of the choices."""
     actions = spec.actions
     sizes = owners or {"": (actions.continuous_size, len(actions.discrete_branches))}
     suffixes = {name: f" of {name!r}" if name else "" for name in sizes}

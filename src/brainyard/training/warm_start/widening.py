@@ -4,10 +4,8 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from brainyard.core.errors import refusal_listing
 from brainyard.core.protocols import LearnerState
@@ -18,7 +16,7 @@ from brainyard.training.warm_start.matching import Match, NoMatchError, Places, 
 
 log = logging.getLogger("brainyard")
 
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, np.ndarray]
 _STATISTIC = re.compile(r"(observed|inputs\.normalizers)\.(\d+)\.(\w+)")
 _UNSEEN = {"mean": 0.0, "variance": 1.0, "std": 1.0}
 # With a longer memory, a normaliser would take too long to learn the scale of its new inputs.
@@ -36,8 +34,7 @@ def fitted_to(
         return state
     try:
         found = match(old, new)
-        widening = _Widening(old, new, found, state.arrays, fresh)
-        arrays = widening.all()
+        arrays = _Widening(old, new, found, state.arrays, fresh).widened()
     except NoMatchError as error:
         heading = f"{source} does not fit this environment, and its weights cannot be carried over ({error})"
         raise refusal_listing(heading, problems) from None
@@ -52,7 +49,7 @@ def fitted_to(
     return LearnerState(arrays, {**state.values, "step": min(state.values.get("step", 0), _MAX_COUNT)})
 
 
-def _moved(array: NDArray[Any], places: Places, size: int, axis: int = 0, rest: Any = 0.0) -> NDArray[Any]:
+def _moved(array: np.ndarray, places: Places, size: int, axis: int = 0, rest: float = 0.0) -> np.ndarray:
     """`array` with its entries along `axis` at their new places, and `rest` between them."""
     grown = np.full((*array.shape[:axis], size, *array.shape[axis + 1 :]), rest, array.dtype)
     grown[(slice(None),) * axis + (places,)] = array
@@ -67,12 +64,14 @@ def _joined(parts: Mapping[int, Places], widths: Mapping[int, int]) -> tuple[Pla
 
 
 class _Widening:
+    """Moves each stored array's rows and columns to their new places, working on a checkpoint's keys."""
+
     def __init__(
         self,
         old: BehaviorSpec,
         new: BehaviorSpec,
         found: Match,
-        stored: Mapping[str, NDArray[Any]],
+        stored: Mapping[str, np.ndarray],
         fresh: LearnerState,
     ) -> None:
         self._old, self._new, self._found = old, new, found
@@ -80,18 +79,18 @@ class _Widening:
         self._settings = NetworkSettings(**fresh.values["network"])
         self._arrays: Arrays = dict(stored)
 
-    def all(self) -> Arrays:
-        has_neck = "actor.neck.layers.0.weight" in self._fresh
+    def widened(self) -> Arrays:
+        has_actor_head = any(name.startswith(("actor.neck.", "actor.actor_head.")) for name in self._fresh)
         self._statistics()
         self._body("actor.body.")
         self._actor_head()
         self._body("critic.body.")
         self._group_critic()
         for critic in ("critics.0.", "critics.1."):
-            self._q_function(critic, reads_observations=not has_neck)
+            self._q_function(critic, reads_observations=not has_actor_head)
         for name, array in self._fresh.items():
             is_needed = name.startswith("actor.") and not name.startswith("actor.value.")
-            if is_needed and getattr(self._arrays.get(name), "shape", None) != array.shape:
+            if is_needed and (name not in self._arrays or self._arrays[name].shape != array.shape):
                 raise NoMatchError("the new agent needs another kind of network")
         return self._arrays
 
@@ -117,8 +116,8 @@ class _Widening:
             else:
                 self._arrays[name][self._found.inputs[index]] = stored
 
-    def _body(self, prefix: str, beside: Places | None = None) -> None:
-        """`beside` has the places of what the first layer reads after the observations."""
+    def _body(self, prefix: str, extra: Places | None = None) -> None:
+        """Widens a body's inputs. `extra` has the places of what it reads after the observations."""
         first = next(
             (x for x in ("layers.0.weight", "hyper.choices.weight") if prefix + x in self._fresh), ""
         )
@@ -144,12 +143,12 @@ class _Widening:
             self._grow(
                 prefix + "hyper.reader.weight", _joined({x: parts[x] for x in parts if x in goals}, goals)[0]
             )
-        beside = np.empty(0, np.intp) if beside is None else beside
-        pooled = len(self._stored[prefix + first]) - len(flat) - len(beside)
+        extra = np.empty(0, np.intp) if extra is None else extra
+        pooled = len(self._stored[prefix + first]) - len(flat) - len(extra)
         start = len(self._fresh[prefix + first]) - (
             self._new.actions.continuous_size if "critics" in prefix else 0
         )
-        self._grow(prefix + first, np.concatenate([flat, width + np.arange(pooled), start + beside]))
+        self._grow(prefix + first, np.concatenate([flat, width + np.arange(pooled), start + extra]))
 
     def _encode(self, prefix: str, home: int, kind: str) -> int:
         """Moves an observation's encoder to its new number, and gives the width of its output."""
@@ -222,21 +221,21 @@ class _Widening:
                 self._by_choice(each, LOCKED) for each in np.hsplit(head, head.shape[1] // old.mask_size)
             ]
         else:
-            means, logits, spreads = np.hsplit(
+            means, logits, log_stds = np.hsplit(
                 head, [old.continuous_size, old.continuous_size + old.mask_size]
             )
             columns = [_moved(means, found.continuous, size, 1), self._by_choice(logits, LOCKED)]
-            columns += [_moved(spreads, found.continuous, size, 1)] if self._algo == "sac" else []
+            columns += [_moved(log_stds, found.continuous, size, 1)] if self._algo == "sac" else []
         head = np.hstack(columns)
         self._arrays |= {"actor.head.weight": head[:-1], "actor.head.bias": head[-1]}
         if "actor.log_std" in self._fresh:
             stored = self._stored.get("actor.log_std", np.empty(0, np.float32))
             self._arrays["actor.log_std"] = _moved(stored, found.continuous, size)
 
-    def _by_choice(self, layer: NDArray[Any], penalty: float) -> NDArray[Any]:
-        """`layer` has its bias as its last row. A new choice is its branch's mean, plus `penalty`.
+    def _by_choice(self, layer: np.ndarray, penalty: float) -> np.ndarray:
+        """`layer`, whose last row is its bias, with a column for each new choice.
 
-        A new branch rests at its first choice.
+        That is its branch's mean, plus `penalty`. A new branch rests at its first choice.
         """
         found, actions = self._found, self._new.actions
         grown = _moved(layer, found.choices, actions.mask_size, 1)
@@ -257,7 +256,7 @@ class _Widening:
             )
 
     def _q_function(self, prefix: str, *, reads_observations: bool) -> None:
-        """An action's value is the mean over its branches, so a new branch starts with the old ones' mean."""
+        """Widens one of SAC's critics. A new branch starts at the old ones' mean, which keeps the values."""
         if prefix + "head.weight" not in self._stored:
             return
         found, first = self._found, prefix + "body.layers.0.weight"
