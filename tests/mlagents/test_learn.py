@@ -233,7 +233,7 @@ def test_however_the_editor_ends_the_models_are_saved(command, last, status, mes
     assert brainyard.load("results/ppo/Guess.onnx").info.step == 480
     best = brainyard.load("results/ppo/Guess-best.onnx").info
     assert (best.step, best.score) == (480, None)  # too early for a trial, so no score is claimed
-    assert sorted(map(str, [*Path().glob("*"), *Path("results").glob("*")])) == [
+    assert sorted(map(Path.as_posix, [*Path().glob("*"), *Path("results").glob("*")])) == [
         "config.yaml",
         "results",
         "results/ppo",
