@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -84,7 +84,7 @@ class ActuatorManager(Parts[Actuator]):
         for buffer, values_or_zero in checked:
             buffer[rows] = values_or_zero
 
-    def collect_masks(self, deciding: Any = True) -> NDArray[np.bool_]:
+    def collect_masks(self, deciding: NDArray[np.bool_] | bool = True) -> NDArray[np.bool_]:
         """Ask every actuator afresh. Only the `deciding` agents need a legal action in each branch."""
         self.legal[...] = True
         for actuator, mask in self._masks:
@@ -102,7 +102,8 @@ class ActuatorManager(Parts[Actuator]):
         for segment in self._segments:
             segment.actuator.heuristic(segment.of(actions))
 
-    def execute(self, active: Any = True) -> None:
+    def execute(self, active: NDArray[np.bool_] | bool = True) -> None:
+        """Let each actuator act on the stored actions."""
         self.stored.active[...] = active
         for actuator, actions in self._views:
             actuator.act(actions)
@@ -116,7 +117,7 @@ class ActuatorManager(Parts[Actuator]):
         for actuator in self._parts:
             actuator.reset(rows)
 
-    @property
+    @cached_property
     def has_heuristic(self) -> bool:
         return any(segment.actuator.has_heuristic for segment in self._segments)
 
@@ -129,14 +130,13 @@ class ActuatorManager(Parts[Actuator]):
 
     @cached_property
     def _segments(self) -> list[_Segment]:
-        """Of the actuators that have any actions."""
+        """Where each actuator that has actions lies in the buffers."""
         self.freeze()
         segments, starts = [], [0, 0, 0]
         for actuator in self._parts:
             spec = actuator.spec
-            ends = np.add(
-                starts, (spec.continuous_size, len(spec.discrete_branches), spec.mask_size)
-            ).tolist()
+            sizes = spec.continuous_size, len(spec.discrete_branches), spec.mask_size
+            ends = np.add(starts, sizes).tolist()
             if ends != starts:
                 segments.append(_Segment(actuator, *map(slice, starts, ends)))
             starts = ends

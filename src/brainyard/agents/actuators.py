@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -39,7 +38,7 @@ class ActionMask:
         self._branches = [legal[..., part] for part in actuator.spec.branch_slices]
 
     def forbid(self, branch: int, actions: int | Sequence[int], where: ArrayLike = True) -> None:
-        """In the batch form, `where` picks the agents."""
+        """Makes these actions illegal. In the batch form, `where` picks the agents."""
         if not 0 <= branch < len(self._branches):
             raise InputError(
                 f"Actuator {self._name!r} masks branch {branch}, but has {len(self._branches)}, "
@@ -54,12 +53,14 @@ class ActionMask:
                 )
             legal[..., action] = False if where is True else legal[..., action] & np.logical_not(where)
 
-    def check(self, deciding: Any) -> None:
+    def check(self, deciding: NDArray[np.bool_] | bool) -> None:
+        """Refuses a mask that leaves a `deciding` agent no action in some branch."""
         for branch, legal in enumerate(self._branches):
-            is_stuck = (
-                (~legal.any(axis=1) & deciding).any() if legal.ndim > 1 else not np.count_nonzero(legal)
-            )
-            if is_stuck and (legal.ndim > 1 or deciding):
+            if legal.ndim > 1:
+                is_stuck = bool((~legal.any(axis=1) & deciding).any())
+            else:
+                is_stuck = bool(deciding) and not np.count_nonzero(legal)
+            if is_stuck:
                 raise InputError(
                     f"Actuator {self._name!r} masks every action of branch {branch}. Leave one legal."
                 )

@@ -1,32 +1,32 @@
 """The per-agent form: one small object for each agent."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from brainyard.agents.actuator_manager import ActuatorManager
 from brainyard.agents.actuators import ActionBuffers, ActionMask, Actuator
-from brainyard.agents.parts import Parts
+from brainyard.agents.batch import combined_spec
+from brainyard.agents.parts import ALL, Parts, Rows
+from brainyard.agents.population import Population
+from brainyard.agents.scene import Scene, SingleAgent
 from brainyard.agents.sensors import Sensor, VectorSensor
+from brainyard.agents.spatial_sensors import RayBatch
 from brainyard.brains.keyboard import Keys
 from brainyard.core.errors import InputError
-from brainyard.core.specs import ActionSpec
-
-if TYPE_CHECKING:
-    from brainyard.agents.agent_list import AgentList
-    from brainyard.agents.scene import Scene
+from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
+from brainyard.core.steps import ID_STRIDE, Actions, Steps
 
 
-class Agent:
-    """Subclass it: set `observation_size` and `actions`, and write `observe` and `act`.
+class Agent(SingleAgent):
+    """One agent. Subclass it: set `observation_size` and `actions`, and write `observe` and `act`.
 
     More sensors and actuators can be appended or assigned to `sensors` and `actuators` before the agent
     joins a scene. Agents of one behaviour, by default the class's name, share a brain.
     """
 
-    behavior: str | None = None
     observation_size: int = 0
     actions: ActionSpec | None = None
     keys: Keys | None = None
@@ -36,7 +36,7 @@ class Agent:
     team: int = 0
     group: int = 0
 
-    scene: "Scene"
+    scene: Scene
     _seat: "tuple[AgentList, int] | None" = None
 
     def begin_episode(self) -> None:
@@ -61,12 +61,9 @@ class Agent:
             raise InputError(
                 f"{type(self).__name__} has an observe() method. Set observation_size to its length."
             )
-        return Parts(
-            Sensor,
-            [VectorSensor("observe", self.observation_size, self._checked_observation)]
-            if self.observation_size
-            else [],
-        )
+        if not self.observation_size:
+            return Parts(Sensor)
+        return Parts(Sensor, [VectorSensor("observe", self.observation_size, self._checked_observation)])
 
     @cached_property
     def actuators(self) -> ActuatorManager:
@@ -101,7 +98,7 @@ class Agent:
         agents.set_reward(reward, slot)
 
     def end_episode(self, *, truncated: bool = False) -> None:
-        """The next scene step takes the last observation, and then calls `begin_episode`."""
+        """End the episode. The next scene step takes the last observation, then calls `begin_episode`."""
         agents, slot = self._seated()
         agents.end_episode(slot, truncated=truncated)
 
@@ -119,6 +116,17 @@ class Agent:
             )
         return values
 
+    def _join(self, scene: Scene, behavior: str, others: Population | None) -> Population:
+        self._adopt_lists()
+        agents = others if isinstance(others, AgentList) else AgentList(behavior, self)
+        agents.add(self)
+        self.scene = scene
+        return agents
+
+    def _leave(self) -> None:
+        agents, slot = self._seated()
+        agents.discard(slot)
+
     def _adopt_lists(self) -> None:
         """Parts that were assigned as plain lists join the agent's own."""
         for name in ("sensors", "actuators"):
@@ -130,3 +138,94 @@ class Agent:
         if self._seat is None:
             raise InputError(f"This {type(self).__name__} is not in a scene. Call scene.add(agent) first.")
         return self._seat
+
+
+class AgentList(Population):
+    """A behaviour's `Agent` objects, behind the same interface as a batch."""
+
+    def __init__(self, behavior: str, first: Agent) -> None:
+        super().__init__(behavior, 1)
+        self._spec = combined_spec(behavior, first.sensors, first.actuators, 1)
+        self.actuators = first.actuators
+        self._agents: dict[int, Agent] = {}
+
+    @property
+    def spec(self) -> BehaviorSpec:
+        return self._spec
+
+    @property
+    def n_agents(self) -> int:
+        return len(self._agents)
+
+    @property
+    def team_numbers(self) -> set[int]:
+        return {int(self.teams[slot]) for slot in self._agents}
+
+    def add(self, agent: Agent) -> None:
+        if agent._seat is not None:
+            if agent._seat[0] is not self or not self._leaving[agent._seat[1]]:
+                raise InputError(f"This {type(agent).__name__} is already in a scene.")
+            self.spawn(agent._seat[1])  # removed and added again within one step
+            return
+        spec = combined_spec(self.behavior, agent.sensors, agent.actuators, 1)
+        if spec != self._spec:
+            differences = "; ".join(list_mismatches(self._spec, spec, ("the first agent", "this one")))
+            raise InputError(
+                f"All agents of {self.behavior!r} need the same sensors and actuators: {differences}."
+            )
+        slot = next(slot for slot in range(len(self) + 1) if slot not in self._agents)
+        if slot == len(self):
+            self._resize(2 * len(self))
+        self._set_timing(slot, agent.max_steps, agent.decision_period, agent.repeat_actions)
+        self.teams[slot], self.groups[slot] = agent.team, agent.group
+        self._agents[slot], agent._seat = agent, (self, slot)
+        self._ending[slot] = 0
+        self.spawn(slot)
+
+    def discard(self, slot: int) -> None:
+        self.remove(slot)
+        if not self.alive[slot]:  # it never began
+            self._vacate(np.array([slot]))
+
+    def heuristic(self, steps: Steps) -> Actions:
+        chosen = ActionBuffers.zeros(self._spec.actions, len(steps))
+        for row in np.flatnonzero(~steps.done):
+            own = ActionBuffers(chosen.continuous[row], chosen.discrete[row], np.array(True))
+            self._agents[int(steps.agent_ids[row]) % ID_STRIDE].actuators.apply_heuristic(own)
+        return Actions(chosen.continuous, chosen.discrete)
+
+    def _vacate(self, rows: NDArray[np.intp]) -> None:
+        super()._vacate(rows)
+        for slot in rows.tolist():
+            self._agents.pop(slot)._seat = None
+
+    def _members(self, rows: Rows) -> list[Agent]:
+        return [self._agents[slot] for slot in self._slots[rows].tolist()]
+
+    def _begin(self, rows: NDArray[np.intp]) -> None:
+        for agent in self._members(rows):
+            agent.actuators.reset()
+            for sensor in agent.sensors:
+                sensor.reset(ALL)
+            agent.begin_episode()
+
+    def _observe(self, outs: Sequence[NDArray[np.float32]], rows: Rows) -> None:
+        for row, agent in enumerate(self._members(rows)):
+            for sensor, out in zip(agent.sensors, outs, strict=True):
+                if RayBatch.takes(sensor):
+                    agent.scene.ray_batch.add(sensor, out[row : row + 1])
+                else:
+                    sensor.write(out[row : row + 1], ALL)
+
+    def _write_masks(self, out: NDArray[np.bool_], rows: Rows, deciding: NDArray[np.bool_]) -> None:
+        decides = deciding[rows].tolist()
+        for row, agent in enumerate(self._members(rows)):
+            out[row] = agent.actuators.collect_masks(decides[row])
+
+    def _store(self, continuous: NDArray[np.float32], discrete: NDArray[np.int64], rows: Rows) -> None:
+        for row, agent in enumerate(self._members(rows)):
+            agent.actuators.store(continuous[row], discrete[row])
+
+    def _execute(self, active: NDArray[np.bool_]) -> None:
+        for agent in self._members(active.nonzero()[0]):
+            agent.actuators.execute()

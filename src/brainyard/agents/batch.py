@@ -11,7 +11,6 @@ from brainyard.agents.actuators import ActionBuffers, Actuator
 from brainyard.agents.parts import ALL, Parts, Rows
 from brainyard.agents.population import Population
 from brainyard.agents.sensors import Sensor
-from brainyard.brains.keyboard import Keys
 from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import ID_STRIDE, Actions, Steps
@@ -20,7 +19,7 @@ from brainyard.core.steps import ID_STRIDE, Actions, Steps
 def combined_spec(
     behavior: str, sensors: Parts[Sensor], actuators: ActuatorManager, agents: int
 ) -> BehaviorSpec:
-    """The first use of an agent's parts."""
+    """The spec of these sensors and actuators. It counts as their first use."""
     if not sensors or not actuators.n_actions:
         raise InputError(f"{behavior!r} needs at least one sensor, and one actuator that has actions.")
     if not sensors.is_frozen:
@@ -69,18 +68,6 @@ class AgentBatch(Population):
     @cached_property
     def spec(self) -> BehaviorSpec:
         return combined_spec(self.behavior, self.sensors, self.actuators, len(self))
-
-    @property
-    def has_heuristic(self) -> bool:
-        return self.actuators.has_heuristic
-
-    @property
-    def keys(self) -> Keys | None:
-        return self.actuators.keys
-
-    @property
-    def n_agents(self) -> int:
-        return len(self)
 
     def heuristic(self, steps: Steps) -> Actions:
         chosen = ActionBuffers.zeros(self.spec.actions, len(self))

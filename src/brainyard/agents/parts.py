@@ -1,8 +1,8 @@
 """A list of named parts whose order is fixed by their names."""
 
 from collections import Counter
-from collections.abc import Iterable, MutableSequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Iterable, Iterator, MutableSequence, Sequence
+from typing import Any, Protocol, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ from brainyard.core.errors import InputError
 # Some of a batch's agents: their slot numbers, or a slice for all of them.
 Rows = slice | NDArray[np.intp]
 ALL = slice(None)
+# The same as a game gives it: a mask, slot numbers or one slot number.
+Where = int | np.integer | slice | Sequence[int] | np.ndarray
 
 
 class Named(Protocol):
@@ -22,7 +24,7 @@ Part = TypeVar("Part", bound=Named)
 
 
 class Parts(MutableSequence[Part]):
-    """Free to change until its first use sorts it, so a layout never depends on insertion order."""
+    """An agent's sensors or actuators. Their first use sorts and freezes them, which fixes the layout."""
 
     def __init__(self, kind: type[Part], parts: Iterable[Part] = ()) -> None:
         self._kind = kind
@@ -56,16 +58,23 @@ class Parts(MutableSequence[Part]):
     def __len__(self) -> int:
         return len(self._parts)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Part]:
         return iter(self._parts)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Part: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Part]: ...
+    def __getitem__(self, index: int | slice) -> Part | list[Part]:
         return self._parts[index]
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: int | slice, value: Any) -> None:  # a user's object, which is checked here
         new = list(value) if isinstance(index, slice) else [value]
         self._check_change(*new)
-        self._parts[index] = new if isinstance(index, slice) else value
+        if isinstance(index, slice):
+            self._parts[index] = new
+        else:
+            self._parts[index] = value
 
     def __delitem__(self, index: int | slice) -> None:
         self._check_change()

@@ -2,73 +2,55 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from brainyard.agents.parts import ALL, Rows
-from brainyard.brains.keyboard import Keys
+from brainyard.agents.actuator_manager import ActuatorManager
+from brainyard.agents.parts import ALL, Rows, Where
 from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 
 _TERMINATED, _TRUNCATED = 1, 2
 _NEVER = np.iinfo(np.int64).max
-_SLOT_ARRAYS = {
-    "alive": bool,
-    "episode_steps": np.int64,
-    "teams": np.int64,
-    "groups": np.int64,
-    "_rewards": np.float64,
-    "_group_rewards": np.float64,
-    "_step_limits": np.int64,
-    "_periods": np.int64,
-    "_repeats": bool,
-    "_ending": np.int8,
-    "_starting": bool,
-    "_leaving": bool,
-    "_requested": bool,
-    "_has_decided": bool,
-    "_deciding": bool,
-}
 
 
-def _any(values: NDArray[Any]) -> bool:
+def _any(values: np.ndarray) -> bool:
     return bool(np.count_nonzero(values))  # a third of the cost of .any()
 
 
 class Population(ABC):
-    """A slot's number is its agent's id. Each scene step calls, in this order:
+    """The agents of one behaviour. A slot's number is its agent's id. Each scene step calls, in this order:
 
         close_episodes, open_episodes, ask, accept, act, count_step
 
     `where` is a mask, slot numbers or one slot number; left out, it means all slots.
     """
 
-    alive: NDArray[np.bool_]
-    episode_steps: NDArray[np.int64]
-    teams: NDArray[np.int64]
-    groups: NDArray[np.int64]
-    _rewards: NDArray[np.float64]
-    _group_rewards: NDArray[np.float64]
-    _step_limits: NDArray[np.int64]
-    _periods: NDArray[np.int64]
-    _repeats: NDArray[np.bool_]
-    _ending: NDArray[np.int8]
-    _starting: NDArray[np.bool_]
-    _leaving: NDArray[np.bool_]
-    _requested: NDArray[np.bool_]
-    _has_decided: NDArray[np.bool_]
-    _deciding: NDArray[np.bool_]
+    actuators: ActuatorManager  # those of all its agents, or of the first
 
     def __init__(self, behavior: str, slots: int) -> None:
         self.behavior = behavior
-        for name, dtype in _SLOT_ARRAYS.items():
-            setattr(self, name, np.zeros(0, dtype))
+        self.alive = np.zeros(slots, bool)
+        self.episode_steps = np.zeros(slots, np.int64)
+        self.teams = np.zeros(slots, np.int64)
+        self.groups = np.zeros(slots, np.int64)
+        self._rewards: np.ndarray = np.zeros(slots)
+        self._group_rewards = np.zeros(slots)
+        self._step_limits = np.full(slots, _NEVER)
+        self._periods = np.zeros(slots, np.int64)
+        self._repeats = np.zeros(slots, bool)
+        self._ending = np.zeros(slots, np.int8)
+        self._starting = np.zeros(slots, bool)
+        self._leaving = np.zeros(slots, bool)
+        self._requested = np.zeros(slots, bool)
+        self._has_decided = np.zeros(slots, bool)
+        self._deciding = np.zeros(slots, bool)
+        self._slot_arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
+        self._slots = np.arange(slots)
         self._always_decides = True
-        self._resize(slots)
-        self._out: dict[str, NDArray[Any]] = {}
+        self._out: dict[str, np.ndarray] = {}
         self._observations: list[NDArray[np.float32]] = []
         self._n_finished = 0
         self._rows: Rows = ALL
@@ -78,35 +60,39 @@ class Population(ABC):
 
     # What a game calls.
 
-    def add_reward(self, reward: ArrayLike, where: Any = ALL) -> None:
-        """`reward` is one number, or one for each slot that `where` picks."""
+    def add_reward(self, reward: ArrayLike, where: Where = ALL) -> None:
+        """Add one reward to all slots that `where` picks, or one for each."""
         self._rewards[where] += reward
 
-    def set_reward(self, reward: ArrayLike, where: Any = ALL) -> None:
+    def set_reward(self, reward: ArrayLike, where: Where = ALL) -> None:
         """Replace what was earned since the last decision."""
         self._rewards[where] = reward
 
-    def end_episode(self, where: Any = ALL, *, truncated: bool = False) -> None:
-        """The next scene step takes the last observation and then begins a new episode.
+    def end_episode(self, where: Where = ALL, *, truncated: bool = False) -> None:
+        """End these episodes. The next scene step takes the last observation, and then begins anew.
 
         `truncated` says that the episode was cut short, so its future still has value.
         """
         self._ending[where] |= _TRUNCATED if truncated else _TERMINATED
 
-    def request_decision(self, where: Any = ALL) -> None:
+    def request_decision(self, where: Where = ALL) -> None:
         self._requested[where] = True
 
-    def spawn(self, where: Any = ALL) -> None:
+    def spawn(self, where: Where = ALL) -> None:
         """Bring empty slots to life at the next scene step. A slot that is leaving starts anew."""
         self._starting[where] |= ~self.alive[where]
         self._leaving[where] = False
 
-    def remove(self, where: Any = ALL) -> None:
+    def remove(self, where: Where = ALL) -> None:
         """End these agents' episodes and empty their slots."""
         self.end_episode(where)
         self._leaving[where], self._starting[where] = self.alive[where], False
 
     # What a scene calls.
+
+    @property
+    def n_agents(self) -> int:
+        return len(self)
 
     @property
     def team_numbers(self) -> set[int]:
@@ -119,7 +105,7 @@ class Population(ABC):
         self.alive[:] = self._ending[:] = self.episode_steps[:] = self._n_finished = 0
 
     def add_group_rewards(self, groups: NDArray[np.int64], rewards: NDArray[np.float64]) -> None:
-        """`groups` is sorted."""
+        """Pay the members of these groups, whose numbers are sorted."""
         places = np.minimum(np.searchsorted(groups, self.groups), len(groups) - 1)
         self._group_rewards += np.where(groups[places] == self.groups, rewards[places], 0)
 
@@ -162,10 +148,8 @@ class Population(ABC):
             deciding &= is_due | self._requested
             self._requested[:] = False
         count, first = int(np.count_nonzero(deciding)), self._n_finished
-        self._deciding, self._rows = (
-            deciding,
-            slice(0, count) if count == len(self) else deciding.nonzero()[0],
-        )
+        self._deciding = deciding
+        self._rows = slice(0, count) if count == len(self) else deciding.nonzero()[0]
         end, out = first + count, self._out
         if not end:
             return None
@@ -226,7 +210,7 @@ class Population(ABC):
             earned[rows] = 0
 
     def _write_last_masks(self, rows: NDArray[np.intp]) -> None:
-        """A truncated episode is valued by what could be done next, or else by what could be done before."""
+        """Masks for last rows. A truncated one is valued by what is legal next, or else by what was."""
         legal, is_cut = self._out["legal"][: len(rows)], ~self._out["terminated"][: len(rows)]
         legal[:] = True
         if len(cut := rows[is_cut]):
@@ -236,13 +220,13 @@ class Population(ABC):
 
     def _resize(self, slots: int) -> None:
         added = slots - len(self)
-        for name in _SLOT_ARRAYS:
+        for name in self._slot_arrays:
             setattr(self, name, np.pad(getattr(self, name), (0, added)))
         self._step_limits[slots - added :] = _NEVER
         self._slots = np.arange(slots)
 
     def _fit_buffers(self) -> None:
-        """Each agent may have a finished and a deciding row in one batch. Rows already written stay."""
+        """Makes room for a finished and a deciding row for each agent. Rows already written stay."""
         if (missing := 2 * len(self) - len(self._out.get("ids", ()))) <= 0:
             return
         if not self._out:
@@ -253,13 +237,13 @@ class Population(ABC):
                 self._out[name] = np.zeros((0, self.spec.actions.mask_size), bool)
             self._observations = [np.zeros((0, *each.shape), np.float32) for each in self.spec.observations]
 
-        def grown(buffer: NDArray[Any]) -> NDArray[Any]:
+        def grown(buffer: np.ndarray) -> np.ndarray:
             return np.concatenate([buffer, np.zeros((missing, *buffer.shape[1:]), buffer.dtype)])
 
         self._out = {name: grown(buffer) for name, buffer in self._out.items()}
         self._observations = [grown(buffer) for buffer in self._observations]
 
-    def _set_timing(self, where: Any, max_steps: int | None, period: int | None, repeat: bool) -> None:
+    def _set_timing(self, where: Where, max_steps: int | None, period: int | None, repeat: bool) -> None:
         for name, value in (("max_steps", max_steps), ("decision_period", period)):
             if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
                 raise InputError(
@@ -275,18 +259,6 @@ class Population(ABC):
     @property
     @abstractmethod
     def spec(self) -> BehaviorSpec: ...
-
-    @property
-    @abstractmethod
-    def has_heuristic(self) -> bool: ...
-
-    @property
-    @abstractmethod
-    def keys(self) -> Keys | None: ...
-
-    @property
-    @abstractmethod
-    def n_agents(self) -> int: ...
 
     @abstractmethod
     def heuristic(self, steps: Steps) -> Actions: ...

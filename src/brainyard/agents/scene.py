@@ -3,13 +3,11 @@
 import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from brainyard.agents.agent import Agent
-from brainyard.agents.agent_list import AgentList
 from brainyard.agents.batch import AgentBatch
 from brainyard.agents.population import Population
 from brainyard.agents.spatial_sensors import RayBatch
@@ -26,7 +24,6 @@ from brainyard.core.system.timers import Timer
 
 log = logging.getLogger("brainyard")
 
-Member = TypeVar("Member", bound=Agent | AgentBatch)
 # Answers a step's batches, or gives None once it has stopped training.
 TrainerHook = Callable[[Mapping[str, Steps]], Mapping[str, Actions] | None]
 
@@ -34,8 +31,24 @@ TrainerHook = Callable[[Mapping[str, Steps]], Mapping[str, Actions] | None]
 _MAX_SILENT_STEPS = 1000
 
 
+class SingleAgent:
+    """What a scene asks of an `Agent`, which is its one subclass."""
+
+    behavior: str | None = None
+
+    def _join(self, scene: "Scene", behavior: str, others: Population | None) -> Population:
+        """Enter the behaviour's population, or start it if there are no `others`."""
+        raise NotImplementedError
+
+    def _leave(self) -> None:
+        raise NotImplementedError
+
+
+Member = TypeVar("Member", bound=SingleAgent | AgentBatch)
+
+
 class Scene:
-    """A game calls `step()` once a frame. A trainer drives it as an `Env`, through `update`.
+    """A game's agents. The game calls `step()` once a frame. A trainer drives it as an `Env`.
 
     `parameters` names the values that a config may set, with their defaults.
     """
@@ -44,7 +57,9 @@ class Scene:
     discount: float | None = None  # the default for a learner's gamma
     frames_per_second = 30.0
 
-    def __init__(self, *members: Agent | AgentBatch, parameters: Mapping[str, float] | None = None) -> None:
+    def __init__(
+        self, *members: SingleAgent | AgentBatch, parameters: Mapping[str, float] | None = None
+    ) -> None:
         self.rng = np.random.default_rng()
         self.parameters = dict(parameters or {})
         self.timer = Timer()
@@ -79,18 +94,15 @@ class Scene:
         """Add an agent or a batch, at any time. Its first episode begins at the next step."""
         if not hasattr(self, "_populations"):
             raise InputError(f"{type(self).__name__}.__init__ must call super().__init__() first.")
-        if not isinstance(member, Agent | AgentBatch):
+        if not isinstance(member, SingleAgent | AgentBatch):
             raise InputError(f"A scene holds Agent and AgentBatch objects, not {member!r:.60}.")
         name = member.behavior or type(member).__name__
         existing = self._populations.get(name)
         if isinstance(member, AgentBatch) and existing is None:
             self._populations = {**self._populations, name: member}  # a new dict, as a step may be under way
             member.restart()
-        elif isinstance(member, Agent) and isinstance(existing, AgentList | None):
-            member._adopt_lists()
-            agents = AgentList(name, member) if existing is None else existing
-            agents.add(member)
-            member.scene = self
+        elif isinstance(member, SingleAgent) and not isinstance(existing, AgentBatch):
+            agents = member._join(self, name, existing)
             self._populations = {**self._populations, name: agents}
         else:
             raise InputError(
@@ -98,10 +110,9 @@ class Scene:
             )
         return member
 
-    def remove(self, agent: Agent) -> None:
+    def remove(self, agent: SingleAgent) -> None:
         """End the agent's episode. It is observed once more at the next step, and then leaves."""
-        agents, slot = agent._seated()
-        agents.discard(slot)
+        agent._leave()
 
     def add_group_reward(self, groups: ArrayLike, rewards: ArrayLike) -> None:
         """Pay every member of a group, or of each of several, whatever its behaviour."""
@@ -171,13 +182,13 @@ class Scene:
     def heuristic(self, behavior: str) -> Brain | None:
         """The behaviour's scripted brain, if it has one."""
         population = self._population(behavior)
-        return HeuristicBrain(population.heuristic) if population.has_heuristic else None
+        return HeuristicBrain(population.heuristic) if population.actuators.has_heuristic else None
 
     def keyboard(self, behavior: str, pressed: Pressed | None = None) -> KeyboardBrain:
         """A brain that follows the behaviour's keys."""
         population = self._population(behavior)
         actions = population.spec.actions
-        return KeyboardBrain(actions, population.keys or Keys.default(actions), pressed)
+        return KeyboardBrain(actions, population.actuators.keys or Keys.default(actions), pressed)
 
     def _brain_for(self, behavior: str) -> Brain:
         population = self._population(behavior)
@@ -189,7 +200,7 @@ class Scene:
 
     def _ready(self, behavior: str, brain: Brain | None) -> Brain:
         if brain is None or (isinstance(brain, OnnxBrain) and not brain.is_ready()):
-            if brain and not self._population(behavior).has_heuristic:
+            if brain and not self._population(behavior).actuators.has_heuristic:
                 return brain  # which says why it has no model
             brain = self.heuristic(behavior)
         if brain is None:
@@ -208,7 +219,7 @@ class Scene:
     # Parameters and statistics.
 
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
-        """A parameter with a sampler takes a new value whenever any agent's episode begins."""
+        """Set parameters. One with a sampler takes a new value whenever any agent's episode begins."""
         for name in values.keys() - self.parameters.keys():
             hint = did_you_mean(name, self.parameters) or f" It has {list(self.parameters)}."
             raise InputError(f"The scene has no parameter {name!r}.{hint}")
@@ -234,12 +245,12 @@ class Scene:
         self.parameters.update({name: float(self.draw(name, 1)[0]) for name in self._samplers})
 
     def record_statistic(self, name: str, values: ArrayLike) -> None:
-        """One value or many. Their mean appears in a run's records and in TensorBoard."""
+        """Record one value or many. Their mean appears in a run's records and in TensorBoard."""
         (total, count), array = self._statistics.get(name, (0.0, 0)), np.asarray(values)
         self._statistics[name] = total + float(np.add.reduce(array, None)), count + array.size
 
     def statistics(self) -> dict[str, float]:
-        """The means since the last call."""
+        """The statistics' means since the last call."""
         recorded, self._statistics = self._statistics, {}
         return {name: total / count for name, (total, count) in recorded.items() if count}
 
@@ -311,7 +322,7 @@ class Scene:
                 self._redraw()
             for population in self._populations.values():
                 population.open_episodes()
-            asked: dict[str, Any] = {name: population.ask() for name, population in self._populations.items()}
+            asked = {name: population.ask() for name, population in self._populations.items()}
             self._own_rays.cast()
         return {name: steps for name, steps in asked.items() if steps is not None}
 

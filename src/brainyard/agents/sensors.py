@@ -6,7 +6,6 @@ that leading axis is the same for all, which is also the form that a single `Age
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,7 +40,7 @@ class Sensor:
     def _record_geometry(self, **settings: float) -> None:
         self.spec = replace(self.spec, geometry={**self.spec.geometry, **settings})
 
-    def _rows_of(self, values: ArrayLike, rows: Rows, *shape: int | None) -> NDArray[Any]:
+    def _rows_of(self, values: ArrayLike, rows: Rows, *shape: int | None) -> np.ndarray:
         """`values` for `rows`, or one row that all of them share. None in `shape` is any size."""
         array = np.asarray(values)
         if array.shape == (self.agents, *shape):

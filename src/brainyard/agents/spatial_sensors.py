@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,7 @@ class RaySensor(Sensor):
     def write(self, out: Out, rows: Rows) -> None:
         out[...] = self.readings(len(out), *self.surroundings(rows))
 
-    def surroundings(self, rows: Rows) -> tuple[NDArray[Any], ...]:
+    def surroundings(self, rows: Rows) -> tuple[np.ndarray, ...]:
         """Poses, circles and segments, each with a row for every agent or one for all."""
         circles, segments = (
             self._rows_of(read(), rows, None, width) if read else _NOTHING
@@ -54,7 +54,9 @@ class RaySensor(Sensor):
         )
         return self._rows_of(self._pose(), rows, 3), circles, segments
 
-    def readings(self, agents: int, poses: Any, circles: Any, segments: Any) -> NDArray[np.float32]:
+    def readings(
+        self, agents: int, poses: np.ndarray, circles: np.ndarray, segments: np.ndarray
+    ) -> NDArray[np.float32]:
         # Arrays are [things, rays, agents]: NumPy is fastest along the last axis, so that is the long one.
         x, y, heading = np.ascontiguousarray(poses.T, np.float32)
         angles = heading + self.angles[:, None]
@@ -80,22 +82,17 @@ class RayBatch:
 
     def __init__(self) -> None:
         self.waiting = 0
-        self._casts: dict[Hashable, tuple[RaySensor, list[Out], list[Any]]] = {}
+        self._casts: dict[Hashable, tuple[RaySensor, list[Out], list[list[Out]]]] = {}
 
     @staticmethod
-    def takes(sensor: Sensor) -> bool:
+    def takes(sensor: Sensor) -> TypeGuard[RaySensor]:
         return type(sensor).write is RaySensor.write
 
-    def add(self, sensor: Any, out: Out) -> None:
-        """`out` is written by the next `cast`."""
+    def add(self, sensor: RaySensor, out: Out) -> None:
+        """Notes what the sensor sees now. The next `cast` writes `out`."""
         seen = [each.astype(np.float32) for each in sensor.surroundings(ALL)]  # a game may reuse its arrays
-        kind = (
-            sensor.name,
-            sensor.angles.tobytes(),
-            *sensor.spec.geometry.values(),
-            seen[1].shape,
-            seen[2].shape,
-        )
+        geometry = sensor.angles.tobytes(), *sensor.spec.geometry.values()
+        kind = sensor.name, geometry, seen[1].shape, seen[2].shape
         _, outs, rows = self._casts.setdefault(kind, (sensor, [], []))
         outs.append(out)
         rows.append(seen)
@@ -109,7 +106,7 @@ class RayBatch:
                 out[...] = reading
 
 
-def _to_circles(*columns: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _to_circles(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     x, y, cos, sin, centre_x, centre_y, radius = columns
     dx, dy = centre_x - x, centre_y - y
     along = dx * cos + dy * sin
@@ -118,7 +115,7 @@ def _to_circles(*columns: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return entry, (half_chord_squared >= 0) & (entry >= 0)
 
 
-def _to_segments(*columns: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _to_segments(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     x, y, cos, sin, x1, y1, x2, y2 = columns
     dx, dy, run, rise = x1 - x, y1 - y, x2 - x1, y2 - y1
     with np.errstate(divide="ignore", invalid="ignore"):  # a parallel ray fails the test below
@@ -127,7 +124,7 @@ def _to_segments(*columns: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     return distance, (distance >= 0) & (share >= 0) & (share <= 1)
 
 
-def _check_tags(sensor: Sensor, tags: NDArray[Any], count: int) -> None:
+def _check_tags(sensor: Sensor, tags: np.ndarray, count: int) -> None:
     if tags.size and tags.max() >= count:
         raise InputError(
             f"Sensor {sensor.name!r} saw tag {tags.max():g}, but has {count} tags, numbered from 0."
