@@ -1,8 +1,7 @@
 """Remembering a network's answers, since trees keep reaching the same positions."""
 
-from typing import Any
-
 import numpy as np
+from numpy import ndarray
 
 from brainyard.core.system.kernels import leaf_kernel
 from brainyard.search.worlds import Floats, Predict
@@ -17,7 +16,7 @@ class PositionCache:
     def __init__(self, predict: Predict, n_actions: int, n_players: int) -> None:
         self._predict, self._widths = predict, (n_actions, n_players)
         slots = 1 << max(0, (_BYTES // (4 * (n_actions + n_players) + 12)).bit_length() - 1)
-        self._factors: Any = np.empty(0, np.uint64)
+        self._factors: ndarray = np.empty(0, np.uint64)
         self._keys = np.zeros(slots, np.uint64)
         self._askers = np.zeros(slots, np.int32)
         self._answers = np.empty((slots, n_actions + n_players), np.float32)
@@ -27,7 +26,9 @@ class PositionCache:
         logits, values = (np.empty((count, width), np.float32) for width in self._widths)
         places, table = np.empty((3, count), np.int64), (self._keys, self._askers, self._answers)
         if len(self._factors) != features.shape[1]:
-            self._factors = np.random.default_rng(0).integers(2**64, size=features.shape[1], dtype=np.uint64)
+            self._factors = np.random.default_rng(0).integers(
+                2**64, size=features.shape[1:2], dtype=np.uint64
+            )
         misses = _look_up(*table, self._factors, features.view(np.uint32), logits, values, places)
         if misses:
             try:
@@ -41,9 +42,19 @@ class PositionCache:
 
 @leaf_kernel
 def _look_up(
-    keys: Any, askers: Any, answers: Any, factors: Any, words: Any, logits: Any, values: Any, places: Any
+    keys: ndarray,
+    askers: ndarray,
+    answers: ndarray,
+    factors: ndarray,
+    words: ndarray,
+    logits: ndarray,
+    values: ndarray,
+    places: ndarray,
 ) -> int:
-    """`places` gets each row's miss number, then each miss's row and slot. Equal rows share one miss."""
+    """Copies the cached answers out, and counts the misses. Equal rows share one miss.
+
+    `places` gets each row's miss number, then each miss's row and slot.
+    """
     misses, width = 0, logits.shape[1]
     for row in range(len(words)):
         # A sum with random factors, whose terms need not wait for each other. Round floats end in zeros,
@@ -68,7 +79,13 @@ def _look_up(
 
 @leaf_kernel
 def _store(
-    askers: Any, answers: Any, new_logits: Any, new_values: Any, logits: Any, values: Any, places: Any
+    askers: ndarray,
+    answers: ndarray,
+    new_logits: ndarray,
+    new_values: ndarray,
+    logits: ndarray,
+    values: ndarray,
+    places: ndarray,
 ) -> None:
     width = logits.shape[1]
     for row in range(len(logits)):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +21,10 @@ _COLLISIONS_PER_LEAF = 8
 class Subtree:
     """A part of a finished tree, from which a later search can go on."""
 
-    nodes: NDArray[Any]
-    edges: NDArray[Any]
+    nodes: np.ndarray
+    edges: np.ndarray
     values: NDArray[np.float32]
-    states: NDArray[Any]
+    states: np.ndarray
     top: int = 0
 
     def after(self, actions: Sequence[int]) -> "Subtree | None":
@@ -42,14 +41,14 @@ class Subtree:
 
 
 def bytes_per_tree(simulations: int, world: World) -> int:
-    """The most that it can take. Of its edges, only the pages that hold legal moves are ever touched."""
+    """The most that a tree can take. Of its edges, only the pages that hold legal moves are ever touched."""
     node = walk.NODE.itemsize + 8 * world.n_players + world.state_bytes
     return (simulations + 1) * (node + world.n_actions * walk.EDGE.itemsize)
 
 
 @lru_cache(8)
 def halving_schedule(candidates: int, simulations: int) -> NDArray[np.int32]:
-    """Row `m - 1`: with `m` candidates, how many visits the one that each simulation goes to has had."""
+    """Sequential halving's plan. Row `m - 1` is for `m` candidates: each simulation's earlier visits."""
     schedule = np.tile(np.arange(simulations, dtype=np.int32), (candidates, 1))
     for count in range(2, candidates + 1):
         phases, alive = math.ceil(math.log2(count)), count
@@ -61,12 +60,12 @@ def halving_schedule(candidates: int, simulations: int) -> NDArray[np.int32]:
     return schedule
 
 
-def _bytes_of(states: NDArray[Any]) -> NDArray[np.uint8]:
+def _bytes_of(states: np.ndarray) -> NDArray[np.uint8]:
     return np.empty((len(states), 0), np.uint8) if states.dtype.hasobject else states.view(np.uint8)
 
 
 class Forest:
-    """For one thread at a time. Its arrays are kept from one search to the next."""
+    """Runs searches on one thread. Its arrays are kept from one search to the next."""
 
     def __init__(self, world: World, settings: SearchSettings) -> None:
         self._world, self._settings = world, settings
@@ -91,7 +90,7 @@ class Forest:
         subtrees: Sequence[Subtree | None] = (),
         on_round: Callable[[], None] = lambda: None,
     ) -> SearchResults:
-        """`noise` has a Gumbel or a gamma variate for each tree and action."""
+        """Searches each position. `noise` has a Gumbel or a gamma variate for each tree and action."""
         roots = self._world.begin(positions)
         self._make_room(roots.states)
         trees, count, states = self._trees, len(roots.states), self._states
@@ -136,7 +135,7 @@ class Forest:
         walk.copy_subtree(self._nodes, self._edges, root, nodes, edges, 0, 0, order)
         return Subtree(nodes, edges, self._values[order], self._states[order])
 
-    def _make_room(self, roots: NDArray[Any]) -> None:
+    def _make_room(self, roots: np.ndarray) -> None:
         count, world = len(roots), self._world
         if count > self._room:
             self._room, size = count, count * self._capacity
@@ -149,7 +148,7 @@ class Forest:
         trees["root"], trees["next_node"], trees["next_edge"] = places, places + 1, places * world.n_actions
         trees["low"], trees["high"] = world.bounds or (np.inf, -np.inf)
 
-    def _graft(self, tree: Any, subtree: Subtree) -> None:
+    def _graft(self, tree: np.void, subtree: Subtree) -> None:
         root, order = int(tree["root"]), np.empty(len(subtree.nodes), np.int64)
         first_edge = root * self._world.n_actions
         n_nodes, n_edges = walk.copy_subtree(

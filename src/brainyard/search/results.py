@@ -28,7 +28,7 @@ class SearchStats:
 
 
 class SearchResults(NamedTuple):
-    """One row per tree."""
+    """What a batch of searches found, one row per tree."""
 
     actions: NDArray[np.int64]
     to_play: NDArray[np.int32]

@@ -35,7 +35,7 @@ _ONLY_FOR = {
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """Noise and temperature are off by default, as they should be for the strongest play."""
+    """A search's method and constants. Noise and temperature are off, as for the strongest play."""
 
     simulations: int = 200
     method: str = "puct"
@@ -81,9 +81,9 @@ class SearchSettings:
         return {name for method, names in _ONLY_FOR.items() if method != self.method for name in names}
 
     def in_use(self) -> dict[str, Any]:
-        """Without the constants of the other methods."""
+        """The settings, without the constants of the other methods."""
         return {name: value for name, value in vars(self).items() if name not in self._unused()}
 
     def shared(self) -> dict[str, Any]:
-        """Without the constants of any method."""
+        """The settings, without the constants of any method."""
         return {name: value for name, value in self.in_use().items() if name not in _ONLY_FOR[self.method]}

@@ -5,9 +5,9 @@ rewards have one entry per seat. The passes share a file because numba's cache w
 """
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy import ndarray, record
 
 from brainyard.core.system.kernels import inner_kernel, leaf_kernel
 
@@ -17,6 +17,7 @@ WIN = 1.0
 _TINY = 1e-30
 _MIN_SPREAD = 1e-8
 
+# A `rule`, `tree`, `node` or `edge` is one record of the type with that name.
 NODE = np.dtype(
     [
         ("first_edge", "i4"),
@@ -66,19 +67,19 @@ LEAF, PARENT, ACTION, MOVER = range(4)  # the rows of `leaves`
 
 
 @inner_kernel
-def _is_lost(edge: Any) -> Any:
-    return edge.is_solved and edge.q <= -WIN
+def _is_lost(edge: record) -> bool:
+    return bool(edge.is_solved and edge.q <= -WIN)
 
 
 @inner_kernel
-def _q_or(edge: Any, fallback: Any) -> Any:
-    """By arithmetic, since a processor cannot guess which edges have been visited."""
+def _q_or(edge: record, fallback: np.float32) -> np.float32:
+    """An edge's value, or `fallback` if it has none. By arithmetic, since a branch is hard to predict."""
     is_visited = np.float32(min(edge.visits, 1))
-    return is_visited * edge.q + (np.float32(1) - is_visited) * fallback
+    return np.float32(is_visited * edge.q + (np.float32(1) - is_visited) * fallback)
 
 
 @inner_kernel
-def _choose_by_puct(rule: Any, tree: Any, node: Any, edges: Any, value: Any) -> int:
+def _choose_by_puct(rule: record, tree: record, node: record, edges: ndarray, value: np.float32) -> int:
     first, end = node.first_edge, node.first_edge + node.n_edges
     low, high, unvisited = tree.low, tree.high, value
     if rule.by_siblings:
@@ -106,7 +107,7 @@ def _choose_by_puct(rule: Any, tree: Any, node: Any, edges: Any, value: Any) -> 
 
 
 @inner_kernel
-def _choose_by_uct(rule: Any, node: Any, edges: Any) -> int:
+def _choose_by_uct(rule: record, node: record, edges: ndarray) -> int:
     log_visits = math.log(node.visits)
     best, best_score = node.first_edge, -np.inf
     for index in range(node.first_edge, node.first_edge + node.n_edges):
@@ -120,7 +121,7 @@ def _choose_by_uct(rule: Any, node: Any, edges: Any) -> int:
 
 
 @inner_kernel
-def _gumbel_terms(rule: Any, tree: Any, node: Any, edges: Any) -> tuple[float, float, float]:
+def _gumbel_terms(rule: record, tree: record, node: record, edges: ndarray) -> tuple[float, float, float]:
     """(mixed, top, scale): sigma(q) is `(q - top) * scale`, with `mixed` as the q of unvisited edges."""
     visits, most, weights, weighted, low, high = 0, 0, 0.0, 0.0, np.inf, -np.inf
     has_unvisited = False
@@ -141,7 +142,7 @@ def _gumbel_terms(rule: Any, tree: Any, node: Any, edges: Any) -> tuple[float, f
 
 
 @inner_kernel
-def _improve_policy(rule: Any, tree: Any, node: Any, edges: Any, policy: Any) -> None:
+def _improve_policy(rule: record, tree: record, node: record, edges: ndarray, policy: ndarray) -> None:
     """softmax(logits + sigma(q)), by edge."""
     mixed, top, scale = _gumbel_terms(rule, tree, node, edges)
     total, unvisited = 0.0, math.exp(min(0.0, mixed - top) * scale)
@@ -154,7 +155,7 @@ def _improve_policy(rule: Any, tree: Any, node: Any, edges: Any, policy: Any) ->
 
 
 @inner_kernel
-def _choose_by_gumbel(rule: Any, tree: Any, node: Any, edges: Any, scratch: Any) -> int:
+def _choose_by_gumbel(rule: record, tree: record, node: record, edges: ndarray, scratch: ndarray) -> int:
     """Below the root: the edge whose share of visits lags furthest behind the improved policy."""
     _improve_policy(rule, tree, node, edges, scratch)
     best, best_score = node.first_edge, -np.inf
@@ -167,7 +168,9 @@ def _choose_by_gumbel(rule: Any, tree: Any, node: Any, edges: Any, scratch: Any)
 
 
 @inner_kernel
-def _choose_by_halving(rule: Any, tree: Any, node: Any, edges: Any, noise: Any, due_visits: int) -> int:
+def _choose_by_halving(
+    rule: record, tree: record, node: record, edges: ndarray, noise: ndarray, due_visits: int
+) -> int:
     """At the root: the best of the candidates that are due a visit in this round of sequential halving."""
     mixed, top, scale = _gumbel_terms(rule, tree, node, edges)
     best, best_score = node.first_edge, -np.inf
@@ -182,12 +185,12 @@ def _choose_by_halving(rule: Any, tree: Any, node: Any, edges: Any, noise: Any, 
 
 
 @inner_kernel
-def _best_proof(tree: Any, node: Any, nodes: Any, edges: Any, values: Any) -> int:
+def _best_proof(tree: record, node: record, nodes: ndarray, edges: ndarray, values: ndarray) -> int:
     """The edge that settles a node, if any: the quickest win, else the best and longest of all.
 
     A player with nothing to gain picks what is worst for the root's mover, so a proved win is forced.
     """
-    best, best_rank, has_open = NOWHERE, (-np.inf, 0.0, 0), False
+    best, best_rank, has_open = NOWHERE, (np.float64(-np.inf), np.float64(0), np.int64(0)), False
     for index in range(node.first_edge, node.first_edge + node.n_edges):
         edge, seat = edges[index], nodes[tree.root].player
         if not edge.is_solved:
@@ -195,14 +198,22 @@ def _best_proof(tree: Any, node: Any, nodes: Any, edges: Any, values: Any) -> in
             continue
         harm = -np.float64(values[edge.child, REWARD, seat] + values[edge.child, MEAN, seat])
         moves = np.int64(nodes[edge.child].proof)
-        rank: Any = (np.float64(edge.q), harm, -moves if edge.q >= WIN else moves)
+        rank = (np.float64(edge.q), harm, -moves if edge.q >= WIN else moves)
         if rank > best_rank:
             best, best_rank = index, rank
     return best if best_rank[0] >= WIN or not has_open else NOWHERE
 
 
 @inner_kernel
-def _back_up(rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, leaf: Any, returns: Any) -> None:
+def _back_up(
+    rule: record,
+    tree: record,
+    nodes: ndarray,
+    edges: ndarray,
+    values: ndarray,
+    leaf: np.int64,
+    returns: ndarray,
+) -> None:
     seats = values.shape[2]
     for seat in range(seats):
         returns[seat] = values[leaf, MEAN, seat]
@@ -237,7 +248,8 @@ def _back_up(rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, leaf: An
 
 @inner_kernel
 def _descend(
-    rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, noise: Any, schedule: Any, scratch: Any
+    rule: record, tree: record, nodes: ndarray, edges: ndarray, values: ndarray, noise: ndarray,
+    schedule: ndarray, scratch: ndarray,
 ) -> tuple[int, int]:  # fmt: skip
     """From the root to an edge that is unvisited or solved: its node and its index."""
     at = np.int64(tree.root)
@@ -263,9 +275,9 @@ def _descend(
 
 @inner_kernel
 def _gather(
-    rule: Any, tree: Any, nodes: Any, edges: Any, values: Any, noise: Any, schedule: Any, scratch: Any,
-    collisions: Any, leaves: Any, count: Any,
-) -> Any:  # fmt: skip
+    rule: record, tree: record, nodes: ndarray, edges: ndarray, values: ndarray, noise: ndarray,
+    schedule: ndarray, scratch: ndarray, collisions: ndarray, leaves: ndarray, count: np.int64,
+) -> np.int64:  # fmt: skip
     """Add one tree's next leaves to the `count` in `leaves`, and give the new count."""
     end, collided = count + rule.leaves_per_call, 0
     while tree.started < rule.simulations and count < end:
@@ -297,7 +309,7 @@ def _gather(
 
 
 @inner_kernel
-def _add_edges(tree: Any, node: Any, edges: Any, legal: Any, logits: Any) -> bool:
+def _add_edges(tree: record, node: record, edges: ndarray, legal: ndarray, logits: ndarray) -> bool:
     top, total = np.float32(-np.inf), np.float32(0)
     for action in range(len(logits)):
         if legal[action]:
@@ -316,16 +328,17 @@ def _add_edges(tree: Any, node: Any, edges: Any, legal: Any, logits: Any) -> boo
 
 
 @inner_kernel
-def _copy_row(source: Any, target: Any) -> None:
+def _copy_row(source: ndarray, target: ndarray) -> None:
     for index in range(len(target)):
         target[index] = source[index]
 
 
 @leaf_kernel
 def advance(
-    rules: Any, trees: Any, nodes: Any, edges: Any, values: Any, states: Any, noise: Any, schedule: Any,
-    scratch: Any, collisions: Any, parent_states: Any, gathers: bool, leaves: Any, grown: Any, count: int,
-    new_states: Any, to_play: Any, legal: Any, logits: Any, estimates: Any, rewards: Any, is_over: Any,
+    rules: ndarray, trees: ndarray, nodes: ndarray, edges: ndarray, values: ndarray, states: ndarray,
+    noise: ndarray, schedule: ndarray, scratch: ndarray, collisions: ndarray, parent_states: ndarray,
+    gathers: bool, leaves: ndarray, grown: ndarray, count: int, new_states: ndarray, to_play: ndarray,
+    legal: ndarray, logits: ndarray, estimates: ndarray, rewards: ndarray, is_over: ndarray,
 ) -> int:  # fmt: skip
     """One round: grow the `count` leaves in `grown` and back their values up, then gather the next `leaves`.
 
@@ -370,7 +383,7 @@ def advance(
 
 
 @leaf_kernel
-def mix_priors(trees: Any, nodes: Any, edges: Any, noise: Any, fraction: float) -> None:
+def mix_priors(trees: ndarray, nodes: ndarray, edges: ndarray, noise: ndarray, fraction: float) -> None:
     """Blend each root's priors with its row of `noise`, scaled to sum to 1 over the legal actions."""
     for number in range(len(trees)):
         root, total = nodes[trees[number].root], _TINY
@@ -382,7 +395,7 @@ def mix_priors(trees: Any, nodes: Any, edges: Any, noise: Any, fraction: float) 
 
 
 @inner_kernel
-def _most_visited(tree: Any, node: Any, nodes: Any, edges: Any, values: Any) -> int:
+def _most_visited(tree: record, node: record, nodes: ndarray, edges: ndarray, values: ndarray) -> int:
     if node.proof != NOWHERE:
         return _best_proof(tree, node, nodes, edges, values)
     best, best_visits, best_q = NOWHERE, -1, -np.inf
@@ -397,8 +410,9 @@ def _most_visited(tree: Any, node: Any, nodes: Any, edges: Any, values: Any) -> 
 
 @leaf_kernel
 def read_out(
-    rules: Any, trees: Any, nodes: Any, edges: Any, values: Any, noise: Any, scratch: Any,
-    visits: Any, priors: Any, q_values: Any, policy: Any, best_values: Any, lines: Any,
+    rules: ndarray, trees: ndarray, nodes: ndarray, edges: ndarray, values: ndarray, noise: ndarray,
+    scratch: ndarray, visits: ndarray, priors: ndarray, q_values: ndarray, policy: ndarray,
+    best_values: ndarray, lines: ndarray,
 ) -> None:  # fmt: skip
     """Each root's statistics, by action. A line starts with the action that the search chooses."""
     rule = rules[0]
@@ -448,15 +462,9 @@ def read_out(
 
 @leaf_kernel
 def copy_subtree(
-    nodes: Any,
-    edges: Any,
-    top: int,
-    to_nodes: Any,
-    to_edges: Any,
-    first_node: int,
-    first_edge: int,
-    order: Any,
-) -> tuple[int, int]:
+    nodes: ndarray, edges: ndarray, top: int, to_nodes: ndarray, to_edges: ndarray, first_node: int,
+    first_edge: int, order: ndarray,
+) -> tuple[int, int]:  # fmt: skip
     """Copy `top` and all below it, breadth first. Gives the counts; `order` gets each node's old place."""
     order[0], to_nodes[first_node] = top, nodes[top]
     done, n_nodes, n_edges = 0, 1, 0
@@ -469,11 +477,8 @@ def copy_subtree(
             if child != NOWHERE:
                 order[n_nodes], to_nodes[first_node + n_nodes] = child, nodes[child]
                 moved = to_nodes[first_node + n_nodes]
-                to_edges[place].child, moved.parent, moved.edge = (
-                    first_node + n_nodes,
-                    first_node + done,
-                    place,
-                )
+                moved.parent, moved.edge = first_node + done, place
+                to_edges[place].child = first_node + n_nodes
                 n_nodes += 1
             n_edges += 1
         done += 1

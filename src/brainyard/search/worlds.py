@@ -1,11 +1,12 @@
 """What a search moves through: a real game, or a learned model that acts like one."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.core.steps import RowIndex
 from brainyard.games.rules import Rules, States
 
 Floats = NDArray[np.float32]
@@ -34,7 +35,7 @@ class Positions(NamedTuple):
         view = rules.view(states)
         return cls(view.features, view.legal, view.to_play, states)
 
-    def rows(self, rows: Any) -> "Positions":
+    def rows(self, rows: RowIndex) -> "Positions":
         states = None if self.states is None else self.states[rows]
         return Positions(self.features[rows], self.legal[rows], self.to_play[rows], states)
 
@@ -46,7 +47,7 @@ class Arrivals(NamedTuple):
     game, with seat 0.
     """
 
-    states: NDArray[Any]
+    states: States
     to_play: Integers
     legal: NDArray[np.bool_]
     logits: Floats
@@ -56,6 +57,8 @@ class Arrivals(NamedTuple):
 
 
 class World(Protocol):
+    """Gives a search its roots, and then the nodes that moves lead to."""
+
     n_actions: int
     n_players: int
     bounds: tuple[float, float] | None  # of any value, where they are known
@@ -64,11 +67,11 @@ class World(Protocol):
 
     def begin(self, positions: Positions) -> Arrivals: ...
 
-    def advance(self, states: NDArray[Any], actions: Integers, movers: Integers) -> Arrivals: ...
+    def advance(self, states: States, actions: Integers, movers: Integers) -> Arrivals: ...
 
 
 class RealGame:
-    """The rules move, and a network judges. A game's outcome is the reward for its last move."""
+    """The rules move, and a network evaluates. A game's outcome is the reward for its last move."""
 
     bounds: tuple[float, float] | None = OUTCOME_BOUNDS
 
@@ -83,35 +86,35 @@ class RealGame:
         assert positions.states is not None
         return self._arrive(positions.states)
 
-    def advance(self, states: NDArray[Any], actions: Integers, movers: Integers) -> Arrivals:
+    def advance(self, states: States, actions: Integers, movers: Integers) -> Arrivals:
         return self._arrive(self._rules.play(states, actions))
 
     def _arrive(self, states: States) -> Arrivals:
         view = self._rules.view(states)
-        logits, values = self._judge(states, view.features, view.to_play)
+        logits, values = self._evaluate(states, view.features, view.to_play)
         return Arrivals(states, view.to_play, view.legal, logits, values, view.outcomes, view.is_over)
 
-    def _judge(self, states: States, features: Floats, to_play: Integers) -> tuple[Floats, Floats]:
+    def _evaluate(self, states: States, features: Floats, to_play: Integers) -> tuple[Floats, Floats]:
         assert self._predict
         return self._predict(features)
 
 
 class RandomPlayouts(RealGame):
-    """One random game judges each leaf. The priors only shuffle the order in which moves are first tried."""
+    """One random game values each leaf. The priors only shuffle the order in which moves are first tried."""
 
     def __init__(self, rules: Rules, rng: np.random.Generator) -> None:
         super().__init__(rules, None)
         self._rng = rng
         self.suits_threads = False  # so that a seed gives the same playouts on any number of cores
 
-    def _judge(self, states: States, features: Floats, to_play: Integers) -> tuple[Floats, Floats]:
+    def _evaluate(self, states: States, features: Floats, to_play: Integers) -> tuple[Floats, Floats]:
         logits = self._rng.random((len(states), self.n_actions), np.float32) * np.float32(1e-3)
         seats = (to_play[:, None] + np.arange(self.n_players)) % self.n_players
         return logits, np.take_along_axis(self._rules.play_out(states, self._rng)[0], seats, axis=1)
 
 
 class LearnedModel:
-    """Its state is the hidden state. Below the root every action is allowed, and no game ever ends."""
+    """MuZero's world, of hidden states. Below the root every action is allowed, and no game ends."""
 
     suits_threads = True
 
@@ -137,12 +140,10 @@ class LearnedModel:
         rewards, is_over = np.zeros_like(values), np.zeros(len(hidden), np.bool_)
         return Arrivals(hidden, positions.to_play, positions.legal, logits, values, rewards, is_over)
 
-    def advance(self, states: NDArray[Any], actions: Integers, movers: Integers) -> Arrivals:
+    def advance(self, states: States, actions: Integers, movers: Integers) -> Arrivals:
         hidden, rewards, turns, logits, values = self._imagine(states, actions)
         if len(hidden) > len(self._none_over):
-            self._all_legal, self._none_over = (
-                np.ones((len(hidden), self.n_actions), np.bool_),
-                np.zeros(len(hidden), np.bool_),
-            )
+            self._all_legal = np.ones((len(hidden), self.n_actions), np.bool_)
+            self._none_over = np.zeros(len(hidden), np.bool_)
         # The two arrays of flags may have rows to spare.
         return Arrivals(hidden, movers + turns, self._all_legal, logits, values, rewards, self._none_over)

@@ -1,10 +1,9 @@
 """Drawing a task in its own coordinates, with y upwards."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 NIGHT, SLATE, CHALK = "#171c26", "#2b3445", "#e8ecf2"
 BLUE, GREEN, RED, AMBER, GREY = "#4c9be8", "#4cc38a", "#e5606a", "#f2b84b", "#566178"
@@ -24,25 +23,25 @@ class Canvas:
         self._image = Image.new("RGB", (_OVERSAMPLING * width, _OVERSAMPLING * _HEIGHT), NIGHT)
         self._draw = ImageDraw.Draw(self._image)
 
-    def circle(self, centre: Any, radius: float, colour: str) -> None:
+    def circle(self, centre: ArrayLike, radius: float, colour: str) -> None:
         self._draw.ellipse(self._bounds(centre, radius), colour)
 
-    def box(self, centre: Any, half_size: Any, colour: str) -> None:
+    def box(self, centre: ArrayLike, half_size: ArrayLike, colour: str) -> None:
         self._draw.rounded_rectangle(self._bounds(centre, half_size), 8, colour)
 
-    def polygon(self, points: Iterable[Any], colour: str) -> None:
+    def polygon(self, points: Iterable[ArrayLike], colour: str) -> None:
         self._draw.polygon([self._pixel(point) for point in points], colour)
 
-    def line(self, start: Any, end: Any, colour: str, width: int = 1) -> None:
+    def line(self, start: ArrayLike, end: ArrayLike, colour: str, width: int = 1) -> None:
         self._draw.line([self._pixel(start), self._pixel(end)], colour, width * _OVERSAMPLING)
 
     def pixels(self) -> NDArray[np.uint8]:
         return np.array(self._image.reduce(_OVERSAMPLING))
 
-    def _pixel(self, point: Any) -> tuple[float, float]:
-        x, y = (point - self._corner) * self._scale
+    def _pixel(self, point: ArrayLike) -> tuple[float, float]:
+        x, y = np.subtract(point, self._corner) * self._scale
         return float(x), float(-y)
 
-    def _bounds(self, centre: Any, half_size: Any) -> list[tuple[float, float]]:
-        reach = np.multiply(half_size, (1, -1))
-        return [self._pixel(centre - reach), self._pixel(centre + reach)]
+    def _bounds(self, centre: ArrayLike, half_size: ArrayLike) -> list[tuple[float, float]]:
+        corner = np.multiply(half_size, (1, -1))
+        return [self._pixel(np.subtract(centre, corner)), self._pixel(np.add(centre, corner))]

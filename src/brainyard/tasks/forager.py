@@ -1,7 +1,5 @@
 """Several agents in each arena, ray casts, and hybrid actions from two actuators."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -51,10 +49,8 @@ class Forager(Scene):
             circles=lambda: self.berries[self.arena_of],
             segments=lambda: WALLS,
         )
-        leg_keys, mouth_keys = (
-            Keys(continuous=[("down", "up"), ("right", "left")]),
-            Keys(discrete=[("space", None)]),
-        )
+        leg_keys = Keys(continuous=[("down", "up"), ("right", "left")])
+        mouth_keys = Keys(discrete=[("space", None)])
         actuators = [
             Actuator("legs", ActionSpec(2), self.walk, heuristic=self.chase_food, keys=leg_keys),
             Actuator(
@@ -92,15 +88,14 @@ class Forager(Scene):
 
     def update(self) -> None:
         offsets = self.berries[self.arena_of, :, :2] - self.pose[:, None, :2]
-        bites = (np.hypot(offsets[..., 0], offsets[..., 1]) < BODY_RADIUS + BERRY_RADIUS) & self.is_eating[
-            :, None
-        ]
+        touches = np.hypot(offsets[..., 0], offsets[..., 1]) < BODY_RADIUS + BERRY_RADIUS
+        bites = touches & self.is_eating[:, None]
         self.foragers.add_reward(bites @ np.where(BERRY_TAGS == FOOD, 1.0, -1.0))
         eaten = bites.reshape(self.num_envs, PER_ARENA, -1).any(axis=1)
         self.berries[eaten, :2] = self.rng.uniform(-0.9, 0.9, (np.count_nonzero(eaten), 2))
 
-    def distances_to(self, tag: int) -> NDArray[Any]:
-        """Along each ray. The heuristics see only what a model sees."""
+    def distances_to(self, tag: int) -> np.ndarray:
+        """How far each ray sees this tag. The heuristics see only what a model sees."""
         readings = np.empty((len(self.pose), self.eyes.spec.size), np.float32)
         self.eyes.write(readings, slice(None))
         rays = readings.reshape(len(readings), len(self.eyes.angles), -1)

@@ -1,7 +1,5 @@
 """Discrete actions with masks, seen through a grid sensor or as an image."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -63,16 +61,15 @@ class Gridworld(Scene):
         view = 2 * self.size - 1  # the whole grid, from any cell
         return GridSensor("grid", lambda: self.walker, self.goal_and_pits, height=view, width=view, tags=2)
 
-    def goal_and_pits(self) -> NDArray[Any]:
+    def goal_and_pits(self) -> np.ndarray:
         tags = np.broadcast_to(self.kinds[1:, None] - 1, (self.num_envs, len(self.kinds) - 1, 1))
         return np.concatenate([self.cells[:, 1:], tags], axis=2)
 
     def photograph(self) -> NDArray[np.uint8]:
         """Blue for the walker, green for the goal and red for the pits."""
         pixels = np.zeros((self.num_envs, self.size, self.size, 3), np.uint8)
-        pixels[np.arange(self.num_envs)[:, None], self.cells[..., 1], self.cells[..., 0], 2 - self.kinds] = (
-            255
-        )
+        grids = np.arange(self.num_envs)[:, None]
+        pixels[grids, self.cells[..., 1], self.cells[..., 0], 2 - self.kinds] = 255
         return pixels.repeat(4, axis=1).repeat(4, axis=2)
 
     def scatter(self, rows: NDArray[np.intp]) -> None:
@@ -107,16 +104,14 @@ class Gridworld(Scene):
             ]
             distance[:, 1:-1, 1:-1] = np.minimum(distance[:, 1:-1, 1:-1], np.min(neighbours, axis=0) + 1)
             distance[grids, x[:, PIT:], y[:, PIT:]] = np.inf
-        actions.discrete[:, 0] = distance[grids, x[:, :1] + MOVES[:, 0], y[:, :1] + MOVES[:, 1]].argmin(
-            axis=1
-        )
+        after_each_move = distance[grids, x[:, :1] + MOVES[:, 0], y[:, :1] + MOVES[:, 1]]
+        actions.discrete[:, 0] = after_each_move.argmin(axis=1)
 
     def render(self) -> NDArray[np.uint8]:
         middle = (self.size - 1) / 2
         picture = canvas.Canvas(middle + 0.7, middle + 0.7)
-        colours = {tuple(cell): canvas.RED for cell in self.cells[0, PIT:]} | {
-            tuple(self.cells[0, GOAL]): canvas.GREEN
-        }
+        colours = {tuple(cell): canvas.RED for cell in self.cells[0, PIT:]}
+        colours[tuple(self.cells[0, GOAL])] = canvas.GREEN
         for cell in np.ndindex(self.size, self.size):
             picture.box(np.subtract(cell, middle), 0.46, colours.get(cell, canvas.SLATE))
         picture.circle(self.walker[0] - middle, 0.32, canvas.BLUE)

@@ -35,7 +35,7 @@ class Hallway(Scene):
             ActionSpec(discrete_branches=(4,)),
             self.move,
             mask=self.mask_walls,
-            heuristic=self.recall,
+            heuristic=self.follow_sign,
             keys=keys,
         )
         self.walkers = self.add(
@@ -67,7 +67,7 @@ class Hallway(Scene):
         self.walkers.end_episode(door != 0)
         self.position[:] = np.minimum(self.position + (choice == FORWARD), self.length)
 
-    def recall(self, actions: ActionBuffers) -> None:
+    def follow_sign(self, actions: ActionBuffers) -> None:
         actions.discrete[:, 0] = np.where(
             self.position < self.length, FORWARD, np.where(self.sign > 0, UP, DOWN)
         )

@@ -1,7 +1,5 @@
 """Cooperation: a group reward, and agents that drop out and come back."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +11,7 @@ from brainyard.brains.keyboard import Keys
 from brainyard.core.specs import ActionSpec
 from brainyard.tasks import canvas
 
-CREW = 3
+GROUP_SIZE = 3
 MATES = np.array([(1, 2), (0, 2), (0, 1)])
 MOVES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
 SPEED, BODY_RADIUS, CRATE_RADIUS, SWITCH_RADIUS = 0.06, 0.07, 0.18, 0.14
@@ -31,7 +29,7 @@ class Push(Scene):
     def __init__(self, num_envs: int = 24) -> None:
         super().__init__()
         self.num_envs = num_envs
-        self.places, self.strides = np.zeros((2, num_envs, CREW, 2))
+        self.places, self.strides = np.zeros((2, num_envs, GROUP_SIZE, 2))
         self.crate, self.switch = np.zeros((2, num_envs, 1, 2))
         self.is_open = np.zeros(num_envs, bool)
         self.clock = np.zeros(num_envs, int)
@@ -44,11 +42,11 @@ class Push(Scene):
         legs = Actuator(
             "move", ActionSpec(discrete_branches=(5,)), self.move, heuristic=self.share_work, keys=keys
         )
-        groups = self.group_of.repeat(CREW)
-        self.crew = self.add(
+        groups = self.group_of.repeat(GROUP_SIZE)
+        self.pushers = self.add(
             AgentBatch(
                 "Push",
-                num_envs * CREW,
+                num_envs * GROUP_SIZE,
                 sensors=sensors,
                 actuators=[legs],
                 begin_episode=self.set_out,
@@ -58,29 +56,28 @@ class Push(Scene):
 
     @property
     def is_in(self) -> NDArray[np.bool_]:
-        return self.crew.alive.reshape(-1, CREW)
+        return self.pushers.alive.reshape(-1, GROUP_SIZE)
 
     def set_out(self, rows: NDArray[np.intp]) -> None:
-        arenas = np.unique(rows // CREW)
-        spread = self.rng.uniform(-1, 1, (len(arenas), CREW + 2, 2))
-        self.places[arenas] = spread[:, :CREW] * (0.8, 0.1) + (0, -0.8)
-        self.crate[arenas] = spread[:, -2:-1] * (0.3, 0.1) + (0, -0.2)
-        self.switch[arenas] = np.sign(spread[:, -1:]) * (0.8, 0.15) + (0, -0.2)
+        arenas = np.unique(rows // GROUP_SIZE)
+        draws = self.rng.uniform(-1, 1, (len(arenas), GROUP_SIZE + 2, 2))
+        self.places[arenas] = draws[:, :GROUP_SIZE] * (0.8, 0.1) + (0, -0.8)
+        self.crate[arenas] = draws[:, -2:-1] * (0.3, 0.1) + (0, -0.2)
+        self.switch[arenas] = np.sign(draws[:, -1:]) * (0.8, 0.15) + (0, -0.2)
         self.is_open[arenas] = self.clock[arenas] = 0
 
-    def see_arena(self) -> NDArray[Any]:
-        is_open = np.broadcast_to(self.is_open[:, None, None], (self.num_envs, CREW, 1))
+    def see_arena(self) -> np.ndarray:
+        is_open = np.broadcast_to(self.is_open[:, None, None], (self.num_envs, GROUP_SIZE, 1))
         parts = [self.places, self.crate - self.places, self.switch - self.places, is_open]
         return np.concatenate(parts, axis=2).reshape(-1, 7)
 
-    def see_mates(self) -> NDArray[Any]:
+    def see_mates(self) -> np.ndarray:
         offsets = (self.places[:, MATES] - self.places[:, :, None]).reshape(-1, 2, 2)
         return np.pad(offsets, ((0, 0), (0, 0), (0, 1)), constant_values=1)  # the 1 tells a mate from padding
 
     def move(self, actions: ActionBuffers) -> None:
-        self.strides[:] = (SPEED * MOVES[actions.discrete[:, 0]] * actions.active[:, None]).reshape(
-            -1, CREW, 2
-        )
+        strides = SPEED * MOVES[actions.discrete[:, 0]] * actions.active[:, None]
+        self.strides[:] = strides.reshape(-1, GROUP_SIZE, 2)
 
     def update(self) -> None:
         touches = self.is_in & (np.linalg.norm(self.places - self.crate, axis=2) < CRATE_RADIUS + BODY_RADIUS)
@@ -89,27 +86,23 @@ class Push(Scene):
         limit = np.where(self.is_open, np.inf, GATE_Y - CRATE_RADIUS)
         self.crate[:, 0, 1] = np.minimum(before + SPEED * (pushes.sum(axis=1) >= 2), limit)
         progress = self.crate[:, 0, 1] - before
-        self.strides[..., 1] = np.where(
-            pushes, progress[:, None], self.strides[..., 1]
-        )  # a stuck crate blocks
+        # A crate that is stuck blocks those who push it.
+        self.strides[..., 1] = np.where(pushes, progress[:, None], self.strides[..., 1])
         self.places[:] = np.clip(self.places + self.strides, BODY_RADIUS - 1, 1 - BODY_RADIUS)
 
-        falls = (
-            self.is_in
-            & ~self.is_open[:, None]
-            & (np.linalg.norm(self.places - self.switch, axis=2) < SWITCH_RADIUS)
-        )
+        is_on_switch = np.linalg.norm(self.places - self.switch, axis=2) < SWITCH_RADIUS
+        falls = self.is_in & ~self.is_open[:, None] & is_on_switch
         self.is_open |= falls.any(axis=1)
         self.clock += 1
         is_home = self.crate[:, 0, 1] >= GOAL_Y
         is_decided = is_home | ((self.is_in & ~falls).sum(axis=1) < 2)
         is_over = is_decided | (self.clock >= MAX_STEPS)
         self.add_group_reward(self.group_of, is_home + 0.5 * progress - 0.002)
-        self.crew.remove(falls.ravel())
+        self.pushers.remove(falls.ravel())
         if is_over.any():
             self.end_group_episode(self.group_of[is_decided])
             self.end_group_episode(self.group_of[is_over], truncated=True)
-            self.crew.spawn(is_over.repeat(CREW))
+            self.pushers.spawn(is_over.repeat(GROUP_SIZE))
             self.record_statistic("Push/Success", is_home[is_over])
 
     def share_work(self, actions: ActionBuffers) -> None:

@@ -1,7 +1,5 @@
 """Teams, groups and an entity sensor. Places and velocities are complex numbers."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,11 +21,11 @@ FACING = np.array([1, 1, -1, -1])
 OTHERS = np.array([(1, 2, 3), (0, 2, 3), (3, 0, 1), (2, 0, 1)])  # the teammate first
 
 
-def as_pairs(*points: Any) -> NDArray[Any]:
+def as_pairs(*points: np.ndarray | complex) -> np.ndarray:
     return np.stack([part for point in points for part in (point.real, point.imag)], axis=-1)
 
 
-def inside(points: NDArray[Any], margin: float) -> NDArray[Any]:
+def inside(points: np.ndarray, margin: float) -> np.ndarray:
     x, y = HALF_LENGTH - margin, HALF_WIDTH - margin
     return np.asarray(np.clip(points.real, -x, x) + 1j * np.clip(points.imag, -y, y))
 
@@ -69,7 +67,7 @@ class Soccer(Scene):
             )
         )
 
-    def by_slot(self, values: NDArray[Any]) -> NDArray[Any]:
+    def by_slot(self, values: np.ndarray) -> np.ndarray:
         """From one row per pitch to one per agent."""
         return values[:, : self.seats].reshape(-1, *values.shape[2:])
 
@@ -79,11 +77,11 @@ class Soccer(Scene):
         self.players[pitches] = (0.3 * x[:, :4] - 0.8 + 0.7j * y[:, :4]) * FACING
         self.ball[pitches], self.ball_velocity[pitches] = 0.1 * x[:, 4:] + 0.4j * y[:, 4:], 0
 
-    def see_ball(self) -> NDArray[Any]:
+    def see_ball(self) -> np.ndarray:
         seen = (self.players, self.ball - self.players, self.ball_velocity / KICK)
         return self.by_slot(as_pairs(*(points * FACING for points in seen)))
 
-    def see_players(self) -> NDArray[Any]:
+    def see_players(self) -> np.ndarray:
         offsets = as_pairs((self.players[:, OTHERS] - self.players[..., None]) * FACING[:, None])
         sides = np.broadcast_to([[1], [-1], [-1]], (*offsets.shape[:-1], 1))
         return self.by_slot(np.concatenate([offsets, sides], axis=-1))
@@ -97,9 +95,8 @@ class Soccer(Scene):
         strides = SPEED * self.runs / np.maximum(abs(self.runs), 1) * FACING
         self.players[:] = inside(self.players + strides, 0)
         away = self.ball - self.players
-        kicks = (away / (abs(away) + 1e-9) * (abs(away) < PLAYER_RADIUS + BALL_RADIUS)).sum(
-            axis=1, keepdims=True
-        )
+        touches = abs(away) < PLAYER_RADIUS + BALL_RADIUS
+        kicks = (away / (abs(away) + 1e-9) * touches).sum(axis=1, keepdims=True)
         self.ball_velocity[:] = np.where(
             kicks != 0, KICK * kicks / np.maximum(abs(kicks), 1), BALL_DRAG * self.ball_velocity
         )
@@ -115,7 +112,7 @@ class Soccer(Scene):
             self.add_group_reward(groups.ravel(), (goals[goals != 0, None] * FACING[::2]).ravel())
             self.end_group_episode(groups.ravel())
 
-    def script(self) -> NDArray[Any]:
+    def script(self) -> np.ndarray:
         """The player nearer the ball gets behind it and shoots. The other one guards the goal."""
         players, ball = self.players * FACING, self.ball * FACING
         shot = (HALF_LENGTH - ball) / abs(HALF_LENGTH - ball)
@@ -137,9 +134,8 @@ class Soccer(Scene):
             picture.box(np.array([side * HALF_LENGTH, 0]), (0.08, HALF_GOAL), colour)
         picture.box(np.zeros(2), (HALF_LENGTH, HALF_WIDTH), canvas.SLATE)
         picture.line((0, -HALF_WIDTH), (0, HALF_WIDTH), canvas.GREY)
-        for player, colour in zip(
-            self.players[0], (canvas.AMBER, canvas.BLUE, canvas.RED, canvas.RED), strict=True
-        ):
+        colours = canvas.AMBER, canvas.BLUE, canvas.RED, canvas.RED
+        for player, colour in zip(self.players[0], colours, strict=True):
             picture.circle(as_pairs(player), PLAYER_RADIUS, colour)
         picture.circle(as_pairs(self.ball[0, 0]), BALL_RADIUS, canvas.CHALK)
         return picture.pixels()
