@@ -140,3 +140,15 @@ def test_a_safe_name_is_one_stable_path_component(text):
     name = safe_name(text)
     assert name not in ("", ".", "..") and not set(name) & set("/\\:\0")
     assert safe_name(name) == name
+
+
+def test_a_tracker_forgets_only_the_agents_that_have_been_silent_for_longest(monkeypatch):
+    monkeypatch.setattr("brainyard.core.episodes.MAX_SILENT_AGENTS", 3)
+    tracker, steady = EpisodeTracker(), [100, 101, 102, 103, 104]
+    for passer in range(20):
+        tracker.add(Steps([passer, *steady], [], np.ones(6)))
+        tracker.take_finished()
+    left = tracker.unfinished()
+    assert dict(zip(left.agent_ids, left.returns, strict=True)) == (
+        dict.fromkeys([16, 17, 18, 19], 1) | dict.fromkeys(steady, 20)
+    )

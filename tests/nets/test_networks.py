@@ -15,11 +15,11 @@ from brainyard import ActionSpec, BehaviorSpec, InputError, NetworkSettings, Obs
 from brainyard.brains.sessions import open_session
 from brainyard.learners.common.policy_brain import PolicyBrain
 from brainyard.nets.convolution import Convolution
+from brainyard.nets.layers import product
 from brainyard.nets.lstm import RecurrentState
 from brainyard.nets.normalizer import Inputs, initial_moments
 from brainyard.nets.onnx.policy import export_policy
 from brainyard.nets.policy import Actor, Policy
-from brainyard.nets.products import product
 
 VECTOR, IMAGE = ObservationSpec((3,)), ObservationSpec((2, 38, 41))
 GOAL, CROWD = ObservationSpec((2,), is_goal=True), ObservationSpec((5, 3), is_entity_list=True)

@@ -15,6 +15,7 @@ from worlds import QUICK, Forbidden, Match, vector_spec
 import brainyard
 from brainyard import ActionSpec, BehaviorSpec, InputError, NetworkSettings, ObservationSpec, Steps
 from brainyard.learners.common.policy_brain import PolicyBrain
+from brainyard.nets.distributions import Noise
 from brainyard.nets.normalizer import Inputs, initial_moments
 from brainyard.nets.onnx.policy import export_policy
 from brainyard.nets.policy import Actor, Policy
@@ -94,6 +95,20 @@ def test_onnx_matches_jax(kind, network):
     extras = PolicyBrain(policy, spec, np.random.default_rng(0)).decide(steps).extras
     taken = [extras.get("continuous", np.empty((64, 0))), extras.get("choices", np.empty((64, 0), int))]
     np.testing.assert_allclose(extras["log_probs"], expected.log_probs(*taken), atol=1e-5, rtol=1e-6)
+
+
+def test_jax_and_onnx_sample_the_same_actions_from_the_same_noise():
+    spec = SPECS["hybrid, several observations"]
+    policy, steps = random_policy(spec), random_steps(spec, 64)
+    explored = PolicyBrain(policy, spec, np.random.default_rng(0)).decide(steps)
+    rng = np.random.default_rng(0)
+    noise = Noise(rng.standard_normal((64, 3), np.float32), rng.gumbel(size=(64, 5)))
+    continuous, discrete, extras = jax.jit(Policy.sample)(
+        policy, steps.observations, steps.action_masks, noise
+    )
+    np.testing.assert_allclose(continuous, explored.continuous, atol=1e-5)
+    np.testing.assert_array_equal(discrete, explored.discrete)
+    np.testing.assert_allclose(extras["log_probs"], explored.extras["log_probs"], atol=1e-4)
 
 
 @pytest.mark.parametrize("sampler", ["model", "explorer"])

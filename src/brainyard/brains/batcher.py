@@ -5,18 +5,20 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from brainyard.core.errors import BrainyardError, InputError
 
+Request = TypeVar("Request")
+Answer = TypeVar("Answer")
 # Gives one answer per request. Only requests for equal work share a batch.
-Work = Callable[[Sequence[Any]], Sequence[Any]]
+Work = Callable[[Sequence[Request]], Sequence[Answer]]
 
 
 class _Entry(NamedTuple):
-    work: Work
-    request: Any
-    future: Future[Any]
+    work: Callable[..., Sequence[object]]
+    request: object
+    future: Future[Any]  # one queue holds every kind of work
 
 
 class Batcher:
@@ -32,12 +34,8 @@ class Batcher:
                 raise InputError(f"{key} must be a whole number of at least 1, not {size!r}.")
         if not 0 <= flush_seconds <= 60:
             raise InputError(f"flush_seconds must be from 0 to 60, not {flush_seconds!r}.")
-        self.name, self.batch_size, self.flush_seconds, self.max_queued = (
-            name,
-            batch_size,
-            flush_seconds,
-            max_queued,
-        )
+        self.name, self.batch_size = name, batch_size
+        self.flush_seconds, self.max_queued = flush_seconds, max_queued
         self.requests = self.batches = 0  # answered so far
         self._queue: deque[_Entry] = deque()
         lock = threading.Lock()
@@ -46,21 +44,20 @@ class Batcher:
         self._expected = 1
         self._is_closed = False
 
-    def submit(self, work: Work, request: Any) -> Future[Any]:
-        """Waits while the queue is full."""
+    def submit(self, work: Work[Request, Answer], request: Request) -> Future[Answer]:
+        """Queues a request. It waits while the queue is full."""
         future = self._enqueue(work, request, wait=True)
         assert future
         return future
 
-    async def ask(self, work: Work, request: Any) -> Any:
+    async def ask(self, work: Work[Request, Answer], request: Request) -> Answer:
         """Like `submit(...).result()`, without ever blocking the event loop."""
-        future = self._enqueue(work, request, wait=False) or await asyncio.to_thread(
-            self.submit, work, request
-        )
+        if (future := self._enqueue(work, request, wait=False)) is None:
+            future = await asyncio.to_thread(lambda: self.submit(work, request))
         return await asyncio.wrap_future(future)
 
     def close(self) -> None:
-        """The batch under way is finished. Every other caller gets an error."""
+        """Stops the thread after the batch under way. Every other caller gets an error."""
         with self._has_work:
             self._is_closed, dropped = True, list(self._queue)
             self._queue.clear()
@@ -75,7 +72,7 @@ class Batcher:
     def _closed_error(self) -> BrainyardError:
         return BrainyardError(f"The {self.name} evaluator is closed.")
 
-    def _enqueue(self, work: Work, request: Any, *, wait: bool) -> Future[Any] | None:
+    def _enqueue(self, work: Work[Request, Answer], request: Request, *, wait: bool) -> Future[Answer] | None:
         with self._has_room:
             while len(self._queue) >= self.max_queued and not self._is_closed:
                 if not wait:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brainyard.brains.simple import idle_actions
+from brainyard.brains.simple import best_choices, idle_actions
 from brainyard.core.errors import InputError
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
@@ -71,21 +71,16 @@ class KeyboardBrain:
         self._spec, self._pressed = spec, pressed or pressed_in_pygame
 
     def decide(self, steps: Steps) -> Actions:
-        spec, actions = self._spec, idle_actions(self._spec, len(steps))
+        spec, continuous = self._spec, idle_actions(self._spec, len(steps)).continuous
         for index, pair in enumerate(self.keys.continuous):
             lowest, highest = (key is not None and self._pressed(key) for key in pair)
             if lowest != highest:
                 bound = spec.high[index] if highest else spec.low[index]
-                actions.continuous[:, index] = (
-                    bound if np.isfinite(bound) else actions.continuous[:, index] + np.sign(bound)
-                )
-        for branch, part in enumerate(spec.branch_slices):
-            keys = self.keys.discrete[branch] if self.keys.discrete else [None] * (part.stop - part.start)
-            # A pressed key beats the resting choice, and a legal choice beats both.
-            wishes = np.array([[1 if key is None else 2 * self._pressed(key) for key in keys]])
-            legal = 1 if steps.action_masks is None else steps.action_masks[:, part]
-            actions.discrete[:, branch] += (wishes + 3 * legal).argmax(axis=1)
-        return actions
+                continuous[:, index] = bound if np.isfinite(bound) else continuous[:, index] + np.sign(bound)
+        keys = [key for branch in self.keys.discrete for key in branch] or [None] * spec.mask_size
+        # A pressed key beats the resting choice.
+        wishes = np.array([1 if key is None else 2 * self._pressed(key) for key in keys])
+        return Actions(continuous, best_choices(spec, wishes, steps))
 
 
 def pressed_in_pygame(key: str) -> bool:

@@ -3,13 +3,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.steps import Steps
+from brainyard.core.steps import MAX_SILENT_AGENTS, Steps
 
 
 class AgentMemory:
+    """A vector of `size` numbers for each agent, which lasts for its episode."""
+
     def __init__(self, size: int) -> None:
         self._ids = np.empty(0, np.int64)  # sorted
         self._values = np.empty((0, size), np.float32)
+        self._times = np.empty(0, np.int64)  # which call of `remember` last wrote each row
+        self._time = 0
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -24,17 +28,23 @@ class AgentMemory:
             kept[places[known & steps.done]] = False
             known[known] = ~kept[places[known]]
             memory[known & ~steps.done] = 0
-            self._ids, self._values = self._ids[kept], self._values[kept]
+            self._keep(kept)
         return memory
 
     def remember(self, steps: Steps, memory: NDArray[np.float32]) -> None:
         ids, memory = steps.agent_ids[~steps.done], memory[~steps.done]
         places, known = self._find(ids)
-        self._values[places[known]] = memory[known]
+        self._time += 1
+        self._values[places[known]], self._times[places[known]] = memory[known], self._time
         if not known.all():
-            all_ids = np.concatenate([self._ids, ids[~known]])
-            order = np.argsort(all_ids)
-            self._ids, self._values = all_ids[order], np.concatenate([self._values, memory[~known]])[order]
+            self._ids = np.concatenate([self._ids, ids[~known]])
+            self._values = np.concatenate([self._values, memory[~known]])
+            self._times = np.concatenate([self._times, np.full(np.count_nonzero(~known), self._time)])
+            recent = np.argsort(self._times, kind="stable")[-(len(ids) + MAX_SILENT_AGENTS) :]
+            self._keep(recent[np.argsort(self._ids[recent])])
+
+    def _keep(self, rows: np.ndarray) -> None:
+        self._ids, self._values, self._times = self._ids[rows], self._values[rows], self._times[rows]
 
     def _find(self, ids: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         places = np.searchsorted(self._ids, ids)

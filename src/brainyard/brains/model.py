@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 
@@ -18,9 +17,9 @@ from brainyard.brains.model_info import (
     ModelInfo,
     observation_name,
 )
-from brainyard.brains.searching.info import SearchInfo
-from brainyard.brains.sessions import open_session, provider_for, session_inputs
-from brainyard.core.errors import InputError
+from brainyard.brains.search_info import SearchInfo
+from brainyard.brains.sessions import open_session, provider_for
+from brainyard.core.errors import InputError, JsonObject
 from brainyard.core.readings import read_as
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec, list_mismatches
 from brainyard.core.steps import Steps
@@ -33,10 +32,12 @@ _JOINED_VECTORS, _IMAGE = "vector_observation", "visual_observation_"
 
 
 class Model:
+    """A model's bytes, its onnxruntime session, and what it says about itself."""
+
     def __init__(self, data: bytes, source: str, *, seed: int | None = None, device: str = "cpu") -> None:
         self.data, self.source = data, source
         self.session = open_session(data, source, seed, provider_for(device))
-        self.inputs: dict[str, tuple[Any, ...]] = {
+        self.inputs: dict[str, tuple[int, ...]] = {
             each.name: tuple(each.shape[1:]) for each in self.session.get_inputs()
         }
         self.outputs: set[str] = {each.name for each in self.session.get_outputs()}
@@ -90,18 +91,24 @@ class Model:
             )
         return problems
 
-    def feed(self, steps: Steps) -> dict[str, Any]:
-        feed = session_inputs(steps, self.info.spec)
+    def feed(self, steps: Steps) -> dict[str, np.ndarray]:
+        """The graph's inputs for a batch, apart from the memory."""
+        feed: dict[str, np.ndarray]
         if self.is_old:
-            observations = [feed.pop(observation_name(index)) for index in range(len(steps.observations))]
-            vectors = [each for each in observations if each.ndim == 2]
-            ordered = [each for each in observations if each.ndim > 2] + (
-                [np.hstack(vectors)] if vectors else []
+            vectors = [each for each in steps.observations if each.ndim == 2]
+            images = [each for each in steps.observations if each.ndim > 2]
+            ordered = [*images, np.hstack(vectors)] if vectors else images
+            feed = dict(zip(self._observation_inputs(), ordered, strict=True))
+        else:
+            feed = {observation_name(index): each for index, each in enumerate(steps.observations)}
+        if size := self.info.spec.actions.mask_size:
+            masks = steps.action_masks
+            feed[ACTION_MASKS] = (
+                np.ones((len(steps), size), np.float32) if masks is None else masks.astype(np.float32)
             )
-            feed.update(zip(self._observation_inputs(), ordered, strict=True))
         return feed
 
-    def tensors(self) -> dict[str, list[dict[str, Any]]]:
+    def tensors(self) -> dict[str, list[JsonObject]]:
         """The name, type and shape of the graph's `inputs` and `outputs`."""
         sides = {"inputs": self.session.get_inputs(), "outputs": self.session.get_outputs()}
         return {
@@ -120,7 +127,7 @@ class Model:
         return [name for name in names if name in self.inputs]
 
     def _read_ml_agents_spec(self) -> BehaviorSpec:
-        """Its sizes are outputs of the graph, so the model is run once, as Unity does."""
+        """The spec of an ML-Agents model. Its sizes are outputs, so it is run once, as Unity does."""
         try:
             constants = self._run_once()
             self.version = int(constants["version_number"].item())
@@ -137,7 +144,7 @@ class Model:
             reason = f"it has no output {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise InputError(f"{self.source} is not a Brainyard or ML-Agents model: {reason}.") from error
 
-    def _run_once(self) -> Mapping[str, Any]:
+    def _run_once(self) -> Mapping[str, np.ndarray]:
         if not all(isinstance(size, int) for shape in self.inputs.values() for size in shape):
             raise ValueError("only the batch axis of an input may vary")
         if sum(math.prod(shape) for shape in self.inputs.values()) > _MAX_INPUT_SIZE:

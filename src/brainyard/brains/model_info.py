@@ -3,9 +3,8 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
-from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
+from brainyard.core.errors import WRONG_SHAPE, InputError, JsonObject, too_new
 from brainyard.core.scores import Score
 from brainyard.core.specs import BehaviorSpec
 
@@ -25,6 +24,8 @@ def observation_name(index: int) -> str:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """A model's metadata."""
+
     behavior: str
     spec: BehaviorSpec
     step: int | None  # ML-Agents' models do not say
@@ -32,9 +33,9 @@ class ModelInfo:
     # Where it earned `score`: in the run's "evaluation" or, with that off, in the "training" environment.
     score_source: str | None = None
     # The settings that shaped the network.
-    network: Mapping[str, Any] = field(default_factory=dict)
+    network: JsonObject = field(default_factory=dict)
     # A best model's lesson and, among rivals, its rating and the games behind that.
-    standing: Mapping[str, Any] = field(default_factory=dict)
+    standing: JsonObject = field(default_factory=dict)
     algo: str | None = None
     # Whether it was scored by its likeliest actions, or by samples. It is played in the same way.
     deterministic: bool = True
@@ -56,15 +57,17 @@ class ModelInfo:
             data = json.loads(metadata[METADATA_KEY])
             version = data["format_version"]
             if version <= MODEL_FORMAT_VERSION:
-                score = (
-                    _score(**{"opponent": data["standing"].get("opponent"), **data["score"]})
-                    if data["score"]
-                    else None
+                info = cls(
+                    str(data["behavior"]),
+                    BehaviorSpec.from_dict(data["spec"]),
+                    int(data["step"]),
+                    _read_score(data["score"], data["standing"]) if data["score"] else None,
+                    data["score_source"],
+                    dict(data["network"]),
+                    dict(data["standing"]),
+                    data["algo"],
+                    bool(version == 1 or data["deterministic"]),
                 )
-                spec = BehaviorSpec.from_dict(data["spec"])
-                rest = (data["score_source"], dict(data["network"]), dict(data["standing"]))
-                play = data.get("algo"), bool(version == 1 or data["deterministic"])
-                info = cls(str(data["behavior"]), spec, int(data["step"]), score, *rest, *play)
                 info.to_json()  # which refuses numbers that are not finite
                 return info
         except WRONG_SHAPE as error:
@@ -72,10 +75,10 @@ class ModelInfo:
         raise too_new(source, version)
 
 
-def _score(
-    episodes: Any, mean: Any, min: Any, max: Any, ci95: Any, games: Any = None, opponent: Any = None
-) -> Score:
-    """Version 1 took each episode for a game."""
-    low, high = map(float, ci95)
-    counted = int(games or episodes), None if opponent is None else str(opponent)
-    return Score(int(episodes), float(mean), float(min), float(max), (low, high), *counted)
+def _read_score(score: JsonObject, standing: JsonObject) -> Score:
+    """A stored score. Version 1 took each episode for a game, and named the opponent in `standing`."""
+    low, high = map(float, score["ci95"])
+    episodes, opponent = int(score["episodes"]), score.get("opponent", standing.get("opponent"))
+    mean, least, most = (float(score[key]) for key in ("mean", "min", "max"))
+    games = int(score.get("games") or episodes)
+    return Score(episodes, mean, least, most, (low, high), games, None if opponent is None else str(opponent))

@@ -5,10 +5,9 @@ import os
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.model import Model
@@ -21,7 +20,7 @@ from brainyard.brains.model_info import (
     ModelInfo,
 )
 from brainyard.brains.sessions import provider_for, read_model
-from brainyard.brains.simple import idle_actions
+from brainyard.brains.simple import best_choices, idle_actions
 from brainyard.brains.watcher import ModelWatcher
 from brainyard.core import spaces
 from brainyard.core.errors import InputError, refusal_listing
@@ -41,7 +40,7 @@ _MAX_CPU_ROWS = 1024
 
 @dataclass
 class _Running:
-    """Swapped as a whole, so a decision never sees parts of two models."""
+    """The model in use, and its state. It is swapped whole, so a decision never mixes two models."""
 
     model: Model
     outputs: dict[str, str]  # the tensor to fetch for each kind of result
@@ -133,11 +132,14 @@ class OnnxBrain:
             if memory is not None:
                 running.memory.remember(steps, results[RECURRENT_OUT].reshape(memory.shape))
             discrete = results.get(DISCRETE_ACTIONS)
-            if discrete is not None and model.is_old:
-                discrete = self._choose(running, discrete, steps)
+            if (
+                discrete is not None and model.is_old
+            ):  # it gives log probabilities, and leaves the choice to us
+                noise = 0 if running.is_deterministic else running.rng.gumbel(size=discrete.shape)
+                discrete = best_choices((self._agent or model.info.spec).actions, discrete + noise, steps)
             return Actions(results.get(CONTINUOUS_ACTIONS), discrete)
 
-    def act(self, observation: Any, action_mask: Any = None) -> Any:
+    def act(self, observation: spaces.Nested, action_mask: spaces.Nested = None) -> spaces.Nested:
         """The action for one observation, both in the form that the Gymnasium environment uses."""
         self.is_ready()
         observation_space, action_space = self.spec.observation_space, self.spec.action_space
@@ -215,6 +217,7 @@ class OnnxBrain:
         return Model(data, source, seed=self._seed, device=self._device)
 
     def _take(self, model: Model) -> bool:
+        """Puts a model to use, unless it has `problems`."""
         # With no agent to check against, a new model must fit wherever the present one does.
         previous = self._running
         problems = model.problems(self._agent or (previous.model.info.spec if previous else None))
@@ -250,7 +253,7 @@ class OnnxBrain:
         from brainyard.brains.searching.networks import SearchNetworks
 
         networks = SearchNetworks(model.search, model.source, self._device)
-        changes: dict[str, Any] = {} if self._simulations is None else {"simulations": self._simulations}
+        changes: dict[str, object] = {} if self._simulations is None else {"simulations": self._simulations}
         if samples:
             changes["temperature"] = 1.0
         return SearchBrain(networks.world, model.info.spec.actions, networks.settings(**changes), rng)
@@ -258,7 +261,7 @@ class OnnxBrain:
     def _refusal(self, source: str) -> InputError:
         return refusal_listing(f"{source} cannot be used", self.problems)
 
-    def _run(self, running: _Running, feed: dict[str, Any], rows: int) -> list[NDArray[Any]]:
+    def _run(self, running: _Running, feed: dict[str, np.ndarray], rows: int) -> list[np.ndarray]:
         run, names = running.model.session.run, list(running.outputs.values())
         size = _MAX_CPU_ROWS if self._device.lower() == "cpu" else rows
         try:
@@ -273,16 +276,6 @@ class OnnxBrain:
                 f"{running.model.source} could not run on these observations: {error}"
             ) from error
         return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
-
-    def _choose(self, running: _Running, log_probs: NDArray[Any], steps: Steps) -> NDArray[Any]:
-        """Version 2 models leave the choice to their caller, who alone knows the branches."""
-        if not running.is_deterministic:
-            log_probs = log_probs + running.rng.gumbel(size=log_probs.shape)
-        if steps.action_masks is not None:
-            log_probs = np.where(steps.action_masks, log_probs, -np.inf)
-        actions = (self._agent or running.model.info.spec).actions
-        choices = [log_probs[:, part].argmax(axis=1) for part in actions.branch_slices]
-        return np.array(np.stack(choices, axis=1) + actions.starts)
 
 
 def load(

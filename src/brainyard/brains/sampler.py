@@ -1,10 +1,9 @@
 """Running a policy in training from its ONNX form, which takes its noise as inputs."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from onnxruntime import IOBinding
 
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.model_info import ACTION_MASKS, observation_name
@@ -18,12 +17,12 @@ MEMORY, NEXT_MEMORY = "memory", "next_memory"
 # Drowns any advantage, but not a mask.
 RANDOM_CHOICE_SCALE = 1e6
 
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class SamplerModel:
-    """`inputs` and `outputs` are arrays without rows. `weights` are those that the graph takes as inputs."""
+    """A graph from `export_sampler`. `inputs` and `outputs` have no rows; `weights` are further inputs."""
 
     data: bytes
     spec: BehaviorSpec
@@ -44,10 +43,10 @@ class SamplerModel:
 
 
 class ActionSampler:
-    """Samples with `rng`; without one it takes the most likely action. `extras` last until the next call.
+    """The brain that explores. It samples with `rng`, and without one takes the likeliest action.
 
-    It runs on arrays that are bound once. For a small batch that costs under half of a JAX call, and needs
-    no compiling and no padding. A greedy policy chooses at random for a share `epsilon` of its rows.
+    It runs on arrays that are bound once, so `extras` last only until the next call. For a small batch that
+    costs under half of a JAX call. A greedy policy chooses at random for a share `epsilon` of its rows.
     """
 
     def __init__(self, model: SamplerModel, rng: np.random.Generator | None) -> None:
@@ -64,7 +63,7 @@ class ActionSampler:
         if model.data != self._model.data:
             self._session = open_session(model.data, "The policy")
         self._model = model
-        self._bindings: dict[int, tuple[Any, Arrays, Arrays, Arrays]] = {}
+        self._bindings: dict[int, tuple[IOBinding, Arrays, Arrays, Arrays]] = {}
 
     def clear_memory(self) -> None:
         inputs = self._model.inputs
@@ -98,8 +97,8 @@ class ActionSampler:
             discrete = outputs["choices"] + self._starts
         return Actions(continuous, discrete, extras)
 
-    def _bind(self, count: int) -> tuple[Any, Arrays, Arrays, Arrays]:
-        """Every batch size uses the first rows of the same storage."""
+    def _bind(self, count: int) -> tuple[IOBinding, Arrays, Arrays, Arrays]:
+        """Binds arrays of `count` rows. Every batch size uses the first rows of the same storage."""
         model = self._model
         if count > self._capacity:
             self._capacity, self._bindings = 2 * count, {}

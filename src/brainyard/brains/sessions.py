@@ -4,15 +4,10 @@ import re
 import secrets
 import threading
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnxruntime
 
-from brainyard.brains.model_info import ACTION_MASKS, observation_name
 from brainyard.core.errors import InputError
-from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Steps
 from brainyard.core.system.files import read_bytes
 from brainyard.core.system.machine import parse_device
 
@@ -70,14 +65,3 @@ def open_session(
     if provider[0] not in session.get_providers():  # onnxruntime falls back to the CPU by itself
         raise InputError(f"No GPU was found for {provider[0]}. {_NO_GPU}")
     return session
-
-
-def session_inputs(steps: Steps, spec: BehaviorSpec) -> dict[str, Any]:
-    feed: dict[str, Any] = {
-        observation_name(index): values for index, values in enumerate(steps.observations)
-    }
-    if steps.action_masks is not None and spec.actions.mask_size:
-        feed[ACTION_MASKS] = steps.action_masks.astype(np.float32)
-    elif spec.actions.mask_size:
-        feed[ACTION_MASKS] = np.ones((len(steps), spec.actions.mask_size), np.float32)
-    return feed

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
@@ -14,8 +15,21 @@ def idle_actions(spec: ActionSpec, rows: int) -> Actions:
     return Actions(continuous, np.tile(np.array(spec.starts, np.int64), (rows, 1)))
 
 
+def best_choices(spec: ActionSpec, scores: np.ndarray, steps: Steps) -> NDArray[np.int64]:
+    """Each branch's legal choice with the highest score. `scores` lie side by side, as the masks do.
+
+    It is how NumPy samples: log probabilities plus Gumbel noise give a draw from those probabilities.
+    """
+    if spec.mask_size and steps.action_masks is not None:
+        scores = np.where(steps.action_masks, scores, -np.inf)
+    choices = np.empty((len(steps), len(spec.starts)), np.int64)
+    for branch, part in enumerate(spec.branch_slices):
+        choices[:, branch] = spec.starts[branch] + scores[..., part].argmax(axis=-1)
+    return choices
+
+
 class HeuristicBrain:
-    """Any function from `Steps` to `Actions`."""
+    """A brain made of any function from `Steps` to `Actions`."""
 
     def __init__(self, choose: Callable[[Steps], Actions]) -> None:
         self._choose = choose
@@ -31,14 +45,12 @@ class RepeatingBrain:
         self._spec, self._number = spec, number
 
     def decide(self, steps: Steps) -> Actions:
-        spec, actions = self._spec, idle_actions(self._spec, len(steps))
-        centre, half = spec.unit_scale
-        actions.continuous[:] = np.clip(centre + half * (-1, 1, 0)[self._number % 3], spec.low, spec.high)
-        for branch, (size, part) in enumerate(zip(spec.discrete_branches, spec.branch_slices, strict=True)):
-            liking = size - (np.arange(size) - self._number) % size
-            legal = np.ones((len(steps), size)) if steps.action_masks is None else steps.action_masks[:, part]
-            actions.discrete[:, branch] += (liking * legal).argmax(axis=1)
-        return actions
+        spec, (centre, half) = self._spec, self._spec.unit_scale
+        continuous = np.clip(centre + half * (-1, 1, 0)[self._number % 3], spec.low, spec.high)
+        liking = [
+            -((choice - self._number) % size) for size in spec.discrete_branches for choice in range(size)
+        ]
+        return Actions(np.tile(continuous, (len(steps), 1)), best_choices(spec, np.array(liking), steps))
 
 
 class RandomBrain:
@@ -50,17 +62,10 @@ class RandomBrain:
 
     def decide(self, steps: Steps) -> Actions:
         spec, rng = self._spec, self._rng
-        actions = idle_actions(spec, len(steps))
+        continuous = idle_actions(spec, len(steps)).continuous
         for index, (low, high) in enumerate(zip(spec.low, spec.high, strict=True)):
             if np.isfinite(high - low):
-                actions.continuous[:, index] = rng.uniform(low, high, len(steps))
+                continuous[:, index] = rng.uniform(low, high, len(steps))
             else:
-                actions.continuous[:, index] = np.clip(
-                    actions.continuous[:, index] + rng.normal(size=len(steps)), low, high
-                )
-        draws = rng.random((len(steps), spec.mask_size))
-        if steps.action_masks is not None:
-            draws += steps.action_masks
-        for branch, part in enumerate(spec.branch_slices):
-            actions.discrete[:, branch] += draws[:, part].argmax(axis=1)
-        return actions
+                continuous[:, index] = np.clip(continuous[:, index] + rng.normal(size=len(steps)), low, high)
+        return Actions(continuous, best_choices(spec, rng.random((len(steps), spec.mask_size)), steps))

@@ -31,7 +31,7 @@ def roles_in(teams: Teams) -> set[tuple[str, int]]:
 
 
 def clear_memory(brain: object) -> None:
-    """For a brain that remembers its agents' episodes."""
+    """Makes a brain forget its agents' episodes, if it is one that remembers them."""
     if hasattr(brain, "clear_memory"):
         brain.clear_memory()
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.steps import Steps
+from brainyard.core.steps import MAX_SILENT_AGENTS, Steps
 from brainyard.core.table import Table
 
 DEFAULT_EVAL_MAX_STEPS = 10_000  # where an episode outside training is cut off
@@ -13,6 +13,8 @@ _ONE, _ZERO = np.ones(1, np.int64), np.zeros(1)
 
 
 class Episodes(NamedTuple):
+    """One row per episode."""
+
     agent_ids: NDArray[np.int64]
     returns: NDArray[np.float64]
     lengths: NDArray[np.int64]  # in decisions
@@ -29,10 +31,13 @@ _NONE = Episodes._make(np.empty(0, kind) for kind in (np.int64, float, np.int64,
 
 
 class EpisodeTracker:
+    """Adds up each agent's rows until its episode ends."""
+
     def __init__(self) -> None:
         self.mark = np.zeros(1, np.int64)
         self._rows = Table()
         self._abandoned = 0  # episodes that stop before this row will never end
+        self._carried = 0  # how many rows the last `take_finished` left
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -59,8 +64,12 @@ class EpisodeTracker:
         lasts.sort()
         ended = lasts[rows["done"][lasts]]
         finished = Episodes._make(rows[name][ended] for name in _COLUMNS)
-        rows.keep(lasts[~rows["done"][lasts] & (lasts >= self._abandoned)])
-        self._abandoned = 0
+        under_way = lasts[~rows["done"][lasts] & (lasts >= self._abandoned)]
+        silent = int(
+            under_way.searchsorted(self._carried)
+        )  # they come first, in the order of their last rows
+        rows.keep(under_way[max(0, silent - MAX_SILENT_AGENTS) :])
+        self._abandoned, self._carried = 0, len(rows)
         return finished._replace(lengths=finished.lengths - 1)
 
     def abandon(self) -> None:

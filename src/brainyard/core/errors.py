@@ -2,10 +2,12 @@
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any, TypeAlias
 
-# What comes of reading parsed JSON whose shape is not the expected one.
+# JSON from a user's file, and what comes of reading it if its shape is not the expected one.
+JsonObject: TypeAlias = Mapping[str, Any]
 WRONG_SHAPE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 Problem = tuple[tuple[str, ...], str]  # a key path, and what is wrong there

@@ -19,7 +19,7 @@ def as_codes(leaf: Space) -> Space:
 
 
 def _readings(leaf: Space) -> list[Space]:
-    """Its own comes first."""
+    """Every way to read a leaf, its own first."""
     is_bytes = leaf.dtype == "uint8" and leaf.kind in ("image", "real") and len(leaf.shape) in (2, 3)
     if not (is_bytes or leaf.kind == "image"):
         return [leaf]

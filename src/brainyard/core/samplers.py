@@ -11,7 +11,7 @@ SamplerKind = Literal["uniform", "gaussian", "multirangeuniform"]
 
 @dataclass(frozen=True)
 class Sampler:
-    """`values` are a Gaussian's mean and standard deviation, or else the two ends of each interval."""
+    """A parameter's distribution. `values` are a Gaussian's mean and deviation, or each interval's ends."""
 
     kind: SamplerKind
     values: tuple[float, ...]

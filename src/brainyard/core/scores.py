@@ -62,21 +62,21 @@ class Returns:
         return t_quantile(self.n_games - 1) * self.error if self.n_games > 1 else 0.0
 
     def interval(self, worst: float = math.inf) -> tuple[float, float]:
-        """Student's, unless most episodes have the top return, or the bottom one.
+        """The 95 % interval: Student's, unless most episodes have the top return, or the bottom one.
 
         The others are then too rare to show their own rate, and it reaches towards them as Wilson's does.
         `worst` is a return that is known to be possible.
         """
         mean, margin, low, high = self.mean, self.margin, float(self.values.min()), float(self.values.max())
 
-        def reach(distance: float) -> float:
+        def extent(distance: float) -> float:
             shift = distance * Z95**2 / (2 * (self.n_games + Z95**2))
             return min(distance, shift + math.hypot(shift, margin))
 
         if np.mean(self.values == high) > _MOST and self.n_games > 1:
-            return mean - reach(mean - min(low, worst)), min(high, mean + margin)
+            return mean - extent(mean - min(low, worst)), min(high, mean + margin)
         if np.mean(self.values == low) > _MOST and self.n_games > 1:
-            return max(low, mean - margin), mean + reach(high - mean)
+            return max(low, mean - margin), mean + extent(high - mean)
         return mean - margin, mean + margin
 
     @property

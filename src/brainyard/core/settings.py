@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
+from typing import ClassVar, Literal, Self, TypeVar, get_args, get_origin
 from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -20,7 +20,7 @@ class Settings(BaseModel):
     # Other tools' names for our keys. They are only suggested, as their meanings can differ a little.
     known_as: ClassVar[Mapping[str, str]] = {}
 
-    def __init__(self, /, **data: Any) -> None:
+    def __init__(self, /, **data: object) -> None:
         tidy = {key: self._tidy(key, value) for key, value in data.items()}
         try:
             super().__init__(**tidy)
@@ -30,7 +30,8 @@ class Settings(BaseModel):
             ) from None
 
     @classmethod
-    def _tidy(cls, key: str, value: Any) -> Any:
+    def _tidy(cls, key: str, value: object) -> object:
+        """A value as a person wrote it, in the form that pydantic expects."""
         if key not in cls.model_fields:
             return value
         annotation = cls.model_fields[key].annotation
@@ -88,23 +89,24 @@ class Settings(BaseModel):
             return f" Did you mean '{cls.known_as[key]}'?"
         return did_you_mean(key, cls.model_fields) or f" The keys here are {', '.join(cls.model_fields)}."
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A validated copy with some values changed."""
         return type(self)(**{**self.model_dump(exclude_unset=True), **changes})
 
-    def with_defaults(self, **defaults: Any) -> Self:
+    def with_defaults(self, **defaults: object) -> Self:
         """A validated copy in which `defaults` fill the keys that were not given."""
         return type(self)(**{**defaults, **self.model_dump(exclude_unset=True)})
 
 
-def _is_group(annotation: Any) -> bool:
+def _is_group(annotation: object) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, Settings)
 
 
 Group = TypeVar("Group", bound=Settings)
+Given = TypeVar("Given")
 
 
-def nested(group: type[Group], values: Any, *path: str) -> Group:
+def nested(group: type[Group], values: object, *path: str) -> Group:
     """Builds a group whose kind depends on another key. Its problems are reported under `path`."""
     if isinstance(values, group):
         return values
@@ -116,8 +118,8 @@ def nested(group: type[Group], values: Any, *path: str) -> Group:
         raise SettingsError([((*path, *rest), text) for rest, text in error.problems]) from None
 
 
-def build_each(build: Callable[[str, Any], Group], named: Mapping[str, Any]) -> dict[str, Group]:
-    """Reports the problems of all at once."""
+def build_each(build: Callable[[str, Given], Group], named: Mapping[str, Given]) -> dict[str, Group]:
+    """Builds a group for each name, and reports the problems of all at once."""
     built, problems = {}, []
     for name, values in named.items():
         try:
@@ -129,6 +131,6 @@ def build_each(build: Callable[[str, Any], Group], named: Mapping[str, Any]) -> 
     return built
 
 
-def _choices(annotation: Any) -> list[str]:
+def _choices(annotation: object) -> list[str]:
     literals = [each for each in (annotation, *get_args(annotation)) if get_origin(each) is Literal]
     return [choice for literal in literals for choice in get_args(literal) if isinstance(choice, str)]

@@ -7,11 +7,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.core.errors import JsonObject
+
+# An observation, action or mask in an environment's own form: arrays and numbers, in dicts and tuples.
+Nested: TypeAlias = Any
 KeyPath = tuple[str | int, ...]
 Kind = Literal["real", "image", "choice", "binary", "dict", "tuple"]
 MASK_KEY = "action_mask"
@@ -31,7 +35,7 @@ class Space:
     children: tuple["Space", ...] = ()
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Space":
+    def from_dict(cls, data: JsonObject) -> "Space":
         shape, sizes, starts = (tuple(map(int, data[key])) for key in ("shape", "sizes", "starts"))
         kind, dtype, children = (
             data["kind"],
@@ -68,7 +72,7 @@ class Space:
             return (1, *self.shape)
         return (self.shape[2], *self.shape[:2]) if self.channels_last else self.shape
 
-    def nest(self, values: Iterator[Any]) -> Any:
+    def nest(self, values: Iterator[Nested]) -> Nested:
         """Put one value per leaf back into dicts and tuples."""
         if self.kind == "dict":
             return {key: child.nest(values) for key, child in zip(self.keys, self.children, strict=True)}
@@ -86,18 +90,18 @@ def name_of(path: KeyPath) -> str:
     return ".".join(map(str, path))
 
 
-def pick(value: Any, path: KeyPath) -> Any:
+def pick(value: Nested, path: KeyPath) -> Nested:
     for key in path:
         value = value[key]
     return value
 
 
-def encode_batch(space: Space, batch: Any) -> list[NDArray[np.float32]]:
+def encode_batch(space: Space, batch: Nested) -> list[NDArray[np.float32]]:
     """Network inputs from one nested value whose leaves have a leading batch axis."""
     return [encode_leaf(leaf, pick(batch, path)) for path, leaf in space.leaves]
 
 
-def encode_each(space: Space, observations: Sequence[Any]) -> list[NDArray[np.float32]]:
+def encode_each(space: Space, observations: Sequence[Nested]) -> list[NDArray[np.float32]]:
     """Network inputs from one nested value per row."""
     return [
         encode_leaf(leaf, [pick(each, path) for each in observations] if path else observations)
@@ -105,9 +109,9 @@ def encode_each(space: Space, observations: Sequence[Any]) -> list[NDArray[np.fl
     ]
 
 
-def encode_leaf(leaf: Space, batch: Any) -> NDArray[np.float32]:
+def encode_leaf(leaf: Space, batch: Nested) -> NDArray[np.float32]:
     try:
-        values: NDArray[Any] = np.array(batch, dtype=np.float64 if leaf.kind == "choice" else np.float32)
+        values: np.ndarray = np.array(batch, dtype=np.float64 if leaf.kind == "choice" else np.float32)
     except ValueError:
         _check_shapes(leaf, [np.shape(row) for row in batch])
         raise
@@ -132,7 +136,7 @@ def _check_shapes(leaf: Space, shapes: list[tuple[int, ...]]) -> None:
             raise ValueError(f"an observation has shape {shape}, but its space says {leaf.shape}")
 
 
-def _one_hot(leaf: Space, values: NDArray[Any]) -> NDArray[np.float32]:
+def _one_hot(leaf: Space, values: np.ndarray) -> NDArray[np.float32]:
     indices = values - leaf.starts
     inside = (indices >= 0) & (indices < leaf.sizes)
     if not inside.all():
@@ -143,12 +147,12 @@ def _one_hot(leaf: Space, values: NDArray[Any]) -> NDArray[np.float32]:
     return encoded
 
 
-def decode_batch(space: Space, continuous: NDArray[Any], discrete: NDArray[Any]) -> Any:
+def decode_batch(space: Space, continuous: np.ndarray, discrete: np.ndarray) -> Nested:
     """One nested action whose leaves have a leading batch axis."""
     return space.nest(iter(_decode_leaves(space, continuous, discrete)))
 
 
-def decode_each(space: Space, continuous: NDArray[Any], discrete: NDArray[Any]) -> list[Any]:
+def decode_each(space: Space, continuous: np.ndarray, discrete: np.ndarray) -> list[Nested]:
     """One nested action per row."""
     columns = [
         values.tolist() if leaf.kind == "choice" and not leaf.shape else list(values)
@@ -159,7 +163,7 @@ def decode_each(space: Space, continuous: NDArray[Any], discrete: NDArray[Any]) 
     return [space.nest(iter(row)) for row in zip(*columns, strict=True)]
 
 
-def _decode_leaves(space: Space, continuous: NDArray[Any], discrete: NDArray[Any]) -> list[NDArray[Any]]:
+def _decode_leaves(space: Space, continuous: np.ndarray, discrete: np.ndarray) -> list[np.ndarray]:
     if not space.children:  # the usual case, and a hot one
         whole = continuous if space.kind == "real" else discrete
         return [whole.reshape(len(whole), *space.shape).astype(space.dtype)]
@@ -174,7 +178,7 @@ def _decode_leaves(space: Space, continuous: NDArray[Any], discrete: NDArray[Any
     return decoded
 
 
-def encode_mask(space: Space, mask: Any) -> NDArray[np.bool_]:
+def encode_mask(space: Space, mask: Nested) -> NDArray[np.bool_]:
     """One row of legal actions, from a flat mask or from one nested as `Space.sample(mask)` takes it."""
     total = sum(sum(leaf.sizes) for _, leaf in space.leaves)
     legal = _flatten_mask(space, mask)
@@ -183,7 +187,7 @@ def encode_mask(space: Space, mask: Any) -> NDArray[np.bool_]:
     return legal
 
 
-def _flatten_mask(space: Space, mask: Any) -> NDArray[np.bool_]:
+def _flatten_mask(space: Space, mask: Nested) -> NDArray[np.bool_]:
     if mask is None:
         return np.ones(sum(sum(leaf.sizes) for _, leaf in space.leaves), bool)
     per_child = isinstance(mask, tuple | list) and not all(np.isscalar(part) for part in mask)
@@ -197,13 +201,13 @@ def _flatten_mask(space: Space, mask: Any) -> NDArray[np.bool_]:
     return flat.astype(bool)
 
 
-def _ravel(mask: Any) -> NDArray[Any]:
+def _ravel(mask: Nested) -> np.ndarray:
     if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
         return np.concatenate([_ravel(part) for part in mask])
     return np.ravel(mask)
 
 
-def find_mask(observation: Any, info: Mapping[str, Any]) -> Any:
+def find_mask(observation: Nested, info: Mapping[str, Nested]) -> Nested:
     """The action mask that came with an observation, or None."""
     if isinstance(observation, dict) and MASK_KEY in observation:
         return observation[MASK_KEY]

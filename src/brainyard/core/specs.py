@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.errors import InputError, refusal_listing
+from brainyard.core.errors import InputError, JsonObject, refusal_listing
 from brainyard.core.spaces import Space
 
 MEASURES = ("length", "field_of_view", "cell_size")
@@ -92,7 +92,8 @@ class ActionSpec:
         upper = np.where(has_both, high, lower + 2)
         return (upper + lower) / 2, (upper - lower) / 2
 
-    def to_unit(self, continuous: NDArray[Any]) -> NDArray[np.float32]:
+    def to_unit(self, continuous: np.ndarray) -> NDArray[np.float32]:
+        """Continuous actions in the units of `unit_scale`."""
         centre, half = self.unit_scale
         return np.asarray((continuous - centre) / np.where(half > 0, half, 1), np.float32)
 
@@ -102,7 +103,9 @@ class ActionSpec:
         ends = accumulate(self.discrete_branches)
         return [slice(end - size, end) for end, size in zip(ends, self.discrete_branches, strict=True)]
 
-    def with_a_choice(self, masks: NDArray[np.bool_], fallback: Any) -> NDArray[np.bool_]:
+    def with_a_choice(
+        self, masks: NDArray[np.bool_], fallback: NDArray[np.bool_] | bool
+    ) -> NDArray[np.bool_]:
         """`masks`, with `fallback` in each branch that has no legal action."""
         is_empty = np.empty_like(masks)
         for part in self.branch_slices:
@@ -152,8 +155,8 @@ class BehaviorSpec:
         return data
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "BehaviorSpec":
-        """For stored data, so it checks that the parts agree. It raises one of `WRONG_SHAPE`."""
+    def from_dict(cls, data: JsonObject) -> "BehaviorSpec":
+        """Reads a stored spec. If its parts do not agree, it raises one of `WRONG_SHAPE`."""
         spaces = (data["observation_space"], data["action_space"])
         seen, done = (Space.from_dict(each) if each else None for each in spaces)
         observations = tuple(ObservationSpec(**observation) for observation in data["observations"])
@@ -167,7 +170,7 @@ class BehaviorSpec:
         branches = tuple(size for leaf in leaves for size in leaf.sizes)
         if done and (reals, branches) != (actions.continuous_size, actions.discrete_branches):
             raise ValueError("its actions do not fit their space")
-        names = tuple(data.get("actuators", ()))
+        names = tuple(data["actuators"])
         sizes = tuple((int(reals), int(branches)) for reals, branches in data.get("actuator_sizes", ()))
         totals = [actions.continuous_size, len(actions.discrete_branches)]
         if sizes and (len(sizes) != len(names) or np.min(sizes) < 0 or np.sum(sizes, 0).tolist() != totals):

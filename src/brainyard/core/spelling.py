@@ -9,12 +9,12 @@ GROUPED_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \xa0\u202f]\d{3})+")
 
 
 def meaning_of(word: str) -> bool | str | None:
-    """Of a word that is written with no quotes, where nothing says which type is wanted."""
+    """The value of a word that has no quotes, where nothing says which type is wanted."""
     return None if word == "None" else TRUTH_WORDS.get(word.lower(), word)
 
 
 def grouping_advice(number: str) -> str:
-    """For one that matches `GROUPED_NUMBER`."""
+    """How to rewrite a number that matches `GROUPED_NUMBER`."""
     digits = re.sub(r"[^-\d]", "", number)
     if AMBIGUOUS_NUMBER.fullmatch(number):
         small = number.removesuffix(".000")

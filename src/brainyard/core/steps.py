@@ -1,18 +1,19 @@
 """The two messages of the exchange: agents ask with `Steps`, and a brain answers with `Actions`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-if TYPE_CHECKING:
-    from brainyard.core.spaces import Space
-    from brainyard.games.rules import Rules
+from brainyard.core.spaces import Space
 
 Ids = NDArray[np.int64]
+RowIndex = np.ndarray | slice | list[int]  # a mask, or row numbers
 # Collectors add multiples of this to a world's own ids, to keep workers and resets apart.
 ID_STRIDE = 2**32
+# An agent may vanish with no last row, and then looks like one that seldom decides. Whatever keeps a row for
+# each agent keeps this many for agents that it has not just heard from, and drops the longest silent.
+MAX_SILENT_AGENTS = 100_000
 _COLUMNS = ("rewards", "terminated", "truncated", "action_masks", "team_ids", "group_ids", "group_rewards")
 
 
@@ -24,7 +25,7 @@ class Steps:
     `rewards` is what each agent earned since its previous row. In `action_masks` the branches lie
     side by side and true means legal. A truncated row needs its masks too, since it is valued by its
     legal actions. Rewards and flags that are left out are zero and false.
-    A board game also gives each row's state, and its rules, for brains that search. `space` says how
+    A board game also gives each row's state, and its `Rules`, for brains that search. `space` says how
     the observations were read from an environment's own, for a model that reads them in another way.
     """
 
@@ -57,9 +58,9 @@ class Steps:
         team_ids: ArrayLike | None = None,
         group_ids: ArrayLike | None = None,
         group_rewards: ArrayLike | None = None,
-        states: NDArray[Any] | None = None,
-        rules: "Rules | None" = None,
-        space: "Space | None" = None,
+        states: np.ndarray | None = None,
+        rules: object = None,
+        space: Space | None = None,
     ) -> None:
         self.agent_ids = np.asarray(agent_ids, np.int64)
         self.observations = [np.asarray(observation, np.float32) for observation in observations]
@@ -74,7 +75,7 @@ class Steps:
         self.states, self.rules, self.space = states, rules, space
         self.n_decisions = len(self.agent_ids) - int(np.count_nonzero(self.done))
 
-    def _column(self, values: ArrayLike | None, dtype: type[np.generic]) -> NDArray[Any]:
+    def _column(self, values: ArrayLike | None, dtype: type[np.generic]) -> np.ndarray:
         if values is None:
             return np.zeros(len(self.agent_ids), dtype)
         column = np.asarray(values, dtype)
@@ -87,7 +88,7 @@ class Steps:
     def __len__(self) -> int:
         return len(self.agent_ids)
 
-    def rows(self, chosen: Any) -> "Steps":
+    def rows(self, chosen: RowIndex) -> "Steps":
         """A copy of some rows, by mask or by number."""
         columns = {
             name: None if (each := getattr(self, name)) is None else each[chosen]
@@ -107,7 +108,7 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
     if len(parts) == 1:
         return parts[0]
 
-    def column(name: str) -> Any:
+    def column(name: str) -> np.ndarray | None:
         arrays = [getattr(steps, name) for steps in parts]
         if (like := next((array for array in arrays if array is not None), None)) is None:
             return None
@@ -119,11 +120,12 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
             ]
         )
 
+    ids = np.concatenate([steps.agent_ids for steps in parts])
     observations = [
         np.concatenate(each) for each in zip(*(steps.observations for steps in parts), strict=True)
     ]
     columns = {name: column(name) for name in (*_COLUMNS, "states")}
-    return Steps(column("agent_ids"), observations, rules=parts[0].rules, space=parts[0].space, **columns)
+    return Steps(ids, observations, rules=parts[0].rules, space=parts[0].space, **columns)
 
 
 def parts_of(sizes: Iterable[Mapping[str, int]]) -> Iterator[dict[str, slice]]:
@@ -136,7 +138,7 @@ def parts_of(sizes: Iterable[Mapping[str, int]]) -> Iterator[dict[str, slice]]:
 
 
 class Actions:
-    """One row per row of the `Steps` that it answers, in the environment's own units.
+    """A brain's answer, in the environment's own units, with a row for each row of the `Steps`.
 
     Finished rows hold a placeholder, which the environment ignores. `extras` carries per-row
     arrays, such as log-probabilities, from a brain to its learner.
@@ -148,7 +150,7 @@ class Actions:
         self,
         continuous: ArrayLike | None = None,
         discrete: ArrayLike | None = None,
-        extras: Mapping[str, NDArray[Any]] | None = None,
+        extras: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self.continuous = np.asarray(() if continuous is None else continuous, np.float32)
         self.discrete = np.asarray(() if discrete is None else discrete, np.int64)
@@ -161,7 +163,7 @@ class Actions:
     def __len__(self) -> int:
         return len(self.continuous)
 
-    def rows(self, chosen: Any) -> "Actions":
+    def rows(self, chosen: RowIndex) -> "Actions":
         extras = {name: values[chosen] for name, values in self.extras.items()}
         return Actions(self.continuous[chosen], self.discrete[chosen], extras)
 

@@ -1,7 +1,6 @@
 """A growing struct of arrays, and the order of each agent's rows in it."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ class Table:
     """Named columns of equal length. Rows are copied in, so callers may reuse their arrays."""
 
     def __init__(self) -> None:
-        self._columns: dict[str, NDArray[Any]] = {}
+        self._columns: dict[str, np.ndarray] = {}
         self._length = 0
         self._capacity = 0
 
@@ -23,11 +22,11 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return name in self._columns
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
+    def __getitem__(self, name: str) -> np.ndarray:
         """A view, valid until the table next changes."""
         return self._columns[name][: self._length]
 
-    def append(self, n_rows: int, columns: Mapping[str, NDArray[Any]]) -> None:
+    def append(self, n_rows: int, columns: Mapping[str, np.ndarray]) -> None:
         start, end = self._length, self._length + n_rows
         if end > self._capacity or not self._columns:
             self._grow(end + end // 2, columns)
@@ -46,7 +45,7 @@ class Table:
         table.append(len(rows), {name: column[rows] for name, column in self._columns.items()})
         return table
 
-    def _grow(self, capacity: int, like: Mapping[str, NDArray[Any]]) -> None:
+    def _grow(self, capacity: int, like: Mapping[str, np.ndarray]) -> None:
         for name, values in like.items():
             grown = np.empty((capacity, *values.shape[1:]), values.dtype)
             if self._length:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from brainyard.core.errors import InputError
 
 GridState = NDArray[np.int16]
-State = GridState  # BRIDGE
 MOVES, WINNER = -2, -1
 MAX_SIDE = len(ascii_lowercase)
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from brainyard.core.errors import BrainyardError, EnvError, describe
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from brainyard.core.steps import Steps
 from brainyard.games.protocol import Game, GameExtras, State
 from brainyard.games.symmetries import Symmetries
 
@@ -149,6 +150,11 @@ class Rules:
                 state = game.play(state, int(moves[int(rng.random() * len(moves))]))
                 lengths[row] += 1
             outcomes[row] = 0 if outcome is None else outcome
+
+
+def rules_in(steps: Steps) -> Rules | None:
+    """The rules that came with a board game's batch."""
+    return steps.rules if isinstance(steps.rules, Rules) else None
 
 
 def random_actions(legal: NDArray[np.bool_], rng: np.random.Generator) -> NDArray[np.int64]:

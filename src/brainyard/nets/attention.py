@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from brainyard.nets.graph import Graph
 from brainyard.nets.layers import Linear, activated, layer_norm, layer_norm_to_onnx
-from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.weights import AnyArray
 
 HEADS = 4

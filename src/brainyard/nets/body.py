@@ -13,9 +13,9 @@ from brainyard.core.errors import InputError
 from brainyard.core.specs import ObservationSpec
 from brainyard.nets.attention import HEADS, EntityAttention
 from brainyard.nets.encoders import Encoder, create_encoder
+from brainyard.nets.graph import Graph
 from brainyard.nets.layers import ACTIVATIONS, Linear, activated, layer_norm, layer_norm_to_onnx
 from brainyard.nets.lstm import LSTM, RecurrentState
-from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import Activation, NetworkSettings
 from brainyard.nets.weights import AnyArray
 

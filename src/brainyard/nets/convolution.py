@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from brainyard.nets.onnx.graph import Graph
+from brainyard.nets.graph import Graph
 from brainyard.nets.weights import AnyArray
 
 

@@ -14,9 +14,9 @@ from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.core.specs import ObservationSpec
 from brainyard.envs.user_code import find_attribute, import_module
 from brainyard.nets.convolution import Convolution, max_pool, pooled_side
+from brainyard.nets.graph import BATCH, Graph
 from brainyard.nets.layers import Linear, activated
 from brainyard.nets.normalizer import CLIP
-from brainyard.nets.onnx.graph import BATCH, Graph
 from brainyard.nets.settings import ImageEncoding
 from brainyard.nets.weights import AnyArray
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Shaped
 
 from brainyard.brains.model_info import observation_name
 from brainyard.core.specs import ObservationSpec
-from brainyard.nets.onnx.graph import Graph
+from brainyard.nets.graph import Graph
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import AnyArray
 

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from brainyard.nets.graph import Graph
 from brainyard.nets.layers import Linear, Residual
-from brainyard.nets.onnx.graph import Graph
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.support import Support
 from brainyard.nets.weights import AnyArray

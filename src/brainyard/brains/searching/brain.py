@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from brainyard.brains.searching.joint_actions import JointActions
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.games.rules import Rules
+from brainyard.games.rules import Rules, rules_in
 from brainyard.search.results import SearchResults
 from brainyard.search.search import Search
 from brainyard.search.settings import SearchSettings
@@ -17,7 +17,7 @@ from brainyard.search.worlds import Positions, RandomPlayouts, World
 
 
 class SearchBrain:
-    """`last` holds the results of the latest decision, one row per deciding agent."""
+    """Decides by tree search. `last` holds the latest results, one row per deciding agent."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class SearchBrain:
     def decide(self, steps: Steps) -> Actions:
         chosen = np.zeros(len(steps), np.int64)
         if steps.n_decisions:
-            self.last = self.search(self.positions(steps).rows(~steps.done), steps.rules)
+            self.last = self.search(self.positions(steps).rows(~steps.done), rules_in(steps))
             chosen[~steps.done] = self.last.actions
         return Actions(None, self.joint.values[chosen])
 
@@ -42,7 +42,7 @@ class SearchBrain:
         features = np.concatenate([each.reshape(len(steps), -1) for each in steps.observations], axis=1)
         legal: NDArray[np.bool_] = self.joint.legal(steps.action_masks, len(steps))
         legal[steps.terminated | (steps.truncated & ~legal.any(axis=1))] = True
-        seats = steps.agent_ids % (steps.rules.n_players if steps.rules else 1)
+        seats = steps.agent_ids % (rules.n_players if (rules := rules_in(steps)) else 1)
         return Positions(features, legal, seats, steps.states)
 
     def search(self, positions: Positions, rules: Rules | None) -> SearchResults:

@@ -4,15 +4,16 @@ import copy
 import os
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from brainyard.brains.batcher import Batcher
+from brainyard.brains.search_info import DYNAMICS, PREDICTION, REPRESENTATION
 from brainyard.brains.searching.generations import Generation, Generations
-from brainyard.brains.searching.info import DYNAMICS, PREDICTION, REPRESENTATION
 from brainyard.core.errors import InputError
 from brainyard.search.worlds import Floats
 
@@ -35,11 +36,9 @@ class Evaluators:
         watch_models: bool = False,
         device: str = "cpu",
     ) -> None:
-        self._limits: dict[str, Any] = {
-            "batch_size": batch_size,
-            "flush_seconds": flush_seconds,
-            "max_queued": max_queued,
-        }
+        self._new_queue = partial(
+            Batcher, batch_size=batch_size, flush_seconds=flush_seconds, max_queued=max_queued
+        )
         self.queues = self._new_queues()
         self.generations = Generations(Path(model).expanduser(), watch=watch_models, device=device)
 
@@ -64,18 +63,16 @@ class Evaluators:
         self.close()
 
     def __str__(self) -> str:
-        limits = ", ".join(f"{name} {value}" for name, value in self._limits.items())
+        limits = ", ".join(f"{name} {value}" for name, value in self._new_queue.keywords.items())
         return f"{self.generations.path} ({limits})"
 
     def _new_queues(self) -> dict[str, Batcher]:
-        return {
-            name: Batcher(name, **self._limits) for name in (REPRESENTATION, DYNAMICS, PREDICTION, SEARCH)
-        }
+        return {name: self._new_queue(name) for name in (REPRESENTATION, DYNAMICS, PREDICTION, SEARCH)}
 
 
 @dataclass(frozen=True)
 class QueuedNetworks:
-    """Each method takes one position and gives a future. Players are listed from the one to move onwards."""
+    """The networks, for one position at a time. Players are listed from the one to move onwards."""
 
     _generation: Generation
     _queues: dict[str, Batcher]
@@ -104,7 +101,7 @@ class QueuedNetworks:
 
 
 def _row(values: ArrayLike, size: int, what: str) -> Floats:
-    """Checked here, so that one bad request does not fail the others in its batch."""
+    """One checked row, so that a bad request does not fail the others in its batch."""
     row = np.array(values, np.float32).ravel()
     if len(row) != size:
         raise InputError(f"The model's {what} should have {size} numbers, not {len(row)}.")

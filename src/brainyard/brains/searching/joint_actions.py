@@ -24,6 +24,8 @@ def count_joint_actions(spec: ActionSpec) -> int:
 
 
 class JointActions:
+    """Every combination of the branches' choices, numbered."""
+
     def __init__(self, spec: ActionSpec) -> None:
         self.count = count_joint_actions(spec)
         # For each joint action: every branch's choice, and where that lies in a row of masks.

@@ -1,11 +1,10 @@
 """One generation of search networks, running in onnxruntime."""
 
 from dataclasses import fields
-from typing import Any
 
 import numpy as np
 
-from brainyard.brains.searching.info import DYNAMICS, PREDICTION, REPRESENTATION, SearchInfo
+from brainyard.brains.search_info import DYNAMICS, PREDICTION, REPRESENTATION, SearchInfo
 from brainyard.brains.sessions import open_session, provider_for
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.games.rules import Rules
@@ -17,7 +16,7 @@ _DYNAMICS_OUTPUTS = ["hidden", "rewards", "turn", "logits", "values"]
 
 
 class SearchNetworks:
-    """Any number of threads may call it at once."""
+    """A search model's networks. Any number of threads may call them at once."""
 
     def __init__(self, info: SearchInfo, source: str = "The model", device: str = "cpu") -> None:
         self.info, self.source = info, source
@@ -70,8 +69,8 @@ class SearchNetworks:
         assert rules
         return RealGame(rules, PositionCache(self.predict, info.n_actions, info.n_players))
 
-    def settings(self, **changes: Any) -> SearchSettings:
-        """The model's own, with `changes`. Another method drops the constants of the model's."""
+    def settings(self, **changes: object) -> SearchSettings:
+        """The model's settings, with `changes`. Another method drops the constants of its own."""
         known = [field.name for field in fields(SearchSettings)]
         for name in (*self.info.settings, *changes):
             if name not in known:
@@ -87,12 +86,12 @@ class SearchNetworks:
         return SearchSettings(**{**kept, **changes})
 
     def _try_out(self) -> tuple[int, int]:
-        """The compiled search trusts these shapes. Gives the sizes of the features and the hidden state."""
+        """Checks the shapes, which the compiled search trusts. Gives the features' and the state's size."""
         first = self._sessions[PREDICTION if self.needs_rules else REPRESENTATION]
         n_features, info = int(first.get_inputs()[0].shape[1]), self.info
         hidden = self.represent(np.zeros((2, n_features), np.float32))
-        outputs: list[Any] = [*self.predict(hidden)]
-        wanted: list[Any] = [(2, info.n_actions), (2, info.n_players)]
+        outputs: list[np.ndarray] = [*self.predict(hidden)]
+        wanted: list[tuple[int, ...]] = [(2, info.n_actions), (2, info.n_players)]
         if not self.needs_rules:
             outputs += self.imagine(hidden, np.array([0, info.n_actions - 1]))
             wanted += [hidden.shape, (2, info.n_players), (2,), *wanted]

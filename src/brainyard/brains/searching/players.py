@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,8 @@ _MAX_DEFAULT_LEAVES = 16
 _SIMULATIONS_PER_LEAF = 48
 
 
-class _Thought(NamedTuple):
-    """A finished search."""
+class _Finished(NamedTuple):
+    """A player's latest search, with its tree."""
 
     board: Board
     stats: SearchStats
@@ -55,7 +55,7 @@ class PlayerFactory:
         simulations: int | None = None,
         *,
         seed: int | None = None,
-        **search: Any,
+        **search: object,
     ) -> None:
         self.evaluators = evaluators
         self._given = search if simulations is None else {**search, "simulations": simulations}
@@ -73,7 +73,7 @@ class PlayerFactory:
         return settings(**{"leaves_per_call": min(max(leaves, 1), _MAX_DEFAULT_LEAVES), **self._given})
 
     def player(self, seat: int | None = None) -> "Player":
-        """Without a seat, it moves for whoever is to play."""
+        """A new player. Without a seat, it moves for whoever is to play."""
         seats = self.evaluators.generations.current().networks.info.n_players
         if seat is not None and seat not in range(seats):
             raise InputError(f"The seat must be from 0 to {seats - 1}, not {seat!r}.")
@@ -83,8 +83,10 @@ class PlayerFactory:
         settings = {"model": self.evaluators, **self.settings.in_use()}
         return "\n".join(f"{name:20}{value}" for name, value in settings.items())
 
-    def _think(self, rules: Rules, requests: Sequence[tuple[Board, _Thought | None]]) -> list[_Thought]:
-        """Runs on the evaluators' thread, with one generation from start to end."""
+    def _search_batch(
+        self, rules: Rules, requests: Sequence[tuple[Board, _Finished | None]]
+    ) -> list[_Finished]:
+        """Searches a batch on the evaluators' thread, with one generation from start to end."""
         generation = self.evaluators.generations.current()
         networks = generation.networks
         if self._search is None or self._search[:2] != (generation, rules):
@@ -97,33 +99,33 @@ class PlayerFactory:
         positions = Positions.of(rules, rules.batch([board.state for board, _ in requests]))
         results = self._search[2].run(positions, trees if reuses else None)
         return [
-            _Thought(board, results.stats(row), generation, trees[row])
+            _Finished(board, results.stats(row), generation, trees[row])
             for row, (board, _) in enumerate(requests)
         ]
 
 
 @dataclass(frozen=True)
-class _Thinking:
-    """Equal for all players of one factory and one game, so that their requests share a batch."""
+class _SearchWork:
+    """A queue's work. It is equal for all players of one factory and game, so they share a batch."""
 
     factory: PlayerFactory
     rules: Rules
 
-    def __call__(self, requests: Sequence[Any]) -> list[_Thought]:
-        return self.factory._think(self.rules, requests)
+    def __call__(self, requests: Sequence[tuple[Board, _Finished | None]]) -> list[_Finished]:
+        return self.factory._search_batch(self.rules, requests)
 
 
 class Player:
-    """For one game at a time. It keeps its last tree, and goes on from the part that the game reaches."""
+    """Chooses moves in one game at a time. It goes on from the part of its last tree that play reaches."""
 
     def __init__(self, factory: PlayerFactory, seat: int | None) -> None:
         self.seat, self._factory = seat, factory
         self._queue = factory.evaluators.queues[SEARCH]
-        self._last: _Thought | None = None
+        self._last: _Finished | None = None
 
     @property
     def stats(self) -> SearchStats | None:
-        """Of the latest move."""
+        """What the latest search found."""
         return self._last.stats if self._last else None
 
     @property
@@ -139,15 +141,15 @@ class Player:
         """The move, for callers in asyncio."""
         return self._keep(await self._queue.ask(self._work_for(board), (board, self._last)))
 
-    def _keep(self, thought: _Thought) -> int:
-        self._last = thought
-        return thought.stats.action
+    def _keep(self, finished: _Finished) -> int:
+        self._last = finished
+        return finished.stats.action
 
-    def _work_for(self, board: Board) -> _Thinking:
+    def _work_for(self, board: Board) -> _SearchWork:
         if not isinstance(board, Board):
             raise InputError(f"A player needs a board from brainyard.new_board, not {type(board).__name__}.")
         if board.to_play is None:
             raise InputError("The game is over, so there is no move to make.")
         if self.seat not in (None, board.to_play):
             raise InputError(f"This player has seat {self.seat}, but it is seat {board.to_play}'s turn.")
-        return _Thinking(self._factory, board.rules)
+        return _SearchWork(self._factory, board.rules)

@@ -1,12 +1,13 @@
 """Importing the packages that only some features need."""
 
 import importlib
-from typing import Any
+from types import ModuleType
 
 from brainyard.core.errors import InputError
 
 
-def import_extra(module: str, extra: str, *, otherwise: str = "") -> Any:
+def import_extra(module: str, extra: str, *, otherwise: str = "") -> ModuleType:
+    """The module, or an error that says which extra installs it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

@@ -22,7 +22,7 @@ _PAUSES_FOR_READERS = (0.01, 0.05, 0.2, 0.5)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Readers see the old file or the whole new one, even after a power cut."""
+    """Writes a file so that readers see the old file or the whole new one, even after a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{_digest(path.name)}.{os.getpid()}{PARTIAL_SUFFIX}")
     try:
@@ -36,7 +36,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def _replace(new: Path, path: Path) -> None:
-    """Windows refuses while another program, such as a game that is loading it, has the file open."""
+    """Renames, with retries: Windows refuses while a program, such as a game, has the file open."""
     for pause in _PAUSES_FOR_READERS:
         with suppress(PermissionError):
             new.replace(path)

@@ -3,8 +3,9 @@
 import os
 import signal
 import threading
+from collections.abc import Callable
 from types import FrameType
-from typing import Any, Self
+from typing import Self
 
 # A closed terminal, `kill`, and Windows' Ctrl-Break.
 ENDING_SIGNALS = [
@@ -13,21 +14,21 @@ ENDING_SIGNALS = [
 
 
 def leave_terminal() -> None:
-    """Writing to a terminal that has closed fails, and must not get in the way of saving."""
+    """Sends all output nowhere. Writing to a closed terminal fails, and would get in the way of saving."""
     with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)
 
 
 class Interrupts:
-    """Inside the `with` block the first Ctrl-C sets `requested`, and a second one raises.
+    """Defers Ctrl-C: inside the `with` block the first one sets `requested`, and a second one raises.
 
     A signal that would have ended the program does so after the block.
     """
 
     def __init__(self) -> None:
         self.requested = False
-        self._previous: dict[int, Any] = {}
+        self._previous: dict[int, Callable[[int, FrameType | None], object] | int | None] = {}
         self._ending: int | None = None
 
     def __enter__(self) -> Self:

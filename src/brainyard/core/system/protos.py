@@ -6,12 +6,11 @@ descriptors (`scripts/compile_protos.py`).
 
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 
-def load_messages(compiled: Path) -> Any:
+def load_messages(compiled: Path) -> SimpleNamespace:
     """The file's top-level message classes, as attributes."""
     pool = descriptor_pool.DescriptorPool()  # our own, so that no other package's names can clash
     (file,) = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file

@@ -1,7 +1,8 @@
 """Nested timers that are cheap enough for a hot loop."""
 
 from time import perf_counter
-from typing import Any
+
+from brainyard.core.errors import JsonObject
 
 
 class Timer:
@@ -34,8 +35,8 @@ class Timer:
         """The total so far, with the time of a block that is still open."""
         return self.total if self._started is None else self.total + perf_counter() - self._started
 
-    def to_dict(self) -> dict[str, Any]:
-        """The layout of ML-Agents' timers.json."""
+    def to_dict(self) -> JsonObject:
+        """The times, in the layout of ML-Agents' timers.json."""
         children = {name: child.to_dict() for name, child in self._children.items()}
         parts = sum(child["total"] for child in children.values())
         total = max(self.elapsed, parts)  # a timer that only groups others never runs itself

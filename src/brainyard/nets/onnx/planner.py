@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 
 from brainyard.brains.model_info import ACTION_MASKS, observation_name
-from brainyard.brains.searching.info import DYNAMICS, PREDICTION, REPRESENTATION, SEARCH_KEY, SearchInfo
+from brainyard.brains.search_info import DYNAMICS, PREDICTION, REPRESENTATION, SEARCH_KEY, SearchInfo
 from brainyard.brains.searching.joint_actions import JointActions
 from brainyard.core.specs import BehaviorSpec
+from brainyard.nets.graph import BATCH, Graph
 from brainyard.nets.normalizer import Normalizer
-from brainyard.nets.onnx.graph import BATCH, Graph
 from brainyard.nets.onnx.policy import add_choices, add_version
 from brainyard.nets.onnx.sampling import Categorical, masked
 from brainyard.nets.planner import Planner

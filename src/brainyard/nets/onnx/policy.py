@@ -14,7 +14,7 @@ from brainyard.brains.model_info import (
 from brainyard.brains.sampler import GUMBEL_NOISE, MEMORY, NEXT_MEMORY, NORMAL_NOISE
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.nets.body import Body
-from brainyard.nets.onnx.graph import BATCH, Graph
+from brainyard.nets.graph import BATCH, Graph
 from brainyard.nets.onnx.sampling import bounded, distribution
 from brainyard.nets.policy import Policy
 from brainyard.nets.weights import named_arrays

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from brainyard.nets.distributions import LOG_ROOT_TWO_PI, MASKED_LOGIT
-from brainyard.nets.onnx.graph import Graph
+from brainyard.nets.graph import Graph
 from brainyard.nets.policy import LOG_STD_RANGE, SQUASHED_LOG_STD_RANGE, Actor
 
 
