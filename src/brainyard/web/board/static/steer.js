@@ -14,10 +14,10 @@ class SteerPage {
     this.notice = h("div");
     this.trouble = h("p");
     this.toggle = h("button", { class: "primary", onclick: () => (this.drive ? this.setRunning(!this.isRunning) : this.open()) });
-    this.saver = h("button", { onclick: () => this.save() }, "Save demonstrations");
+    this.saveButton = h("button", { onclick: () => this.save() }, "Save demonstrations");
     fill(element,
       card(null, h("div", { class: "spread" }, this.status, this.toggle), this.goal, h("div", { class: "stage" }, this.picture), this.pad.element, this.trouble),
-      h("div", { class: "stack" }, card(null, h("div", { class: "controls" }, field("Scene", this.scene), this.saver), this.counts, this.notice)));
+      h("div", { class: "stack" }, card(null, h("div", { class: "controls" }, field("Scene", this.scene), this.saveButton), this.counts, this.notice)));
     for (const type of ["blur", "hashchange"]) addEventListener(type, () => this.setRunning(false));
     addEventListener("beforeunload", (event) => this.steps && event.preventDefault());
   }
@@ -67,7 +67,7 @@ class SteerPage {
     const { drive, isBusy, isRunning } = this;
     this.toggle.disabled = isBusy;
     this.toggle.textContent = isRunning ? "Pause" : drive || isBusy ? "Start" : "Start another";
-    this.saver.disabled = isBusy || !this.steps;
+    this.saveButton.disabled = isBusy || !this.steps;
     this.status.ariaBusy = String(isBusy);
     this.status.textContent = isBusy ? (drive ? "Saving…" : "Setting up…") : isRunning ? "Recording" : drive ? "Paused" : "Stopped";
   }
@@ -88,7 +88,7 @@ class SteerPage {
   show({ frame, steps, episodes, reward }) {
     Object.assign(this.picture, { src: frame, hidden: false });
     this.steps = steps;
-    this.saver.disabled = this.isBusy || !steps;
+    this.saveButton.disabled = this.isBusy || !steps;
     remember("steer", { scene: this.opened, drive: this.drive, hasSteps: steps > 0 });
     fill(this.counts, `${counted(steps, "step")}, ${counted(episodes, "episode")}`, reward != null && `. The last one paid ${number(reward)}.`);
   }
