@@ -59,7 +59,7 @@ class ActionMask:
             if legal.ndim > 1:
                 is_stuck = bool((~legal.any(axis=1) & deciding).any())
             else:
-                is_stuck = bool(deciding) and not np.count_nonzero(legal)
+                is_stuck = not np.count_nonzero(legal) and bool(deciding)
             if is_stuck:
                 raise InputError(
                     f"Actuator {self._name!r} masks every action of branch {branch}. Leave one legal."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brainyard.brains.simple import best_choices, idle_actions
+from brainyard.brains.simple import best_choices, idle_continuous
 from brainyard.core.errors import InputError
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
@@ -71,7 +71,7 @@ class KeyboardBrain:
         self._spec, self._pressed = spec, pressed or pressed_in_pygame
 
     def decide(self, steps: Steps) -> Actions:
-        spec, continuous = self._spec, idle_actions(self._spec, len(steps)).continuous
+        spec, continuous = self._spec, idle_continuous(self._spec, len(steps))
         for index, pair in enumerate(self.keys.continuous):
             lowest, highest = (key is not None and self._pressed(key) for key in pair)
             if lowest != highest:

@@ -40,8 +40,9 @@ class AgentMemory:
             self._ids = np.concatenate([self._ids, ids[~known]])
             self._values = np.concatenate([self._values, memory[~known]])
             self._times = np.concatenate([self._times, np.full(np.count_nonzero(~known), self._time)])
-            recent = np.argsort(self._times, kind="stable")[-(len(ids) + MAX_SILENT_AGENTS) :]
-            self._keep(recent[np.argsort(self._ids[recent])])
+            if (excess := len(self) - len(ids) - MAX_SILENT_AGENTS) > 0:
+                self._keep(np.argpartition(self._times, excess - 1)[excess:])
+            self._keep(np.argsort(self._ids))
 
     def _keep(self, rows: np.ndarray) -> None:
         self._ids, self._values, self._times = self._ids[rows], self._values[rows], self._times[rows]

@@ -61,9 +61,8 @@ class Model:
             problems.append(f"the model has version {self.version}, but only versions 2 and 3 can run")
         if self.is_old and self.memory_size:
             problems.append("the model has memory and version 2; memory needs version 3, so export it again")
-        if self._declared_memory != self.memory_size or bool(self.memory_size) != (
-            RECURRENT_OUT in self.outputs
-        ):
+        gives_memory = RECURRENT_OUT in self.outputs
+        if self._declared_memory != self.memory_size or bool(self.memory_size) != gives_memory:
             problems.append(
                 f"the model declares a memory of {self._declared_memory}, but its {RECURRENT_IN} and "
                 f"{RECURRENT_OUT} do not both have that size"
@@ -84,11 +83,8 @@ class Model:
             if name not in known
         ]
         if agent:
-            problems += list_mismatches(
-                spec,
-                _as_old_models_see(agent) if self.is_old else read_as(agent, spec),
-                ("the model", "the agent"),
-            )
+            seen = _as_old_models_see(agent) if self.is_old else read_as(agent, spec)
+            problems += list_mismatches(spec, seen, ("the model", "the agent"))
         return problems
 
     def feed(self, steps: Steps) -> dict[str, np.ndarray]:
@@ -158,8 +154,7 @@ class Model:
 def _as_old_models_see(agent: BehaviorSpec) -> BehaviorSpec:
     vectors = sum(each.size for each in agent.observations if len(each.shape) == 1)
     observations = [each for each in agent.observations if len(each.shape) > 1]
-    actions = agent.actions
-    joined = (
-        replace(actions, discrete_branches=(actions.mask_size,), starts=()) if actions.mask_size else actions
-    )
+    joined = agent.actions
+    if joined.mask_size:
+        joined = replace(joined, discrete_branches=(joined.mask_size,), starts=())
     return BehaviorSpec((*observations, *([ObservationSpec((vectors,))] if vectors else [])), joined)

@@ -33,9 +33,8 @@ class SearchInfo:
     def problems(self, rules: "Rules | None") -> list[str]:
         """Why it cannot search in this game, or, for None, in an environment that is no board game."""
         if rules is None:
-            return ["the model searches with a board game's rules, and there are none here"] * (
-                self.algo == "alphazero"
-            )
+            missing = "the model searches with a board game's rules, and there are none here"
+            return [missing] if self.algo == "alphazero" else []
         sizes = (("players", self.n_players, rules.n_players), ("actions", self.n_actions, rules.n_actions))
         return [
             f"the model searches for {a} {what}, but {rules.name} has {b}" for what, a, b in sizes if a != b

@@ -11,8 +11,12 @@ from brainyard.core.steps import Actions, Steps
 
 def idle_actions(spec: ActionSpec, rows: int) -> Actions:
     """Valid actions for rows whose action does not matter."""
-    continuous = np.clip(np.zeros((rows, spec.continuous_size)), spec.low, spec.high)
-    return Actions(continuous, np.tile(np.array(spec.starts, np.int64), (rows, 1)))
+    return Actions(idle_continuous(spec, rows), np.tile(np.array(spec.starts, np.int64), (rows, 1)))
+
+
+def idle_continuous(spec: ActionSpec, rows: int) -> NDArray[np.float32]:
+    """Zeros, or the bound that is nearest to zero."""
+    return np.asarray(np.clip(np.zeros((rows, spec.continuous_size)), spec.low, spec.high), np.float32)
 
 
 def best_choices(spec: ActionSpec, scores: np.ndarray, steps: Steps) -> NDArray[np.int64]:
@@ -62,7 +66,7 @@ class RandomBrain:
 
     def decide(self, steps: Steps) -> Actions:
         spec, rng = self._spec, self._rng
-        continuous = idle_actions(spec, len(steps)).continuous
+        continuous = idle_continuous(spec, len(steps))
         for index, (low, high) in enumerate(zip(spec.low, spec.high, strict=True)):
             if np.isfinite(high - low):
                 continuous[:, index] = rng.uniform(low, high, len(steps))

@@ -37,18 +37,14 @@ class Space:
     @classmethod
     def from_dict(cls, data: JsonObject) -> "Space":
         shape, sizes, starts = (tuple(map(int, data[key])) for key in ("shape", "sizes", "starts"))
-        kind, dtype, children = (
-            data["kind"],
-            np.dtype(str(data["dtype"])),
-            map(cls.from_dict, data["children"]),
-        )
+        kind, dtype = data["kind"], np.dtype(str(data["dtype"]))
         if kind not in get_args(Kind) or dtype.kind not in "biuf" or min(shape, default=1) < 1:
             raise ValueError("a space is of no known kind")
         if len(sizes) != len(starts) or len(sizes) != math.prod(shape) * (kind in ("choice", "binary")):
             raise ValueError("a space's sizes do not fit its shape")
         if any(abs(start) >= 2**63 for start in starts):
             raise ValueError("a space starts too far from 0")
-        rest = bool(data["channels_last"]), tuple(data["keys"]), tuple(children)
+        rest = bool(data["channels_last"]), tuple(data["keys"]), tuple(map(cls.from_dict, data["children"]))
         return cls(kind, shape, str(dtype), sizes, starts, *rest)
 
     @cached_property

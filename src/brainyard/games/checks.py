@@ -83,8 +83,8 @@ def compiled_problems(game: Game, games: int) -> list[str]:
     states = [rules.start(games) for rules in both]
     for _ in range(MAX_MOVES):
         plain, compiled = (rules.view(each) for rules, each in zip(both, states, strict=True))
-        for name, wanted, found in zip(plain._fields, plain, compiled, strict=True):
-            if not np.allclose(wanted, found):
+        for name, wanted in plain._asdict().items():
+            if not np.allclose(wanted, compiled._asdict()[name]):
                 return [f"the compiled rules and plain Python disagree on {name}"]
         if plain.is_over.all():
             break
@@ -145,13 +145,10 @@ class _Tester:
             ]
 
     def _compare_images(self, seen: _Seen, mirrored: list[State], moves: list[int]) -> None:
-        for number, (image, (features, actions)) in enumerate(
-            zip(mirrored, self._symmetries, strict=True), 1
-        ):
+        for number, (features, actions) in enumerate(self._symmetries, 1):
             legal = seen.legal[actions] if seen.legal.size else seen.legal
-            if what := seen._replace(legal=legal, features=seen.features[:, features]).differs(
-                self._look(image)
-            ):
+            expected = seen._replace(legal=legal, features=seen.features[:, features])
+            if what := expected.differs(self._look(mirrored[number - 1])):
                 advice = "" if moves else "; yield only those that keep the starting position"
                 raise _WrongSymmetry(
                     f"symmetry {number} is wrong (counting from 1, without the identity): the game played in "

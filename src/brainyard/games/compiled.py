@@ -15,6 +15,7 @@ from numba import types
 from numba.core.errors import NumbaError
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic, register_jitable
+from numpy import ndarray
 from numpy.typing import NDArray
 
 from brainyard.core.errors import EnvError, InputError
@@ -55,7 +56,7 @@ class CompiledRules(Rules):
     def batch(self, states: Sequence[State]) -> States:
         return np.array(states, self._state_type)
 
-    def _call(self, loop: Callable[..., Result], *arrays: np.ndarray | int) -> Result:
+    def _call(self, loop: Callable[..., Result], *arrays: ndarray | int) -> Result:
         try:
             return loop(self._self, *arrays)
         except NumbaError as error:
@@ -93,7 +94,7 @@ def _as_record(game: Game) -> NDArray[np.void]:
     arrays = {
         name: np.asarray(value)
         for name, value in values.items()
-        if isinstance(value, int | float | np.generic | np.ndarray)
+        if isinstance(value, int | float | np.generic | ndarray)
     }
     arrays = {name: array for name, array in arrays.items() if array.dtype.kind in "biuf" and array.size}
     layout = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)
@@ -112,7 +113,7 @@ def _place_of(error: NumbaError) -> str:
 
 
 @register_jitable(boundscheck=False)
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
+def _copy(source: ndarray, target: ndarray) -> None:
     """`target[:] = source`, which itself takes numba seconds to compile."""
     if len(source) != len(target):
         raise ValueError("an array changed its size")
@@ -121,29 +122,24 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @cache
-def _loops_for(
-    to_play: FunctionType,
-    legal: FunctionType,
-    play: FunctionType,
-    outcome: FunctionType,
-    features: FunctionType,
-) -> _Loops:
-    methods = (to_play, legal, play, outcome, features)
+def _loops_for(*methods: FunctionType) -> _Loops:
+    """The loops around one game's `_METHODS`."""
+    to_play, legal, play, outcome, features = methods
     for method in methods:
         _register(method)
 
-    def play_all(games: np.ndarray, states: np.ndarray, actions: np.ndarray, after: np.ndarray) -> None:
+    def play_all(games: ndarray, states: ndarray, actions: ndarray, after: ndarray) -> None:
         for row in range(len(states)):
             _copy(play(games[0], states[row], actions[row]), after[row])
 
     def view_all(
-        games: np.ndarray,
-        states: np.ndarray,
-        players: np.ndarray,
-        masks: np.ndarray,
-        seen: np.ndarray,
-        is_over: np.ndarray,
-        ends: np.ndarray,
+        games: ndarray,
+        states: ndarray,
+        players: ndarray,
+        masks: ndarray,
+        seen: ndarray,
+        is_over: ndarray,
+        ends: ndarray,
     ) -> bool:
         for row in range(len(states)):
             result = outcome(games[0], states[row])
@@ -158,13 +154,11 @@ def _loops_for(
             _copy(features(games[0], states[row], players[row]).ravel(), seen[row])
         return True
 
-    def features_of_all(games: np.ndarray, states: np.ndarray, players: np.ndarray, seen: np.ndarray) -> None:
+    def features_of_all(games: ndarray, states: ndarray, players: ndarray, seen: ndarray) -> None:
         for row in range(len(states)):
             _copy(features(games[0], states[row], players[row]).ravel(), seen[row])
 
-    def play_all_out(
-        games: np.ndarray, states: np.ndarray, seed: int, ends: np.ndarray, lengths: np.ndarray
-    ) -> None:
+    def play_all_out(games: ndarray, states: ndarray, seed: int, ends: ndarray, lengths: ndarray) -> None:
         bits = np.uint64(seed)
         for row in range(len(states)):
             state = states[row]
@@ -212,4 +206,4 @@ def _unwrap(_context: object, value: types.Type) -> tuple[object, Callable[..., 
     return inner(inner), lambda context, builder, _, args: impl_ret_borrowed(context, builder, inner, args[0])
 
 
-_known: Callable[..., np.ndarray] = intrinsic(_unwrap)
+_known: Callable[..., ndarray] = intrinsic(_unwrap)

@@ -53,12 +53,8 @@ class SelfAttention(eqx.Module):
         )
         # In a second step, since Unity's importers take the two together for a change of image layout.
         keys = graph.node("Transpose", keys, perm=[0, 1, 3, 2])
-        scores = graph.node(
-            "Mul", graph.node("MatMul", queries, keys), graph.constant([(width / HEADS) ** -0.5])
-        )
-        penalty = graph.node(
-            "Mul", graph.node("Sub", graph.constant([1]), present), graph.constant([_ABSENT_SCORE])
-        )
+        scores = graph.node("Mul", graph.node("MatMul", queries, keys), (width / HEADS) ** -0.5)
+        penalty = graph.node("Mul", graph.node("Sub", 1, present), _ABSENT_SCORE)
         weights = graph.node(
             "Softmax", graph.node("Add", scores, graph.reshape(penalty, -1, 1, 1, members)), axis=3
         )
@@ -66,7 +62,7 @@ class SelfAttention(eqx.Module):
         x = graph.node("Add", x, self.output.to_onnx(graph, graph.reshape(mixed, -1, width)))
         x = graph.node("Mul", layer_norm_to_onnx(graph, x), graph.reshape(present, -1, 1))
         total = graph.node("ReduceSum", graph.reshape(x, -1, members, width), axes=[1], keepdims=0)
-        count = graph.node("Add", graph.node("ReduceSum", present, axes=[1]), graph.constant([1e-7]))
+        count = graph.node("Add", graph.node("ReduceSum", present, axes=[1]), 1e-7)
         return graph.node("Div", total, count)
 
 
@@ -109,5 +105,5 @@ class EntityAttention(eqx.Module):
         x = graph.join(embedded)
         if self.context:
             x = graph.node("Add", x, graph.reshape(self.context.to_onnx(graph, context), -1, 1, width))
-        present = graph.as_float(graph.node("Greater", graph.join(sizes), graph.constant([_MIN_PRESENCE])))
+        present = graph.as_float(graph.node("Greater", graph.join(sizes), _MIN_PRESENCE))
         return self.attention.to_onnx(graph, activated(graph, x, "swish"), present, sum(self.limits))

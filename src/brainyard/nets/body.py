@@ -16,10 +16,12 @@ from brainyard.nets.encoders import Encoder, create_encoder
 from brainyard.nets.graph import Graph
 from brainyard.nets.layers import ACTIVATIONS, Linear, activated, layer_norm, layer_norm_to_onnx
 from brainyard.nets.lstm import LSTM, RecurrentState
+from brainyard.nets.normalizer import Features
 from brainyard.nets.settings import Activation, NetworkSettings
 from brainyard.nets.weights import AnyArray
 
 _HYPER_WIDTH = 16
+Extra = Float[AnyArray, "batch extra"]
 
 
 def attention_width(settings: NetworkSettings) -> int:
@@ -127,18 +129,12 @@ class Body(eqx.Module):
         return 2 * self.size if self.memory else 0
 
     def __call__(
-        self,
-        features: Float[AnyArray, "batch features"],
-        state: RecurrentState | None = None,
-        extra: Float[AnyArray, "batch extra"] | None = None,
+        self, features: Features, state: RecurrentState | None = None, extra: Extra | None = None
     ) -> Float[Array, "batch {self.size}"]:
         return self.hidden_and_cell(features, state, extra)[:, : self.size]
 
     def hidden_and_cell(
-        self,
-        features: Float[AnyArray, "batch features"],
-        state: RecurrentState | None,
-        extra: Float[AnyArray, "batch extra"] | None = None,
+        self, features: Features, state: RecurrentState | None, extra: Extra | None = None
     ) -> Float[Array, "batch state"]:
         """The hidden vector, followed by the LSTM's cell if there is one. Together they are the new state."""
         x, activate = jnp.asarray(features), ACTIVATIONS[self.activation]
@@ -167,27 +163,22 @@ class Body(eqx.Module):
 
     def to_onnx(self, graph: Graph, observations: Sequence[str], memory: str = "") -> tuple[str, str]:
         """The hidden vector and the new memory. Each observation has its own shape."""
-        flat = {
-            index: encoder.to_onnx(graph, x) if encoder else graph.flatten(x, len(shape))
-            for index, (x, encoder, shape) in enumerate(
-                zip(observations, self.encoders, self.shapes, strict=True)
-            )
-            if index not in self.entity_lists
-        }
+        flat = {}
+        for index, (x, encoder) in enumerate(zip(observations, self.encoders, strict=True)):
+            if index not in self.entity_lists:
+                flat[index] = (
+                    encoder.to_onnx(graph, x) if encoder else graph.flatten(x, len(self.shapes[index]))
+                )
         parts = [graph.join(list(flat.values()))] if flat else []
         if self.attention:
-            parts.append(
-                self.attention.to_onnx(graph, [observations[i] for i in self.entity_lists], "".join(parts))
-            )
+            lists = [observations[index] for index in self.entity_lists]
+            parts.append(self.attention.to_onnx(graph, lists, "".join(parts)))
         x = graph.join(parts)
         for layer in self.layers:
             x = activated(graph, layer.to_onnx(graph, x), self.activation)
         if self.hyper:
-            x = activated(
-                graph,
-                self.hyper.to_onnx(graph, x, graph.join([flat[i] for i in self.goals])),
-                self.activation,
-            )
+            goal = graph.join([flat[index] for index in self.goals])
+            x = activated(graph, self.hyper.to_onnx(graph, x, goal), self.activation)
         if not self.memory:
             return x, ""
         memory = self.memory.to_onnx(graph, x, memory)

@@ -50,7 +50,7 @@ class Convolution(eqx.Module):
     def to_onnx(self, graph: Graph, x: str) -> str:
         side = self.weight.shape[2]
         shape = {"kernel_shape": [side] * 2, "strides": [self.stride] * 2, "pads": [self.padding] * 4}
-        return graph.node("Conv", x, graph.constant(self.weight), graph.constant(self.bias), **shape)
+        return graph.node("Conv", x, self.weight, self.bias, **shape)
 
 
 def pooled_side(side: int) -> int:

@@ -7,10 +7,14 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from brainyard.nets.weights import AnyArray
+
 # What ML-Agents writes, so every version of Unity's importer reads it.
 OPSET = 9
 IR_VERSION = 4
 BATCH = "batch"
+# A tensor's name, or else numbers, which become a constant.
+Operand = str | int | float | AnyArray
 
 
 class Graph:
@@ -46,16 +50,23 @@ class Graph:
             self._constants.append(numpy_helper.from_array(array, name))
         return name
 
-    def node(self, operator: str, *inputs: str, **attributes: object) -> str:
+    def node(self, operator: str, *inputs: Operand, **attributes: object) -> str:
         return self.node_with_outputs(1, operator, *inputs, **attributes)[0]
 
-    def node_with_outputs(self, count: int, operator: str, *inputs: str, **attributes: object) -> list[str]:
+    def node_with_outputs(
+        self, count: int, operator: str, *inputs: Operand, **attributes: object
+    ) -> list[str]:
         name = f"{operator.lower()}_{len(self._nodes)}"
         outputs = [name, *(f"{name}_{index}" for index in range(1, count))]
-        node = helper.make_node(operator, inputs, outputs, name)
+        node = helper.make_node(operator, [*map(self._name_of, inputs)], outputs, name)
         node.attribute.extend(helper.make_attribute(*each) for each in sorted(attributes.items()))
         self._nodes.append(node)
         return outputs
+
+    def _name_of(self, operand: Operand) -> str:
+        if isinstance(operand, str):
+            return operand
+        return self.constant([operand] if np.ndim(operand) == 0 else operand)
 
     def reshape(self, value: str, *shape: int) -> str:
         return self.node("Reshape", value, self.constant(shape, np.int64))

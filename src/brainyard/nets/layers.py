@@ -55,7 +55,7 @@ class Linear(eqx.Module):
         )
 
     def to_onnx(self, graph: Graph, x: str) -> str:
-        return graph.node("Gemm", x, graph.constant(self.weight), graph.constant(self.bias))
+        return graph.node("Gemm", x, self.weight, self.bias)
 
 
 class Block(eqx.Module):
@@ -91,7 +91,7 @@ class Residual(eqx.Module):
         for block in self.blocks:
             inner = activated(graph, block.inner.to_onnx(graph, x), self.activation)
             # Package 2.x drops a Gemm's last term unless it is constant. onnxruntime fuses these two.
-            change = graph.node("MatMul", inner, graph.constant(block.outer))
+            change = graph.node("MatMul", inner, block.outer)
             x = activated(graph, graph.node("Add", change, x), self.activation)
         return x
 
@@ -113,7 +113,7 @@ def layer_norm_to_onnx(graph: Graph, x: str) -> str:
     """`layer_norm` of a matrix. Opset 9 has no operator for it."""
     centred = graph.node("Sub", x, graph.node("ReduceMean", x, axes=[1]))
     variance = graph.node("ReduceMean", graph.node("Mul", centred, centred), axes=[1])
-    return graph.node("Div", centred, graph.node("Sqrt", graph.node("Add", variance, graph.constant([1e-5]))))
+    return graph.node("Div", centred, graph.node("Sqrt", graph.node("Add", variance, 1e-5)))
 
 
 def product(x: Float[AnyArray, "*batch inputs"], weight: Weight) -> Float[AnyArray, "*batch outputs"]:

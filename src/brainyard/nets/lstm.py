@@ -107,7 +107,7 @@ class LSTM(eqx.Module):
 
     def to_onnx(self, graph: Graph, x: str, memory: str) -> str:
         states = [graph.reshape(half, 1, -1, self.width) for half in graph.split(memory, [self.width] * 2)]
-        weights = map(graph.constant, (self.input_weight, self.state_weight, self.bias))
+        weights = self.input_weight, self.state_weight, self.bias
         x = graph.reshape(x, 1, -1, self.input_weight.shape[2])
         _, *states = graph.node_with_outputs(3, "LSTM", x, *weights, "", *states, hidden_size=self.width)
         return graph.join([graph.reshape(half, -1, self.width) for half in states])

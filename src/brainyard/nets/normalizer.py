@@ -16,6 +16,9 @@ from brainyard.nets.weights import AnyArray
 CLIP = 5.0
 _MIN_VARIANCE = 1e-8
 
+Observations = Sequence[Shaped[AnyArray, "batch ..."]]
+Features = Float[AnyArray, "batch features"]  # observations, flattened, normalised and joined
+
 
 class Moments(eqx.Module):
     """The mean and variance of everything seen, kept on the host in float64."""
@@ -75,7 +78,7 @@ class Normalizer(eqx.Module):
         return jnp.clip((x - self.mean) / self.std, -CLIP, CLIP)
 
     def to_onnx(self, graph: Graph, x: str) -> str:
-        x = graph.node("Div", graph.node("Sub", x, graph.constant(self.mean)), graph.constant(self.std))
+        x = graph.node("Div", graph.node("Sub", x, self.mean), self.std)
         return graph.node("Clip", x, min=-CLIP, max=CLIP)
 
 
@@ -91,9 +94,7 @@ class Inputs(eqx.Module):
 
         return cls(tuple(normalizer(each) if each else None for each in moments))
 
-    def __call__(
-        self, observations: Sequence[Shaped[AnyArray, "batch ..."]]
-    ) -> Float[Array, "batch features"]:
+    def __call__(self, observations: Observations) -> Float[Array, "batch features"]:
         flat = [observation.reshape(len(observation), -1) for observation in observations]
         flat = [x / np.float32(255) if x.dtype == np.uint8 else x for x in flat]
         pairs = zip(self.normalizers, flat, strict=True)

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from brainyard.nets.graph import Graph
 from brainyard.nets.layers import Linear, Residual
+from brainyard.nets.normalizer import Features
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.support import Support
 from brainyard.nets.weights import AnyArray
@@ -21,7 +22,7 @@ def _scaled(hidden: Hidden) -> Hidden:
 
 
 def _scaled_onnx(graph: Graph, hidden: str, width: int) -> str:
-    return graph.node("Mul", graph.node("LpNormalization", hidden, axis=1, p=2), graph.constant([width**0.5]))
+    return graph.node("Mul", graph.node("LpNormalization", hidden, axis=1, p=2), width**0.5)
 
 
 class Representation(eqx.Module):
@@ -30,7 +31,7 @@ class Representation(eqx.Module):
     entry: Linear
     tower: Residual
 
-    def __call__(self, features: Float[AnyArray, "batch features"]) -> Hidden:
+    def __call__(self, features: Features) -> Hidden:
         return self.tower(self.entry(features))
 
     def to_onnx(self, graph: Graph, features: str) -> str:
@@ -72,12 +73,7 @@ class Dynamics(eqx.Module):
         return _scaled(after), turns, rewards
 
     def to_onnx(self, graph: Graph, hidden: str, actions: str) -> list[str]:
-        moved = graph.node(
-            "Gemm",
-            hidden,
-            graph.constant(self.entry),
-            graph.node("Gather", graph.constant(self.actions), actions),
-        )
+        moved = graph.node("Gemm", hidden, self.entry, graph.node("Gather", self.actions, actions))
         after = self.tower.to_onnx(graph, moved)
         widths = [self.n_players, len(self.head.bias) - self.n_players]
         return [
@@ -122,17 +118,14 @@ class Planner(eqx.Module):
         entry = Linear(entry.weight, rng.standard_normal(width, np.float32) / 2)
         # The depth goes to the prediction network: a state close to the observation is easier to advance.
         actions = rng.standard_normal((n_actions, width), np.float32) / 2
+        move = Linear.normal(width, width, 1.0, rng).weight
         dynamics = Dynamics(
-            Linear.normal(width, width, 1.0, rng).weight,
-            actions,
-            tower(max(1, settings.num_layers // 2)),
-            head(n_players),
-            n_players,
+            move, actions, tower(max(1, settings.num_layers // 2)), head(n_players), n_players
         )
         prediction = Prediction(tower(settings.num_layers), head(n_actions), n_actions)
         return cls(Representation(entry, tower(0)), prediction, dynamics, support, n_players)
 
-    def represent(self, features: Float[AnyArray, "batch features"]) -> Hidden:
+    def represent(self, features: Features) -> Hidden:
         hidden = self.representation(features)
         return _scaled(hidden) if self.dynamics else hidden
 

@@ -1,19 +1,18 @@
 """The actor, the critic, and the whole path from observations to an environment's actions."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int
 
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.nets.body import Body
 from brainyard.nets.distributions import MASKED_LOGIT, ActionDistribution, Noise
 from brainyard.nets.layers import Linear
 from brainyard.nets.lstm import RecurrentState
-from brainyard.nets.normalizer import Inputs
+from brainyard.nets.normalizer import Features, Inputs, Observations
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import AnyArray
 
@@ -24,6 +23,7 @@ SQUASHED_LOG_STD_RANGE = (-20.0, 2.0)
 # "squashed": its deviation depends on the observation, and tanh keeps it inside the bounds.
 # "greedy": the logits are advantages, one set for each reward signal, and the highest sum is taken.
 Form = Literal["clipped", "squashed", "greedy"]
+Legal = Bool[AnyArray, "batch mask"]  # the branches side by side
 
 
 class Actor(eqx.Module):
@@ -57,11 +57,8 @@ class Actor(eqx.Module):
         signals: int = 1,
         with_value: bool = False,
     ) -> "Actor":
-        actions, like_ml_agents, size = (
-            spec.actions,
-            settings.style == "ml-agents",
-            spec.actions.continuous_size,
-        )
+        actions, size = spec.actions, spec.actions.continuous_size
+        like_ml_agents = settings.style == "ml-agents"
         body = Body.create(spec.observations, settings, rng)
         neck = (
             body.layers_on_top(settings.replace(num_layers=1), rng)
@@ -80,16 +77,11 @@ class Actor(eqx.Module):
         return cls(body, neck, head, log_std, value, actions, form, action_scale)
 
     def __call__(
-        self,
-        features: Float[AnyArray, "batch features"],
-        legal: Bool[AnyArray, "batch mask"],
-        state: RecurrentState | None = None,
+        self, features: Features, legal: Legal, state: RecurrentState | None = None
     ) -> ActionDistribution:
         return self.distribution(self.body(features, state), legal)
 
-    def distribution(
-        self, hidden: Float[Array, "batch hidden"], legal: Bool[AnyArray, "batch mask"]
-    ) -> ActionDistribution:
+    def distribution(self, hidden: Float[Array, "batch hidden"], legal: Legal) -> ActionDistribution:
         """The distribution for what the body gave."""
         size = self.actions.continuous_size
         outputs = self.head(self.neck(hidden) if self.neck else hidden)
@@ -124,7 +116,7 @@ class Critic(eqx.Module):
         return cls(body, Linear.orthogonal(body.size, values, 1.0, rng))
 
     def __call__(
-        self, features: Float[AnyArray, "batch features"], state: RecurrentState | None = None
+        self, features: Features, state: RecurrentState | None = None
     ) -> Float[Array, "batch signals"]:
         return self.head(self.body(features, state))
 
@@ -136,18 +128,12 @@ class Policy(eqx.Module):
     actor: Actor
 
     def __call__(
-        self,
-        observations: Sequence[Shaped[AnyArray, "batch ..."]],
-        legal: Bool[AnyArray, "batch mask"],
-        state: RecurrentState | None = None,
+        self, observations: Observations, legal: Legal, state: RecurrentState | None = None
     ) -> ActionDistribution:
         return self.actor(self.inputs(observations), legal, state)
 
     def sample(
-        self,
-        observations: Sequence[Shaped[AnyArray, "batch ..."]],
-        legal: Bool[AnyArray, "batch mask"] | None,
-        noise: Noise,
+        self, observations: Observations, legal: Legal | None, noise: Noise
     ) -> tuple[Float[Array, "batch continuous"], Int[Array, "batch branches"], dict[str, Array]]:
         """Actions in the environment's units, and the extras that `export_sampler` names. No memory."""
         actor, spec = self.actor, self.actor.actions
@@ -158,8 +144,7 @@ class Policy(eqx.Module):
         if actor.form == "clipped":
             extras["log_probs"] = distribution.log_probs(continuous, choices)
         centre, half = spec.unit_scale
-        bounded = jnp.clip(
-            actor.unit_actions(continuous) * half + centre, np.array(spec.low), np.array(spec.high)
-        )
+        scaled = actor.unit_actions(continuous) * half + centre
+        bounded = jnp.clip(scaled, np.array(spec.low), np.array(spec.high))
         chosen = choices + np.array(spec.starts, np.int32)
         return bounded, chosen, {name: column for name, column in extras.items() if column.size}

@@ -52,17 +52,15 @@ class Support:
         """From a network's outputs to one number per player, in units of reward."""
         y = outputs
         if self.size > 1:
-            by_player = graph.node("Reshape", outputs, graph.constant([-1, self.size], np.int64))
-            y = graph.node(
-                "MatMul", graph.node("Softmax", by_player, axis=1), graph.constant(self.bins[:, None])
-            )
-            y = graph.node("Reshape", y, graph.constant([-1, players], np.int64))
+            by_player = graph.reshape(outputs, -1, self.size)
+            y = graph.node("MatMul", graph.node("Softmax", by_player, axis=1), self.bins[:, None])
+            y = graph.reshape(y, -1, players)
         if not self.is_squashed:
             return graph.node("Clip", y, min=-self.bound, max=self.bound)
         # The quadratic's root, written so that float32 loses no digits in a difference.
         one = graph.constant([1])
-        shifted = graph.node("Add", graph.node("Abs", y), graph.constant([1 + _EPSILON]))
-        inside = graph.node("Add", graph.node("Mul", shifted, graph.constant([4 * _EPSILON])), one)
+        shifted = graph.node("Add", graph.node("Abs", y), 1 + _EPSILON)
+        inside = graph.node("Add", graph.node("Mul", shifted, 4 * _EPSILON), one)
         below = graph.node("Add", graph.node("Sqrt", inside), one)
         root = graph.node("Div", graph.node("Add", shifted, shifted), below)
         return graph.node("Mul", graph.node("Sign", y), graph.node("Sub", graph.node("Mul", root, root), one))

@@ -17,50 +17,35 @@ WIN = 1.0
 _TINY = 1e-30
 _MIN_SPREAD = 1e-8
 
+
+def _record_type(**fields: str) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
 # A `rule`, `tree`, `node` or `edge` is one record of the type with that name.
-NODE = np.dtype(
-    [
-        ("first_edge", "i4"),
-        ("n_edges", "i4"),
-        ("parent", "i4"),
-        ("edge", "i4"),  # the parent's edge that leads here
-        ("player", "i4"),
-        ("visits", "i4"),
-        ("estimate", "f4"),  # the evaluator's own value, for the player to move
-        ("proof", "i4"),  # moves to the end if the result is certain, else NOWHERE
-    ],
-    align=True,
+NODE = _record_type(
+    first_edge="i4",
+    n_edges="i4",
+    parent="i4",
+    edge="i4",  # the parent's edge that leads here
+    player="i4",
+    visits="i4",
+    estimate="f4",  # the network's own value, for the player to move
+    proof="i4",  # moves to the end if the result is certain, else NOWHERE
 )
-EDGE = np.dtype(
-    [
-        ("action", "i4"),
-        ("child", "i4"),
-        ("visits", "i4"),
-        ("pending", "i2"),  # descents that wait for their leaf's value
-        ("is_solved", "i2"),
-        ("prior", "f4"),
-        ("q", "f4"),  # for the player who chooses
-    ],
-    align=True,
+EDGE = _record_type(
+    action="i4",
+    child="i4",
+    visits="i4",
+    pending="i2",  # descents that wait for their leaf's value
+    is_solved="i2",
+    prior="f4",
+    q="f4",  # for the player who chooses
 )
-TREE = np.dtype(
-    [
-        ("root", "i4"),
-        ("next_node", "i4"),
-        ("next_edge", "i4"),
-        ("started", "i4"),
-        ("low", "f4"),
-        ("high", "f4"),
-    ],
-    align=True,
-)
-RULE = np.dtype(
-    [
-        (name, "i4")
-        for name in ("method", "n_actions", "simulations", "leaves_per_call", "by_siblings", "solve")
-    ]
-    + [(name, "f4") for name in ("discount", "c_puct", "c_base", "c_visit", "c_scale", "c_uct")],
-    align=True,
+TREE = _record_type(root="i4", next_node="i4", next_edge="i4", started="i4", low="f4", high="f4")
+RULE = _record_type(
+    **dict.fromkeys(("method", "n_actions", "simulations", "leaves_per_call", "by_siblings", "solve"), "i4"),
+    **dict.fromkeys(("discount", "c_puct", "c_base", "c_visit", "c_scale", "c_uct"), "f4"),
 )
 MEAN, REWARD = range(2)  # the rows of `values[node]`
 LEAF, PARENT, ACTION, MOVER = range(4)  # the rows of `leaves`

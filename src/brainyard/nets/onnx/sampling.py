@@ -25,8 +25,8 @@ class Gaussian:
     def log_probs(self, normal: str) -> str:
         """The log density of each value that `normal` gives."""
         graph = self.graph
-        exponent = graph.node("Mul", graph.node("Mul", normal, normal), graph.constant([-0.5]))
-        return graph.node("Sub", exponent, graph.node("Add", self.log_std, graph.constant([LOG_ROOT_TWO_PI])))
+        exponent = graph.node("Mul", graph.node("Mul", normal, normal), -0.5)
+        return graph.node("Sub", exponent, graph.node("Add", self.log_std, LOG_ROOT_TWO_PI))
 
     def squashed_entropy(self, sample: str, normal: str) -> str:
         """Minus the log density of tanh(x), where log tanh' is 2 (log 2 - x - softplus(-2 x))."""
@@ -34,11 +34,11 @@ class Gaussian:
         minus_two = graph.constant([-2])
         doubled = graph.node("Mul", sample, minus_two)
         terms = (
-            graph.node("Mul", graph.node("Mul", normal, normal), graph.constant([0.5])),
+            graph.node("Mul", graph.node("Mul", normal, normal), 0.5),
             self.log_std,
             doubled,
             graph.node("Mul", graph.node("Softplus", doubled), minus_two),
-            graph.constant([LOG_ROOT_TWO_PI + np.log(4)]),
+            LOG_ROOT_TWO_PI + np.log(4),
         )
         return graph.node("ReduceSum", graph.node("Sum", *terms), axes=[1])
 
@@ -94,13 +94,13 @@ def distribution(
     if not size:
         return None, branches
     low, high = SQUASHED_LOG_STD_RANGE if actor.log_std is None else LOG_STD_RANGE
-    log_std = parts["log_std"] if actor.log_std is None else graph.constant(actor.log_std)
+    log_std = parts["log_std"] if actor.log_std is None else actor.log_std
     return Gaussian(graph, parts["mean"], graph.node("Clip", log_std, min=low, max=high)), branches
 
 
 def masked(graph: Graph, logits: str, legal: str) -> str:
     """`logits`, with `MASKED_LOGIT` where `legal` is 0."""
-    penalty = graph.node("Mul", graph.node("Sub", graph.constant([1]), legal), graph.constant([MASKED_LOGIT]))
+    penalty = graph.node("Mul", graph.node("Sub", 1, legal), MASKED_LOGIT)
     return graph.node("Add", graph.node("Mul", logits, legal), penalty)
 
 
@@ -110,12 +110,8 @@ def bounded(graph: Graph, actor: Actor, value: str) -> str:
         value = graph.node("Tanh", value)
     actions, largest = actor.actions, np.finfo(np.float32).max
     centre, half = actions.unit_scale
-    steps = {
-        "Mul": half / actor.action_scale,
-        "Add": centre,
-        "Max": np.array(actions.low),
-        "Min": np.array(actions.high),
-    }
+    low, high = np.array(actions.low), np.array(actions.high)
+    steps = {"Mul": half / actor.action_scale, "Add": centre, "Max": low, "Min": high}
     for operator, operand in steps.items():
-        value = graph.node(operator, value, graph.constant(np.clip(operand, -largest, largest)))
+        value = graph.node(operator, value, np.clip(operand, -largest, largest))
     return value
