@@ -17,7 +17,7 @@ from scenes import Auction, Maze, UnpaidBalance, lessons
 import brainyard
 from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, run_json
 from brainyard.evaluation.api import played_by
-from brainyard.play.setup import Setup
+from brainyard.play.setup import setup_of
 from brainyard.tasks.push import Push
 from brainyard.tasks.soccer import Soccer
 
@@ -34,7 +34,7 @@ def share_of_the_expert(model, target, settings):
 
 
 def wins_against_the_script(model, target, settings):
-    outcomes = played_by(model, Setup(Soccer), 400, 1, None)[0].values
+    outcomes = played_by(model, setup_of(Soccer), 400, 1, None)[0].values
     return np.sum(outcomes > 0) / np.sum(outcomes != 0)
 
 

@@ -11,10 +11,14 @@ from dataclasses import replace
 from functools import partial
 
 from benchmarks.common.harness import print_header, print_machine, print_row
+from brainyard.config.launch import Launch
+from brainyard.config.resolve import resolve_config
 from brainyard.distributed.env_factory import EnvFactory
 from brainyard.distributed.ray_pool import LOCAL, RayPool, cluster
-from brainyard.distributed.rollout_worker import Notice, RolloutWorker
-from brainyard.training.api import prepare
+from brainyard.distributed.rollout_worker import EnvUpdate, RolloutWorker
+from brainyard.envs.python_target import PythonTarget
+from brainyard.learners.protocol import capabilities_of
+from brainyard.training.build import build_trainer
 
 # The target, an actor's copies, and settings whose update is large enough for 1,000 actors to share.
 CASES = [
@@ -39,8 +43,8 @@ def seconds_per_message():
         pool.grow(4)
         weights, count = pool.share(bytes(20_000)), -500
         while count < 3000:
-            for post, *_ in pool.replies(1):
-                pool.ask(post, "play", weights)
+            for slot, *_ in pool.replies(1):
+                pool.ask(slot, "play", weights)
                 if (count := count + 1) == 0:
                     started = time.process_time()
         return (time.process_time() - started) / count
@@ -48,21 +52,18 @@ def seconds_per_message():
 
 def measure(target, copies, hyperparameters):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        options = {
-            "results_dir": folder,
-            "num_envs": copies,
-            "hyperparameters": hyperparameters,
-            "workers": 0,
-        }
-        learner = prepare(stack, target, progress=False, **options)[0].learner
-        getattr(learner, "expect_lag", lambda: None)()
+        config = {"num_envs": copies, "hyperparameters": hyperparameters}
+        learner = build_trainer(
+            resolve_config(target, Launch(results_dir=folder, workers=0), config), stack
+        ).learner
+        capabilities_of(learner).expect_lag()
         worker, size = (
-            RolloutWorker(replace(EnvFactory.of(target, {}), copies=(copies,)), 0, 1),
+            RolloutWorker(replace(EnvFactory.of(PythonTarget(target), {}), copies=(copies,)), 0, 1),
             learner.steps_per_opt,
         )
         weights = dict.fromkeys(worker._env.specs, learner.brain(training=True).portable())
         play = partial(worker.play, None, None)
-        worker.play(Notice(0, {}), weights, 2048)
+        worker.play(EnvUpdate(0, {}), weights, 2048)
         started = time.perf_counter()
         data = pickle.dumps(play(8192), 5)
         playing = time.perf_counter() - started

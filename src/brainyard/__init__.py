@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from brainyard.brains.simple import HeuristicBrain as HeuristicBrain
     from brainyard.brains.simple import RandomBrain as RandomBrain
     from brainyard.config.schema import TrainerConfig as TrainerConfig
+    from brainyard.config.targets import make_env as make_env
     from brainyard.core.errors import BrainyardError as BrainyardError
     from brainyard.core.errors import EnvClosedError as EnvClosedError
     from brainyard.core.errors import EnvError as EnvError
@@ -56,7 +57,6 @@ if TYPE_CHECKING:
     from brainyard.envs.exports import to_gymnasium as to_gymnasium
     from brainyard.envs.exports import to_pettingzoo as to_pettingzoo
     from brainyard.envs.jax_env import JaxEnv as JaxEnv
-    from brainyard.envs.targets import make_env as make_env
     from brainyard.evaluation.api import evaluate as evaluate
     from brainyard.games.board import Board as Board
     from brainyard.games.protocol import Game as Game
@@ -79,10 +79,10 @@ if TYPE_CHECKING:
     from brainyard.runs.recorders.tensorboard import TensorBoardRecorder as TensorBoardRecorder
     from brainyard.runs.recorders.terminal import TerminalRecorder as TerminalRecorder
     from brainyard.search.results import SearchStats as SearchStats
+    from brainyard.training.api import Trainer as Trainer
     from brainyard.training.api import train as train
     from brainyard.training.attach import attach as attach
     from brainyard.training.results import TrainResult as TrainResult
-    from brainyard.training.trainer import Trainer as Trainer
 else:
 
     @cache

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from deadlines import DEADLINE
 from worlds import FILE, QUICK_FLAGS
 
 MATCH = f"{FILE}:Match"
@@ -53,7 +54,9 @@ def test_what_an_environment_prints_stays_out_of_the_json():
         "def make():\n    os.write(1, b'from C')\n    return gymnasium.make('Pendulum-v1')\n"
     )
     arguments = ["train", "loud.py:make", "--max-steps=1", "--eval-threshold", "-1e2", "--json"]
-    done = subprocess.run([sys.executable, "-m", "brainyard", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "brainyard", *arguments], capture_output=True, text=True, timeout=DEADLINE
+    )
     assert list(json.loads(done.stdout)["behaviors"]) == ["Pendulum-v1"]
     assert "imported" in done.stderr and "from C" in done.stderr
 
@@ -101,7 +104,9 @@ import sys
 from brainyard.cli import run
 sys.exit(run(["eval", {model!r}, {MATCH!r}]) or run(["inspect", {model!r}]) or "jax" in sys.modules)
 """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=DEADLINE).returncode == 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -115,7 +120,9 @@ sys.exit(run(["eval", {model!r}, {MATCH!r}]) or run(["inspect", {model!r}]) or "
 def test_a_quick_command_leaves_slow_libraries_alone(command, line, unneeded):
     command("train", MATCH, "--max-steps=1")
     script = "import sys; from brainyard.cli import run; print(run(sys.argv[1:]), *sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script, *line.split()], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script, *line.split()], capture_output=True, text=True, timeout=DEADLINE
+    )
     status, *imported = done.stdout.splitlines()[-1].split()
     assert (status, unneeded & set(imported)) == ("0", set())
 
@@ -140,7 +147,9 @@ def test_bash_completes_commands_and_flags(command, monkeypatch, tmp_path):
             $(complete -p brainyard | sed -E 's/.*-F ([^ ]+).*/\\1/')
             echo "${{COMPREPLY[@]}}"
         """
-        return subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.split()
+        return subprocess.run(
+            ["bash", "-c", script], capture_output=True, text=True, timeout=DEADLINE
+        ).stdout.split()
 
     assert offered("tr") == ["train"]
     assert offered("train", "balance", "--max-s") == ["--max-steps"]

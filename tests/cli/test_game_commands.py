@@ -9,9 +9,14 @@ from board_games import GAMES_FILE, Pile, untrained_model, write_model
 
 from brainyard import Actions, HeuristicBrain, InputError, RandomBrain, Steps, new_board
 from brainyard.brains.onnx_brain import OnnxBrain
-from brainyard.evaluation.board_games import play_match
+from brainyard.evaluation.board_games import playing_match
 from brainyard.evaluation.ratings import Pairing, elo_with_interval, fit_ratings
+from brainyard.evaluation.requests import to_the_end
 from brainyard.games.positions import read_positions
+
+
+def play_match(*arguments, **options):
+    return to_the_end(playing_match(*arguments, **options))
 
 
 def test_ratings_recover_the_strengths_that_made_the_results():

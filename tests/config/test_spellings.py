@@ -16,9 +16,11 @@ from worlds import FILE, QUICK
 import brainyard
 from brainyard import InputError, cli
 from brainyard.config.layers import assignment_layer, dump_yaml, layer_of, read_layer
+from brainyard.config.learner_choice import choose_learner
 from brainyard.config.mlagents.options import read_options
 from brainyard.config.mlagents.translation import read_config
-from brainyard.config.resolve import checked_config, choose_learner, over_stored
+from brainyard.config.resolve import checked_config
+from brainyard.config.stored import over_stored
 from brainyard.core.system.files import safe_name, write_atomically
 from brainyard.core.system.timers import Timer
 from brainyard.engines.unity.channels import StatisticsChannel
@@ -240,6 +242,7 @@ environment_parameters:
 """
 
 
+@pytest.mark.peer
 def test_what_ml_agents_passes_over_gets_a_warning_and_the_same_values(caplog):
     Path("c.yaml").write_text(IDLE_KEYS)
     config = checked_config(read_config(Path("c.yaml")))

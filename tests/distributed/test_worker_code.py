@@ -36,10 +36,9 @@ class Game(gymnasium.Env):
 START = """
 import logging, pathlib, threading, psutil
 import brainyard, game, lazy, rules
-from brainyard.training import monitor as doctor
 
 logging.basicConfig()
-psutil.cpu_percent, doctor._SECONDS_BETWEEN_VISITS = lambda: 0, 0.2
+psutil.cpu_percent = lambda: 0
 
 class Rewards(set):
     in_workers = 0
@@ -84,7 +83,7 @@ def test_workers_have_what_a_script_has_changed_and_not_what_is_edited_later(cal
 
 @pytest.mark.long
 def test_a_game_that_cannot_be_sent_stays_where_it_is():
-    done = run(f"{CHANGES}game.Game.lock = threading.Lock()\n{SLOW}, max_time=8)")
+    done = run(f"{CHANGES}game.Game.lock = threading.Lock()\n{SLOW}, max_time=20)")
     assert done.stdout.split() == ["63.0", "0"], done.stderr
     assert "game.Game.lock is not what importing its module gives" in done.stderr
 

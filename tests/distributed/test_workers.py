@@ -1,8 +1,6 @@
-import json
 import multiprocessing
 import os
 import pickle
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -10,10 +8,12 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
+from deadlines import DEADLINE, running, wait_until
 from frail import Frail
 from paths import SUPPORT
 from worlds import QUICK, SMALL, Crowd, vector_spec
@@ -21,53 +21,66 @@ from worlds import QUICK, SMALL, Crowd, vector_spec
 import brainyard
 from brainyard import PPO, Actions, EnvError, InputError, MemoryRecorder, PPOSettings, RandomBrain, Steps
 from brainyard.core.system.timers import Timer
-from brainyard.distributed import placement as spreading
+from brainyard.distributed import placement
 from brainyard.distributed.actor_collector import POLICY_LAG, ActorCollector
 from brainyard.distributed.env_factory import EnvFactory
-from brainyard.distributed.evaluator import EvalWorker, RemoteEvaluator
-from brainyard.distributed.pool import Host, Loss, WorkerPool
+from brainyard.distributed.pool import Lost, WorkerHost, WorkerPool
+from brainyard.distributed.remote_evaluation import EvalWorker, RemoteEvaluation
 from brainyard.distributed.rollout_worker import RolloutWorker
 from brainyard.distributed.shm_pipe import AnsweringEnd, AskingEnd
 from brainyard.distributed.worker_env import WorkerEnv
+from brainyard.envs.python_target import PythonTarget
 from brainyard.evaluation.requests import Request, to_the_end
 from brainyard.learners.ppo.advantages import generalized_advantages
+from brainyard.learners.protocol import LearnerCapabilities, capabilities_of
 from brainyard.runs.checkpoints import Checkpoint
 
 
-class Imagined(WorkerPool):
+class FakePool(WorkerPool):
     """Workers in this process. Each answers after its own number of polls, and `doomed` requests fail."""
 
-    def __init__(self, hire, delays, doomed=()):
-        super().__init__(hire, 60)
+    def __init__(self, make_worker, delays, doomed=()):
+        super().__init__(make_worker, 60)
         self.delays, self.doomed, self.requests, self.hosts, self.pending = delays, doomed, 0, {}, {}
         self.grow(len(delays))
 
-    def _start(self, post):
-        self.hosts[post] = Host()
+    def _start(self, slot):
+        self.hosts[slot] = WorkerHost()
 
     _replace = _start
 
-    def _send(self, post, method, arguments):
+    def _send(self, slot, method, arguments):
         self.requests += 1
-        answer = self.hosts[post].answer(method, *pickle.loads(pickle.dumps(arguments)))
-        answer = Loss("died") if self.requests in self.doomed else pickle.loads(pickle.dumps(answer))
-        self.pending[post] = [self.delays[post], answer]
+        answer = self.hosts[slot].answer(method, *pickle.loads(pickle.dumps(arguments)))
+        answer = Lost("died") if self.requests in self.doomed else pickle.loads(pickle.dumps(answer))
+        self.pending[slot] = [self.delays[slot], answer]
 
-    def _receive(self, posts, seconds):
-        for post in posts:
-            self.pending[post][0] -= 1
-        return [(post, self.pending[post][1]) for post in posts if self.pending[post][0] <= 0]
+    def _receive(self, slots, seconds):
+        for slot in slots:
+            self.pending[slot][0] -= 1
+        return [(slot, self.pending[slot][1]) for slot in slots if self.pending[slot][0] <= 0]
 
     def close(self):
         pass
 
 
-def imagined_env(target, delays, doomed=(), copies=(2,), in_step=False):
-    crew = Imagined(partial(RolloutWorker, replace(EnvFactory.of(target, {}), copies=copies)), delays, doomed)
-    return WorkerEnv(crew, brainyard.make_env(target, copies[0]), len(delays), None, in_step=in_step)
+def fake_env(target, delays, doomed=(), copies=(2,), in_step=False):
+    pool = FakePool(
+        partial(RolloutWorker, replace(EnvFactory.of(PythonTarget(target), {}), copies=copies)),
+        delays,
+        doomed,
+    )
+    return WorkerEnv(pool, PythonTarget(target).open(copies[0], {}), len(delays), None, in_step=in_step)
 
 
-def are_gone(pids, seconds=5):
+def collected(learner):
+    own = capabilities_of(learner)
+    return SimpleNamespace(brain=learner.brain(training=True), portable=own.portable, capabilities=own)
+
+
+def are_gone(pids, seconds=DEADLINE):
+    pids = list(pids)  # an iterator would be empty at the second look, and the check could not fail
+
     def is_running(pid):
         try:
             return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -81,7 +94,7 @@ def are_gone(pids, seconds=5):
 
 
 def test_ready_workers_do_not_wait_and_each_agent_gets_its_own_action():
-    env, decisions = imagined_env(Frail, delays=[1, 5], doomed=[30]), {}
+    env, decisions = fake_env(Frail, delays=[1, 5], doomed=[30]), {}
     steps = env.reset(0)["Frail"]
     for _ in range(100):
         for agent in steps.agent_ids[~steps.done]:
@@ -95,33 +108,34 @@ def test_ready_workers_do_not_wait_and_each_agent_gets_its_own_action():
 
 def test_a_worker_that_keeps_dying_ends_the_run():
     with pytest.raises(EnvError, match="3 times in a row"):
-        imagined_env(Frail, delays=[1], doomed=range(100)).reset(0)
+        fake_env(Frail, delays=[1], doomed=range(100)).reset(0)
 
 
 def test_a_loss_does_not_change_an_evaluation(monkeypatch):
     learner = brainyard.train(Frail, max_steps=1, eval_interval=0, **QUICK)
-    hire = partial(EvalWorker, replace(EnvFactory.of(Frail, {}), copies=(5, 4), is_training=False), 100)
+    make_worker = partial(
+        EvalWorker, replace(EnvFactory.of(PythonTarget(Frail), {}), copies=(5, 4), is_training=False), 100
+    )
     request = Request({"Frail": learner.best_model.read_bytes()}, ("Frail",), 9, 1)
     calm, troubled = (
-        to_the_end(RemoteEvaluator(Imagined(hire, delays, doomed)).playing(request)).returns["Frail"].values
+        to_the_end(RemoteEvaluation(FakePool(make_worker, delays, doomed)).playing(request))
+        .returns["Frail"]
+        .values
         for delays, doomed in (([1, 3], ()), ([3, 1], [3]))
     )
     assert len(calm) == 9 and len(set(calm)) > 1
     assert calm.tolist() == troubled.tolist()
-    monkeypatch.setattr("brainyard.distributed.evaluator._SECONDS_PER_REPORT", 0)
+    monkeypatch.setattr("brainyard.distributed.remote_evaluation._SECONDS_PER_REPORT", 0)
     with pytest.raises(EnvError, match="lost its worker 3 times"):  # each after some good answers
-        to_the_end(RemoteEvaluator(Imagined(hire, [1], range(0, 99, 5))).playing(request))
+        to_the_end(RemoteEvaluation(FakePool(make_worker, [1], range(0, 99, 5))).playing(request))
 
 
 def test_actors_lag_by_at_most_two_steps_and_several_behaviours_learn():
-    env = imagined_env(Crowd, delays=[1, 2, 40], doomed=[50], copies=(None,))
+    env = fake_env(Crowd, delays=[1, 2, 40], doomed=[50], copies=(None,))
     learners = {name: PPO(spec, PPOSettings(**SMALL)) for name, spec in env.specs.items()}
-    brains = {name: each.brain(training=True) for name, each in learners.items()}
     opts, rewards, lags = dict.fromkeys(learners, 0), {name: [] for name in learners}, []
-    options = {"newcomer": None, "timer": Timer(), "steps_per_opt": 128, "opts": lambda: sum(opts.values())}
-    collector = ActorCollector(env, brains, 0, **options)
-    for learner in learners.values():
-        learner.expect_lag()
+    options = {"newcomer": None, "timer": Timer(), "opts": lambda: sum(opts.values())}
+    collector = ActorCollector(env, {name: collected(each) for name, each in learners.items()}, 0, **options)
     while opts["tortoises"] < 20:
         for name, (steps, actions) in collector.exchange().items():
             opts[name] += learners[name].observe(steps, actions, 0.0) is not None
@@ -133,11 +147,14 @@ def test_actors_lag_by_at_most_two_steps_and_several_behaviours_learn():
 
 
 def test_a_late_behaviour_whose_brain_cannot_travel_is_decided_for_here():
-    env = imagined_env(Crowd, delays=[1, 2], copies=(None,))
-    late_spec = env.specs.pop("tortoises")
-    brains = {name: PPO(spec).brain(training=True) for name, spec in env.specs.items()}
-    options = {"timer": Timer(), "steps_per_opt": 128, "opts": lambda: 0}
-    collector = ActorCollector(env, brains, 0, newcomer=lambda _: RandomBrain(late_spec.actions), **options)
+    env = fake_env(Crowd, delays=[1, 2], copies=(None,))
+    late_spec = env._specs.pop("tortoises")
+    late = SimpleNamespace(
+        brain=RandomBrain(late_spec.actions), portable=None, capabilities=LearnerCapabilities()
+    )
+    brains = {name: collected(PPO(spec, PPOSettings(**SMALL))) for name, spec in env.specs.items()}
+    options = {"timer": Timer(), "opts": lambda: 0}
+    collector = ActorCollector(env, brains, 0, newcomer=lambda _: late, **options)
     asked = Counter(name for _ in range(100) for name in collector.exchange())
     assert min(asked[name] for name in ("tortoises", *brains)) > 5
 
@@ -186,10 +203,11 @@ def test_large_arrays_cross_in_shared_memory():
     assert [(each[0].min(), each[0].max(), each[1][2]) for each in received] == [(n, n, 2) for n in range(5)]
 
 
+@pytest.mark.long
 def test_dead_and_hung_workers_are_replaced_and_the_task_is_learned(caplog):
     before = set(psutil.Process().children())
     result = brainyard.train(
-        Frail, workers=2, worker_timeout=1.5, env_args={"faults": ["die", "hang"]}, eval_threshold=4,
+        Frail, workers=2, worker_timeout=6, env_args={"faults": ["die", "hang"]}, eval_threshold=4,
         n_episodes_per_eval=1, confirm_threshold=True, **QUICK,
     )  # fmt: skip
     assert result.stopped_by == "threshold" and brainyard.evaluate(result.best_model, Frail).mean == 4
@@ -215,9 +233,8 @@ def test_a_script_needs_no_main_guard_and_its_death_leaves_no_orphan():
         "brainyard.train(Own, workers=1, eval_interval=0, env_args={'faults': ['hang']}, progress=False)\n"
     )
     paths = os.pathsep.join([str(SUPPORT), os.environ.get("PYTHONPATH", "")])
-    with subprocess.Popen([sys.executable, "script.py"], env={**os.environ, "PYTHONPATH": paths}) as script:
-        while not Path("pids").exists() and script.poll() is None:
-            time.sleep(0.05)
+    with running([sys.executable, "script.py"], env={**os.environ, "PYTHONPATH": paths}) as script:
+        wait_until(lambda: Path("pids").exists() or script.poll() is not None)
         family = [each.pid for each in psutil.Process(script.pid).children(recursive=True)]
         script.kill()
     assert len(family) >= 2 and are_gone(family)
@@ -227,14 +244,16 @@ def test_a_script_needs_no_main_guard_and_its_death_leaves_no_orphan():
 def test_repeatable_workers_give_one_model(monkeypatch):
     models = []
     for delays in ([1, 7], [3, 1]):
-        monkeypatch.setattr(spreading, "ProcessPool", lambda hire, _, delays=delays: Imagined(hire, delays))
+        monkeypatch.setattr(
+            placement, "ProcessPool", lambda make_worker, _, delays=delays: FakePool(make_worker, delays)
+        )
         result = brainyard.train(Frail, workers=2, repeatable=True, max_opts=12, **QUICK)
         models.append((result.run_dir / "Frail.onnx").read_bytes())
     assert models[0] == models[1]
 
 
 def test_self_play_workers_search_by_themselves(monkeypatch):
-    monkeypatch.setattr(spreading, "ProcessPool", lambda hire, _: Imagined(hire, [1, 2]))
+    monkeypatch.setattr(placement, "ProcessPool", lambda make_worker, _: FakePool(make_worker, [1, 2]))
     records, sizes = MemoryRecorder(), {"steps_per_update": 256, "batch_size": 64}
     brainyard.train(
         "tic-tac-toe", workers=2, num_envs=16, max_opts=3, eval_interval=0, hyperparameters=sizes,
@@ -244,14 +263,22 @@ def test_self_play_workers_search_by_themselves(monkeypatch):
     assert any(key.endswith(POLICY_LAG) for key in records.records[-1])
 
 
-@pytest.mark.parametrize(("pause", "moves"), [(0.002, True), (0, False)])
-def test_only_a_slow_environment_is_moved_to_workers(pause, moves, monkeypatch, caplog):
-    monkeypatch.setattr(spreading, "ProcessPool", lambda hire, _: Imagined(hire, [1] * 8))
+@pytest.mark.parametrize(
+    ("pause", "limits", "moves"),
+    [(0.002, {"max_opts": 20}, True), (0, {"max_opts": 20}, False), (0.002, {"max_steps": 32}, False)],
+    ids=["slow", "fast", "too short to pay"],
+)
+def test_only_a_slow_environment_runs_in_workers(pause, limits, moves, monkeypatch, caplog):
+    now = [0.0]  # only the environment's pauses take any time
+    clock = SimpleNamespace(perf_counter=lambda: now[0], process_time=lambda: 0.0)
+    monkeypatch.setattr("brainyard.distributed.env_timing.time", clock)
+    monkeypatch.setattr("frail.time", SimpleNamespace(sleep=lambda pause: now.append(now.pop() + pause)))
+    monkeypatch.setattr(placement, "ProcessPool", lambda make_worker, _: FakePool(make_worker, [1] * 8))
     monkeypatch.setattr(psutil, "cpu_percent", lambda: 0)
-    monkeypatch.setattr("brainyard.training.monitor._SECONDS_BETWEEN_VISITS", 0.3)
-    result = brainyard.train(Frail, env_args={"pause": pause}, max_opts=8 if moves else 200, **QUICK)
+    records = MemoryRecorder()
+    brainyard.train(Frail, env_args={"pause": pause}, recorders=[records], **limits, **QUICK)
     assert ("now runs in 8 worker processes" in caplog.text) == moves
-    assert json.loads((result.run_dir / "run_logs" / "timers.json").read_text())["total"] > 0.3
+    assert any(key.endswith(POLICY_LAG) for record in records.records for key in record) == moves
 
 
 def test_what_cannot_run_in_workers_says_so():

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import gymnasium
 import numpy as np
 import pytest
+from deadlines import DEADLINE, join, until
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit
@@ -18,8 +19,9 @@ from pettingzoo import AECEnv, ParallelEnv
 import brainyard
 from brainyard import Actions, ActionSpec, BehaviorSpec, ObservationSpec, RandomBrain, Steps, make_env
 from brainyard.core.errors import BrainyardError, EnvError
+from brainyard.envs.user_env import as_vec_env
 from brainyard.learners.buffers.on_policy import Experience
-from brainyard.play import checkup as env_checks
+from brainyard.play import checkup
 from brainyard.rollout import stalls
 from brainyard.rollout.checked_env import CheckedEnv
 from brainyard.rollout.collector import LocalCollector
@@ -29,7 +31,9 @@ SPEC = BehaviorSpec((ObservationSpec((1,)),), ActionSpec(0, (2,)))
 
 
 def played(env, exchanges):
-    collector = LocalCollector(env, {}, 0, newcomer=lambda name: RandomBrain(env.specs[name].actions, 0))
+    collector = LocalCollector(
+        as_vec_env(env), {}, 0, newcomer=lambda name: RandomBrain(env.specs[name].actions, 0)
+    )
     for _ in range(exchanges):
         yield from (steps for steps, _ in collector.exchange().values())
 
@@ -38,9 +42,9 @@ def played(env, exchanges):
 def findings(monkeypatch):
     """The codes of what `check` finds, in a shorter play."""
     for name in ("_EXCHANGES", "_MIN_STEPS", "_SEEDED_EXCHANGES"):
-        monkeypatch.setattr(env_checks, name, 60)
-    monkeypatch.setattr(env_checks, "_SLOW_STEP_SECONDS", np.inf)
-    return lambda env: [each.code for each in env_checks.check_env(env, can_reseed=True).findings]
+        monkeypatch.setattr(checkup, name, 60)
+    monkeypatch.setattr("brainyard.diagnostics.env_checks._SLOW_STEP_SECONDS", np.inf)
+    return lambda env: [each.code for each in checkup.check_env(as_vec_env(env)).findings]
 
 
 # Shared memory.
@@ -390,7 +394,7 @@ def clock(monkeypatch):
     """A second passes at each look."""
     ticks = itertools.count()
     fake = SimpleNamespace(monotonic=lambda: next(ticks), sleep=time.sleep)
-    for module in (stalls, env_checks):
+    for module in (stalls, checkup):
         monkeypatch.setattr(module, "time", fake)
 
 
@@ -431,18 +435,20 @@ def test_a_step_that_does_not_return_is_located(monkeypatch, caplog):
     monkeypatch.setattr(stalls, "BLOCKED_SECONDS", 0)
     monkeypatch.setattr(stalls, "_start_watching_calls", lambda: None)
     with release:
-        (thread := threading.Thread(target=CheckedEnv(Blocked(), "training").step, args=({},))).start()
-        inside.wait()
-        while "in step() (test_env_faults.py, line" not in caplog.text:  # it may still be inside set()
+        (
+            thread := threading.Thread(target=CheckedEnv(as_vec_env(Blocked()), "training").step, args=({},))
+        ).start()
+        assert inside.wait(DEADLINE)
+        for _ in until(lambda: "in step() (test_env_faults.py, line" in caplog.text):  # it may be in set()
             stalls._calls[thread.ident] = 0
             stalls.report_blocked_calls()
-            assert len(caplog.records) < 100_000
-    thread.join()
+    join(thread)
 
 
 def test_a_run_that_waits_for_a_silent_behaviour_names_it(caplog):
-    trainees = {"Done": SimpleNamespace(is_finished=True), "Mute": SimpleNamespace(is_finished=False)}
-    limits = Limits(brainyard.TrainerConfig(), trainees, None)
+    limits = Limits(brainyard.TrainerConfig(), None)
+    for name in ("Done", "Mute"):
+        limits.add(SimpleNamespace(name=name, is_finished=name == "Done", steps=0, opts=0))
     for _ in range(20_000):
         limits.steps += 1
         assert limits.reached() is None

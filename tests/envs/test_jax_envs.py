@@ -10,16 +10,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from deadlines import DEADLINE
 from gymnasium import spaces
 from worlds import QUICK, SMALL
 
 import brainyard
 from brainyard import PPO, Actions, InputError, JaxEnv, PPOSettings, RandomBrain, Steps
+from brainyard.config.launch import Launch
+from brainyard.config.resolve import resolve_config
 from brainyard.core.system.timers import Timer
-from brainyard.envs.targets import make_eval_env
+from brainyard.envs.python_target import PythonTarget
 from brainyard.rollout.collector import LocalCollector
 from brainyard.rollout.compiled_collector import CompiledCollector
-from brainyard.training.api import prepare
+from brainyard.training.build import build_trainer
 
 
 def look(key):
@@ -88,7 +91,7 @@ def test_a_pgx_game_trains_every_seat_and_is_evaluated_against_random_play():
     # Of random games, 12.7 % are drawn.
     both = random_outcomes(brainyard.make_env("pgx:tic_tac_toe", 64), 300).reshape(-1, 2)
     assert not both.sum(axis=1).any() and np.mean(both == 0) == pytest.approx(0.127, abs=0.03)
-    one = random_outcomes(make_eval_env("pgx:tic_tac_toe", 32), 300)
+    one = random_outcomes(PythonTarget("pgx:tic_tac_toe").open_for_evaluation(32, {}), 300)
     assert one.mean() == pytest.approx(0, abs=0.07) and np.mean(one == 0) == pytest.approx(0.127, abs=0.03)
 
 
@@ -120,7 +123,7 @@ descent._compiled, results = watched, []
 for device in ("cpu:0", "cpu"):
     use_device(device)
     rng, network, sums, weights = np.random.default_rng(0), NetworkSettings(hidden_units=8), [], []
-    replayed = DQNSettings(buffer_size=999, buffer_init_steps=128, batch_size=32)
+    replayed = DQNSettings(buffer_size=999, buffer_init_steps=128, batch_size=32, updates_per_call=16)
     fresh = PPOSettings(buffer_size=128, batch_size=64)
     for learner in (PPO(spec, fresh, network), DQN(spec, replayed, network)):
         for _ in range(3):
@@ -136,7 +139,11 @@ print(json.dumps(results))
 def test_two_devices_share_an_update_and_reach_the_same_weights():
     environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "2"}
     done = subprocess.run(
-        [sys.executable, "-c", SEVERAL_DEVICES], env=environment, capture_output=True, text=True
+        [sys.executable, "-c", SEVERAL_DEVICES],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE,
     )
     assert done.returncode == 0, done.stderr
     one, two = json.loads(done.stdout)
@@ -175,8 +182,6 @@ def test_a_time_limit_costs_no_player_the_rest_of_its_value():
     game = JaxEnv(lambda key: (0, 0), step, spaces.Discrete(2), **options)
     settings = {"gamma": 0.5, "buffer_size": 256, "batch_size": 64, "learning_rate": 0.01}
     with ExitStack() as stack:
-        trainer, modes = prepare(
-            stack, game, max_opts=60, eval_interval=0, hyperparameters=settings, progress=False
-        )
-        trainer.train(**modes)
+        config = {"max_opts": 60, "eval_interval": 0, "hyperparameters": settings}
+        (trainer := build_trainer(resolve_config(game, Launch(), config), stack)).train()
     assert trainer.learner.values([[[0], [1]]]) == pytest.approx([2, 2], abs=0.15)  # 1 a move, for ever

@@ -7,8 +7,9 @@ from worlds import QUICK, Aim, Clock, Crowd, Match
 
 import brainyard
 from brainyard import Actions, InputError, make_env
-from brainyard.envs.targets import make_eval_env
-from brainyard.evaluation.episodes import EpisodeEvaluator
+from brainyard.envs.python_target import PythonTarget
+from brainyard.envs.user_env import as_vec_env
+from brainyard.evaluation.episodes import LocalEvaluation
 from brainyard.evaluation.requests import Request, to_the_end
 
 
@@ -19,7 +20,7 @@ class FirstAction:
 
 def play(env, episodes, seed=0, max_steps=1000):
     request = Request(dict.fromkeys(env.specs, FirstAction()), tuple(env.specs), episodes, seed)
-    played = to_the_end(EpisodeEvaluator(env, max_steps).playing(request))
+    played = to_the_end(LocalEvaluation(as_vec_env(env), max_steps).playing(request))
     return {name: returns.values for name, returns in played.returns.items()}
 
 
@@ -32,7 +33,7 @@ class ShortOrLong(Clock):
 
 @pytest.mark.parametrize("target", [ShortOrLong, lambda num_envs: SyncVectorEnv([ShortOrLong] * num_envs)])
 def test_short_episodes_are_not_favoured(target):
-    env = make_eval_env(target, 16)
+    env = PythonTarget(target).open_for_evaluation(16, {})
     returns = np.concatenate([play(env, 16, seed)["ShortOrLong"] for seed in range(40)])
     assert len(returns) == 640
     assert returns.mean() == pytest.approx(11, abs=1.2)  # the first 16 to finish average under 4
@@ -44,7 +45,7 @@ def test_a_quick_agent_counts_no_more_often_than_a_slow_one():
 
 
 def test_a_seed_gives_the_same_episodes_whatever_was_played_before():
-    env = make_eval_env(partial(Match, noise=1), 4)
+    env = PythonTarget(partial(Match, noise=1)).open_for_evaluation(4, {})
     first, other, again = (play(env, 11, seed)["Match"] for seed in (0, 1, 0))
     assert len(set(first) | set(other)) == 22
     assert (first == again).all()

@@ -27,8 +27,9 @@ from brainyard import (
 )
 from brainyard.brains.simple import idle_actions
 from brainyard.config.schema import SelfPlaySettings
+from brainyard.envs.user_env import as_vec_env
 from brainyard.play.rivals import find_teams
-from brainyard.training.self_play import _LEARNS_UNRATED, Sparring, Turns
+from brainyard.training.self_play import _LEARNS_UNRATED, SelfPlayBrain, TeamSchedule
 from brainyard.web.server.decider import Decider
 
 QUIET = {"progress": False, "hyperparameters": SMALL}
@@ -62,7 +63,7 @@ def shares(brain, choices):
     ],
 )
 def test_rivals_are_found_by_their_rewards(target, expected):
-    found = find_teams(make_env(target, 3 if "Mirror" in expected else None))
+    found = find_teams(as_vec_env(make_env(target, 3 if "Mirror" in expected else None)))
     assert found.by_seat == expected
 
 
@@ -80,7 +81,7 @@ class Opposite(Guess):
 
 @pytest.mark.parametrize("target", [Guess, Crowd, Opposite, partial(Weather, agents=4), "forager", "push"])
 def test_agents_that_are_no_rivals_are_not_taken_for_any(target):
-    assert find_teams(make_env(target)) is None
+    assert find_teams(as_vec_env(make_env(target))) is None
 
 
 class Drift(Scene):
@@ -103,8 +104,8 @@ class Drift(Scene):
 
 @pytest.mark.parametrize("agents", [2, 4, 32])
 def test_rewards_that_linger_make_no_rivals_and_hide_none(agents):
-    assert [find_teams(Drift(agents, salt)) for salt in range(4)] == [None] * 4
-    assert find_teams(Drift(agents, 0, tug=True)).by_seat == {"Drift": [0, 1] * (agents // 2)}
+    assert [find_teams(as_vec_env(Drift(agents, salt))) for salt in range(4)] == [None] * 4
+    assert find_teams(as_vec_env(Drift(agents, 0, tug=True))).by_seat == {"Drift": [0, 1] * (agents // 2)}
 
 
 # Training and choosing.
@@ -189,11 +190,13 @@ def test_a_heuristic_plays_most_while_it_both_wins_and_loses(its_rewards, share)
             return idle_actions(actions, len(steps))
 
     script, settings = Idle(), SelfPlaySettings(team_change=1, play_against_latest_model_ratio=1)
-    sparring = Sparring(settings, Turns(others=_LEARNS_UNRATED), actions, Idle(), bytes, lambda: script, 0)
+    brain = SelfPlayBrain(
+        settings, TeamSchedule(others=_LEARNS_UNRATED), actions, Idle(), bytes, lambda: script, 0
+    )
     for _ in range(3000):
         before, seen, ids = script.calls, [np.zeros((2, 1), "f4")], np.arange(2)
-        sparring.decide(brainyard.Steps(ids, seen, team_ids=ids))
-        sparring.decide(
+        brain.decide(brainyard.Steps(ids, seen, team_ids=ids))
+        brain.decide(
             brainyard.Steps(
                 ids,
                 seen,

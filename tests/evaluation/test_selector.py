@@ -8,8 +8,8 @@ from brainyard.core.scores import Returns, Score
 from brainyard.evaluation.rating_tables import RatingTable
 
 
-def crowned(selector):
-    return {name: title.snapshot.info.step for name, title in selector.titles.items()}
+def chosen(selector):
+    return {name: best.snapshot.info.step for name, best in selector.new_best.items()}
 
 
 @pytest.mark.parametrize("curve", CURVES)
@@ -31,7 +31,7 @@ def test_a_lucky_challenger_loses_on_the_same_fresh_episodes():
     selector = selector_for()
     for step in (0, 1):
         answered(selector.challenge({"B": Imagined(step)}, step), play)
-    assert (crowned(selector), selector.titles["B"].score.mean) == ({"B": 0}, 5)
+    assert (chosen(selector), selector.new_best["B"].score.mean) == ({"B": 0}, 5)
     assert seeds[0][-1] == seeds[1][-1] != seeds[1][0]
 
 
@@ -39,7 +39,7 @@ def test_the_plain_rule_needs_a_strictly_higher_mean():
     selector, holders = selector_for(highest_mean=True), []
     for step, mean in enumerate([-5, -7, -5, -4.9]):
         answered(selector.challenge({"B": Imagined(step)}, step), lambda _, mean=mean: {"B": [mean]})
-        holders.append(crowned(selector)["B"])
+        holders.append(chosen(selector)["B"])
     assert holders == [0, 0, 0, 3]
 
 
@@ -64,7 +64,7 @@ def test_the_final_finds_a_checkpoint_that_was_never_evaluated():
     selector = selector_for()
     answered(selector.challenge({"B": Imagined(0)}, 0), play)
     answered(selector.conclude([{"B": Imagined(step)} for step in (1, 2, 3)], 1000), play)
-    assert crowned(selector) == {"B": 2}
+    assert chosen(selector) == {"B": 2}
 
 
 @pytest.mark.parametrize(("penalty", "expected"), [(0, {"A": 1, "B": 0}), (9, {"A": 1, "B": 1})])
@@ -76,8 +76,8 @@ def test_behaviours_are_chosen_apart_unless_they_only_work_together(penalty, exp
     selector = selector_for(("A", "B"))
     for step in (0, 1):
         answered(selector.challenge(dict.fromkeys("AB", Imagined(step)), step), play)
-    assert crowned(selector) == expected
-    assert selector.titles["B"].score.mean == 2 - expected["B"]
+    assert chosen(selector) == expected
+    assert selector.new_best["B"].score.mean == 2 - expected["B"]
 
 
 def test_a_rating_is_elo_where_games_are_won_or_lost_and_counts_the_size_of_a_win():

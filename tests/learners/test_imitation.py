@@ -18,12 +18,13 @@ from brainyard import (
     ObservationSpec,
     Steps,
 )
-from brainyard.cli.commands.play import play_frames
 from brainyard.engines.unity.demos import encode_demo, read_demo
 from brainyard.engines.unity.wire import messages
+from brainyard.envs.user_env import as_vec_env
 from brainyard.learners.imitation.cloning import BC
 from brainyard.learners.imitation.demonstrations import Demonstrations
 from brainyard.learners.imitation.settings import BCSettings
+from brainyard.play.playback import play_frames
 from brainyard.play.recording import Recording
 from brainyard.runs.checkpoints import Checkpoint
 from brainyard.tasks.balance import Balance
@@ -102,7 +103,7 @@ def test_nested_actions_in_any_units_are_recorded_and_cloned(command):
 
     env = brainyard.make_env(Aim)
     recording = Recording(Teacher(), env.specs["Aim"], 300, 10, only_first=False)
-    play_frames(env, {"Aim": recording}, "Aim", [], 0, np.inf, lambda: recording.is_complete)
+    play_frames(as_vec_env(env), {"Aim": recording}, "Aim", [], 0, np.inf, lambda: recording.is_complete)
     Path("aim.demo").write_bytes(recording.to_demo("aim", "Aim"))
     assert latest_score(Aim, algo="bc", hyperparameters={"demo_path": "aim.demo"}, max_opts=40) > 1.9
 

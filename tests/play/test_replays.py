@@ -11,7 +11,8 @@ from PIL import Image
 
 import brainyard
 from brainyard import ActionSpec, Actuator, AgentBatch, RandomBrain, Scene, VectorSensor
-from brainyard.envs.targets import make_visible_env
+from brainyard.envs.python_target import PythonTarget
+from brainyard.envs.user_env import as_vec_env
 from brainyard.tasks.push import Push
 from brainyard.web.board.drawing import _episode
 from brainyard.web.board.pictures import coordinates_of, grid_of
@@ -19,7 +20,7 @@ from brainyard.web.board.pictures import coordinates_of, grid_of
 
 def replay(env, brain=None):
     ((name, spec),) = env.specs.items()
-    return _episode(env, {name: brain or RandomBrain(spec.actions, 0)}, name, 0, 1)
+    return _episode(as_vec_env(env), {name: brain or RandomBrain(spec.actions, 0)}, name, 0, 1)
 
 
 def test_a_replay_of_push_goes_on_until_the_crate_is_home():
@@ -53,14 +54,14 @@ def test_a_replay_has_one_whole_episode_of_each_agent():
 
 
 def test_a_replay_of_a_game_of_turns_has_both_players():
-    frames, result = replay(make_visible_env("pettingzoo:tictactoe_v3", {}))
+    frames, result = replay(PythonTarget("pettingzoo:tictactoe_v3").open_visible({}))
     assert len(frames) >= 5 and result.startswith("mean reward 0 in")
 
 
 @pytest.mark.parametrize("game", [Blind, Wordy])
 def test_a_game_that_draws_no_picture_is_told_what_it_needs(game):
     with pytest.raises(brainyard.InputError, match=r"^This target cannot draw itself. Give it a render\(\)"):
-        replay(make_visible_env(game, {}))
+        replay(PythonTarget(game).open_visible({}))
 
 
 def test_so_is_a_registered_one_that_takes_no_render_mode(monkeypatch):
@@ -68,7 +69,7 @@ def test_so_is_a_registered_one_that_takes_no_render_mode(monkeypatch):
         gymnasium.registry, "Blind-v0", gymnasium.envs.registration.EnvSpec("Blind-v0", Blind)
     )
     with pytest.raises(brainyard.InputError, match=r"^This target cannot draw itself"):
-        replay(make_visible_env("Blind-v0", {}))
+        replay(PythonTarget("Blind-v0").open_visible({}))
 
 
 @pytest.mark.long

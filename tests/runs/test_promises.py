@@ -10,11 +10,13 @@ from paths import FORMATS
 from write_format_fixtures import decisions
 
 import brainyard
+from brainyard.config.launch import Launch
 from brainyard.config.layers import read_layer
+from brainyard.config.resolve import resolve_config
 from brainyard.learners.registry import BUILT_IN
 from brainyard.runs.checkpoints import Checkpoint
 from brainyard.runs.stored import StoredRun
-from brainyard.training.api import prepare
+from brainyard.training.build import build_trainer
 from brainyard.tuning.ledger import Ledger
 
 FOLDERS = sorted(FORMATS.iterdir())
@@ -32,14 +34,12 @@ def test_a_stored_run_resumes_whole_and_its_model_decides_as_it_did(stored, expe
     assert [each.steps for each in StoredRun(run).refresh().behaviors.values()] == [expected["steps"]]
     saved = Checkpoint.read(next(run.glob(f"*/*-{expected['steps']}.safetensors"))).learner.arrays
     with ExitStack() as stack:
-        options = {
-            "run_id": stored.name,
-            "resume": True,
-            "progress": False,
-            "max_steps": expected["steps"] + 1,
-        }
-        trainer, modes = prepare(stack, read_layer(run / "configuration.yaml").values["target"], **options)
-        assert trainer.train(**modes).steps > expected["steps"]
+        target, launch = (
+            read_layer(run / "configuration.yaml").values["target"],
+            Launch(stored.name, resume=True),
+        )
+        trainer = build_trainer(resolve_config(target, launch, {"max_steps": expected["steps"] + 1}), stack)
+        assert trainer.train(resume=True).steps > expected["steps"]
     restored = trainer.learner.state().arrays
     assert all((restored[name] == array).all() for name, array in saved.items())
     assert [each.message for each in caplog.records if not hasattr(each, "is_notice")] == []

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from deadlines import join, wait_until
+from platforms import posix_only
 from worlds import FILE, QUICK, QUICK_FLAGS, SMALL, Aim, Forbidden, Match, vector_spec
 
 import brainyard
@@ -18,7 +20,6 @@ from brainyard import PPO, InputError, MemoryRecorder, PPOSettings, Steps, cli
 from brainyard.runs.checkpoints import Checkpoint
 
 RUN = Path("results/Match")
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 
 
 def test_a_restored_learner_goes_on_exactly_as_the_original():
@@ -160,11 +161,9 @@ def until_an_update_is_recorded():
     def updates():
         return METRICS.read_text().count("policy_loss") if METRICS.exists() else 0
 
-    before, deadline = updates(), time.monotonic() + 120
+    before = updates()
     yield
-    while updates() == before:
-        assert time.monotonic() < deadline, "training did not start"
-        time.sleep(0.005)
+    wait_until(lambda: updates() != before)
 
 
 @contextmanager
@@ -189,7 +188,7 @@ def test_twenty_kills_at_random_moments_lose_nothing():
             process.start()
         time.sleep(moments.uniform(0, 0.3))
         process.kill()
-        process.join()
+        join(process)
         info = brainyard.load(RUN / "Match-best.onnx").info
         steps = [Checkpoint.read(path).steps for path in RUN.glob("Match/*.safetensors")]
         assert info.step in steps and info.step >= best_step and max(steps) >= newest_step

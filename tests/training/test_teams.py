@@ -199,17 +199,17 @@ def test_a_lesson_counts_only_its_own_episodes_and_smooths_from_the_first():
     def lesson(name, threshold):
         return {"name": name, "value": 0, "completion_criteria": {"behavior": "B", "threshold": threshold}}
 
-    course = Curriculum(
+    curriculum = Curriculum(
         {"p": {"curriculum": [lesson("a", -10), lesson("b", 0), {"name": "c", "value": 0}]}}, 0
     )
 
     def passes(agent, reward):
-        course.watch("B", Steps([agent, agent], [], [reward, 0], [True, False]), 0, 0)
-        return bool(course.passed)
+        curriculum.watch("B", Steps([agent, agent], [], [reward, 0], [True, False]), 0, 0)
+        return bool(curriculum.passed)
 
-    course.watch("B", Steps([0, 1], []), 0, 0)
+    curriculum.watch("B", Steps([0, 1], []), 0, 0)
     assert [passes(0, -12), passes(0, -1)] == [False, True]
-    course.advance()
+    curriculum.advance()
     assert [passes(1, 99), passes(1, 1)] == [False, True]
 
 

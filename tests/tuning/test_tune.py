@@ -1,10 +1,9 @@
 import json
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
+from deadlines import running, wait_until
 from worlds import FILE, QUICK_FLAGS, Forbidden
 
 import brainyard
@@ -28,10 +27,8 @@ def test_a_killed_search_resumes_and_mends_a_poor_config(command):
     Path("space.yaml").write_text("hyperparameters.learning_rate: {low: 2e-3, high: 1e-2, log: true}")
     arguments = ["tune", "poor.yaml", "--space=space.yaml", "--run-id=search", "--parallel=1"]
     path = Path("results/search/tuning.json")
-    with subprocess.Popen([sys.executable, "-m", "brainyard", *arguments, "--trials=500"]) as first:
-        while first.poll() is None and not (path.exists() and len(Ledger.read(path).trials) > 2):
-            time.sleep(0.02)
-        first.kill()
+    with running([sys.executable, "-m", "brainyard", *arguments, "--trials=500"]) as first:
+        wait_until(lambda: first.poll() is not None or (path.exists() and len(Ledger.read(path).trials) > 2))
     before = Ledger.read(path).trials
     assert "other settings" in command(*arguments, "--resume", "--max-steps=9").err
     assert "Add --resume" in command(*arguments).err

@@ -5,7 +5,6 @@ import os
 import tempfile
 from collections.abc import Generator
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +14,11 @@ from brainyard.brains.keyboard import pressed_in_pygame
 from brainyard.core.errors import InputError
 from brainyard.core.system.extras import import_extra
 from brainyard.core.system.files import write_atomically
+from brainyard.play.playback import Screen
 
 MAX_GIF_FRAMES = 3000
 _NO_EXTRA = "use --video F.gif"
 Frame = NDArray[np.uint8]
-
-
-class Screen(Protocol):
-    def show(self, frame: Frame) -> bool:
-        """Takes one picture, and says whether it wants more."""
-
-    def close(self) -> None: ...
 
 
 class Window:

@@ -8,7 +8,7 @@ from brainyard.brains.model_info import METADATA_KEY
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.config.layers import Layer, is_bot, layer_of, read_header
 from brainyard.config.schema import learner_layer
-from brainyard.envs.targets import is_unity
+from brainyard.config.targets import find_target
 from brainyard.runs.folder import RunFolder
 
 if TYPE_CHECKING:
@@ -39,7 +39,9 @@ def order_layer(layer: Layer, order: str | None) -> Layer:
     if behaviors := {name: own for name, own in named.items() if own}:
         values["behaviors"] = behaviors
     target = layer.values.get("target")
-    if is_unity(target) and is_unity(layer.values.get("eval_target") or target):
+    if target and all(
+        find_target(str(x)).speaks_mlagents for x in (target, layer.values.get("eval_target") or target)
+    ):
         values["env_args"] = {FLOAT_IMAGES: order}
     return layer_of(values)
 

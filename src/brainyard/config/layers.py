@@ -13,11 +13,12 @@ import numpy as np
 from ruamel.yaml.comments import TaggedScalar
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from brainyard.config.players import bot_named
 from brainyard.core.errors import InputError, Problem, SettingsError
 from brainyard.core.spelling import AMBIGUOUS_NUMBER
 from brainyard.core.system.files import read_bytes
 from brainyard.runs import yaml_text
-from brainyard.runs.yaml_text import MAX_DEPTH
+from brainyard.runs.yaml_text import MAX_BYTES, MAX_DEPTH, MAX_VALUES
 
 if TYPE_CHECKING:
     from brainyard.core.settings import Settings
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("brainyard")
 
 CONFIG_FORMAT_VERSION = 2
-MAX_CONFIG_BYTES = 2**18
-MAX_VALUES = 100_000
 
 KeyPath = tuple[str, ...]
 SomeSettings = TypeVar("SomeSettings", bound="Settings")
@@ -35,6 +34,8 @@ _SECTIONS = ("hyperparameters", "network_settings", "behaviors", "env_args", "en
 
 @dataclass(frozen=True)
 class Layer:
+    """Settings from one or more sources, not yet checked."""
+
     values: dict[str, Any] = field(default_factory=dict)
     places: dict[KeyPath, str] = field(default_factory=dict)  # "file:line: full.key.path" or a flag
 
@@ -76,10 +77,18 @@ class Layer:
         )
 
 
+def overlaid(base: Layer, *layers: Layer) -> Layer:
+    """Each layer over those before it."""
+    for layer in layers:
+        if layer.values.get("eval_threshold", 0) is None:  # no threshold, so nothing to confirm
+            base = base.under(layer_of({"confirm_threshold": False}))
+        base = base.under(layer)
+    return base
+
+
 def is_bot(behavior: Any) -> bool:
     """Whether a behaviour's settings name a script or a model in place of a learner."""
-    algo = str(behavior.get("algo")).strip().lower() if isinstance(behavior, dict) else ""
-    return algo in ("heuristic", "random") or algo.endswith(".onnx")
+    return isinstance(behavior, dict) and bot_named(behavior.get("algo")) is not None
 
 
 def _merged(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,7 +110,7 @@ def _without(values: Any, given: Mapping[str, Any]) -> Any:
 
 
 def _text_of(path: Path) -> str:
-    return yaml_text.decoded(read_bytes(path, "config file", MAX_CONFIG_BYTES), str(path))
+    return yaml_text.decoded(read_bytes(path, "config file", MAX_BYTES), str(path))
 
 
 def read_layer(path: Path, *, last_wins: Callable[[Layer], bool] = lambda _: False) -> Layer:

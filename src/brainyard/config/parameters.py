@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from brainyard.core.errors import SettingsError
 from brainyard.core.samplers import Parameter, Sampler
+from brainyard.core.seeds import derive_seed
 from brainyard.core.settings import Settings, nested
 
 
@@ -130,3 +131,19 @@ def curricula(written: Mapping[str, Any]) -> dict[str, CurriculumSettings]:
             only = Lesson(name=name, value=nested(ValueSettings, _as_sampler(value, *path), *path))
             found[name] = CurriculumSettings(curriculum=(only,))
     return found
+
+
+def parameters_at(
+    found: Mapping[str, CurriculumSettings], lessons: Mapping[str, int], seed: int
+) -> dict[str, Parameter]:
+    """Each parameter's value in the lesson of this number."""
+    return {
+        name: each.curriculum[lessons[name]].value.parameter(derive_seed(seed, "parameter", name))
+        for name, each in found.items()
+    }
+
+
+def completion_criteria(written: Mapping[str, object]) -> list[CompletionCriteria]:
+    """Those of every lesson that has a next one."""
+    lessons = [lesson for each in curricula(written).values() for lesson in each.curriculum[:-1]]
+    return [each.completion_criteria for each in lessons if each.completion_criteria]

@@ -8,8 +8,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from brainyard.brains.teams import Role
-from brainyard.config.layers import Layer, dump_yaml, is_bot, read_layer
-from brainyard.config.parameters import curricula
+from brainyard.config.layers import Layer, dump_yaml, read_layer
+from brainyard.config.parameters import curricula, parameters_at
+from brainyard.config.players import HEURISTIC, RANDOM, bot_named, built_in_player
 from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
 from brainyard.core.errors import did_you_mean
 from brainyard.core.samplers import Parameter
@@ -18,10 +19,6 @@ from brainyard.core.settings import Settings
 from brainyard.core.system.files import write_atomically
 from brainyard.learners.registry import ALGORITHMS, BUILT_IN
 from brainyard.nets.settings import NetworkSettings
-from brainyard.play.players import HEURISTIC, RANDOM, word_for
-from brainyard.play.seating import Seating
-from brainyard.play.uct import baseline_name
-from brainyard.training.curriculum import Curriculum
 
 DEFAULT_MAX_STEPS = 1_000_000
 OTHER_BEHAVIORS = "*"  # in `behaviors`, stands for each one that is not named
@@ -30,6 +27,8 @@ LIMITS = ("max_steps", "max_opts", "max_time")
 
 
 class TrainerConfig(Settings):
+    """When a run stops, and how often it is evaluated and saved."""
+
     known_as = {  # noqa: RUF012
         "eval_freq": "eval_interval",
         "n_envs": "num_envs",
@@ -64,7 +63,7 @@ class TrainerConfig(Settings):
         if not isinstance(value, str | list | tuple):
             return value
         words = map(str, value.split(",") if isinstance(value, str) else value)
-        names = [word_for(each) or baseline_name(each) for each in words]
+        names = [built_in_player(each) for each in words]
         if not all(names):
             raise ValueError("should each be random, heuristic or uct:N")
         return tuple(dict.fromkeys(names))
@@ -102,9 +101,9 @@ class SelfPlaySettings(Settings):
     initial_elo: float = 1200.0
 
     def fitted(self, agents: int) -> Self:
-        """With many agents, ML-Agents' defaults would change the opponent several times in each game.
+        """With defaults for this many agents, so that the opponent does not change several times a game.
 
-        Turns are short, or a network that plays both sides would forget one while it learns the other.
+        TeamSchedule are short, or a network that plays both sides would forget one while it learns the other.
         """
         scale = max(1, agents // 16)
         settings = self.with_defaults(save_steps=20_000 * scale, swap_steps=2000 * scale)
@@ -140,7 +139,7 @@ class LearnerConfig(Settings):
         return super().hint_for(key)
 
 
-class Pace(Settings):
+class BehaviorLimits(Settings):
     """What a behaviour may set for itself, counted in its own steps. Left out, the run's value holds."""
 
     max_steps: int | None = Field(default=None, ge=1)
@@ -149,8 +148,8 @@ class Pace(Settings):
     keep_checkpoints: int | None = Field(default=None, ge=1)
 
 
-class BehaviorConfig(LearnerConfig, Pace):
-    """In place of a learner, `algo` may name a bot. `teams` names a bot for some of its teams."""
+class BehaviorConfig(LearnerConfig, BehaviorLimits):
+    """One entry of `behaviors`. `algo` may name a bot, and `teams` one for some of its teams."""
 
     initialize_from: str | None = None
     teams: Mapping[int, str] = Field(default_factory=dict)
@@ -181,11 +180,6 @@ class BehaviorConfig(LearnerConfig, Pace):
         return [*ALGORITHMS, HEURISTIC, RANDOM] if key == "algo" else super().choices_for(key)
 
 
-def bot_named(name: object) -> str | None:
-    """`heuristic`, `random` or a model's path; None for anything else."""
-    return word_for(name) or (str(name) if is_bot({"algo": name}) else None)
-
-
 class RunConfig(LearnerConfig, TrainerConfig):
     """All of configuration.yaml. `behaviors` holds a `BehaviorConfig` by behaviour name."""
 
@@ -206,8 +200,9 @@ class RunConfig(LearnerConfig, TrainerConfig):
         return self
 
     def parameters(self, *, final: bool) -> dict[str, Parameter]:
-        """Those of the first lessons, or of the last."""
-        return Curriculum(self.environment_parameters, self.seed).parameters(final=final)
+        """The environment's parameters in the first lessons, or in the last."""
+        lessons = dict.fromkeys(self.environment_parameters, -1 if final else 0)
+        return parameters_at(curricula(self.environment_parameters), lessons, self.seed)
 
     @property
     def has_behavior_limit(self) -> bool:
@@ -226,7 +221,7 @@ def learner_layer(layer: Layer, behavior: str | None) -> Layer:
     return shared.under(layer.section("behaviors", behavior if is_named else OTHER_BEHAVIORS))
 
 
-def seating_of(layer: Layer) -> Seating:
+def bots_in(layer: Layer) -> tuple[dict[Role, str], list[str]]:
     """The bots that a config names, and the behaviours that it tells to learn."""
     bots: dict[Role, str] = {}
     learners = []
@@ -243,11 +238,11 @@ def seating_of(layer: Layer) -> Seating:
         bots |= {(name, team): bot for team, bot in own.teams.items()}
     if any(name == OTHER_BEHAVIORS for name, _ in bots):
         raise layer.error([(("behaviors", OTHER_BEHAVIORS), "name each behaviour that a bot plays.")])
-    return Seating.of(bots, learners)
+    return bots, learners
 
 
 def check_behavior_names(layer: Layer, known: list[str]) -> None:
-    """Once every known behaviour has an entry, a further one is no misspelling. It may appear later."""
+    """Refuses a misspelled name. Once every known behaviour has an entry, a further one may appear later."""
     named = layer.values.get("behaviors", {})
     for name in () if named.keys() >= set(known) else named:
         if name not in (*known, OTHER_BEHAVIORS):

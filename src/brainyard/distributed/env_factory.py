@@ -1,66 +1,68 @@
 """How a worker makes its own share of a target's environment."""
 
 import pkgutil
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import cloudpickle
 from gymnasium.envs.registration import EnvSpec
 
 from brainyard.core.errors import InputError
-from brainyard.core.protocols import Env
 from brainyard.distributed.user_code import UserCode
-from brainyard.envs.game_vec_env import GameVecEnv
-from brainyard.envs.targets import Target, make_env, make_eval_env, resolve
+from brainyard.envs.game_vec_env import with_opening_moves
+from brainyard.envs.python_target import PythonTarget
+from brainyard.envs.target import EnvArgs, Target
+from brainyard.envs.vec_env import VecEnv
 from brainyard.play.seating import Seating
 
 
 @dataclass(frozen=True)
 class EnvFactory:
-    """`copies` has each post's number, or None where the target fixes it. Later posts have the last.
+    """`copies` has each slot's number, or None where the target fixes it. Later slots have the last.
 
     The `source` is pickled apart: loading it imports the user's modules, which `code` must first set up.
     """
 
-    source: bytes | InputError
-    env_args: Mapping[str, Any]
+    source: bytes
+    env_args: EnvArgs
     code: UserCode | None
     seating: Seating
     copies: tuple[int | None, ...] = (None,)
     is_training: bool = True
-    opening_moves: int = 0
+    opening_moves: int | None = None
 
     @classmethod
     def of(
         cls,
         target: Target,
-        env_args: Mapping[str, Any],
+        env_args: EnvArgs,
         code: UserCode | None = None,
         seating: Seating | None = None,
     ) -> "EnvFactory":
-        source = resolve(target)  # an id may be registered in this process alone
+        assert isinstance(target, PythonTarget)
+        source = target.source  # an id may be registered in this process alone
         if isinstance(source, EnvSpec) and str(source.entry_point).startswith("__main__:"):
             source = replace(source, entry_point=pkgutil.resolve_name(str(source.entry_point)))
         try:
-            pickled: bytes | InputError = cloudpickle.dumps(source)
-        except Exception as error:  # a user's object may raise anything. It matters only if workers are used
-            pickled = InputError(f"The target cannot be sent to a worker ({error}). Name it as file.py:NAME.")
+            pickled = cloudpickle.dumps(source)
+        except Exception as error:  # a user's object may raise anything
+            raise InputError(
+                f"The target cannot be sent to a worker ({error}). Name it as file.py:NAME."
+            ) from error
         return cls(pickled, env_args, code and code.with_sources(), seating or Seating())
 
-    def open(self, post: int) -> Env:
-        if isinstance(self.source, InputError):
-            raise self.source
+    def open(self, slot: int) -> VecEnv:
         if self.code:
             self.code.install()
-        source, copies = cloudpickle.loads(self.source), self.copies[min(post, len(self.copies) - 1)]
+        target, copies = (
+            PythonTarget(cloudpickle.loads(self.source)),
+            self.copies[min(slot, len(self.copies) - 1)],
+        )
         if not self.is_training:
-            return self.seating.applied(make_eval_env(source, copies or 1, self.env_args))
-        env = make_env(source, copies, self.env_args)
-        if isinstance(env, GameVecEnv):
-            env.opening_moves = self.opening_moves
-        return self.seating.applied(env)
+            return self.seating.applied(target.open_for_evaluation(copies or 1, self.env_args))
+        return self.seating.applied(
+            with_opening_moves(target.open(copies, self.env_args), self.opening_moves)
+        )
 
 
-def shares(total: int, posts: int) -> tuple[int, ...]:
-    return tuple(total // posts + (post < total % posts) for post in range(posts))
+def shares(total: int, slots: int) -> tuple[int, ...]:
+    return tuple(total // slots + (slot < total % slots) for slot in range(slots))

@@ -1,11 +1,11 @@
-"""A crew of processes on this machine."""
+"""A pool of worker processes on this machine."""
 
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from brainyard.distributed.pool import SECONDS_TO_CLOSE, Host, Loss, WorkerPool
+from brainyard.distributed.pool import SECONDS_TO_CLOSE, Lost, MakeWorker, WorkerHost, WorkerPool
 from brainyard.distributed.shm_pipe import AnsweringEnd, AskingEnd
 
 # Otherwise each worker would start a thread for every core.
@@ -24,41 +24,41 @@ _starting = threading.Lock()
 
 
 class ProcessPool(WorkerPool):
-    def __init__(self, hire: Callable[[int, int], Any], timeout: float) -> None:
-        super().__init__(hire, timeout)
+    def __init__(self, make_worker: MakeWorker, timeout: float) -> None:
+        super().__init__(make_worker, timeout)
         self._processes: dict[int, BaseProcess] = {}
-        self._lines: dict[int, AskingEnd] = {}
+        self._pipes: dict[int, AskingEnd] = {}
 
-    def _start(self, post: int) -> None:
+    def _start(self, slot: int) -> None:
         context = multiprocessing.get_context("spawn")  # the only way on Windows, and safe beside threads
         ours, theirs = context.Pipe()
-        process = context.Process(target=_work, args=(theirs,), name=f"brainyard-worker-{post}")
+        process = context.Process(target=_work, args=(theirs,), name=f"brainyard-worker-{slot}")
         with _starting, _plain_start():
             process.start()
         theirs.close()
-        self._processes[post], self._lines[post] = process, AskingEnd(ours)
+        self._processes[slot], self._pipes[slot] = process, AskingEnd(ours)
 
-    def _replace(self, post: int) -> None:
-        self._lines[post].close()
-        _end(self._processes[post], 0)
-        self._start(post)
+    def _replace(self, slot: int) -> None:
+        self._pipes[slot].close()
+        _end(self._processes[slot], 0)
+        self._start(slot)
 
-    def _send(self, post: int, method: str, arguments: tuple[Any, ...]) -> None:
+    def _send(self, slot: int, method: str, arguments: tuple[Any, ...]) -> None:
         with suppress(OSError):  # its death shows when the answer is read
-            self._lines[post].send((method, *arguments))
+            self._pipes[slot].send((method, *arguments))
 
-    def _receive(self, posts: list[int], seconds: float) -> Iterable[tuple[int, Any]]:
-        pipes: dict[Any, int] = {self._lines[post].pipe: post for post in posts}
-        for post in map(pipes.__getitem__, wait(pipes, seconds)):
+    def _receive(self, slots: list[int], seconds: float) -> Iterable[tuple[int, Any]]:
+        pipes: dict[Any, int] = {self._pipes[slot].pipe: slot for slot in slots}
+        for slot in map(pipes.__getitem__, wait(pipes, seconds)):
             try:
-                yield post, self._lines[post].receive()
+                yield slot, self._pipes[slot].receive()
             except (EOFError, OSError):
-                self._processes[post].join(0.5)
-                yield post, Loss(f"died (exit code {self._processes[post].exitcode})")
+                self._processes[slot].join(0.5)
+                yield slot, Lost(f"died (exit code {self._processes[slot].exitcode})")
 
     def close(self) -> None:
-        while self._lines:
-            self._lines.popitem()[1].close()
+        while self._pipes:
+            self._pipes.popitem()[1].close()
         deadline = monotonic() + SECONDS_TO_CLOSE
         while self._processes:
             _end(self._processes.popitem()[1], deadline - monotonic())
@@ -98,17 +98,17 @@ def _kill_children(pid: int | None) -> None:
 
 
 def _work(pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the trainer answers Ctrl-C, and then closes the line
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the trainer answers Ctrl-C, and then closes the pipe
     if sys.platform != "win32":
         os.setsid()
     with suppress(OSError):
         os.dup2(2, 1)  # stdout is for the command's result
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
-    line, host = AnsweringEnd(pipe), Host()
+    end, host = AnsweringEnd(pipe), WorkerHost()
     try:
         with suppress(EOFError, OSError):
             while True:
-                line.send(host.answer(*line.receive()))
+                end.send(host.answer(*end.receive()))
     finally:
         host.close()
         _kill_children(None)

@@ -1,17 +1,17 @@
-"""A crew of Ray actors. Ray places them, and restarts them on any node that has room."""
+"""A pool of Ray actors. Ray places them, and restarts them on any node that has room."""
 
 import logging
 import math
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.core.system.extras import import_extra
-from brainyard.distributed.pool import SECONDS_TO_CLOSE, Host, Loss, WorkerPool
+from brainyard.distributed.pool import SECONDS_TO_CLOSE, Lost, MakeWorker, WorkerHost, WorkerPool
 
 log = logging.getLogger("brainyard")
 
@@ -48,7 +48,7 @@ def room_for_actors() -> int:
     return max(1, int(import_extra("ray", "ray").cluster_resources().get("CPU", 0)) - 1)
 
 
-class Actor(Host):
+class Actor(WorkerHost):
     def packed_answer(self, method: str, *arguments: Any) -> bytes:
         """Arrays straight from the object store would be read-only."""
         return pickle.dumps(self.answer(method, *arguments), 5)
@@ -57,10 +57,8 @@ class Actor(Host):
 class RayPool(WorkerPool):
     """Each actor reserves `cores`. With `may_grow` it takes on more actors as nodes join."""
 
-    def __init__(
-        self, hire: Callable[[int, int], Any], timeout: float, *, cores: int, may_grow: bool
-    ) -> None:
-        super().__init__(hire, timeout)
+    def __init__(self, make_worker: MakeWorker, timeout: float, *, cores: int, may_grow: bool) -> None:
+        super().__init__(make_worker, timeout)
         self._ray, self._may_grow = import_extra("ray", "ray"), may_grow
         self._actor_class = self._ray.remote(num_cpus=cores, max_restarts=-1, scheduling_strategy="SPREAD")(
             Actor
@@ -74,44 +72,44 @@ class RayPool(WorkerPool):
     def share(self, value: Any) -> Any:
         return self._ray.put(value)
 
-    def _start(self, post: int) -> None:
-        self._actors[post] = self._actor_class.remote()
+    def _start(self, slot: int) -> None:
+        self._actors[slot] = self._actor_class.remote()
 
-    def _replace(self, post: int) -> None:
-        if post not in self._dead:
-            self._ray.kill(self._actors[post], no_restart=False)
-        self._dead.discard(post)
+    def _replace(self, slot: int) -> None:
+        if slot not in self._dead:
+            self._ray.kill(self._actors[slot], no_restart=False)
+        self._dead.discard(slot)
 
-    def _send(self, post: int, method: str, arguments: tuple[Any, ...]) -> None:
-        actor = self._actors[post]
+    def _send(self, slot: int, method: str, arguments: tuple[Any, ...]) -> None:
+        actor = self._actors[slot]
         if method == "join":  # first it waits for a free core, however long that takes
-            self._unplaced[post], self._posts[post].deadline = arguments, math.inf
-            self._calls[post] = actor.close.options(max_task_retries=-1).remote()
+            self._unplaced[slot], self._slots[slot].deadline = arguments, math.inf
+            self._calls[slot] = actor.close.options(max_task_retries=-1).remote()
         else:
-            self._calls[post] = actor.packed_answer.remote(method, *arguments)
+            self._calls[slot] = actor.packed_answer.remote(method, *arguments)
 
-    def _receive(self, posts: list[int], seconds: float) -> Iterable[tuple[int, Any]]:
+    def _receive(self, slots: list[int], seconds: float) -> Iterable[tuple[int, Any]]:
         self._look_around()
-        ray, calls = self._ray, {self._calls[post]: post for post in posts}
+        ray, calls = self._ray, {self._calls[slot]: slot for slot in slots}
         ready, _ = ray.wait(list(calls), num_returns=len(calls), timeout=0)
         for call in ready or ray.wait(list(calls), timeout=seconds)[0]:
-            post, self._heard_at = calls[call], time.monotonic()
+            slot, self._heard_at = calls[call], time.monotonic()
             try:
                 answer = ray.get(call)
             except ray.exceptions.RayError as error:
-                if post in self._unplaced:
+                if slot in self._unplaced:
                     raise BrainyardError(
                         "A Ray actor could not start. Install the same Brainyard and Python on every node. "
                         f"Ray says: {str(error).strip().splitlines()[-1]}"
                     ) from error
-                self._dead.add(post)
-                yield post, Loss("died")
+                self._dead.add(slot)
+                yield slot, Lost("died")
                 continue
-            if post in self._unplaced:
-                self._start_clock(post)
-                self._calls[post] = self._actors[post].packed_answer.remote("join", *self._unplaced.pop(post))
+            if slot in self._unplaced:
+                self._start_clock(slot)
+                self._calls[slot] = self._actors[slot].packed_answer.remote("join", *self._unplaced.pop(slot))
             else:
-                yield post, pickle.loads(answer)
+                yield slot, pickle.loads(answer)
 
     def _look_around(self) -> None:
         if (now := time.monotonic()) - self._counted_at < _SECONDS_BETWEEN_COUNTS:
@@ -124,7 +122,7 @@ class RayPool(WorkerPool):
             log.warning("No Ray actor has started. Each needs a free core; see `ray status`.")
 
     def close(self) -> None:
-        closings = [each.close.remote() for post, each in self._actors.items() if post not in self._unplaced]
+        closings = [each.close.remote() for slot, each in self._actors.items() if slot not in self._unplaced]
         self._ray.wait(closings, num_returns=len(closings), timeout=SECONDS_TO_CLOSE)
         while self._actors:
             self._ray.kill(self._actors.popitem()[1])

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from copy import copy
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from brainyard.core.protocols import Brain, Portable
 from brainyard.core.samplers import Parameter
@@ -13,8 +14,6 @@ from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.core.steps import ID_STRIDE, Actions, Steps, join_actions, join_steps, parts_of
 from brainyard.distributed.env_factory import EnvFactory
-from brainyard.envs.targets import rules_in, set_parameters
-from brainyard.play.players import heuristic_of
 from brainyard.rollout.checked_env import CheckedEnv
 from brainyard.rollout.collector import Exchange
 
@@ -23,19 +22,19 @@ _SECONDS_PER_CHUNK = 1.0  # so that a slow environment does not look like a hang
 
 
 def left_to_the_heuristic(spec: ActionSpec, steps: Steps) -> Actions:
-    """Actions that no brain gives."""
+    """Actions that no brain gives, which tell the worker to ask its own heuristic."""
     sizes = (len(steps), spec.continuous_size), (len(steps), len(spec.discrete_branches))
     return Actions(np.full(sizes[0], np.inf), np.full(sizes[1], _NO_CHOICE))
 
 
-class Notice(NamedTuple):
+class EnvUpdate(NamedTuple):
     """What to do before a request. A seed asks for a reset."""
 
     seed: int | None
     parameters: Mapping[str, Parameter]
 
 
-class News(NamedTuple):
+class EnvReport(NamedTuple):
     statistics: Mapping[str, float]
     specs: Mapping[str, BehaviorSpec]  # of behaviours that this worker has not reported before
 
@@ -63,11 +62,11 @@ class Chunk(NamedTuple):
 
 
 class RolloutWorker:
-    def __init__(self, recipe: EnvFactory, post: int, serial: int) -> None:
-        self._env = recipe.open(post)
-        rules = rules_in(self._env)
+    def __init__(self, factory: EnvFactory, slot: int, serial: int) -> None:
+        self._env = factory.open(slot)
+        rules = self._env.capabilities.rules
         offset = serial * ID_STRIDE * (rules.n_players if rules else 1)  # an id's remainder is its seat
-        self._checked = CheckedEnv(self._env, f"worker {post}'s", id_offset=offset)
+        self._checked = CheckedEnv(self._env, f"worker {slot}'s", id_offset=offset)
         self._reported: set[str] = set()
         self._brains: dict[str, Brain] = {}
         self._actions: Mapping[str, Actions] = {}
@@ -75,52 +74,54 @@ class RolloutWorker:
         self._asking: dict[str, Steps] = {}
         self._rng = np.random.default_rng(0)
 
-    def step(self, notice: Notice | None, actions: Mapping[str, Any]) -> tuple[News | None, dict[str, Steps]]:
+    def step(
+        self, update: EnvUpdate | None, actions: Mapping[str, tuple[ArrayLike, ArrayLike]]
+    ) -> tuple[EnvReport | None, dict[str, Steps]]:
         self._actions = {name: Actions(*arrays) for name, arrays in actions.items()}
         for name, own in self._actions.items():
             rows = np.isinf(own.continuous).any(axis=1) | (own.discrete == _NO_CHOICE).any(axis=1)
-            if rows.any() and (heuristic := heuristic_of(self._env, name)):
+            if rows.any() and (heuristic := self._env.heuristic(name)):
                 given = heuristic.decide(self._asking[name].rows(rows))
                 own.continuous[rows], own.discrete[rows] = given.continuous, given.discrete
-        batches = self._asking = self._advance(notice)
-        return self._news(batches), {name: _without_rules(steps) for name, steps in batches.items()}
+        batches = self._asking = self._advance(update)
+        return self._report(batches), {name: _without_rules(steps) for name, steps in batches.items()}
 
     def play(
-        self, notice: Notice | None, portables: Mapping[str, Portable] | None, decisions: int
-    ) -> tuple[News | None, Chunk]:
+        self, update: EnvUpdate | None, portables: Mapping[str, Portable] | None, decisions: int
+    ) -> tuple[EnvReport | None, Chunk]:
         """Until there are this many decisions, or a behaviour appears that has no brain here."""
-        if notice and notice.seed is not None:
-            self._rng.bit_generator.state = np.random.PCG64(derive_seed(notice.seed, "brains")).state
+        if update and update.seed is not None:
+            self._rng.bit_generator.state = np.random.PCG64(derive_seed(update.seed, "brains")).state
         for name, portable in (portables or {}).items():
             self._brains[name] = portable.brain(self._rng, self._brains.get(name))
         exchanges: list[Exchange] = []
         deadline = monotonic() + _SECONDS_PER_CHUNK
         while decisions > 0 and monotonic() < deadline:
-            batches, notice = self._advance(notice), None
+            batches, update = self._advance(update), None
             if batches.keys() - self._brains.keys():
                 self._unanswered = batches
                 break
             self._actions = {name: self._brains[name].decide(steps) for name, steps in batches.items()}
             exchanges.append({name: _kept(steps, self._actions[name]) for name, steps in batches.items()})
             decisions -= sum(steps.n_decisions for steps in batches.values())
-        return self._news(self._unanswered), Chunk.of(exchanges)
+        return self._report(self._unanswered), Chunk.of(exchanges)
 
     def close(self) -> None:
         self._env.close()
 
-    def _advance(self, notice: Notice | None) -> dict[str, Steps]:
+    def _advance(self, update: EnvUpdate | None) -> dict[str, Steps]:
         unanswered, self._unanswered = self._unanswered, {}
-        if notice:
-            set_parameters(self._env, notice.parameters)
-            if notice.seed is not None:
-                return self._checked.reset(notice.seed)
+        if update:
+            self._env.set_parameters(update.parameters)
+            if update.seed is not None:
+                return self._checked.reset(update.seed)
         return unanswered or self._checked.step(self._actions)
 
-    def _news(self, batches: Mapping[str, Steps]) -> News | None:
-        statistics = self._env.statistics() if hasattr(self._env, "statistics") else {}
+    def _report(self, batches: Mapping[str, Steps]) -> EnvReport | None:
+        statistics = self._env.statistics()
         specs = {name: self._env.specs[name] for name in batches.keys() - self._reported}
         self._reported.update(specs)
-        return News(statistics, specs) if statistics or specs else None
+        return EnvReport(statistics, specs) if statistics or specs else None
 
 
 def _kept(steps: Steps, actions: Actions) -> tuple[Steps, Actions]:

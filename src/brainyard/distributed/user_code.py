@@ -25,7 +25,9 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from brainyard.core.errors import InputError
-from brainyard.envs.targets import Target, resolve
+from brainyard.envs.lookup import look_up
+from brainyard.envs.python_target import PythonTarget
+from brainyard.envs.target import Target
 
 # Each worker needs its own.
 _RANDOM_SOURCES = (random.Random, np.random.Generator, np.random.RandomState)
@@ -50,7 +52,10 @@ class UserCode:
     @classmethod
     def before_building(cls, target: Target) -> "UserCode":
         """Before an environment has left traces in its modules."""
-        modules = _users_modules() | {x: sys.modules[x] for x in _packages_of(target) if x in sys.modules}
+        assert isinstance(target, PythonTarget)
+        modules = _users_modules() | {
+            x: sys.modules[x] for x in _packages_of(target.given) if x in sys.modules
+        }
         return cls({name: _values_of(module) for name, module in modules.items()})
 
     def with_sources(self) -> "UserCode":
@@ -126,7 +131,7 @@ def _packages_of(target: Any) -> set[str]:
     """The modules that define the target, wherever they are installed."""
     if isinstance(target, str):
         place = target.rpartition(":")[0]
-        return {place} if place else _packages_of(resolve(target))
+        return {place} if place else _packages_of(look_up(target))
     if isinstance(target, EnvSpec | partial):
         return _packages_of(target.entry_point if isinstance(target, EnvSpec) else target.func)
     kinds = target.__mro__[:1] if isinstance(target, type) else [target]

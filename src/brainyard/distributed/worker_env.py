@@ -1,4 +1,4 @@
-"""An environment whose copies are spread over a crew of workers."""
+"""An environment whose copies are shared among a pool of workers."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -9,69 +9,70 @@ from typing import Any
 
 from brainyard.brains.simple import HeuristicBrain
 from brainyard.brains.teams import Teams
-from brainyard.core.protocols import Brain, Env
+from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions, Steps, join_steps, parts_of
 from brainyard.distributed.pool import WorkerPool
-from brainyard.distributed.rollout_worker import News, Notice, left_to_the_heuristic
-from brainyard.envs.targets import rules_in
-from brainyard.envs.wrappers import teams_in
-from brainyard.play.players import heuristic_of
+from brainyard.distributed.rollout_worker import EnvReport, EnvUpdate, left_to_the_heuristic
+from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
 
 # So that limits and Ctrl-C are heeded while no worker answers.
 _SECONDS_PER_WAIT = 0.25
 
 
-class WorkerEnv:
-    """`step` gives the agents of whichever workers are ready or, `in_step`, of all in a fixed order.
+class WorkerEnv(VecEnv):
+    """`step` gives the agents of whichever workers are ready or, `in_step`, of all in a fixed request.
 
     `like` is a local one of the same target, with `scale` times fewer agents. A lost worker's episodes
     never end, and `losses` counts them.
     """
 
-    is_remote = True
-
     def __init__(
-        self, crew: WorkerPool, like: Env, scale: float, num_envs: int | None, *, in_step: bool
+        self, pool: WorkerPool, like: VecEnv, scale: float, num_envs: int | None, *, in_step: bool
     ) -> None:
-        self.crew, self.in_step, self.losses = crew, in_step, 0
-        self.specs, self.rules = dict(like.specs), rules_in(like)
-        counts = getattr(like, "agent_counts", {})
-        self.agent_counts = {name: round(scale * counts.get(name, 1)) for name in self.specs}
-        self.num_envs, self.discount = num_envs, getattr(like, "discount", None)
-        self.reward_threshold = getattr(like, "reward_threshold", None)
-        self._scripted = {name for name in self.specs if heuristic_of(like, name)}
-        self._teams = teams_in(like)
+        self.pool, self.in_step, self.losses = pool, in_step, 0
+        own = like.capabilities
+        super().__init__(
+            like.specs,
+            EnvCapabilities(num_envs, own.reward_threshold, own.discount, rules=own.rules, may_wait=True),
+        )
+        self._agent_counts = {name: round(scale * like.agent_counts.get(name, 1)) for name in self.specs}
+        self._scripted = {name for name in self.specs if like.heuristic(name)}
+        self._teams = like.teams()
         self.free: set[int] = set()  # workers that have joined, and have no request
         self._seed = 0
         self._parameters: dict[str, Parameter] = {}
-        self._starts: dict[int, int] = defaultdict(int)  # by post, since the last reset
+        self._starts: dict[int, int] = defaultdict(int)  # by slot, since the last reset
         self._begun: set[int] = set()  # those whose world belongs to the last reset
         self._informed: set[int] = set()  # those that have the parameters
         self._asking: dict[int, Mapping[str, Steps]] = {}
         self._statistics: dict[str, list[float]] = defaultdict(list)
 
-    def reset(self, seed: int) -> Mapping[str, Steps]:
+    @property
+    def agent_counts(self) -> Mapping[str, int]:
+        return self._agent_counts
+
+    def reset(self, seed: int) -> Batches:
         self.begin(seed)
         return self.step({})
 
-    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
+    def step(self, actions: Mapping[str, Actions]) -> Batches:
         sizes = ({name: len(steps) for name, steps in each.items()} for each in self._asking.values())
-        for post, part in zip(self._asking, parts_of(sizes), strict=True):
+        for slot, part in zip(self._asking, parts_of(sizes), strict=True):
             own = {name: (actions[name].continuous[x], actions[name].discrete[x]) for name, x in part.items()}
-            self.ask(post, "step", own)
+            self.ask(slot, "step", own)
         answers: dict[int, Mapping[str, Steps]] = {}
         deadline = monotonic() + _SECONDS_PER_WAIT
-        while len(answers) < len(self.crew) if self.in_step else not answers and monotonic() < deadline:
-            for post in self.free - answers.keys():
-                self.ask(post, "step", {})
+        while len(answers) < len(self.pool) if self.in_step else not answers and monotonic() < deadline:
+            for slot in self.free - answers.keys():
+                self.ask(slot, "step", {})
             answers.update(self.answers())
         self._asking = dict(sorted(answers.items()))
         parts = defaultdict(list)
         for batches in self._asking.values():
             for name, steps in batches.items():
-                steps.rules = self.rules
+                steps.rules = self.capabilities.rules
                 parts[name].append(steps)
         return {name: join_steps(each) for name, each in parts.items()}
 
@@ -80,7 +81,7 @@ class WorkerEnv:
         spec = self.specs[behavior].actions
         return HeuristicBrain(partial(left_to_the_heuristic, spec)) if behavior in self._scripted else None
 
-    def team_rosters(self) -> Teams:
+    def teams(self) -> Teams:
         return self._teams
 
     def begin(self, seed: int) -> None:
@@ -89,38 +90,43 @@ class WorkerEnv:
         self._begun.clear()
         self._starts.clear()
 
-    def ask(self, post: int, method: str, *arguments: Any) -> None:
-        notice = None
-        if post not in self._begun:
-            notice = Notice(derive_seed(self._seed, post, self._starts[post]), self._parameters)
-            self._starts[post] += 1
-        elif post not in self._informed:
-            notice = Notice(None, self._parameters)
-        self._begun.add(post)
-        self._informed.add(post)
-        self.free.remove(post)
-        self.crew.ask(post, method, notice, *arguments)
+    def ask(self, slot: int, method: str, *arguments: Any) -> None:
+        update = None
+        if slot not in self._begun:
+            update = EnvUpdate(derive_seed(self._seed, slot, self._starts[slot]), self._parameters)
+            self._starts[slot] += 1
+        elif slot not in self._informed:
+            update = EnvUpdate(None, self._parameters)
+        self._begun.add(slot)
+        self._informed.add(slot)
+        self.free.remove(slot)
+        self.pool.ask(slot, method, update, *arguments)
 
     def answers(self, seconds: float = _SECONDS_PER_WAIT) -> Iterator[tuple[int, Any]]:
-        for post, kind, value in self.crew.replies(seconds):
+        for slot, kind, value in self.pool.replies(seconds):
             if kind == "lost":
                 self.losses += 1
-                self._begun.discard(post)
+                self._begun.discard(slot)
                 continue
-            self.free.add(post)
+            self.free.add(slot)
             if kind == "answered":
-                news, answer = value
-                self.note(news)
-                if post in self._begun:
-                    yield post, answer
+                report, answer = value
+                self.note(report)
+                if slot in self._begun:
+                    yield slot, answer
 
-    def is_working(self, post: int) -> bool:
-        return post in self._begun and post not in self.free
+    def wait_until_ready(self) -> None:
+        """Raises what a worker raises when it opens its environment."""
+        while len(self.free) < len(self.pool):
+            list(self.answers())
 
-    def note(self, news: News | None) -> None:
-        if news:
-            self.specs |= news.specs
-            for name, value in news.statistics.items():
+    def is_working(self, slot: int) -> bool:
+        return slot in self._begun and slot not in self.free
+
+    def note(self, report: EnvReport | None) -> None:
+        if report:
+            self._specs |= report.specs
+            for name, value in report.statistics.items():
                 self._statistics[name].append(value)
 
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
@@ -132,4 +138,4 @@ class WorkerEnv:
         return {name: fmean(values) for name, values in recorded.items()}
 
     def close(self) -> None:
-        self.crew.close()
+        self.pool.close()

@@ -1,1 +1,4 @@
-"""Game engines' wire protocols. Each gives an `Env`."""
+"""Game engines' wire protocols. Each engine has a package, which gives a `Target` and a `VecEnv`."""
+
+# The word before the colon in a target such as `unity:PATH`, and the class that is made from that whole text.
+ENGINES = {"unity": "brainyard.engines.unity.target:UnityTarget"}

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from brainyard.brains.teams import Teams
 from brainyard.core.errors import InputError
 from brainyard.core.steps import Actions, Ids, Steps
+from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
 from brainyard.games.rules import Rules, States
 
 
@@ -32,27 +33,27 @@ def moves_of(actions: Actions, legal: NDArray[np.bool_]) -> NDArray[np.int64]:
     return moves
 
 
-class GameVecEnv:
+class GameVecEnv(VecEnv):
     """Each step gives a finished row for every seat of each game that ended, then one row per board.
 
     A game starts after up to `opening_moves` random moves, so that training sees many kinds of position.
     """
 
-    discount = 1.0
-
-    def __init__(self, rules: Rules, num_envs: int | None) -> None:
-        self.rules, self.opening_moves = rules, 0
+    def __init__(self, rules: Rules, num_envs: int | None, opening_moves: int = 0) -> None:
+        self.rules, self._opening_moves = rules, opening_moves
         self.num_envs = num_envs or (1024 if rules.is_compiled else 128)
-        self.specs = {rules.name: rules.spec}
-        self.agent_counts = {rules.name: self.num_envs}
+        capabilities = EnvCapabilities(
+            self.num_envs, discount=1.0, rules=rules, has_copies=True, is_resizable=True
+        )
+        super().__init__({rules.name: rules.spec}, capabilities)
         self._boards = np.arange(self.num_envs)
 
-    def reset(self, seed: int) -> Mapping[str, Steps]:
+    def reset(self, seed: int) -> Batches:
         self._rng = np.random.default_rng(seed)
         self._asking = steps_of(self.rules, self._opened(self.num_envs), self._boards)
         return {self.rules.name: self._asking}
 
-    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
+    def step(self, actions: Mapping[str, Actions]) -> Batches:
         rules, asking, seats = self.rules, self._asking, self.rules.n_players
         assert asking.states is not None and asking.action_masks is not None
         states = rules.play(asking.states, moves_of(actions[rules.name], asking.action_masks))
@@ -76,15 +77,18 @@ class GameVecEnv:
         )
         return {rules.name: steps}
 
-    def team_rosters(self) -> Teams:
+    def teams(self) -> Teams:
         return dict.fromkeys(range(self.rules.n_players), frozenset(self.specs))
 
-    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
         return divmod(ids, self.rules.n_players)
 
-    def close(self) -> None:
-        pass
-
     def _opened(self, count: int) -> States:
-        moves = self._rng.integers(self.opening_moves + 1, size=count)
+        moves = self._rng.integers(self._opening_moves + 1, size=count)
         return self.rules.play_randomly(self.rules.start(count), moves, self._rng)
+
+
+def with_opening_moves(env: VecEnv, moves: int | None) -> VecEnv:
+    """The same boards with random openings, if this is a board game."""
+    rules = env.capabilities.rules
+    return GameVecEnv(rules, env.capabilities.num_envs, moves or 0) if rules else env

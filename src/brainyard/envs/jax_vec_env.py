@@ -17,6 +17,7 @@ from brainyard.core.system.files import safe_name
 from brainyard.envs.gym.spaces import behavior_spec
 from brainyard.envs.jax_env import JaxEnv
 from brainyard.envs.time_limits import discount_within
+from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
 
 DEFAULT_COPIES = 128
 
@@ -49,39 +50,36 @@ class Outcome(NamedTuple):
     last_rewards: Any
 
 
-class JaxVecEnv:
+class JaxVecEnv(VecEnv):
     """A batch has a finished row for every seat of each episode that ended, then one row per copy."""
-
-    is_jax = True
 
     def __init__(self, env: JaxEnv, num_envs: int | None) -> None:
         self._env, self.num_envs, self.players = env, num_envs or DEFAULT_COPIES, env.players
         self.name = safe_name(env.name)
         shape = jax.eval_shape(env.reset, jax.random.key(0))[1].shape
         self.spec = behavior_spec(gymnasium.spaces.Box(-np.inf, np.inf, shape or (1,)), env.action_space)
-        self.specs, self.agent_counts = {self.name: self.spec}, {self.name: self.num_envs}
-        self.reward_threshold = env.reward_threshold
-        self.discount = 1.0 if env.players > 1 else discount_within(env.max_steps)
+        discount = 1.0 if env.players > 1 else discount_within(env.max_steps)
+        capabilities = EnvCapabilities(
+            self.num_envs, env.reward_threshold, discount, has_copies=True, is_jax=True
+        )
+        super().__init__({self.name: self.spec}, capabilities)
         self._start, self._advance = jax.jit(self._started), jax.jit(self.advanced)
         self.carry: Any = None
 
-    def reset(self, seed: int) -> Mapping[str, Steps]:
+    def reset(self, seed: int) -> Batches:
         self.carry, outcome = self._start(jax.random.key(seed))
         return {self.name: self.steps(jax.device_get(outcome))[0]}
 
-    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
+    def step(self, actions: Mapping[str, Actions]) -> Batches:
         own = actions[self.name].rows(slice(-self.num_envs, None))
         self.carry, outcome = self._advance(self.carry, own.continuous, own.discrete.astype(np.int32))
         return {self.name: self.steps(jax.device_get(outcome))[0]}
 
-    def team_rosters(self) -> Teams:
+    def teams(self) -> Teams:
         return dict.fromkeys(range(self.players), frozenset(self.specs))
 
-    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
         return divmod(ids, self.players)
-
-    def close(self) -> None:
-        pass
 
     def advanced(self, carry: Any, continuous: Any, discrete: Any) -> tuple[Any, Outcome]:
         keys = jax.random.split(carry[0], 2 * self.num_envs + 1)

@@ -11,13 +11,14 @@ from typing import Any
 from brainyard.core.errors import EnvError, InputError, did_you_mean
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Ids, Steps
+from brainyard.core.steps import Actions, Ids
 from brainyard.core.system.extras import import_extra
 from brainyard.envs.gym.spaces import behavior_spec
 from brainyard.envs.pettingzoo_games import ParallelGame, Report, TurnGame
 from brainyard.envs.rows import Row, answers, make_row, to_steps
 from brainyard.envs.time_limits import discount_within
 from brainyard.envs.user_code import import_module
+from brainyard.envs.vec_env import Batches, EnvCapabilities, SpacesVecEnv, VecEnv
 
 _FAMILIES = ("mpe2", *(f"pettingzoo.{family}" for family in ("classic", "butterfly", "sisl", "atari")))
 
@@ -61,7 +62,7 @@ def _full_name(name: str) -> str:
     return name
 
 
-class PettingZooVecEnv:
+class PettingZooVecEnv(SpacesVecEnv):
     """Agents whose names differ only in a final number, and whose spaces match, are one behaviour."""
 
     def __init__(self, envs: Sequence[Any], *, restart: bool = True) -> None:
@@ -76,26 +77,35 @@ class PettingZooVecEnv:
             behavior_spec(first.observation_space(name), first.action_space(name)) for name in self._names
         ]
         self._behaviors = _behavior_names(self._names, specs)
-        self.takes_turns = hasattr(first, "last")
-        self._games = [TurnGame(env) if self.takes_turns else ParallelGame(env) for env in self._envs]
+        takes_turns = hasattr(first, "last")
+        self._games = [TurnGame(env) if takes_turns else ParallelGame(env) for env in self._envs]
         self._rows: dict[str, list[Row]] = {}
         self._asked: dict[int, Row] = {}  # each playing agent's latest row
-        self.specs = dict(zip(self._behaviors, specs, strict=True))
         self.num_envs = len(self._envs)
-        self.agent_counts = {name: count * self.num_envs for name, count in Counter(self._behaviors).items()}
-        self.discount = discount_within(getattr(first.unwrapped, "max_cycles", None))
-        self.frames_per_second = getattr(first, "metadata", {}).get("render_fps")
+        capabilities = EnvCapabilities(
+            self.num_envs,
+            discount=discount_within(getattr(first.unwrapped, "max_cycles", None)),
+            frames_per_second=getattr(first, "metadata", {}).get("render_fps"),
+            has_copies=True,
+            is_resizable=True,
+            takes_turns=takes_turns,
+        )
+        super().__init__(dict(zip(self._behaviors, specs, strict=True)), capabilities)
 
-    def reset(self, seed: int) -> Mapping[str, Steps]:
+    @property
+    def agent_counts(self) -> Mapping[str, int]:
+        return {name: count * self.num_envs for name, count in Counter(self._behaviors).items()}
+
+    def reset(self, seed: int) -> Batches:
         self._asked.clear()
         return self._batches(
             [row for copy in range(self.num_envs) for row in self._start(copy, derive_seed(seed, copy))]
         )
 
-    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
+    def step(self, actions: Mapping[str, Actions]) -> Batches:
         moves: dict[int, dict[Any, Any]] = {}
         for behavior, asked in self._rows.items():
-            for row, action in answers(self.specs[behavior], asked, actions[behavior]):
+            for row, action in answers(self._specs[behavior], asked, actions[behavior]):
                 copy, seat = divmod(row[0], len(self._names))
                 moves.setdefault(copy, {})[self._names[seat]] = action
         rows: list[Row] = []
@@ -105,11 +115,10 @@ class PettingZooVecEnv:
                 rows += self._start(copy, None)
         return self._batches(rows)
 
-    def alone(self, copy: int) -> "PettingZooVecEnv":
-        """One of the copies as an `Env`. After it has played, this one needs a reset."""
-        return PettingZooVecEnv([self._envs[copy]])
+    def alone(self, copy: int) -> VecEnv | None:
+        return PettingZooVecEnv([self._envs[copy]]) if copy < self.num_envs else None
 
-    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
         return divmod(ids, len(self._names))
 
     def render(self) -> Any:
@@ -143,17 +152,17 @@ class PettingZooVecEnv:
             if observation is None and earlier:
                 observation = earlier[1]
             if observation is not None:  # or it has finished before its first turn
-                spec, mask = self.specs[self._behaviors[seat]], earlier[5] if earlier else None
+                spec, mask = self._specs[self._behaviors[seat]], earlier[5] if earlier else None
                 rows.append(row := make_row(spec, agent, observation, *report[2:], mask))
                 if not report.is_last:
                     self._asked[agent] = row
         return rows
 
-    def _batches(self, rows: list[Row]) -> Mapping[str, Steps]:
+    def _batches(self, rows: list[Row]) -> Batches:
         self._rows = {}
         for row in rows:
             self._rows.setdefault(self._behaviors[row[0] % len(self._names)], []).append(row)
-        return {behavior: to_steps(self.specs[behavior], own) for behavior, own in self._rows.items()}
+        return {behavior: to_steps(self._specs[behavior], own) for behavior, own in self._rows.items()}
 
 
 def _behavior_names(names: list[Any], specs: list[BehaviorSpec]) -> list[str]:

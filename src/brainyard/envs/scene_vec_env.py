@@ -13,6 +13,7 @@ from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import ID_STRIDE, Actions, Ids, Steps, join_steps, parts_of
+from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
 
 
 class _InOwnScene:
@@ -30,7 +31,7 @@ class _InOwnScene:
         clear_memory(self._brain)
 
 
-class SceneVecEnv:
+class SceneVecEnv(VecEnv):
     """With `restart=False`, a copy whose agents have all had an episode rests until the next `reset`."""
 
     def __init__(self, scenes: Sequence[Scene], *, restart: bool = True) -> None:
@@ -40,23 +41,31 @@ class SceneVecEnv:
         self._has_ended: list[dict[tuple[str, int], bool]] = []  # by copy, then by agent
         self._batches: list[Mapping[str, Steps]] = []
         self._heuristics: dict[str, Brain | None] = {}
-        first = self._scenes[0]
-        self.reward_threshold, self.discount, self.num_envs = (
+        first, self.num_envs = self._scenes[0], len(scenes)
+        capabilities = EnvCapabilities(
+            self.num_envs,
             first.reward_threshold,
             first.discount,
-            len(scenes),
+            has_copies=True,
+            is_resizable=True,
+            skips_idle_steps=True,
         )
-        self.agent_counts = {name: count * self.num_envs for name, count in first.agent_counts.items()}
+        super().__init__({}, capabilities)
+        self._agent_counts = {name: count * self.num_envs for name, count in first.agent_counts.items()}
+
+    @property
+    def agent_counts(self) -> Mapping[str, int]:
+        return self._agent_counts
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
         return {name: spec for scene in self._scenes for name, spec in scene.specs.items()}
 
-    def reset(self, seed: int) -> Mapping[str, Steps]:
+    def reset(self, seed: int) -> Batches:
         self._has_ended = [{} for _ in self._scenes]
         return self._joined([scene.reset(derive_seed(seed, copy)) for copy, scene in enumerate(self._scenes)])
 
-    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
+    def step(self, actions: Mapping[str, Actions]) -> Batches:
         parts = parts_of({name: len(steps) for name, steps in each.items()} for each in self._batches)
         return self._joined(
             [
@@ -67,12 +76,12 @@ class SceneVecEnv:
             ]
         )
 
-    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
         seats, copies = divmod(ids % ID_STRIDE, self.num_envs)
         return copies, seats
 
-    def team_rosters(self) -> Teams:
-        return self._scenes[0].team_rosters()
+    def teams(self) -> Teams:
+        return self._scenes[0].team_rosters() or super().teams()
 
     def heuristic(self, behavior: str) -> Brain | None:
         if behavior not in self._heuristics:
@@ -89,9 +98,7 @@ class SceneVecEnv:
 
     def _each_its_own(self, behavior: str, brains: Sequence[Brain]) -> Brain:
         by_copy = {copy: _InOwnScene(brain, self.num_envs) for copy, brain in enumerate(brains)}
-        return SplitBrain(
-            self.specs[behavior].actions, by_copy, None, lambda x: self.copies_and_seats(x.agent_ids)[0]
-        )
+        return SplitBrain(self.specs[behavior].actions, by_copy, None, lambda x: self.locate(x.agent_ids)[0])
 
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
         for scene in self._scenes:
@@ -117,7 +124,7 @@ class SceneVecEnv:
                 ended[name, agent] = done or ended.get((name, agent), False)
         return all(ended.values()) and {name for name, _ in ended} >= self.agent_counts.keys()
 
-    def _joined(self, batches: list[Mapping[str, Steps]]) -> Mapping[str, Steps]:
+    def _joined(self, batches: list[Mapping[str, Steps]]) -> Batches:
         self._rays.cast()
         self._batches = batches
         names = dict.fromkeys(name for each in batches for name in each)

@@ -1,80 +1,80 @@
 """An environment with teams filled in, or with some of its agents played by bots."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from brainyard.agents.scene import Scene
+from brainyard.brains.keyboard import Keys
 from brainyard.brains.simple import idle_actions
 from brainyard.brains.teams import Role, Teams, clear_memory, roles_in, teams_from, teams_of
 from brainyard.core.protocols import Brain, Env
+from brainyard.core.samplers import Parameter
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Ids, Steps
+from brainyard.core.steps import Actions, Ids
+from brainyard.envs.vec_env import Batches, Statistics, VecEnv
 
-Batches = Mapping[str, Steps]
 
-
-class EnvWrapper:
+class EnvWrapper(VecEnv):
     """Passes everything on to `inner`."""
 
-    def __init__(self, inner: Env) -> None:
+    def __init__(self, inner: VecEnv) -> None:
+        super().__init__({}, inner.capabilities)
         self.inner = inner
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.inner, name)
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
         return self.inner.specs
 
-    def reset(self, seed: int) -> Batches:
-        return self.inner.reset(seed)
-
-    def step(self, actions: Mapping[str, Actions]) -> Batches:
-        return self.inner.step(actions)
-
     def close(self) -> None:
         self.inner.close()
 
+    @property
+    def unwrapped(self) -> Env:
+        return self.inner.unwrapped
 
-def unwrapped(env: Env) -> Env:
-    return unwrapped(env.inner) if isinstance(env, EnvWrapper) else env
+    @property
+    def agent_counts(self) -> Mapping[str, int]:
+        return self.inner.agent_counts
 
+    @property
+    def arenas(self) -> int:
+        return self.inner.arenas
 
-def teams_in(env: Env) -> Teams:
-    """The teams that the environment knows of."""
-    teams: Teams = env.team_rosters() if hasattr(env, "team_rosters") else {}
-    return teams or {0: frozenset(env.specs)}
+    def teams(self) -> Teams:
+        return self.inner.teams()
 
+    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
+        return self.inner.locate(ids)
 
-def is_copied(env: Env) -> bool:
-    """Whether it consists of separate copies of one world, and can tell them apart."""
-    return hasattr(env, "copies_and_seats")
+    def heuristic(self, behavior: str) -> Brain | None:
+        return self.inner.heuristic(behavior)
 
+    def keyboard_keys(self, behavior: str) -> Keys:
+        return self.inner.keyboard_keys(behavior)
 
-def locate(env: Any, ids: Ids) -> tuple[Ids, Ids]:
-    """Each agent's copy of the world, and its seat there."""
-    found: tuple[Ids, Ids] = env.copies_and_seats(ids) if is_copied(env) else (0 * ids, ids)
-    return found
+    def set_parameters(self, values: Mapping[str, Parameter]) -> None:
+        self.inner.set_parameters(values)
 
+    def statistics(self) -> Statistics:
+        return self.inner.statistics()
 
-def arenas_in(env: Env) -> int:
-    """How many independent arenas a scene says that it holds."""
-    scene = unwrapped(env)
-    return getattr(scene, "num_envs", 1) if isinstance(scene, Scene) and not scene.shares_draws() else 1
+    def statistics_for(self, behaviors: Collection[str]) -> Mapping[str, Statistics]:
+        return self.inner.statistics_for(behaviors)
+
+    def render(self) -> ArrayLike | None:
+        return self.inner.render()
 
 
 class WithTeams(EnvWrapper):
     """Says who is on which team. `by_seat` has each behaviour's teams, unless the steps have their own."""
 
-    def __init__(self, inner: Env, teams: Teams, by_seat: Mapping[str, Sequence[int]]) -> None:
+    def __init__(self, inner: VecEnv, teams: Teams, by_seat: Mapping[str, Sequence[int]]) -> None:
         super().__init__(inner)
         self._teams, self._by_seat = teams, {name: np.array(each) for name, each in by_seat.items()}
 
-    def team_rosters(self) -> Teams:
+    def teams(self) -> Teams:
         return self._teams
 
     def reset(self, seed: int) -> Batches:
@@ -87,7 +87,7 @@ class WithTeams(EnvWrapper):
         labelled = dict(batches)
         for name in batches.keys() & self._by_seat.keys():
             labelled[name] = steps = copy(batches[name])
-            steps.team_ids = self._by_seat[name].take(locate(self.inner, steps.agent_ids)[1], mode="wrap")
+            steps.team_ids = self._by_seat[name].take(self.locate(steps.agent_ids)[1], mode="wrap")
         return labelled
 
 
@@ -97,26 +97,26 @@ class WithBots(EnvWrapper):
     `make_bots(seed)` gives their brains anew at each reset, so that a seed repeats their play too.
     """
 
-    def __init__(self, inner: Env, make_bots: Callable[[int], Mapping[Role, Brain]]) -> None:
+    def __init__(self, inner: VecEnv, make_bots: Callable[[int], Mapping[Role, Brain]]) -> None:
         super().__init__(inner)
         self._make_bots, self.bots = make_bots, make_bots(0)
         self._asking: Batches = {}
         self._shown: dict[str, NDArray[np.bool_]] = {}
 
-    def team_rosters(self) -> Teams:
-        roles = roles_in(teams_in(self.inner))
+    def teams(self) -> Teams:
+        roles = roles_in(self.inner.teams())
         return teams_from(each for each in roles if not self.bots.keys() & {each, (each[0], None)})
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
-        hidden = {name for name, _ in self.bots} - {name for name, _ in roles_in(self.team_rosters())}
+        hidden = {name for name, _ in self.bots} - {name for name, _ in roles_in(self.teams())}
         return {name: spec for name, spec in self.inner.specs.items() if name not in hidden}
 
     @property
     def agent_counts(self) -> Mapping[str, int]:
         """An estimate, for teams of one size."""
-        counts = getattr(self.inner, "agent_counts", {})
-        left, every = ([name for name, _ in roles_in(teams_in(env))] for env in (self, self.inner))
+        counts = self.inner.agent_counts
+        left, every = ([name for name, _ in roles_in(env.teams())] for env in (self, self.inner))
         return {name: max(1, counts.get(name, 1) * left.count(name) // every.count(name)) for name in left}
 
     def reset(self, seed: int) -> Batches:

@@ -1,39 +1,43 @@
 """`brainyard.evaluate`: scoring a player on fresh episodes, alone or against an opponent."""
 
-import os
-from collections.abc import Mapping
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from typing import Any
 
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.teams import Teams
+from brainyard.config.targets import NamedTarget
 from brainyard.core.errors import EnvError, InputError
-from brainyard.core.protocols import Env
 from brainyard.core.scores import Returns, Score
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.targets import Target, is_contest, is_instance, is_unity, rules_in
-from brainyard.envs.wrappers import WithTeams, teams_in
+from brainyard.envs.target import EnvArgs
+from brainyard.envs.vec_env import VecEnv
+from brainyard.envs.wrappers import WithTeams
 from brainyard.evaluation.baselines import baselines_of, opponent_name, opposing
-from brainyard.evaluation.board_games import BoardEvaluator
-from brainyard.evaluation.episodes import EpisodeEvaluator
+from brainyard.evaluation.episodes import LocalEvaluation
 from brainyard.evaluation.requests import Request, to_the_end
-from brainyard.play.players import Lineup, Named, behavior_named, best_beside, lead_of, lineup_of, opened
-from brainyard.play.setup import Setup, open_without_bots, setup_of
-from brainyard.play.uct import baseline_name
+from brainyard.play.players import (
+    Lineup,
+    PlayerName,
+    behavior_named,
+    best_beside,
+    lead_of,
+    lineup_of,
+    open_player,
+)
+from brainyard.play.setup import Setup, setup_of
 
 # Where agents may share their luck, the episodes are spread over this many resets.
 _GAMES = 10
 
 
 def evaluate(
-    model: Named,
-    target: Target | os.PathLike[str],
+    model: PlayerName,
+    target: NamedTarget,
     *,
     episodes: int = 100,
     seed: int = 0,
-    env_args: Mapping[str, Any] | None = None,
-    against: Named | None = None,
+    env_args: EnvArgs | None = None,
+    against: PlayerName | None = None,
 ) -> Score:
     """Score a model, or "random" or "heuristic", on fresh episodes of a target.
 
@@ -52,19 +56,19 @@ def _as_trained(setup: Setup, player: str | OnnxBrain) -> Setup:
 
 
 def played_by(
-    named: Named, setup: Setup, episodes: int, seed: int, against: Named | None
+    named: PlayerName, setup: Setup, episodes: int, seed: int, against: PlayerName | None
 ) -> tuple[Returns, str | None]:
     """The returns of the player's behaviour, and whom it played."""
-    if is_unity(setup.source):
-        setup = _as_trained(setup, opened(named, 0))
-    whole = open_without_bots(setup, episodes=episodes)
-    with nullcontext() if is_instance(setup.source) else closing(whole):
-        player = opened(named, derive_seed(seed, "player"))
+    if setup.target.speaks_mlagents:
+        setup = _as_trained(setup, open_player(named, 0))
+    whole = setup.open_without_bots(episodes=episodes)
+    with nullcontext() if setup.target.is_live else closing(whole):
+        player = open_player(named, derive_seed(seed, "player"))
         seating = setup.seating.making_room_for(behavior_named(player)).with_teams_of(whole)
         env = seating.applied(whole)
-        if against is not None and len(teams_in(env)) < 2:  # the opponent takes the bots' place
+        if against is not None and len(env.teams()) < 2:  # the opponent takes the bots' place
             env = WithTeams(whole, seating.found.teams, seating.found.by_seat) if seating.found else whole
-        lead, teams = lead_of(player, env), teams_in(env)
+        lead, teams = lead_of(player, env), env.teams()
         request = Request({}, (lead,), episodes, derive_seed(seed, "eval command"), min(episodes, _GAMES))
         if len(teams) > 1:
             mates = sorted({name for names in teams.values() if lead in names for name in names})
@@ -79,20 +83,14 @@ def played_by(
             )
         else:
             request, name = replace(request, lineup=lineup_of(player, env, env.specs, seed)), None
-        rules = rules_in(env)
-        evaluator = (
-            BoardEvaluator(rules)
-            if rules and is_contest(env)
-            else EpisodeEvaluator(env, setup.eval_max_steps)
-        )
-        returns = to_the_end(evaluator.playing(request)).returns
+        returns = to_the_end(LocalEvaluation(env, setup.eval_max_steps).playing(request)).returns
     if lead not in returns:
         raise EnvError(f"No agent of behaviour '{lead}' appeared within {setup.eval_max_steps:,} steps.")
     return returns[lead], name
 
 
 def _opponent(
-    player: str | OnnxBrain, against: Named | None, env: Env, teams: Teams, setup: Setup, seed: int
+    player: str | OnnxBrain, against: PlayerName | None, env: VecEnv, teams: Teams, setup: Setup, seed: int
 ) -> tuple[Lineup, str | None]:
     """By default the other behaviours' best models beside the player's, or else the last baseline."""
     lead = lead_of(player, env)
@@ -104,8 +102,7 @@ def _opponent(
             return baseline, opponent_name(lead, baseline, teams)
         against = beside[0]
     assert against is not None
-    word = baseline_name(against) if isinstance(against, str) and rules_in(env) else None
-    opponent = word or opened(against, seed)
+    opponent = open_player(against, seed)
     if isinstance(opponent, str):
         return dict.fromkeys(rivals, opponent), opponent
     if lead_of(opponent, env) not in rivals:

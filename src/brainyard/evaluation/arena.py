@@ -8,7 +8,7 @@ from typing import TypeVar
 from brainyard.brains.teams import Teams
 from brainyard.core.scores import Returns
 from brainyard.core.seeds import derive_seed
-from brainyard.evaluation.candidates import Candidate, Merit, Snapshot
+from brainyard.evaluation.candidates import Candidate, Estimate, Snapshot
 from brainyard.evaluation.requests import Played, Request
 from brainyard.play.players import Lineup
 
@@ -31,12 +31,12 @@ class Panel:
             behavior in candidate.snapshots and candidate.results_of(behavior).keys() >= self.opponents.keys()
         )
 
-    def merit(self, candidate: Candidate, behavior: str) -> Merit:
-        merits = [Merit.of(candidate.results[name][behavior]) for name in self.opponents]
+    def estimate(self, candidate: Candidate, behavior: str) -> Estimate:
+        estimates = [Estimate.of(candidate.results[name][behavior]) for name in self.opponents]
         if self.by_worst:
-            return min(merits)
-        mean, variance = fmean(each.mean for each in merits), fmean(each.variance for each in merits)
-        return Merit(mean, variance, len(merits) ** 2 / sum(1 / each.episodes for each in merits))
+            return min(estimates)
+        mean, variance = fmean(each.mean for each in estimates), fmean(each.variance for each in estimates)
+        return Estimate(mean, variance, len(estimates) ** 2 / sum(1 / each.episodes for each in estimates))
 
 
 class Arena:

@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 
 from brainyard.brains.teams import Teams
+from brainyard.config.players import HEURISTIC, RANDOM, default_baselines
 from brainyard.core.errors import InputError
-from brainyard.core.protocols import Env
-from brainyard.envs.targets import rules_in
-from brainyard.play.players import HEURISTIC, RANDOM, Lineup, heuristic_of
-from brainyard.play.uct import default_baselines
+from brainyard.envs.vec_env import VecEnv
+from brainyard.play.players import Lineup
 
 
-def baselines_of(env: Env, named: Sequence[str] | None, teams: Teams) -> dict[str, Lineup]:
+def baselines_of(env: VecEnv, named: Sequence[str] | None, teams: Teams) -> dict[str, Lineup]:
     """By name, the weakest first. Where the heuristic plays, a behaviour that has none acts at random."""
     behaviors = sorted(frozenset[str]().union(*teams.values()))
-    scripted = [name for name in behaviors if heuristic_of(env, name)]
-    rules = rules_in(env)
+    scripted = [name for name in behaviors if env.heuristic(name)]
+    rules = env.capabilities.rules
     usual = default_baselines(rules) if rules else (RANDOM, HEURISTIC) if scripted else (RANDOM,)
     for name in named or ():
         if name == HEURISTIC and not scripted:

@@ -1,56 +1,23 @@
 """Board games between two brains, from varied openings and with the seats swapped."""
 
-from collections.abc import Callable
+from collections.abc import Generator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain
-from brainyard.core.scores import Returns
-from brainyard.core.seeds import derive_seed
 from brainyard.envs.game_vec_env import moves_of, steps_of
-from brainyard.evaluation.requests import Played, Playing, Request
 from brainyard.games.rules import Rules, States, random_actions
-from brainyard.play.players import HEURISTIC, Player, Repeater
-from brainyard.play.uct import baseline
+from brainyard.rollout.collector import Exchange
 
 _GAMES_AT_ONCE, _MAX_OPENINGS = 2048, 4096
 
 
-class BoardEvaluator:
-    """Plays a board game of several players, which needs its rules and no environment."""
-
-    def __init__(self, rules: Rules, on_move: Callable[[], None] = lambda: None) -> None:
-        self._rules, self._on_move = rules, on_move
-
-    def playing(self, request: Request) -> Playing:
-        yield {}
-        assert request.opponent
-        name, seed = self._rules.name, request.seed
-        brains = self._brain(request.lineup[name], seed, 0), self._brain(request.opponent[name], seed, 1)
-        match = play_match(self._rules, brains, request.episodes, seed, on_move=self._on_move)
-        pairs = np.arange(request.episodes) // 2  # two games share each opening
-        return Played(
-            {name: Returns.of(match.outcomes, pairs, match.points - 0.5)}, sum(map(len, match.moves))
-        )
-
-    def _brain(self, player: Player, seed: int, side: int) -> Brain:
-        assert not isinstance(player, Repeater)
-        if player == HEURISTIC:
-            raise InputError("A board game has no heuristic. Name a model, random or uct:N.")
-        if isinstance(player, str):
-            return baseline(player, self._rules, derive_seed(seed, "side", side))
-        return (
-            OnnxBrain(player, seed=derive_seed(seed, "side", side)) if isinstance(player, bytes) else player
-        )
-
-
 @dataclass(frozen=True)
 class Match:
-    """One entry per game, from the first brain's side."""
+    """The results of some games. There is one entry per game, from the first brain's side."""
 
     points: NDArray[np.float64]  # 1 for a win, a half for a draw
     outcomes: NDArray[np.float64]  # the mean over its seats
@@ -58,16 +25,18 @@ class Match:
     moves: list[list[int]]
 
 
-def play_match(
+def playing_match(
     rules: Rules,
     brains: tuple[Brain, Brain],
     games: int,
     seed: int,
     *,
     opening_moves: int | None = None,
-    on_move: Callable[[], None] = lambda: None,
-) -> Match:
-    """Each opening is played twice. One brain has one seat and the other the rest; then they swap."""
+) -> Generator[Exchange, object, Match]:
+    """Plays the games, and pauses before each move.
+
+    Each opening is played twice. One brain has one seat and the other the rest; then they swap.
+    """
     rng, pairs = np.random.default_rng(seed), np.arange(games) // 2
     starts, lines = _openings(rules, min(int(pairs[-1]) + 1, _MAX_OPENINGS), opening_moves, rng)
     openings = pairs % len(starts)
@@ -75,12 +44,11 @@ def play_match(
     lone_seats = pairs % rules.n_players if rules.n_players > 2 else 0 * pairs
     is_alone = lone_seats[:, None] == np.arange(rules.n_players)
     is_first = is_alone ^ (np.arange(games) % 2 == 1)[:, None]
-    outcomes = np.concatenate(
-        [
-            _play_out(rules, brains, starts[openings[part]], is_first[part], moves[part], on_move)
-            for part in (slice(start, start + _GAMES_AT_ONCE) for start in range(0, games, _GAMES_AT_ONCE))
-        ]
-    )
+    outcomes = np.zeros(is_first.shape)
+    for part in (slice(start, start + _GAMES_AT_ONCE) for start in range(0, games, _GAMES_AT_ONCE)):
+        outcomes[part] = yield from _play_out(
+            rules, brains, starts[openings[part]], is_first[part], moves[part]
+        )
     ours, theirs = (np.mean(outcomes, axis=1, where=seats) for seats in (is_first, ~is_first))
     return Match((np.sign(np.round(ours - theirs, 6)) + 1) / 2, ours, openings, moves)
 
@@ -91,8 +59,7 @@ def _play_out(
     states: States,
     is_first: NDArray[np.bool_],
     moves: list[list[int]],
-    on_move: Callable[[], None],
-) -> NDArray[np.float64]:
+) -> Generator[Exchange, object, NDArray[np.float64]]:
     """Each game's outcome. `is_first` marks the first brain's seats, and `moves` is added to."""
     outcomes, running = np.zeros(is_first.shape), np.arange(len(states))
     # Two deterministic players can go round in circles where random ones never would. That is a draw.
@@ -105,7 +72,7 @@ def _play_out(
         turns = is_first[running, to_play]
         for brain, boards in zip(brains, (running[turns], running[~turns]), strict=True):
             if len(boards):
-                on_move()
+                yield {}
                 steps = steps_of(rules, states[boards], boards)
                 assert steps.action_masks is not None
                 actions = moves_of(brain.decide(steps), steps.action_masks)

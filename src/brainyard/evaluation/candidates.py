@@ -11,6 +11,7 @@ import onnx
 from brainyard.brains.model_info import ModelInfo
 from brainyard.core.scores import NO_RETURNS, Returns, Score
 from brainyard.runs.best_file import stamped
+from brainyard.runs.checkpoints import Checkpoint
 
 # Leads in standard errors: one that is hardly luck, and one that needs no further test.
 LIKELY, CLEAR = 2.0, 3.0
@@ -24,7 +25,7 @@ class Snapshot:
 
     graph: onnx.ModelProto
     info: ModelInfo
-    checkpoint: Any = None
+    checkpoint: Checkpoint | None = None
 
     @cached_property
     def model(self) -> bytes:
@@ -36,7 +37,7 @@ class Snapshot:
         return replace(self, info=replace(self.info, deterministic=deterministic))
 
 
-class Title(NamedTuple):
+class BestModel(NamedTuple):
     """A model that is to be kept as the best. Its score is None if it has played only in training."""
 
     snapshot: Snapshot
@@ -44,7 +45,7 @@ class Title(NamedTuple):
     standing: Mapping[str, Any]
 
 
-class Merit(NamedTuple):
+class Estimate(NamedTuple):
     """A mean return over some opponents, with the variance of one episode, and their effective number."""
 
     mean: float
@@ -52,16 +53,16 @@ class Merit(NamedTuple):
     episodes: float
 
     @classmethod
-    def of(cls, returns: Returns) -> "Merit":
-        spread = returns if returns.n_games >= _ENOUGH_GAMES else Returns.of(returns.values)
-        return cls(returns.mean, len(returns) * spread.error**2, len(returns))
+    def of(cls, returns: Returns) -> "Estimate":
+        sample = returns if returns.n_games >= _ENOUGH_GAMES else Returns.of(returns.values)
+        return cls(returns.mean, len(returns) * sample.error**2, len(returns))
 
-    def error_against(self, other: "Merit", least_variance: float = 0.0) -> float:
+    def error_against(self, other: "Estimate", least_variance: float = 0.0) -> float:
         """Of the difference. A few episodes can show no spread by luck, so both get the larger one."""
         variance = max(self.variance, other.variance)
         return math.sqrt(sum((variance + least_variance / n) / n for n in (self.episodes, other.episodes)))
 
-    def beats(self, other: "Merit", errors: float) -> bool:
+    def beats(self, other: "Estimate", errors: float) -> bool:
         """Whether it is ahead by more than this many standard errors."""
         return self.mean - other.mean > errors * self.error_against(other)
 

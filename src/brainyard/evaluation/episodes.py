@@ -3,43 +3,75 @@
 import logging
 from collections import defaultdict
 from collections.abc import Generator, Mapping
-from functools import partial
 from itertools import count
-from typing import Any
+
+import numpy as np
 
 from brainyard.brains.teams import SplitBrain
-from brainyard.core.protocols import Brain, Env
+from brainyard.core.protocols import Brain
+from brainyard.core.samplers import Parameter
 from brainyard.core.scores import NO_RETURNS, Returns
 from brainyard.core.seeds import derive_seed
+from brainyard.envs.vec_env import VecEnv
+from brainyard.evaluation.board_games import playing_match
 from brainyard.evaluation.requests import Played, Playing, Request
 from brainyard.evaluation.rounds import Round
-from brainyard.play.players import brain_of, random_brain
+from brainyard.play.players import brain_of
 from brainyard.rollout.collector import Exchange, LocalCollector
 
 log = logging.getLogger("brainyard")
 
+WIDE_EPISODES = 50
 _MAX_SEATS = 8
 
 
-class EpisodeEvaluator:
-    """Plays in rounds, each from a seeded reset. An episode is cut off after `max_steps`."""
+class LocalEvaluation:
+    """Plays in this process, in rounds that each begin with a seeded reset.
 
-    def __init__(self, env: Env, max_steps: int) -> None:
-        self.env, self._max_steps = env, max_steps
+    An episode is cut off after `max_steps`. `wide_env` is the same game with `WIDE_EPISODES` arenas.
+    """
+
+    def __init__(
+        self, env: VecEnv, max_steps: int, *, is_in_place: bool = False, wide_env: VecEnv | None = None
+    ) -> None:
+        self._env, self._wide_env, self._max_steps = env, wide_env, max_steps
+        self.is_in_place, self.samples_actions = is_in_place, env.capabilities.samples_actions
+        self.wide_episodes = WIDE_EPISODES if wide_env else None
         self._has_warned = False
 
+    def set_parameters(self, values: Mapping[str, Parameter]) -> None:
+        for env in filter(None, (self._env, self._wide_env)):
+            env.set_parameters(values)
+
     def playing(self, request: Request) -> Playing:
+        if self._env.capabilities.is_contest:
+            return self._playing_board_games(request)
+        return self._playing_rounds(
+            (request.episodes >= WIDE_EPISODES and self._wide_env) or self._env, request
+        )
+
+    def _playing_board_games(self, request: Request) -> Playing:
+        rules = self._env.capabilities.rules
+        assert rules and request.opponent
+        ours, theirs = (
+            brain_of(lineup[rules.name], self._env, rules.name, derive_seed(request.seed, "side", side))
+            for side, lineup in enumerate((request.lineup, request.opponent))
+        )
+        match = yield from playing_match(rules, (ours, theirs), request.episodes, request.seed)
+        pairs = np.arange(request.episodes) // 2  # two games share each opening
+        returns = Returns.of(match.outcomes, pairs, match.points - 0.5)
+        return Played({rules.name: returns}, sum(map(len, match.moves)))
+
+    def _playing_rounds(self, env: VecEnv, request: Request) -> Playing:
         returns: dict[str, Returns] = defaultdict(lambda: NO_RETURNS)
         decisions = 0
         for team, missing in _shares(request).items():
             seed = request.seed if team is None else derive_seed(request.seed, "team", team % 2**32)
-            brains = self._brains(request, team, seed)
+            brains = _brains(env, request, team, seed)
             most = {name: -(-episodes // request.games) for name, episodes in missing.items()}
             for number in count():
-                played = Round(
-                    self.env, team, request.teams, missing, most, own_seed := derive_seed(seed, number)
-                )
-                decisions += yield from self._play(played, brains, own_seed)
+                played = Round(env, team, request.teams, missing, most, own_seed := derive_seed(seed, number))
+                decisions += yield from self._play(env, played, brains, own_seed)
                 found = played.returns()
                 missing = {name: missing[name] - len(each) for name, each in found.items()}
                 missing = {name: episodes for name, episodes in missing.items() if episodes}
@@ -49,24 +81,10 @@ class EpisodeEvaluator:
                     break
         return Played(dict(returns), decisions)
 
-    def _brains(self, request: Request, team: int | None, seed: int) -> dict[str, Brain]:
-        env, brains = self.env, {}
-        for name in env.specs:
-            seats = {number for number, names in request.teams.items() if name in names}
-            own = other = None
-            if name in request.lineup and (team is None or team in seats):
-                own = brain_of(request.lineup[name], env, name, seed)
-            if request.opponent and name in request.opponent and seats - {team}:
-                other = brain_of(request.opponent[name], env, name, derive_seed(seed, "opponent"))
-            if own and other and team is not None:
-                own = SplitBrain(env.specs[name].actions, {team: own}, other)
-            if brain := own or other:
-                brains[name] = brain
-        return brains
-
-    def _play(self, played: Round, brains: Mapping[str, Brain], seed: int) -> Generator[Exchange, Any, int]:
-        newcomer, decisions = partial(random_brain, self.env, seed=seed), 0
-        collector = LocalCollector(self.env, brains, seed, newcomer=newcomer, phase="evaluation")
+    def _play(
+        self, env: VecEnv, played: Round, brains: Mapping[str, Brain], seed: int
+    ) -> Generator[Exchange, object, int]:
+        collector, decisions = LocalCollector(env, brains, seed, phase="evaluation"), 0
         for _ in range(self._max_steps + 1):
             exchange = collector.exchange()
             for name, (steps, _actions) in exchange.items():
@@ -98,3 +116,19 @@ def _shares(request: Request) -> dict[int | None, dict[str, int]]:
         for place, team in enumerate(seats):
             shares[team][name] = (request.episodes + len(seats) - 1 - place) // len(seats)
     return shares
+
+
+def _brains(env: VecEnv, request: Request, team: int | None, seed: int) -> dict[str, Brain]:
+    brains = {}
+    for name in env.specs:
+        seats = {number for number, names in request.teams.items() if name in names}
+        own = other = None
+        if name in request.lineup and (team is None or team in seats):
+            own = brain_of(request.lineup[name], env, name, seed)
+        if request.opponent and name in request.opponent and seats - {team}:
+            other = brain_of(request.opponent[name], env, name, derive_seed(seed, "opponent"))
+        if own and other and team is not None:
+            own = SplitBrain(env.specs[name].actions, {team: own}, other)
+        if brain := own or other:
+            brains[name] = brain
+    return brains

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from brainyard.runs.recorders.tensorboard import LESSON_TAG, TAGS
+from brainyard.runs.records import LESSON_TAG, TAGS
 
 AUTOMATIC = "auto"
 REWARD, GROUP, ELO = TAGS["mean_reward"], TAGS["mean_group_reward"], TAGS["elo"]

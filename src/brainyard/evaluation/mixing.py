@@ -30,7 +30,9 @@ def in_better_mode(
 
     def ahead(errors: float) -> set[str]:
         names = arena.comparable(panel, *forms)
-        return {name for name in names if panel.merit(fixed, name).beats(panel.merit(mixing, name), errors)}
+        return {
+            name for name in names if panel.estimate(fixed, name).beats(panel.estimate(mixing, name), errors)
+        }
 
     for _ in range(_REMATCHES):
         if ahead(0) == ahead(LIKELY) or arena.decisions + 2 * batches * arena.cost(panel) > limit:
@@ -43,7 +45,9 @@ def in_better_mode(
         replies = Panel(repeaters, by_worst=True)
         yield from arena.screen(forms, replies, batches)
         names = arena.comparable(replies, *forms)
-        exploited = {x for x in names if replies.merit(mixing, x).beats(replies.merit(fixed, x), LIKELY)}
+        exploited = {
+            x for x in names if replies.estimate(mixing, x).beats(replies.estimate(fixed, x), LIKELY)
+        }
     modes = {name: name in better - exploited for name in given.snapshots}
     chosen = fixed if all(modes.values()) else mixing.playing(modes)
     return Verdict(chosen, repeaters if exploited else {})

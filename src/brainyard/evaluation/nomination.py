@@ -8,7 +8,7 @@ import numpy as np
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.scores import Returns
 from brainyard.core.steps import Steps
-from brainyard.evaluation.candidates import LIKELY, Merit, Snapshot
+from brainyard.evaluation.candidates import LIKELY, Estimate, Snapshot
 
 Snapshots = Mapping[str, Snapshot]
 _LEAST_EPISODES = 5
@@ -24,8 +24,8 @@ class Nominee:
     returns: list[float] = field(default_factory=list)
 
     @property
-    def merit(self) -> Merit:
-        return Merit.of(Returns.of(self.returns))
+    def estimate(self) -> Estimate:
+        return Estimate.of(Returns.of(self.returns))
 
 
 class Nominator:
@@ -46,7 +46,7 @@ class Nominator:
 
     @property
     def has_declined(self) -> bool:
-        return bool(self.best and self.newest and self.best.merit.beats(self.newest.merit, LIKELY))
+        return bool(self.best and self.newest and self.best.estimate.beats(self.newest.estimate, LIKELY))
 
     def add(self, steps: Steps) -> None:
         self._tracker.add(steps)
@@ -67,7 +67,7 @@ class Nominator:
                 followed.last = int(tracker.mark[0])
             if followed.last is not None and not waiting.any() and followed.returns:
                 self.newest = followed
-                self.best = max(followed, self.best or followed, key=lambda each: each.merit.mean)
+                self.best = max(followed, self.best or followed, key=lambda each: each.estimate.mean)
             if not begun or followed is self.newest:
                 self._followed = None
         tracker.mark += 1

@@ -1,10 +1,11 @@
-"""What is asked of an evaluator, and what it answers."""
+"""The episodes that the selector asks for, and who plays them."""
 
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from brainyard.brains.teams import Teams
+from brainyard.core.samplers import Parameter
 from brainyard.core.scores import Returns
 from brainyard.play.players import Lineup
 from brainyard.rollout.collector import Exchange
@@ -14,7 +15,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Request:
-    """`episodes` for each of the `behaviors`, in at least `games` independent games.
+    """Episodes to play: `episodes` for each of the `behaviors`, in at least `games` independent games.
 
     With an `opponent`, the lineup takes each of the `teams` in turn, and the opponent the others. The same
     seed gives the same episodes, whoever plays them.
@@ -35,14 +36,24 @@ class Played(NamedTuple):
 
 
 # It pauses after each step, so that its caller can heed Ctrl-C, or let a game's own loop run.
-Playing = Generator[Exchange, Any, Played]
+Playing = Generator[Exchange, object, Played]
 
 
-class Evaluator(Protocol):
+class Evaluation(Protocol):
+    """Plays requests: here, as `LocalEvaluation` does, or on workers that each have one of those."""
+
+    is_in_place: bool  # it plays in the training environment
+    samples_actions: bool  # its game samples from a shipped model
+    wide_episodes: int | None  # it plays this many about as fast as it plays a few
+
     def playing(self, request: Request) -> Playing: ...
 
+    def set_parameters(self, values: Mapping[str, Parameter]) -> None: ...
 
-def to_the_end(work: Generator[Any, Any, Result], at_each_pause: Callable[[], None] = lambda: None) -> Result:
+
+def to_the_end(
+    work: Generator[object, None, Result], at_each_pause: Callable[[], None] = lambda: None
+) -> Result:
     try:
         while True:
             next(work)

@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.brains.teams import Teams, teams_of
 from brainyard.core.episodes import Episodes, EpisodeTracker
-from brainyard.core.protocols import Env
 from brainyard.core.scores import Returns
-from brainyard.core.steps import Steps
-from brainyard.envs.wrappers import arenas_in, is_copied, locate
+from brainyard.core.steps import Ids, Steps
+from brainyard.envs.vec_env import VecEnv
+
+_ORDERS: tuple[Literal["C", "F"], ...] = ("C", "F")
 
 Floats = NDArray[np.float64]
 Side = tuple[str, bool]  # a behaviour, and whether these agents of it are on the team that is scored
@@ -28,7 +29,7 @@ class Round:
 
     def __init__(
         self,
-        env: Env,
+        env: VecEnv,
         team: int | None,
         teams: Teams,
         wanted: Mapping[str, int],
@@ -37,7 +38,7 @@ class Round:
     ) -> None:
         self._env, self._team, self._wanted, self._seed = env, team, wanted, seed
         self._teams = teams
-        self._is_copied, self._arenas = is_copied(env), arenas_in(env)
+        self._is_copied, self._arenas = env.capabilities.has_copies, env.arenas
         self._room = {name: min(number, most[name]) for name, number in wanted.items()}
         self._trackers: dict[str, EpisodeTracker] = defaultdict(EpisodeTracker)
         self._seen: dict[str, set[int]] = defaultdict(set)
@@ -86,13 +87,13 @@ class Round:
                     self._open[behavior][agent] = side
                     self._returns.setdefault(side, {})[agent] = np.nan
 
-    def _chosen(self, side: Side, agents: NDArray[np.int64]) -> Any:
+    def _chosen(self, side: Side, agents: NDArray[np.int64]) -> list[int]:
         if self._is_copied:
-            return agents[locate(self._env, agents)[0] < max(self._wanted.values())].tolist()
+            return list(map(int, agents[self._env.locate(agents)[0] < max(self._wanted.values())]))
         room = self._room[side[0]] if side[1] else max(self._room.values())
         room -= len(self._returns.get(side, ()))
         if self._arenas > 1 or len(agents) <= room:
-            return agents.tolist()
+            return list(map(int, agents))
         # Neighbours often share an arena, so one is taken from each stretch: the same one on every side.
         rng = np.random.default_rng(self._seed)
         return [int(rng.choice(stretch)) for stretch in np.array_split(agents, room)] if room else []
@@ -102,16 +103,16 @@ class Round:
             if side := self._open[behavior].pop(agent, None):
                 self._returns[side][agent], self._has_any_ended = total, True
 
-    def _counted(self, ids: Any, values: Floats, rivals: list[tuple[Any, Floats]], wanted: int) -> Returns:
+    def _counted(self, ids: Ids, values: Floats, rivals: list[tuple[Ids, Floats]], wanted: int) -> Returns:
         games = None
         if self._is_copied:
             size = max(self._wanted.values())
-            values, *theirs = (_means(locate(self._env, a)[0], x, size) for a, x in [(ids, values), *rivals])
+            values, *theirs = (_means(self._env.locate(a)[0], x, size) for a, x in [(ids, values), *rivals])
             is_played = ~np.isnan(values)
             values, theirs = values[is_played], [each[is_played] for each in theirs]
         elif self._arenas > 1 and not len(values) % self._arenas:
             # A scene does not say how its slots are laid out. Arenas differ most under the right layout.
-            order: Any = max("CF", key=lambda order: _by_arena(values, self._arenas, order).var())
+            order = max(_ORDERS, key=lambda order: _by_arena(values, self._arenas, order).var())
             values, *theirs = (_by_arena(x, self._arenas, order) for _, x in [(ids, values), *rivals])
         else:
             theirs = [x if len(x) == len(values) else np.full(len(values), x.mean()) for _, x in rivals]
@@ -130,7 +131,7 @@ def _means(copies: NDArray[np.int64], values: Floats, size: int) -> Floats:
         return np.asarray(np.bincount(copies, values, size) / np.bincount(copies, minlength=size))
 
 
-def _by_arena(values: Floats, arenas: int, order: Any) -> Floats:
+def _by_arena(values: Floats, arenas: int, order: Literal["C", "F"]) -> Floats:
     if len(values) % arenas:
         return np.full(arenas, values.mean())
     return np.asarray(values.reshape(arenas, -1, order=order).mean(axis=1))

@@ -3,25 +3,25 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Protocol
 
 from brainyard.brains.teams import Teams, roles_in, teams_from, teams_of
 from brainyard.core.system.timers import Timer
 from brainyard.evaluation.arena import Asking
-from brainyard.evaluation.candidates import Snapshot, Title
+from brainyard.evaluation.candidates import BestModel, Snapshot
 from brainyard.evaluation.nomination import Nominator, Snapshots
-from brainyard.evaluation.requests import Evaluator, to_the_end
+from brainyard.evaluation.requests import Evaluation, to_the_end
 from brainyard.evaluation.selector import BestModelSelector, Figures
 from brainyard.play.players import Lineup
 from brainyard.play.rivals import RewardWatch
 from brainyard.rollout.collector import Exchange
 
 # It pauses only after an exchange of the training environment.
-Evaluating = Generator[Exchange, Any, Figures]
+Evaluating = Generator[Exchange, object, Figures]
 
 # Shares of a run's decisions: for evaluation that nobody asked for, and for one that interrupts training.
 TRIAL_SHARE, _INTERRUPTING_SHARE = 0.1, 0.5
@@ -41,49 +41,44 @@ class Behavior(Protocol):
     def saved_snapshots(self, most: int) -> Sequence[Snapshot]:
         """Of its lasting checkpoints in this lesson, newest first."""
 
-    def keep_as_best(self, title: Title, source: str | None) -> None: ...
+    def keep_as_best(self, best: BestModel, source: str | None) -> None: ...
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """An evaluation is due each `interval` optimisation steps, as long as it stays within its `share`.
+    """When to evaluate: each `interval` optimisation steps, as long as that stays within its `share`.
 
     With an interval of 0 the share alone decides, and the training episodes nominate candidates.
-    `is_in_place` says that the evaluator plays on the training environment.
+    With `overlaps`, an evaluation runs on a thread, and the next waits for its end. That pays only beside
+    workers, since two threads that both run Python take turns.
     """
 
     interval: int
     share: float | None
-    is_in_place: bool
     nominating_episodes: int
+    overlaps: bool
 
 
 class EvalScheduler:
-    """With `overlaps`, an evaluation runs on a thread, and the next waits for its end.
-
-    That pays only beside workers, since two threads that both run Python take turns. A `wide` evaluator
-    plays the requests that are large enough for it.
-    """
+    """Decides when the selector may have episodes, has them played, and saves the models that it chooses."""
 
     def __init__(
         self,
         selector: BestModelSelector,
-        evaluator: Evaluator,
-        behaviors: Mapping[str, Behavior],
+        evaluation: Evaluation,
         schedule: Schedule,
         baselines_for: Callable[[Teams], Mapping[str, Lineup]],
         timer: Timer,
         check_interrupts: Callable[[], None],
     ) -> None:
-        self.selector, self.evaluator, self.schedule = selector, evaluator, schedule
-        self.wide: Evaluator | None = None
-        self.overlaps = False
-        self.begun_at = 0  # in optimisation steps
-        self._behaviors, self._baselines_for, self._timer = behaviors, baselines_for, timer
+        self.selector, self.evaluation, self._schedule = selector, evaluation, schedule
+        self._is_in_place, self._baselines_for, self._timer = evaluation.is_in_place, baselines_for, timer
+        self._behaviors: dict[str, Behavior] = {}
+        self._evaluated_at = 0  # in optimisation steps
         self._check_interrupts, self._is_stopping = check_interrupts, False
         self._nominators: dict[str, Nominator] = defaultdict(partial(Nominator, schedule.nominating_episodes))
         self._roles: set[tuple[str, int]] = set()
-        self._reward_watch, self._sides = RewardWatch() if schedule.is_in_place else None, dict[str, int]()
+        self._reward_watch, self._sides = RewardWatch() if self._is_in_place else None, dict[str, int]()
         self._known_to_end: set[str] = set()
         self._exchanges = 0
         # In decisions: of training, now and at the last evaluation; and of evaluation, in all and for one.
@@ -93,12 +88,16 @@ class EvalScheduler:
 
     # What the trainer tells it.
 
-    def add_teams(self, teams: Teams) -> None:
+    def begin(self, opts: int) -> None:
+        self._evaluated_at = opts
+
+    def add_behaviors(self, behaviors: Mapping[str, Behavior], teams: Teams) -> None:
+        self._behaviors = {**self._behaviors, **behaviors}
         self._roles |= roles_in(teams)
         self._update_selector()
 
     def defend(self, behavior: str, snapshot: Snapshot) -> None:
-        """A model from before this start. It holds the title until another beats it in the present game."""
+        """A model from before this start. It stays the best until another beats it in the present game."""
         self.wait()
         self.selector.defend(behavior, snapshot)
         self._known_to_end |= {behavior} if snapshot.info.score else set()
@@ -108,7 +107,7 @@ class EvalScheduler:
         """Before the learners see it."""
         for name, (steps, _) in exchange.items():
             self._trained += steps.n_decisions
-            if self.schedule.is_in_place:
+            if self._is_in_place:
                 self._nominators[name].add(steps)
             if not self._exchanges % _TEAMS_EVERY:
                 self._roles.update((name, team) for team in set(teams_of(steps).tolist()))
@@ -141,15 +140,22 @@ class EvalScheduler:
         return self._running is not None and not self._running.is_alive()
 
     @property
-    def can_open(self) -> bool:
+    def has_incumbent_to_score(self) -> bool:
         """Whether an incumbent from before this start can play before any training."""
         return self.selector.incumbent is not None and bool(self._scored())
 
+    def has_new_models(self, opts: int) -> bool:
+        return opts > self._evaluated_at
+
     def is_due(self, opts: int) -> bool:
-        interval, share = self.schedule.interval, self._share()
-        if self._running or opts // (interval or 1) <= self.begun_at // (interval or 1) or not self._scored():
+        interval, share = self._schedule.interval, self._share()
+        if (
+            self._running
+            or opts // (interval or 1) <= self._evaluated_at // (interval or 1)
+            or not self._scored()
+        ):
             return False
-        least = _LEAST_TRIAL_COST if self.schedule.is_in_place and not interval else 0
+        least = _LEAST_TRIAL_COST if self._is_in_place and not interval else 0
         cost = self._spent + (self._last_cost or self._first_cost())
         if share and self._trained - self._trained_then < least / share:
             return False
@@ -160,12 +166,12 @@ class EvalScheduler:
     ) -> Evaluating:
         """The present models challenge the best. If that overlaps, its figures come from `wait`."""
         assert not self._running
-        self.begun_at, self._trained_then = opts, self._trained
+        self._evaluated_at, self._trained_then = opts, self._trained
         self._update_selector()
         if not self.selector.arena.behaviors:
             return {}
         work = self._challenges(self._snapshots(), steps, is_last=is_last)
-        if not (may_overlap and self.overlaps and not self.schedule.is_in_place):
+        if not (may_overlap and self._schedule.overlaps and not self._is_in_place):
             return (yield from self._applied(work))
         self._running = threading.Thread(target=self._overlap, args=(work,), name="evaluation", daemon=True)
         self._running.start()
@@ -177,11 +183,11 @@ class EvalScheduler:
         if is_solved:
             return (yield from self._applied(selector.rescore()))
         self._count_episodes()
-        if opts > self.begun_at or not all(map(selector.merit_of_incumbent, self._scored())):
+        if self.has_new_models(opts) or not all(map(selector.estimate_of_incumbent, self._scored())):
             figures = yield from self.evaluating(steps, opts, is_last=True)
         if selector.incumbent and selector.arena.behaviors:
             budget = TRIAL_SHARE * self._trained
-            if self.schedule.is_in_place:
+            if self._is_in_place:
                 budget /= 2
             elif self._share() is None:  # the user's interval says what evaluation may cost
                 budget = max(budget, self._spent / 2)
@@ -196,7 +202,7 @@ class EvalScheduler:
             while self._running.is_alive():
                 self._running.join(0.25)  # on Windows, Ctrl-C cannot break one long wait
         self._running = None
-        self._keep_titles()
+        self._keep_new_best()
         if isinstance(self._outcome, BaseException):
             raise self._outcome
         return self._outcome
@@ -207,14 +213,14 @@ class EvalScheduler:
         if self._running:
             self._running.join(_SECONDS_TO_STOP)
         figures = self._outcome if self.has_finished and not isinstance(self._outcome, BaseException) else {}
-        self._keep_titles()
+        self._keep_new_best()
         self._count_episodes()
         for name, nominator in self._nominators.items() if self._nominates else ():
-            if nominated := self.selector.heir(name, nominator, self._behaviors[name].snapshot):
-                self._behaviors[name].keep_as_best(Title(nominated, None, {}), None)
+            if nominated := self.selector.best_at_interrupt(name, nominator, self._behaviors[name].snapshot):
+                self._behaviors[name].keep_as_best(BestModel(nominated, None, {}), None)
         return figures
 
-    def check(self) -> None:
+    def _check(self) -> None:
         if self._is_stopping:
             raise KeyboardInterrupt
         self._check_interrupts()
@@ -223,21 +229,21 @@ class EvalScheduler:
 
     @property
     def _nominates(self) -> bool:
-        return self.schedule.is_in_place and not self.schedule.interval and not self.selector.arena.has_rivals
+        return self._is_in_place and not self._schedule.interval and not self.selector.arena.has_rivals
 
     def _share(self) -> float | None:
-        schedule, threshold = self.schedule, self.selector.rules.threshold
+        schedule, threshold = self._schedule, self.selector.rules.threshold
         if schedule.share is not None:
             return schedule.share
-        if not schedule.is_in_place:
+        if not self._is_in_place:
             return None if schedule.interval else 0.0
         newest = [each.newest for each in self._nominators.values()]
-        looks_solved = threshold is not None and all(x and x.merit.mean >= threshold for x in newest)
+        looks_solved = threshold is not None and all(x and x.estimate.mean >= threshold for x in newest)
         return _INTERRUPTING_SHARE if schedule.interval or looks_solved else TRIAL_SHARE
 
     def _batches(self) -> int:
         """Short games leave most of a given share unused, and say little one by one."""
-        spare = (self.schedule.share or 0.0) * (self._trained + self._spent) - self._spent
+        spare = (self._schedule.share or 0.0) * (self._trained + self._spent) - self._spent
         return max(1, min(_MAX_BATCHES, int(spare / self._last_cost))) if self._last_cost else 1
 
     def _first_cost(self) -> float:
@@ -247,7 +253,7 @@ class EvalScheduler:
     def _scored(self) -> tuple[str, ...]:
         """In place, an episode that never ends would hold up the training for nothing."""
         ended = self._known_to_end | {name for name, each in self._nominators.items() if each.episode_length}
-        return tuple(name for name in self._behaviors if name in ended or not self.schedule.is_in_place)
+        return tuple(name for name in self._behaviors if name in ended or not self._is_in_place)
 
     def _count_episodes(self) -> None:
         for nominator in self._nominators.values():
@@ -281,53 +287,46 @@ class EvalScheduler:
             if self._nominates and (nominated := selector.worth_a_trial(name, nominator)):
                 yield from selector.challenge(nominated, steps)
             nominator.start_again()
-        if self._trained:  # an opening evaluation does not put off the next
+        if self._trained:  # one before any training does not put off the next
             self._spent += selector.arena.decisions - spent
             self._last_cost = (selector.arena.decisions - spent) // batches
-        if not (self.schedule.interval or selector.arena.has_rivals):
+        if not (self._schedule.interval or selector.arena.has_rivals):
             return {name: {} for name in figures}
         return {name: {**own, "eval_seconds": perf_counter() - started} for name, own in figures.items()}
 
     # Where.
 
-    def _answered(self, work: Asking[Any]) -> Evaluating:
+    def _answered(self, work: Asking[Figures | None]) -> Evaluating:
         try:
             request = next(work)
             while True:
-                is_wide = request.episodes >= self.selector.rules.confirming
-                request = work.send((yield from ((is_wide and self.wide) or self.evaluator).playing(request)))
+                request = work.send((yield from self.evaluation.playing(request)))
         except StopIteration as finished:
             return finished.value or {}
 
-    def _applied(self, work: Asking[Any]) -> Evaluating:
+    def _applied(self, work: Asking[Figures | None]) -> Evaluating:
         with self._timer["evaluating"]:
             answering = self._answered(work)
             try:
                 while True:
                     exchange = next(answering)
-                    if self.schedule.is_in_place:
+                    if self._is_in_place:
                         yield exchange
-                    self.check()
+                    self._check()
             except StopIteration as finished:
                 figures: Figures = finished.value
-            self._keep_titles()
+            self._keep_new_best()
         return figures
 
     def _overlap(self, work: Asking[Figures]) -> None:
         try:
-            self._outcome = to_the_end(self._answered(work), self.check)
+            self._outcome = to_the_end(self._answered(work), self._check)
         except BaseException as error:  # raised in the trainer's thread
             self._outcome = error
 
-    def _keep_titles(self) -> None:
-        while self.selector.titles:
-            name, title = self.selector.titles.popitem()
-            self._behaviors[name].keep_as_best(title, "evaluation" if self.schedule.interval else "training")
+    def _keep_new_best(self) -> None:
+        while self.selector.new_best:
+            name, best = self.selector.new_best.popitem()
+            self._behaviors[name].keep_as_best(best, "evaluation" if self._schedule.interval else "training")
         for name, behavior in self._behaviors.items():
             behavior.is_deterministic = self.selector.is_deterministic(name)
-
-    def widen(self, evaluator: Evaluator, episodes: int) -> None:
-        self.wide, self.selector.rules = evaluator, replace(self.selector.rules, confirming=episodes)
-
-    def move_to(self, evaluator: Evaluator) -> None:
-        self.evaluator, self.wide = evaluator, None

@@ -17,7 +17,7 @@ from brainyard.core.scores import NO_RETURNS, Returns, Score
 from brainyard.core.seeds import derive_seed
 from brainyard.evaluation.arena import Arena, Asking, Panel
 from brainyard.evaluation.baselines import opponent_name
-from brainyard.evaluation.candidates import CLEAR, LIKELY, Candidate, Merit, Snapshot, Title
+from brainyard.evaluation.candidates import CLEAR, LIKELY, BestModel, Candidate, Estimate, Snapshot
 from brainyard.evaluation.mixing import in_better_mode
 from brainyard.evaluation.nomination import Nominator, Snapshots
 from brainyard.evaluation.rating_tables import Ratings
@@ -55,7 +55,9 @@ class SelectionRules:
 
 
 class BestModelSelector:
-    """The `incumbent` is the best so far. `titles` has the models to save, until someone takes them.
+    """Chooses a run's best model. It plays nothing itself: its methods yield requests for episodes.
+
+    The `incumbent` is the best so far. `new_best` has the models to save, until someone takes them.
 
     Rivals meet a panel: the baselines, the incumbent and an earlier one. `passing` names the behaviours that
     last met the threshold. Where the game is not what it was before this start, `changes` has what that has
@@ -65,7 +67,7 @@ class BestModelSelector:
     def __init__(self, rules: SelectionRules) -> None:
         self.rules, self.arena = rules, Arena(rules.episodes)
         self.incumbent: Candidate | None = None
-        self.titles: dict[str, Title] = {}
+        self.new_best: dict[str, BestModel] = {}
         self.changes: dict[str, float] = {}
         self.passing: set[str] = set()
         self._ratings = Ratings(self.arena, is_zero_sum=rules.is_board_game)
@@ -96,7 +98,7 @@ class BestModelSelector:
             self._deterministic[behavior] = snapshot.info.deterministic
 
     def begin_lesson(self) -> None:
-        """The next model to play takes the title, since the incumbent won it at an easier task."""
+        """The next model to play becomes the best, since the incumbent was chosen on an easier task."""
         self.incumbent, self._runners_up = None, []
         for each in (self.passing, self._inherited, self._worst, self._met):
             each.clear()
@@ -106,26 +108,30 @@ class BestModelSelector:
         usually = self.rules.is_board_game or not self.arena.has_rivals
         return not self.rules.always_samples and self._deterministic.get(behavior, usually)
 
-    def merit_of_incumbent(self, behavior: str) -> Merit | None:
+    def estimate_of_incumbent(self, behavior: str) -> Estimate | None:
         best, scoring = self.incumbent, self.arena.scoring
-        return scoring.merit(best, behavior) if best and scoring.has_met(best, behavior) else None
+        return scoring.estimate(best, behavior) if best and scoring.has_met(best, behavior) else None
 
     def worth_a_trial(self, behavior: str, nominator: Nominator) -> Snapshots | None:
         """Weights that earned more in training than the incumbent does."""
-        nominee, best = nominator.best, self.merit_of_incumbent(behavior)
+        nominee, best = nominator.best, self.estimate_of_incumbent(behavior)
         if nominee and best and Candidate(dict(nominee.snapshots)).name not in self._met:
-            return nominee.snapshots if nominee.merit.beats(best, 1) else None
+            return nominee.snapshots if nominee.estimate.beats(best, 1) else None
         return None
 
-    def heir(self, behavior: str, nominator: Nominator, latest: Callable[[], Snapshot]) -> Snapshot | None:
+    def best_at_interrupt(
+        self, behavior: str, nominator: Nominator, latest: Callable[[], Snapshot]
+    ) -> Snapshot | None:
         """Who replaces the best when a run is cut short, so that no more trials can be played.
 
         Weights that clearly beat the incumbent even while they explored. If no model has had a trial in this
         lesson, the latest, unless training has gone downhill.
         """
-        nominee, best = nominator.best, self.merit_of_incumbent(behavior)
+        nominee, best = nominator.best, self.estimate_of_incumbent(behavior)
         if best:
-            return nominee.snapshots.get(behavior) if nominee and nominee.merit.beats(best, CLEAR) else None
+            return (
+                nominee.snapshots.get(behavior) if nominee and nominee.estimate.beats(best, CLEAR) else None
+            )
         if nominee is None or ((old := self._inherited.get(behavior)) and old.info.score):
             return None
         return nominee.snapshots.get(behavior) if nominator.has_declined else latest()
@@ -133,7 +139,7 @@ class BestModelSelector:
     def challenge(
         self, snapshots: Snapshots, step: int, *, batches: int = 1, spare: float = 0.0, is_last: bool = False
     ) -> Asking[Figures]:
-        """Lets these models play, and crowns those that beat the incumbent. Gives their figures.
+        """Lets these models play, and keeps those that beat the incumbent. Gives their figures.
 
         They meet each opponent for `batches`. `spare` decisions may go to finding how they play best.
         """
@@ -159,11 +165,11 @@ class BestModelSelector:
         figures = self._figures(challenger, panel)
         threshold = math.inf if rules.threshold is None else rules.threshold
         self.passing = {name for name, own in figures.items() if own["mean_cum_eval_reward"] >= threshold}
-        winners, is_clear = yield from self._duel(challenger, panel, batches)
+        winners, is_clear = yield from self._compare(challenger, panel, batches)
         best = yield from self._combined(dict.fromkeys(winners, challenger), panel)
         self._remember(challenger, former, but=best)
         if best and (best is not former or self._inherited):
-            yield from self._crown(best, batches, is_clear=is_clear and best is challenger)
+            yield from self._make_best(best, batches, is_clear=is_clear and best is challenger)
         if rules.confirms and self.passing and self.passing >= set(arena.behaviors):
             yield from self._confirm(challenger, threshold)
         return figures
@@ -186,12 +192,12 @@ class BestModelSelector:
         affordable = max(limit - arena.decisions, (1 - _RACE_SHARE) * budget) / arena.cost(arena.scoring)
         batches = int(min(affordable, _FINAL_EPISODES / arena.episodes))
         if best is not self.incumbent or batches > 1 or not self._is_score_fresh:
-            yield from self._crown(best, max(1, batches), is_final=True)
+            yield from self._make_best(best, max(1, batches), is_final=True)
 
     def rescore(self) -> Asking[None]:
         """For a run that ends at its threshold, where the episodes that got it there would flatter it."""
         if self.incumbent and not self._is_score_fresh:
-            yield from self._crown(self.incumbent, 1, is_final=True)
+            yield from self._make_best(self.incumbent, 1, is_final=True)
 
     # Choosing.
 
@@ -208,7 +214,7 @@ class BestModelSelector:
             }
         return Panel(opponents, by_worst=bool(self._exploiters))
 
-    def _duel(self, challenger: Candidate, panel: Panel, batches: int) -> Asking[tuple[list[str], bool]]:
+    def _compare(self, challenger: Candidate, panel: Panel, batches: int) -> Asking[tuple[list[str], bool]]:
         """The behaviours in which the challenger wins, and whether it needed no further episodes.
 
         A narrow lead must hold on the same fresh episodes, and over all that the two have played.
@@ -217,13 +223,13 @@ class BestModelSelector:
         played = arena.comparable(panel, challenger)
         if incumbent is None or incumbent is challenger:
             return played, True
-        contested, judge = (
+        contested, measure = (
             arena.comparable(panel, challenger, incumbent),
             arena.scoring if is_plain else panel,
         )
         winners, narrow = [name for name in played if name not in contested], set()
         for name in contested:
-            ours, theirs = judge.merit(challenger, name), judge.merit(incumbent, name)
+            ours, theirs = measure.estimate(challenger, name), measure.estimate(incumbent, name)
             # Where nothing pays, as in pure imitation, the latest model is the best guess.
             if ours.beats(theirs, 0 if is_plain else CLEAR) or not any((*ours[:2], *theirs[:2])):
                 winners.append(name)
@@ -236,7 +242,9 @@ class BestModelSelector:
         fresh = yield from arena.play([challenger, incumbent], panel, batches)
         for name in narrow.intersection(arena.comparable(panel, *fresh)):
             pairs = (fresh, (challenger, incumbent))
-            if all(panel.merit(ours, name).mean >= panel.merit(theirs, name).mean for ours, theirs in pairs):
+            if all(
+                panel.estimate(ours, name).mean >= panel.estimate(theirs, name).mean for ours, theirs in pairs
+            ):
                 winners.append(name)
         return winners, False
 
@@ -244,7 +252,7 @@ class BestModelSelector:
         """Who leads the incumbent in each behaviour, by successive halving. Ties go to earlier entrants."""
         arena, batches = self.arena, 1
         while True:
-            rankings = {name: self._still_in_it(name, entrants, panel) for name in arena.behaviors}
+            rankings = {name: self._contenders(name, entrants, panel) for name in arena.behaviors}
             leaders = {name: own[0] for name, own in rankings.items() if own and own[0] is not self.incumbent}
             entrants = [each for each in entrants if any(each in own for own in rankings.values())]
             cost = len(entrants) * arena.cost(panel)
@@ -256,20 +264,20 @@ class BestModelSelector:
             yield from arena.play(entrants, panel, max(1, affordable))
             batches *= 2
 
-    def _still_in_it(self, behavior: str, entrants: list[Candidate], panel: Panel) -> list[Candidate]:
+    def _contenders(self, behavior: str, entrants: list[Candidate], panel: Panel) -> list[Candidate]:
         """The leader, and of the better half those that may yet be ahead by enough to matter."""
-        merit = partial(panel.merit, behavior=behavior)
-        ranked = sorted((x for x in entrants if panel.has_met(x, behavior)), key=lambda x: -merit(x).mean)
+        estimate = partial(panel.estimate, behavior=behavior)
+        ranked = sorted((x for x in entrants if panel.has_met(x, behavior)), key=lambda x: -estimate(x).mean)
         if not ranked:
             return []
-        first, score = merit(ranked[0]), self.arena.scoring.merit(ranked[0], behavior).mean
+        first, score = estimate(ranked[0]), self.arena.scoring.estimate(ranked[0], behavior).mean
         gain = max(0.0, score - self._worst.get(behavior, score))
 
-        def hope(other: Merit) -> float:
+        def hope(other: Estimate) -> float:
             """A rare failure, which would cost much of the gain, may not have shown yet."""
             return other.mean - first.mean + LIKELY * first.error_against(other, (gain / 2) ** 2)
 
-        rivals = [each for each in ranked[1:] if hope(merit(each)) > _NEGLIGIBLE * gain]
+        rivals = [each for each in ranked[1:] if hope(estimate(each)) > _NEGLIGIBLE * gain]
         return [ranked[0], *rivals[: max(1, (len(ranked) - 1) // 2)]]
 
     def _combined(self, winners: Mapping[str, Candidate], panel: Panel) -> Asking[Candidate | None]:
@@ -282,26 +290,28 @@ class BestModelSelector:
         mixed = Candidate({name: each.snapshots[name] for name, each in sources.items()})
         yield from arena.screen([mixed], panel)
         names = arena.comparable(panel, mixed, *lineups)
-        if any(panel.merit(sources[name], name).beats(panel.merit(mixed, name), LIKELY) for name in names):
+        if any(
+            panel.estimate(sources[name], name).beats(panel.estimate(mixed, name), LIKELY) for name in names
+        ):
             return max(
-                [mixed, *lineups], key=lambda each: sum(panel.merit(each, name).mean for name in names)
+                [mixed, *lineups], key=lambda each: sum(panel.estimate(each, name).mean for name in names)
             )
         return mixed
 
     def _remember(self, *candidates: Candidate | None, but: Candidate | None) -> None:
-        """Keeps the few that the final will hear again. Among equals, the later ones."""
+        """Keeps the few that the final will try again. Among equals, the later ones."""
         known = [each for each in dict.fromkeys([*candidates, *self._runners_up]) if each and each is not but]
         fixed = Panel(self._exploiters, by_worst=True) if self._exploiters else self.arena.scoring
 
-        def merit(each: Candidate) -> float:
-            merits = [fixed.merit(each, name).mean for name in self.arena.comparable(fixed, each)]
-            return sum(merits) if merits else -math.inf
+        def estimate(each: Candidate) -> float:
+            estimates = [fixed.estimate(each, name).mean for name in self.arena.comparable(fixed, each)]
+            return sum(estimates) if estimates else -math.inf
 
-        self._runners_up = sorted(known, key=merit, reverse=True)[:_RUNNERS_UP]
+        self._runners_up = sorted(known, key=estimate, reverse=True)[:_RUNNERS_UP]
 
     # Scoring.
 
-    def _crown(
+    def _make_best(
         self, best: Candidate, batches: int, *, is_clear: bool = False, is_final: bool = False
     ) -> Asking[None]:
         rules, arena = self.rules, self.arena
@@ -315,9 +325,9 @@ class BestModelSelector:
         if self.incumbent and best is not self.incumbent:
             self._earlier.append(self.incumbent)
         self.incumbent, self._is_score_fresh = best, rules.highest_mean or not is_reused
-        self._award(best, returns)
+        self._publish(best, returns)
 
-    def _award(self, best: Candidate, returns: Mapping[str, Returns]) -> None:
+    def _publish(self, best: Candidate, returns: Mapping[str, Returns]) -> None:
         arena = self.arena
         self._ratings.add(best)
         for name in returns.keys() & best.snapshots.keys():
@@ -325,7 +335,7 @@ class BestModelSelector:
             if arena.has_rivals and arena.plays_every_seat(name):  # only then does more reward mean a win
                 standing["record"] = returns[name].record
             score = Score.of(returns[name], self._opponent_of(name), self._worst.get(name, math.inf))
-            self.titles[name] = Title(best.snapshots[name], score, standing)
+            self.new_best[name] = BestModel(best.snapshots[name], score, standing)
             self._inherited.pop(name, None)
 
     def _opponent_of(self, behavior: str) -> str | None:
@@ -342,14 +352,14 @@ class BestModelSelector:
         passing, self.passing = self.passing, set()
         assert tested
         if not all(
-            scoring.has_met(tested, x) and scoring.merit(tested, x).mean >= threshold for x in passing
+            scoring.has_met(tested, x) and scoring.estimate(tested, x).mean >= threshold for x in passing
         ):
             return
         returns = yield from self._play_on(tested, threshold)
         tested.add(self.arena.scoring_opponent, returns)
         if returns and all(each.mean - each.margin >= threshold for each in returns.values()):
             if not self.rules.highest_mean:
-                self._award(tested, (yield from self._play_on(tested, -math.inf)))
+                self._publish(tested, (yield from self._play_on(tested, -math.inf)))
             self.passing, self._is_score_fresh = passing, True
 
     def _play_on(self, candidate: Candidate, lowest: float) -> Asking[dict[str, Returns]]:
@@ -385,10 +395,10 @@ class BestModelSelector:
     def _notice_changes(self) -> None:
         """Once an inherited incumbent has played, its old score shows whether the game has changed."""
         for name, snapshot in self._inherited.items():
-            before, now = snapshot.info.trial_score, self.merit_of_incumbent(name)
+            before, now = snapshot.info.trial_score, self.estimate_of_incumbent(name)
             if before is None or now is None or before.opponent != self._opponent_of(name):
                 continue
-            luck = CLEAR * now.error_against(Merit(before.mean, 0.0, before.episodes))
+            luck = CLEAR * now.error_against(Estimate(before.mean, 0.0, before.episodes))
             margin = max(luck, before.ci95[1] - before.ci95[0], 1e-6 * abs(before.mean))
             if abs(now.mean - before.mean) > margin:
                 self.changes[name] = now.mean - before.mean

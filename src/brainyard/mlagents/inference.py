@@ -2,35 +2,47 @@
 
 import logging
 from collections import Counter
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
 from time import perf_counter
 
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.config.image_order import FLOAT_IMAGES, order_layer, order_of_model, order_of_run
+from brainyard.config.launch import Launch
 from brainyard.config.layers import Layer, layer_of
 from brainyard.config.mlagents.options import Options
 from brainyard.config.mlagents.translation import init_path
 from brainyard.config.schema import RunConfig
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.errors import EnvClosedError, InputError
+from brainyard.envs.target import Target
 from brainyard.rollout.collector import LocalCollector
 from brainyard.runs.folder import RunFolder
+from brainyard.runs.recorders.basic import Recorder
 from brainyard.runs.recorders.summaries import episode_figures
-from brainyard.training.api import Launch, open_env
 from brainyard.training.results import TrainResult
 from brainyard.training.warm_start.sources import find_source
 
 log = logging.getLogger("brainyard")
 
 
-def run_inference(options: Options, player: Layer, launch: Launch, *, deterministic: bool) -> TrainResult:
-    """Until Ctrl-C, or until the player closes."""
+def run_inference(
+    options: Options,
+    target: Target,
+    player: Layer,
+    launch: Launch,
+    folder: RunFolder,
+    recorders: Sequence[Recorder],
+    *,
+    deterministic: bool,
+) -> TrainResult:
+    """Plays until Ctrl-C, or until the player closes."""
     source = options.sections.checkpoint_settings.initialize_from
     if not (launch.resume or source):
         raise InputError("--inference needs a trained model. Add --resume, or --initialize-from.")
-    path = find_source(source, launch.results_dir) if source else launch.folder.path
+    path = find_source(source, launch.results) if source else folder.path
     if (path.is_dir() and not RunFolder(path).behaviors_with_models()) or not path.exists():
         raise InputError(f"There is no model in {path}. Check --run-id and --results-dir.")
     if not player.values["env_args"].get(FLOAT_IMAGES):
@@ -39,7 +51,6 @@ def run_inference(options: Options, player: Layer, launch: Launch, *, determinis
         )
     parameters = {"environment_parameters": options.sections.environment_parameters}
     run = player.under(Layer(layer_of(parameters).values, options.layer.places)).build(RunConfig)
-    assert run.target
     steps: Counter[str] = Counter()
     episodes: dict[str, EpisodeTracker] = {}
     started, env_closed = perf_counter(), False
@@ -48,7 +59,7 @@ def run_inference(options: Options, player: Layer, launch: Launch, *, determinis
     def brain_for(name: str) -> OnnxBrain:
         own = init_path(name, settings(name), options)
         model = _model_of(
-            name, find_source(own, launch.results_dir) if own else path, prefer_best=not launch.resume
+            name, find_source(own, launch.results) if own else path, prefer_best=not launch.resume
         )
         is_fixed = deterministic or settings(name).network_settings.deterministic
         brain = load(model, deterministic=is_fixed, seed=run.seed)
@@ -58,7 +69,10 @@ def run_inference(options: Options, player: Layer, launch: Launch, *, determinis
         return brain
 
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        env = open_env(stack, run.target, run, None, launch.side_channels)
+        env = stack.enter_context(
+            closing(target.open(run.num_envs, target.training_arguments(run.env_args, run.seed, None)))
+        )
+        env.set_parameters(run.parameters(final=True))
         collector = LocalCollector(env, {}, run.seed, newcomer=brain_for, phase="inference")
         try:
             while True:
@@ -69,7 +83,7 @@ def run_inference(options: Options, player: Layer, launch: Launch, *, determinis
                     if steps[name] // interval > before // interval:
                         record = {"behavior": name, "n_steps": steps[name] // interval * interval}
                         figures = episode_figures(episodes[name].take_finished())
-                        for recorder in launch.recorders:
+                        for recorder in recorders:
                             recorder.write({**record, "seconds": perf_counter() - started, **figures})
         except EnvClosedError:
             env_closed = True

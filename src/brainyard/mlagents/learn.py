@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from brainyard.config.image_order import FLOAT_IMAGES, order_layer, order_of_run
+from brainyard.config.launch import Launch
 from brainyard.config.layers import Layer, dump_yaml, layer_of, read_layer
 from brainyard.config.mlagents.options import (
     CheckpointSettings,
@@ -20,13 +21,15 @@ from brainyard.config.mlagents.options import (
     without_idle_keys,
 )
 from brainyard.config.mlagents.translation import learning_layer, player_layer
+from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.errors import InputError
 from brainyard.engines.unity.side_channels import SideChannel
+from brainyard.engines.unity.target import UnityTarget
 from brainyard.mlagents.inference import run_inference
 from brainyard.runs.folder import choose_folder
 from brainyard.runs.recorders.basic import Recorder
 from brainyard.runs.recorders.summaries import SummaryRecorder
-from brainyard.training.api import Launch, assemble
+from brainyard.training.build import build_trainer
 from brainyard.training.results import TrainResult
 
 log = logging.getLogger("brainyard")
@@ -49,37 +52,33 @@ def learn(
     """Train a Unity project from an ML-Agents config. `flags` are `mlagents-learn`'s, with `_` for `-`."""
     ours = {key: flags.pop(key) for key in _OUR_FLAGS if key in flags}
     options = _options(config, flags)
-    modes, results = (
-        options.sections.checkpoint_settings,
-        Path(options.sections.checkpoint_settings.results_dir),
-    )
-    folder = choose_folder(results.expanduser(), modes.run_id, modes.run_id, reuse=True)
+    modes = options.sections.checkpoint_settings
+    launch = Launch(modes.run_id, modes.results_dir, modes.resume, modes.force and not modes.resume)
+    folder = choose_folder(launch.results, modes.run_id, modes.run_id, reuse=True)
     order = ours.get(FLOAT_IMAGES) or (order_of_run(folder.path) if modes.resume else None)
     player = player_layer(options).under(layer_of({"env_args": ours}))
     recorders = [*recorders, *([SummaryRecorder(is_training=not modes.inference)] if progress else [])]
-    launch = Launch(
-        folder, results.expanduser(), modes.resume, modes.force and not modes.resume, recorders, side_channels
-    )
+    target = UnityTarget(player.values["target"], side_channels)
     if eval_episodes and not eval_env:
         raise InputError("--eval-episodes needs a build to evaluate on. Name one with --eval-env.")
     if modes.inference:
         if eval_env:
             raise InputError("--inference evaluates nothing. Leave --eval-env out.")
-        return run_inference(options, player, launch, deterministic=deterministic)
+        return run_inference(options, target, player, launch, folder, recorders, deterministic=deterministic)
     if deterministic:
         raise InputError("--deterministic: a policy that never explores cannot learn. Add --inference.")
-    settings: dict[str, Any] = {"initialize_from": modes.initialize_from}
-    if eval_env:  # at each summary that follows an update
-        settings |= {"eval_target": f"unity:{os.fspath(eval_env)}", "eval_interval": 1}
+    settings: dict[str, object] = {"initialize_from": modes.initialize_from}
+    eval_target = UnityTarget(f"unity:{os.fspath(eval_env)}", side_channels) if eval_env else None
+    if eval_target:  # at each summary that follows an update
+        settings |= {"eval_target": eval_target.reference, "eval_interval": 1}
         settings |= {"n_episodes_per_eval": eval_episodes} if eval_episodes else {}
     layer = layer_of(settings).under(player).under(learning_layer(options))
     layer = layer.under(order_layer(layer, order))
     folder.check(resume=launch.resume, force=launch.force)
     launch = replace(launch, device=options.sections.torch_settings.device or "auto")
+    resolved = ResolvedConfig.of(target, layer, launch, folder, eval_target)
     with ExitStack() as stack:
-        trainer = assemble(
-            stack, layer.values["target"], layer, launch, partial(_configuration, options, order)
-        )
+        trainer = build_trainer(resolved, stack, recorders, describe=partial(_configuration, options, order))
         return trainer.train(resume=launch.resume, force=launch.force)
 
 

@@ -1,4 +1,4 @@
-"""From what a user names as a player of a board game to its brain."""
+"""The players of a board game, and their moves."""
 
 import logging
 from pathlib import Path
@@ -10,16 +10,21 @@ from brainyard.brains.model import Model
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.searching.brain import SearchBrain
 from brainyard.brains.sessions import read_model
+from brainyard.config.players import built_in_player
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.protocols import Brain
 from brainyard.core.seeds import check_seed, derive_seed
-from brainyard.envs.game_vec_env import moves_of, steps_of
+from brainyard.envs.game_vec_env import GameVecEnv, moves_of, steps_of
 from brainyard.games.rules import Rules, States
-from brainyard.play.uct import baseline, baseline_name
+from brainyard.play.players import BrainSource, brain_of
 from brainyard.search.results import SearchResults
 from brainyard.search.settings import MAX_SIMULATIONS
 
 log = logging.getLogger("brainyard")
+
+
+def board_brain(source: BrainSource, rules: Rules, seed: int) -> Brain:
+    return brain_of(source, GameVecEnv(rules, 1), rules.name, seed)
 
 
 def board_players(
@@ -31,15 +36,15 @@ def board_players(
     *,
     watch: bool = False,
 ) -> list[Brain]:
-    """Each player is a model, `random` or `uct:N`. `simulations` is for the models that can search."""
+    """A brain for each model, `random` or `uct:N`. `simulations` is for the models that can search."""
     if simulations is not None and not 0 <= simulations <= MAX_SIMULATIONS:
         raise InputError(f"--simulations must be from 0 to {MAX_SIMULATIONS:,}, not {simulations}.")
     check_seed(seed)
     brains: list[Brain] = []
     is_used = False
     for number, player in enumerate(players):
-        if name := baseline_name(player):
-            brains.append(baseline(name, rules, derive_seed(seed, "player", number)))
+        if name := built_in_player(player):
+            brains.append(board_brain(name, rules, derive_seed(seed, "player", number)))
             continue
         path = Path(player).expanduser()
         model = Model(read_model(path), player)

@@ -4,18 +4,14 @@ import math
 import random
 import time
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 
 import numpy as np
 
 from brainyard.core.errors import EnvError
-from brainyard.core.protocols import Env
 from brainyard.core.system.timers import Timer
-from brainyard.diagnostics.env_checks import _SLOW_STEP_SECONDS, Batches, EnvCheck  # noqa: F401
-from brainyard.envs.gym.vec_env import GymVecEnv
-from brainyard.envs.pettingzoo_vec_env import PettingZooVecEnv
-from brainyard.play.players import random_brain
+from brainyard.diagnostics.env_checks import Batches, EnvCheck
+from brainyard.envs.vec_env import VecEnv
 from brainyard.rollout import stalls
 from brainyard.rollout.collector import LocalCollector
 
@@ -24,21 +20,21 @@ _QUICK_EXCHANGES, _QUICK_EPISODES = 1000, 300  # enough, if they leave no doubt
 _SEEDED_EXCHANGES, _SEEDED_SECONDS = 300, 2.0
 
 
-def check_env(env: Env, *, can_reseed: bool) -> EnvCheck:
+def check_env(env: VecEnv) -> EnvCheck:
     """Plays at random, and then twice from one seed."""
     check = EnvCheck()
     try:
         _play_until_enough(env, check)
-        if can_reseed and not check.has_fault:
+        if env.capabilities.can_reseed and not check.has_fault:
             check.check_seeding(_short_play(env), _random_play(env))
-            if not check.has_fault and isinstance(env, GymVecEnv | PettingZooVecEnv) and env.num_envs > 1:
-                check.check_sharing(_short_play(env.alone(0)), _play_beside(env.alone(0), env.alone(1)))
+            if not check.has_fault and (other := env.alone(1)) and (first := env.alone(0)):
+                check.check_sharing(_short_play(first), _play_beside(first, other))
     except EnvError as error:
         check.add_error(error)
     return check
 
 
-def _play_until_enough(env: Env, check: EnvCheck) -> None:
+def _play_until_enough(env: VecEnv, check: EnvCheck) -> None:
     timer, last_asking, asked_at = Timer(), 0, time.monotonic()
     for number, batches in enumerate(_random_play(env, _SECONDS, timer), 1):
         check.add(batches, env.specs)
@@ -53,21 +49,19 @@ def _play_until_enough(env: Env, check: EnvCheck) -> None:
 
 
 def _random_play(
-    env: Env, seconds: float = math.inf, timer: Timer | None = None, seed: int = 0
+    env: VecEnv, seconds: float = math.inf, timer: Timer | None = None, seed: int = 0
 ) -> Iterator[Batches]:
-    collector = LocalCollector(
-        env, {}, seed, newcomer=partial(random_brain, env, seed=seed), timer=timer, phase="check"
-    )
+    collector = LocalCollector(env, {}, seed, timer=timer, phase="check")
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         yield {name: steps for name, (steps, _) in collector.exchange().items()}
 
 
-def _short_play(env: Env) -> Iterator[Batches]:
+def _short_play(env: VecEnv) -> Iterator[Batches]:
     return islice(_random_play(env, _SEEDED_SECONDS), _SEEDED_EXCHANGES)
 
 
-def _play_beside(env: Env, other: Env) -> Iterator[Batches]:
+def _play_beside(env: VecEnv, other: VecEnv) -> Iterator[Batches]:
     """Random play of `env`, with a step of `other` after each of its own."""
     others = _random_play(other, seed=1)
     for batches in _random_play(env):

@@ -3,14 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.agents.scene import Scene
 from brainyard.brains.keyboard import KeyboardBrain, Keys, Pressed
 from brainyard.brains.simple import idle_actions
 from brainyard.core.errors import InputError
-from brainyard.core.protocols import Brain, Env
+from brainyard.core.protocols import Brain
 from brainyard.core.steps import Actions, Steps
-from brainyard.envs.wrappers import unwrapped
-from brainyard.play.players import frame_rate
+from brainyard.envs.vec_env import VecEnv
 
 _REACTION_SECONDS = 0.5
 
@@ -22,10 +20,9 @@ class Person:
     """
 
     def __init__(
-        self, env: Env, behavior: str, others: Brain, pressed: Pressed, *, in_turns: bool = False
+        self, env: VecEnv, behavior: str, others: Brain, pressed: Pressed, *, in_turns: bool = False
     ) -> None:
-        spec, scene = env.specs[behavior].actions, unwrapped(env)
-        keys = scene.keyboard(behavior).keys if isinstance(scene, Scene) else Keys.default(spec)
+        spec, keys = env.specs[behavior].actions, env.keyboard_keys(behavior)
         branches = [[*each] for each in keys.discrete] or [[None] * size for size in spec.discrete_branches]
         if in_turns:
             if not branches:
@@ -37,7 +34,11 @@ class Person:
         self._rests = np.array([key is None for key in self._choice_keys], bool)
         self._spec, self._others, self._pressed = spec, others, pressed
         self._agent: int | None = None
-        self._held, self._frames_waited, self._reaction = set[str](), 0, _REACTION_SECONDS * frame_rate(env)
+        self._held, self._frames_waited, self._reaction = (
+            set[str](),
+            0,
+            _REACTION_SECONDS * env.capabilities.frame_rate,
+        )
 
     def has_answer(self, steps: Steps | None) -> bool:
         """Asked once a frame. False while the agent may not rest, and no key makes a legal move."""

@@ -1,34 +1,25 @@
 """Playing a target to be looked at: in a window, a video or a page."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.brains.teams import clear_memory
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.errors import InputError, describe
-from brainyard.core.protocols import Brain, Env
-from brainyard.core.steps import Steps
-from brainyard.play import players
+from brainyard.core.protocols import Brain
+from brainyard.envs.vec_env import VecEnv
+from brainyard.play.person import Person
 from brainyard.play.recording import Recording
-from brainyard.rollout.checked_env import CheckedEnv
+from brainyard.rollout.collector import LocalCollector
 
 
-def cast_for_play(
-    env: Env, model: str | None, seed: int, *, watch: bool = False, lead: str | None = None
-) -> tuple[str, dict[str, Brain]]:
-    """Without a model, each behaviour has its heuristic, or else random actions."""
-    if model:
-        first, brains = players.cast(model, env, seed, watch=watch)
-    else:
-        brains = {
-            name: players.heuristic_of(env, name) or players.random_brain(env, name, seed)
-            for name in env.specs
-        }
-        first = next(iter(brains))
-    return lead or first, brains
+class Screen(Protocol):
+    def show(self, frame: NDArray[np.uint8]) -> bool:
+        """Takes one picture, and says whether it wants more."""
+
+    def close(self) -> None: ...
 
 
 class Playback:
@@ -37,35 +28,59 @@ class Playback:
     `steps` is the lead's batch, if it has one, and `ended` has the episodes that this batch ends.
     """
 
-    def __init__(self, env: Env, brains: Mapping[str, Brain], lead: str, seed: int) -> None:
-        self._env, self._brains, self._lead, self._seed = env, dict(brains), lead, seed
-        self._checked, self._episodes = CheckedEnv(env, "play"), EpisodeTracker()
-        for brain in brains.values():
-            clear_memory(brain)
-        self._receive(self._checked.reset(seed))
+    def __init__(self, env: VecEnv, brains: Mapping[str, Brain], lead: str, seed: int) -> None:
+        self._collector, self._episodes = LocalCollector(env, brains, seed, phase="play"), EpisodeTracker()
+        self._lead, self._lead_brain = lead, brains.get(lead)
+        self._look()
 
     def advance(self) -> None:
-        actions = {name: self._brains[name].decide(steps) for name, steps in self._batches.items()}
-        self._receive(self._checked.step(actions))
+        self._collector.decide(self._batches)
+        self._look()
 
-    def _receive(self, batches: Mapping[str, Steps]) -> None:
-        for name in batches.keys() - self._brains.keys():
-            self._brains[name] = players.random_brain(self._env, name, self._seed)
-        self._batches, self.steps = batches, batches.get(self._lead)
+    def _look(self) -> None:
+        self._batches = self._collector.advance()
+        self.steps = self._batches.get(self._lead)
         if self.steps is not None:
             self._episodes.add(self.steps)
-            if isinstance(brain := self._brains[self._lead], Recording):
-                brain.see(self.steps)
+            if isinstance(self._lead_brain, Recording):
+                self._lead_brain.see(self.steps)
         self.ended = self._episodes.take_finished()
 
 
-def picture_of(env: Any) -> NDArray[np.uint8]:
+def picture_of(env: VecEnv) -> NDArray[np.uint8]:
     try:
-        frame: Any = env.render() if hasattr(env, "render") else None
+        frame = env.render()
     except NotImplementedError:  # from the base classes of Gymnasium and PettingZoo
         frame = None
     except Exception as error:
         raise InputError(f"Drawing the target failed with {describe(error)}") from error
-    if np.ndim(frame) != 3:
+    if frame is None or np.ndim(frame) != 3:
         raise InputError("This target cannot draw itself. Give it a render() that returns an RGB array.")
     return np.asarray(frame, np.uint8)[..., :3]
+
+
+def play_frames(
+    env: VecEnv,
+    brains: Mapping[str, Brain],
+    lead: str,
+    screens: Sequence[Screen],
+    seed: int,
+    max_frames: float,
+    is_over: Callable[[], bool] = bool,
+    *,
+    person: Person | None = None,
+) -> tuple[int, list[float]]:
+    """Plays onto the screens until one closes. Gives the number of frames, and each episode's return."""
+    playback, frames = Playback(env, brains, lead, seed), 0
+    returns: list[float] = []
+    while True:
+        returns += playback.ended.returns.tolist()
+        frame = picture_of(env) if screens else None
+        while True:
+            frames += bool(screens)
+            is_open = [screen.show(frame) for screen in screens if frame is not None]
+            if not all(is_open) or frames >= max_frames or is_over():
+                return frames, returns
+            if person is None or person.has_answer(playback.steps):
+                break
+        playback.advance()

@@ -1,24 +1,23 @@
-"""From what a user names as a player to a brain for each behaviour of an environment."""
+"""From what a user names as a player to a brain.
+
+`open_player` reads a name, and `brain_of` makes every brain: for training's bots, evaluation and play alike.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from brainyard.agents.scene import Scene
 from brainyard.brains.model_info import ModelInfo
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.brains.simple import RandomBrain, RepeatingBrain
+from brainyard.config.players import HEURISTIC, RANDOM, UCT, built_in_player
 from brainyard.core.errors import InputError
-from brainyard.core.protocols import Brain, Env
+from brainyard.core.protocols import Brain
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.scene_vec_env import SceneVecEnv
-from brainyard.envs.wrappers import unwrapped
+from brainyard.envs.vec_env import VecEnv
 from brainyard.runs.folder import RunFolder
-
-RANDOM, HEURISTIC = "random", "heuristic"
 
 
 @dataclass(frozen=True)
@@ -28,20 +27,43 @@ class Repeater:
     number: int
 
 
-# As a user names one: a model, or one of the words "random" and "heuristic".
-Named = str | os.PathLike[str] | OnnxBrain
-# A word, a model's bytes, or a brain. All but the last can be sent to a worker.
-Player = str | bytes | Repeater | Brain
-Lineup = Mapping[str, Player]  # by behaviour
+# As a user gives one: a model, its path, or a built-in player's name.
+PlayerName = str | os.PathLike[str] | OnnxBrain
+# A built-in player's name, a model's bytes, or a brain. All but the last can be sent to a worker.
+BrainSource = str | bytes | Repeater | Brain
+Lineup = Mapping[str, BrainSource]  # by behaviour
 
 
-def word_for(player: object) -> str | None:
-    """`random` or `heuristic`, however it was spelled; None for anything else."""
-    word = player.strip().lower() if isinstance(player, str) else None
-    return word if word in (RANDOM, HEURISTIC) else None
+def open_player(name: PlayerName, seed: int) -> str | OnnxBrain:
+    """A built-in player's name in its plain spelling, or a model."""
+    return built_in_player(name) or (name if isinstance(name, OnnxBrain) else load(name, seed=seed))
 
 
-def behavior_of(info: ModelInfo, env: Env) -> str:
+def brain_of(source: BrainSource, env: VecEnv, behavior: str, seed: int) -> Brain:
+    actions, rules = env.specs[behavior].actions, env.capabilities.rules
+    if isinstance(source, bytes):
+        return OnnxBrain(source, seed=derive_seed(seed, behavior))
+    if isinstance(source, Repeater):
+        return RepeatingBrain(actions, source.number)
+    if not isinstance(source, str):
+        return source
+    if source == RANDOM:
+        return RandomBrain(actions, derive_seed(seed, "random", behavior))
+    if source.startswith(UCT):
+        if not rules:
+            raise InputError(f"Only a board game can be searched by {source}. Name a model or 'random'.")
+        from brainyard.brains.searching.brain import uct_brain  # here, since it imports numba
+
+        return uct_brain(rules, int(source.removeprefix(UCT)), seed)
+    if brain := env.heuristic(behavior):
+        return brain
+    if rules:
+        raise InputError("A board game has no heuristic. Name a model, random or uct:N.")
+    raise InputError(f"Behaviour '{behavior}' has no heuristic. Write one, or name a model or 'random'.")
+
+
+def behavior_of(info: ModelInfo, env: VecEnv) -> str:
+    """The environment's behaviour that a model is for."""
     if len(env.specs) == 1:
         return next(iter(env.specs))
     if info.behavior not in env.specs:
@@ -51,63 +73,32 @@ def behavior_of(info: ModelInfo, env: Env) -> str:
     return info.behavior
 
 
-def heuristic_of(env: Env, behavior: str) -> Brain | None:
-    inner: Any = unwrapped(env)
-    is_scripted = isinstance(inner, Scene | SceneVecEnv) or getattr(inner, "is_remote", False)
-    return inner.heuristic(behavior) if is_scripted else None
-
-
-def random_brain(env: Env, behavior: str, seed: int) -> Brain:
-    return RandomBrain(env.specs[behavior].actions, derive_seed(seed, "random", behavior))
-
-
-def brain_of(player: Player, env: Env, behavior: str, seed: int) -> Brain:
-    if isinstance(player, bytes):
-        return OnnxBrain(player, seed=derive_seed(seed, behavior))
-    if isinstance(player, Repeater):
-        return RepeatingBrain(env.specs[behavior].actions, player.number)
-    if not isinstance(player, str):
-        return player
-    if player == RANDOM:
-        return random_brain(env, behavior, seed)
-    if brain := heuristic_of(env, behavior):
-        return brain
-    raise InputError(f"Behaviour '{behavior}' has no heuristic. Write one, or name a model or 'random'.")
-
-
-def frame_rate(env: Env) -> float:
-    return float(getattr(env, "frames_per_second", None) or 30)
-
-
-def opened(player: Named, seed: int) -> str | OnnxBrain:
-    return word_for(player) or (player if isinstance(player, OnnxBrain) else load(player, seed=seed))
-
-
-def behavior_named(player: Named | None) -> str | None:
-    """The behaviour that a model was trained for. None for a word, or a file that is no model."""
+def behavior_named(name: PlayerName | None) -> str | None:
+    """The behaviour that a model was trained for. None for a built-in player, or a file that is no model."""
     with suppress(InputError):
-        if isinstance(model := opened(player or RANDOM, 0), OnnxBrain):
+        if isinstance(model := open_player(name or RANDOM, 0), OnnxBrain):
             return model.info.behavior
     return None
 
 
-def lead_of(player: str | OnnxBrain, env: Env) -> str:
-    """The behaviour that a model plays; for a word, the first."""
+def lead_of(player: str | OnnxBrain, env: VecEnv) -> str:
+    """The behaviour that a model plays; for a built-in player, the first."""
     return next(iter(env.specs)) if isinstance(player, str) else behavior_of(player.info, env)
 
 
 def best_beside(model: OnnxBrain, behavior: str) -> Path | None:
+    """Another behaviour's best model from the same run."""
     path = RunFolder(Path(model.path).parent).best_model(behavior) if model.path else None
     return path if path and path.is_file() else None
 
 
 def lineup_of(
-    player: str | OnnxBrain, env: Env, behaviors: Iterable[str], seed: int, *, watch: bool = False
-) -> dict[str, Player]:
-    """A model's fellow players are the best models beside its file, or else their heuristics."""
+    player: str | OnnxBrain, env: VecEnv, behaviors: Iterable[str], seed: int, *, watch: bool = False
+) -> dict[str, BrainSource]:
+    """Who plays these behaviours. Beside a model, the best models of its run do, or else heuristics."""
     if isinstance(player, str):
         return dict.fromkeys(behaviors, player)
-    lineup: dict[str, Player] = {}
+    lineup: dict[str, BrainSource] = {}
     for name in behaviors:
         beside = None if name == lead_of(player, env) else best_beside(player, name)
         if beside or name == lead_of(player, env):
@@ -117,7 +108,7 @@ def lineup_of(
                 model = load(model.path, seed=derive_seed(seed, name), watch=True)
                 model.bind(env.specs[name])
             lineup[name] = model
-        elif heuristic_of(env, name):
+        elif env.heuristic(name):
             lineup[name] = HEURISTIC
         else:
             raise InputError(
@@ -126,7 +117,15 @@ def lineup_of(
     return lineup
 
 
-def cast(player: Named, env: Env, seed: int, *, watch: bool = False) -> tuple[str, dict[str, Brain]]:
-    """The behaviour that `player` plays, and a brain for every behaviour."""
-    lineup = lineup_of(own := opened(player, seed), env, env.specs, seed, watch=watch)
-    return lead_of(own, env), {name: brain_of(each, env, name, seed) for name, each in lineup.items()}
+def brains_for(
+    env: VecEnv, name: PlayerName | None, seed: int, *, watch: bool = False
+) -> tuple[str, dict[str, Brain]]:
+    """The behaviour that the named player takes, and a brain for every behaviour.
+
+    With no name, each behaviour has its heuristic, or else random actions.
+    """
+    player = open_player(name or RANDOM, seed)
+    lineup = lineup_of(player, env, env.specs, seed, watch=watch)
+    if not name:
+        lineup |= {each: HEURISTIC for each in env.specs if env.heuristic(each)}
+    return lead_of(player, env), {key: brain_of(each, env, key, seed) for key, each in lineup.items()}

@@ -3,24 +3,15 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.agents.scene import Scene
 from brainyard.brains.teams import Teams, teams_from, teams_of
 from brainyard.core.errors import EnvError
-from brainyard.core.protocols import Env
 from brainyard.core.seeds import derive_seed
-from brainyard.envs.gym.vec_env import GymVecEnv
-from brainyard.envs.gym.vector import GymVectorAdapter
-from brainyard.envs.scene_vec_env import SceneVecEnv
-from brainyard.envs.targets import rules_in
-from brainyard.envs.wrappers import arenas_in, locate, teams_in
-from brainyard.play.players import random_brain
+from brainyard.envs.vec_env import VecEnv
 from brainyard.rollout.collector import Exchange, LocalCollector
 
 # The exchanges of each try. A longer one follows only while some agent has seen too few rewards.
@@ -37,6 +28,7 @@ _LEAST_SHARE_OPPOSED = 0.5  # of the seats; fewer are chance
 
 Seat = tuple[str, int]
 Moment = tuple[int, ...]
+Pairs = NDArray[np.bool_]  # a square table
 
 
 @dataclass(frozen=True)
@@ -47,11 +39,11 @@ class FoundTeams:
     by_seat: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
-def may_have_undeclared_teams(env: Env) -> bool:
-    return len(teams_in(env)) < 2 and not _is_plainly_solo(env)
+def may_have_undeclared_teams(env: VecEnv) -> bool:
+    return len(env.teams()) < 2 and not _is_plainly_solo(env)
 
 
-def find_teams(env: Env) -> FoundTeams | None:
+def find_teams(env: VecEnv) -> FoundTeams | None:
     """The teams of an environment that declares none, if it has rivals. It is left in need of a reset."""
     if not may_have_undeclared_teams(env):
         return None
@@ -60,7 +52,7 @@ def find_teams(env: Env) -> FoundTeams | None:
     except EnvError:  # whoever plays it next will meet that too, and say more
         return None
     finally:
-        getattr(env, "statistics", lambda: None)()  # those of random play belong in no record
+        env.statistics()  # those of random play belong in no record
 
 
 class RewardWatch:
@@ -84,24 +76,19 @@ class RewardWatch:
         return dict(zip(self._totals, sides, strict=True)) if any(sides) else None
 
 
-def _is_plainly_solo(env: Env) -> bool:
-    if isinstance(env, GymVecEnv | GymVectorAdapter) or rules_in(env):
-        return True
-    if getattr(env, "is_jax", False) or getattr(env, "is_recording", False):
-        return True
-    if getattr(env, "may_add_behaviors", False):  # Unity's ids change, so only behaviours can be told apart
-        return len(env.specs) < 2
-    worlds = arenas_in(env) if isinstance(env, Scene) else getattr(env, "num_envs", 1)
-    return len(env.specs) == 1 and sum(getattr(env, "agent_counts", {}).values()) == worlds
+def _is_plainly_solo(env: VecEnv) -> bool:
+    """One behaviour, with one agent in each copy of the world, or with ids that tell no seats apart."""
+    capabilities, agents = env.capabilities, sum(env.agent_counts.values())
+    return len(env.specs) < 2 and (capabilities.may_add_behaviors or agents == (capabilities.num_envs or 1))
 
 
 class _Probe:
-    """Plays everything twice, and compares agents by the difference between the two.
+    """Random play that looks for teams. It plays everything twice, and compares agents by the difference.
 
     What depends only on the time, such as a reward at each time limit, then drops out.
     """
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: VecEnv) -> None:
         self._env, self._decisions = env, 0
         self._declared: set[tuple[str, int]] = set()
         self._differences: dict[Seat, dict[Moment, float]] = defaultdict(lambda: defaultdict(float))
@@ -117,7 +104,7 @@ class _Probe:
             names, by_behavior = self._by_behavior()
             if len(set(sides := _sides(*_relations(by_behavior)))) > 1:
                 return _found(dict(zip(((name, 0) for name in names), sides, strict=True)))
-            is_by_seat = len(seats) <= _MAX_SEATS and not getattr(self._env, "may_add_behaviors", False)
+            is_by_seat = len(seats) <= _MAX_SEATS and not self._env.capabilities.may_add_behaviors
             rewards = _table([self._differences[seat] for seat in seats]) if is_by_seat else by_behavior
             opposed, allied = _relations(rewards)
             is_known = (opposed | allied).any(axis=0) | (_independent_events(rewards) >= _ENOUGH_REWARDS)
@@ -125,7 +112,7 @@ class _Probe:
                 break
         if not is_by_seat or max(seat for _, seat in seats) >= 2**16:
             return None
-        if getattr(self._env, "takes_turns", False) and not (opposed | allied).any():
+        if self._env.capabilities.takes_turns and not (opposed | allied).any():
             opposed = ~np.eye(len(seats), dtype=bool)
         if opposed.any(axis=0).mean() < _LEAST_SHARE_OPPOSED:
             return None
@@ -133,18 +120,16 @@ class _Probe:
 
     def _play(self, length: int, sign: int) -> None:
         env, seed = self._env, derive_seed(length, sign + 1)
-        collector = LocalCollector(
-            env, {}, seed, newcomer=partial(random_brain, env, seed=seed), phase="random"
-        )
+        collector = LocalCollector(env, {}, seed, phase="random")
         asked_at = 0
         for time in range(length):
-            if time - asked_at > _MAX_SILENCE and isinstance(env, Scene | SceneVecEnv):
+            if time - asked_at > _MAX_SILENCE and env.capabilities.skips_idle_steps:
                 raise EnvError("No agent asks for a decision.")
             for name, (steps, _) in collector.exchange().items():
                 asked_at = time
                 self._decisions += steps.n_decisions
                 self._declared.update((name, team) for team in set(teams_of(steps).tolist()))
-                copies, seats = (each.tolist() for each in locate(env, steps.agent_ids))
+                copies, seats = (each.tolist() for each in env.locate(steps.agent_ids))
                 for copy, seat, reward in zip(copies, seats, steps.total_rewards.tolist(), strict=True):
                     own = self._differences[name, seat]
                     if reward:
@@ -168,7 +153,7 @@ def _table(columns: Sequence[Mapping[Moment, float]]) -> NDArray[np.float64]:
     return table.round(9)
 
 
-def _relations(rewards: NDArray[np.float64]) -> tuple[Any, Any]:
+def _relations(rewards: NDArray[np.float64]) -> tuple[Pairs, Pairs]:
     """Which pairs of columns are opposed, and which allied, beyond what chance would give."""
     count, products, squares = rewards.shape[1], rewards.T @ rewards, rewards**2
     sizes = np.sqrt(np.diag(products))
@@ -197,11 +182,11 @@ def _repeats(persistence: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.maximum(1, (1 + persistence) / (1 - persistence))
 
 
-def _independent_events(rewards: NDArray[np.float64]) -> Any:
-    return np.count_nonzero(rewards, axis=0) / _repeats(_persistence(rewards) ** 2)
+def _independent_events(rewards: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.count_nonzero(rewards, axis=0) / _repeats(_persistence(rewards) ** 2))
 
 
-def _sides(opposed: Any, allied: Any) -> list[int]:
+def _sides(opposed: Pairs, allied: Pairs) -> list[int]:
     """Allies share a team. Each takes the lowest number that none of its opponents has."""
     sides: dict[int, int] = {}
     for first in range(len(opposed)):

@@ -7,22 +7,24 @@ from pathlib import Path
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.sessions import read_model
 from brainyard.brains.teams import Role, roles_in
+from brainyard.config.players import built_in_player
 from brainyard.core.errors import InputError, did_you_mean
-from brainyard.core.protocols import Brain, Env
+from brainyard.core.protocols import Brain
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
 from brainyard.envs.grid_readings import adopt_readings
-from brainyard.envs.targets import rules_in
-from brainyard.envs.wrappers import WithBots, WithTeams, is_copied, teams_in
-from brainyard.play.players import brain_of, word_for
+from brainyard.envs.vec_env import VecEnv
+from brainyard.envs.wrappers import WithBots, WithTeams
+from brainyard.play.players import brain_of
 from brainyard.play.rivals import FoundTeams, find_teams
 
 
 @dataclass(frozen=True)
 class Seating:
-    """`bots` has a word or a model's bytes. For the `learners`, a brain that the game has set is no bot.
+    """What is to be done to each environment of a run, so that all look alike to the learners.
 
-    `readings` has the specs by which the learners read their observations, where there is a choice.
+    `bots` has a built-in player's name or a model's bytes. For the `learners`, a brain that the game has
+    set is no bot. `readings` has the specs by which observations are read, where there is a choice.
     """
 
     bots: Mapping[Role, str | bytes] = field(default_factory=dict)
@@ -33,10 +35,12 @@ class Seating:
     @classmethod
     def of(cls, bots: Mapping[Role, str], learners: Collection[str] = ()) -> "Seating":
         """Models are read at once, since the run may replace their files."""
-        read = {role: word_for(name) or read_model(Path(name).expanduser()) for role, name in bots.items()}
+        read = {
+            role: built_in_player(name) or read_model(Path(name).expanduser()) for role, name in bots.items()
+        }
         return cls(read, learners)
 
-    def with_teams_of(self, env: Env) -> "Seating":
+    def with_teams_of(self, env: VecEnv) -> "Seating":
         return replace(self, found=find_teams(env))
 
     def making_room_for(self, name: str | None) -> "Seating":
@@ -46,18 +50,17 @@ class Seating:
         bots = {role: each for role, each in self.bots.items() if role != (name, None)}
         return replace(self, bots=bots, learners={*self.learners, name})
 
-    def fixes_size_of(self, env: Env) -> bool:
+    def fixes_size_of(self, env: VecEnv) -> bool:
         """Whether the teams were found slot by slot, so that they fit only a scene of the same size."""
         by_seat = self.found.by_seat if self.found else {}
-        return not is_copied(env) and any(len(each) > 1 for each in by_seat.values())
+        return not env.capabilities.has_copies and any(len(each) > 1 for each in by_seat.values())
 
-    def applied(self, env: Env) -> Env:
+    def applied(self, env: VecEnv) -> VecEnv:
         """The environment as its learners see it."""
         adopt_readings(env, self.readings)
-        given: Mapping[Role, Brain] = env.bot_brains() if hasattr(env, "bot_brains") else {}
         given = {
             role: brain
-            for role, brain in given.items()
+            for role, brain in env.bot_brains().items()
             if role[1] is not None or role[0] not in self.learners
         }
         if self.found:
@@ -78,12 +81,12 @@ class Seating:
             raise InputError("Every agent is scripted or frozen, so nothing would learn. Leave one to learn.")
         return seated
 
-    def _check(self, env: Env) -> None:
-        if rules_in(env) or getattr(env, "is_jax", False):
+    def _check(self, env: VecEnv) -> None:
+        if env.capabilities.rules or env.capabilities.is_jax:
             raise InputError(
                 "One policy learns in every seat of this game, so it takes no bots. Leave them out."
             )
-        roles = roles_in(teams_in(env))
+        roles = roles_in(env.teams())
         for (name, team), player in self.bots.items():
             if name not in env.specs:
                 hint = did_you_mean(name, env.specs) or f" It has {', '.join(env.specs)}."

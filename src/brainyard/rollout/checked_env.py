@@ -3,32 +3,36 @@
 import math
 from collections.abc import Callable, Mapping
 from copy import copy
-from typing import Any
+from typing import TypeVar
 
 from brainyard.core.errors import BrainyardError, EnvError, describe
-from brainyard.core.protocols import Env
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import ID_STRIDE, Actions, Steps
 from brainyard.diagnostics.step_checks import find_fault
+from brainyard.envs.vec_env import Batches, VecEnv
 from brainyard.games.protocol import MAX_PLAYERS
 from brainyard.rollout.stalls import StallWatch
 
 # Any number of players divides it, since in a board game an id's remainder is its seat.
 _IDS_PER_RESET = ID_STRIDE * math.lcm(*range(1, MAX_PLAYERS + 1))
 _ID_LIMIT = 1024 * _IDS_PER_RESET
-# Workers and Unity time their own waits, and a game that keeps its own loop may have nobody to ask.
-_MAY_WAIT = ("is_remote", "may_add_behaviors", "is_driven")
+
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
 
 
 class CheckedEnv:
-    """Gives no empty batch. Each reset brings new ids, so no episode runs across one."""
+    """An environment whose steps are checked. It gives no empty batch.
 
-    def __init__(self, env: Env, phase: str, first_step: int = 0, *, id_offset: int = 0) -> None:
+    Each reset brings new ids, so no episode runs across one.
+    """
+
+    def __init__(self, env: VecEnv, phase: str, first_step: int = 0, *, id_offset: int = 0) -> None:
         self._env, self._phase, self._step = env, phase, first_step
         self._id_offset = id_offset
         self._specs: dict[str, BehaviorSpec] = {}
         self._has_begun = False
-        self._stalls = None if any(getattr(env, flag, False) for flag in _MAY_WAIT) else StallWatch(phase)
+        self._stalls = None if env.capabilities.may_wait else StallWatch(phase)
 
     def reset(self, seed: int) -> dict[str, Steps]:
         self._id_offset = (self._id_offset + _IDS_PER_RESET * self._has_begun) % _ID_LIMIT
@@ -38,14 +42,14 @@ class CheckedEnv:
     def step(self, actions: Mapping[str, Actions]) -> dict[str, Steps]:
         return self._answer(self._env.step, actions)
 
-    def _answer(self, call: Callable[[Any], Any], argument: Any) -> dict[str, Steps]:
+    def _answer(self, call: Callable[[Argument], Batches], argument: Argument) -> dict[str, Steps]:
         if self._stalls is None:
             return self.checked(self.guarded(call, argument))
         ready = self.checked(self.guarded(self._stalls.timed, call, argument))
         self._stalls.note(ready, self._step)
         return ready
 
-    def guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
+    def guarded(self, call: Callable[..., Result], *arguments: object) -> Result:
         try:
             return call(*arguments)
         except BrainyardError:

@@ -2,26 +2,36 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
-from brainyard.brains.sampler import RANDOM_CHOICE_SCALE
 from brainyard.core.protocols import Brain
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions
 from brainyard.core.system.timers import Timer
 from brainyard.envs.jax_vec_env import JaxVecEnv, Outcome
+from brainyard.envs.vec_env import VecEnv
 from brainyard.learners.common.policy_brain import PolicyBrain
+from brainyard.learners.protocol import LearnerCapabilities
+from brainyard.nets.distributions import Noise
 from brainyard.nets.policy import Policy
 from brainyard.rollout.checked_env import CheckedEnv
 from brainyard.rollout.collector import Exchange
 
 
-def can_compile(brain: Brain) -> bool:
-    return isinstance(brain, PolicyBrain) and not brain.policy.actor.body.memory_size
+def compiled_collector(
+    env: VecEnv, brain: Brain, learner: LearnerCapabilities, seed: int, timer: Timer, first_step: int
+) -> "CompiledCollector | None":
+    """None for a brain that cannot be compiled with the environment."""
+    if not (isinstance(jax_env := env.unwrapped, JaxVecEnv) and isinstance(brain, PolicyBrain)):
+        return None
+    if brain.policy.actor.body.memory_size:
+        return None
+    if jax_env.players > 1:
+        learner.expect_lag()
+    return CompiledCollector(jax_env, brain, seed, timer, learner.steps_per_opt, first_step)
 
 
 class CompiledCollector:
@@ -36,7 +46,6 @@ class CompiledCollector:
         self._env, self._brain, self._timer = env, brain, timer["compiled rollout"]
         self._checked = CheckedEnv(env, "training", first_step)
         self._roll = jax.jit(partial(_rolled, env, -(-steps_per_opt // env.num_envs)))
-        self.has_lag = env.players > 1
         self.restart(seed)
 
     def restart(self, seed: int) -> None:
@@ -65,40 +74,17 @@ class CompiledCollector:
                 yield {name: (self._checked.checked({name: steps})[name], actions)}
 
 
-def _rolled(env: JaxVecEnv, length: int, carry: Any, policy: Policy, epsilon: Any) -> tuple[Any, Any]:
-    spec, (key, *rest) = env.spec.actions, carry
-    key, *keys = jax.random.split(key, 4)
+def _rolled(
+    env: JaxVecEnv, length: int, carry: PyTree, policy: Policy, epsilon: float | None
+) -> tuple[PyTree, PyTree]:
+    key, *keys = jax.random.split(carry[0], 4)
     # All at once, since drawing inside the loop costs more than the policy does.
-    normal = jax.random.normal(keys[0], (length, env.num_envs, spec.continuous_size))
-    shape = (length, env.num_envs, spec.mask_size)
-    if epsilon is None:
-        noise = jax.random.gumbel(keys[1], shape)
-    else:
-        is_random = jax.random.uniform(keys[2], (*shape[:2], 1)) < epsilon
-        noise = jax.random.uniform(keys[1], shape) * RANDOM_CHOICE_SCALE * is_random
+    noises = Noise.draw(keys, (length, env.num_envs), env.spec.actions, epsilon)
 
-    def step(carry: Any, noises: Any) -> tuple[Any, Any]:
+    def step(carry: PyTree, noise: Noise) -> tuple[PyTree, PyTree]:
         worlds, outcome = env.advanced(*carry)
-        decided = _decided(policy, outcome, *noises)
+        decided = policy.sample([outcome.observation], outcome.legal, noise)
         return (worlds, *decided[:2]), (outcome, decided)
 
-    rest, played = jax.lax.scan(step, tuple(rest), (normal, noise))
+    rest, played = jax.lax.scan(step, tuple(carry[1:]), noises)
     return (key, *rest), played
-
-
-def _decided(policy: Policy, outcome: Outcome, normal: Any, noise: Any) -> tuple[Any, Any, dict[str, Any]]:
-    """The actions and extras that `PolicyBrain` gives for the same noise."""
-    actor, spec = policy.actor, policy.actor.actions
-    legal = jnp.ones(noise.shape, bool) if outcome.legal is None else outcome.legal
-    distribution = policy([outcome.observation], legal)
-    continuous = distribution.mean + normal * jnp.exp(distribution.log_std)
-    choices = jnp.zeros((len(noise), 0), jnp.int32)
-    for logits, part in zip(distribution.branch_logits, spec.branch_slices, strict=True):
-        choices = jnp.hstack([choices, jnp.argmax(logits + noise[:, part], axis=1, keepdims=True)])
-    extras = {"continuous": continuous, "choices": choices}
-    if actor.form == "clipped":
-        extras["log_probs"] = distribution.log_probs(continuous, choices)
-    centre, half = spec.unit_scale
-    bounded = jnp.clip(actor.unit(continuous) * half + centre, np.array(spec.low), np.array(spec.high))
-    chosen = choices + np.array(spec.starts, np.int32)
-    return bounded, chosen, {name: column for name, column in extras.items() if column.size}

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from brainyard.core.errors import EnvError
 from brainyard.core.steps import Steps
@@ -25,6 +25,9 @@ _LOOP_SECONDS = 1e-3
 # One long call is no stall: the game may be loading, or the machine asleep.
 _CALL_SECONDS = 2.0
 
+Argument = TypeVar("Argument")
+Result = TypeVar("Result")
+
 _calls: dict[int, float] = {}  # by thread: when the call to an environment that is under way began
 
 
@@ -37,7 +40,7 @@ class StallWatch:
         self._has_warned = False
         _start_watching_calls()
 
-    def timed(self, call: Callable[[Any], Any], argument: Any) -> Any:
+    def timed(self, call: Callable[[Argument], Result], argument: Argument) -> Result:
         began = _calls[thread := threading.get_ident()] = time.monotonic()
         try:
             return call(argument)

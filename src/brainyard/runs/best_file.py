@@ -125,6 +125,3 @@ class BestModelFile:
         if checkpoint.exists():
             write_atomically(path.with_suffix(CHECKPOINT_SUFFIX), checkpoint.read_bytes())
         write_atomically(path, model)
-
-
-BestKeeper = BestModelFile

@@ -38,10 +38,6 @@ class Checkpoint:
     learner: LearnerState
     trainer: Mapping[str, Any] = field(default_factory=dict)  # lessons, ratings and opponents
 
-    @property
-    def coaching(self) -> Mapping[str, Any]:
-        return self.trainer
-
     def to_bytes(self) -> bytes:
         arrays = {name: np.asarray(array, order="C") for name, array in self.learner.arrays.items()}
         header = {

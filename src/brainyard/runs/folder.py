@@ -134,13 +134,6 @@ class RunFolder:
         # A Unity build writes its log before the run begins.
         return any(path != self.logs and path.suffix != ".log" for path in paths)
 
-    def claimed(
-        self, *, resume: bool, force: bool, is_own_source: bool = False
-    ) -> AbstractContextManager[None]:
-        from brainyard.runs.claim import claimed
-
-        return claimed(self, resume=resume, force=force, is_own_source=is_own_source)
-
 
 def locked(folder: Path, activity: str) -> AbstractContextManager[object]:
     """Holds a folder against other processes. The system frees the lock if this one dies."""

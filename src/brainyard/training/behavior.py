@@ -2,9 +2,10 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,85 +16,120 @@ import onnx
 from brainyard.brains.model_info import ModelInfo
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.brains.teams import clear_memory
-from brainyard.config.schema import DEFAULT_MAX_STEPS, TrainerConfig
+from brainyard.config.schema import DEFAULT_MAX_STEPS, BehaviorLimits, SelfPlaySettings, TrainerConfig
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain, LearnerState
 from brainyard.core.seeds import derive_seed
-from brainyard.core.specs import BehaviorSpec, require_fit
+from brainyard.core.specs import require_fit
+from brainyard.core.steps import Steps
 from brainyard.core.system.files import write_atomically
+from brainyard.core.system.interrupts import Interrupts
 from brainyard.core.system.timers import Timer
-from brainyard.evaluation.candidates import Snapshot, Title
-from brainyard.runs.best_file import BestKeeper, stamped
+from brainyard.envs.vec_env import VecEnv
+from brainyard.evaluation.candidates import BestModel, Snapshot
+from brainyard.learners.export_check import check_export
+from brainyard.learners.protocol import Learner, capabilities_of
+from brainyard.runs.best_file import BestModelFile, stamped
 from brainyard.runs.checkpoints import Checkpoint, DamagedCheckpointError
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.previous import PreviousModels
 from brainyard.runs.recorders.summaries import episode_figures, reward_histogram
 from brainyard.training.curriculum import Curriculum
-from brainyard.training.roster import Recruit
-from brainyard.training.self_play import Sparring, Turns
+from brainyard.training.results import BehaviorResult
+from brainyard.training.self_play import SelfPlayBrain, TeamSchedule
+from brainyard.training.warm_start.sources import Weights
 
 log = logging.getLogger("brainyard")
 
 
+@dataclass(frozen=True)
+class RunContext:
+    """What all behaviours of one run have in common."""
+
+    config: TrainerConfig
+    folder: RunFolder
+    curriculum: Curriculum
+    timer: Timer = field(default_factory=Timer)
+    interrupts: Interrupts = field(default_factory=Interrupts)
+    team_schedule: TeamSchedule = field(default_factory=TeamSchedule)
+
+    @cached_property
+    def previous(self) -> PreviousModels:
+        return PreviousModels(self.folder)
+
+
+@dataclass(frozen=True)
+class BehaviorPlan:
+    """How one behaviour is to be trained."""
+
+    learner: Learner
+    limits: BehaviorLimits = field(default_factory=BehaviorLimits)
+    warm_start: Weights | None = None
+    self_play: SelfPlaySettings | None = None
+
+
 class BehaviorState:
-    def __init__(
-        self,
-        name: str,
-        spec: BehaviorSpec,
-        recruit: Recruit,
-        folder: RunFolder,
-        config: TrainerConfig,
-        clock: Timer,
-        course: Curriculum,
-        turns: Turns,
-        previous: PreviousModels,
-        heuristic: Callable[[], Brain | None],
-    ) -> None:
-        self.name, self.spec, self.learner = name, spec, recruit.learner
-        self.warm_start = recruit.warm_start
-        self._pace = pace = recruit.pace
-        self.max_steps = pace.max_steps or (None if config.has_limit else DEFAULT_MAX_STEPS)
-        self.summary_freq = pace.summary_freq or config.summary_freq
-        self.unreported: list[Mapping[str, float]] = []  # each update's metrics since the last summary
-        self.summarised_at = self._checkpointed_at = 0
-        self.steps = self.opts = 0
+    """`brain` decides for it in training. If that can play in another process, `portable` gives it."""
+
+    def __init__(self, name: str, env: VecEnv, plan: BehaviorPlan, context: RunContext) -> None:
+        config = context.config
+        self._config, self._folder, self._timer = config, context.folder, context.timer
+        self._curriculum, self._limits = context.curriculum, plan.limits
+        self.name, self.spec, self.warm_start = name, env.specs[name], plan.warm_start
+        self.learner, self.capabilities = plan.learner, capabilities_of(plan.learner)
+        self.max_steps = plan.limits.max_steps or (None if config.has_limit else DEFAULT_MAX_STEPS)
+        self.summary_freq = plan.limits.summary_freq or config.summary_freq
+        self.steps = self.opts = self.summarised_at = self._checkpointed_at = 0
         self.earlier_seconds = 0.0
-        self.episodes = EpisodeTracker()
         self.is_deterministic = True  # how its models play
-        self.has_title = False  # whether its best model has earned its place
+        self.has_scored_best = False  # whether its best model has earned its place
         self.is_score_stale = False  # whether that model's score is from before a resume
         self.is_status_stale = False
         model_dir = Path(config.model_dir).expanduser() if config.model_dir else None
-        self.keeper = BestKeeper(folder, name, model_dir, previous)
-        self._folder, self._config, self._clock = folder, config, clock
+        self.best_file = BestModelFile(context.folder, name, model_dir, context.previous)
+        self._episodes = EpisodeTracker()
+        self._unreported: list[Mapping[str, float]] = []  # each update's metrics since the last summary
         self._recent: deque[float] = deque(maxlen=config.reward_window)
         self._rewards_by_step: dict[int, float | None] = {}
-        self._course, self._exported = course, (-1, b"")
-        self.sparring: Sparring | None = None
-        if recruit.self_play:
-            seed, brain = derive_seed(config.seed, "self-play", name), self.learner.brain(training=True)
-            self.sparring = Sparring(
-                recruit.self_play, turns, spec.actions, brain, self._model, heuristic, seed
+        self._exported = -1, b""
+        self.self_play: SelfPlayBrain | None = None
+        if plan.self_play:
+            own, seed = self.learner.brain(training=True), derive_seed(config.seed, "self-play", name)
+            heuristic = partial(env.heuristic, name)
+            self.self_play = SelfPlayBrain(
+                plan.self_play, context.team_schedule, self.spec.actions, own, self._model, heuristic, seed
             )
+        self.portable = None if self.self_play else self.capabilities.portable
+        self._check_export()
 
+    @property
     def brain(self) -> Brain:
-        return self.sparring or self.learner.brain(training=True)
+        return self.self_play or self.learner.brain(training=True)
+
+    def note_steps(self, steps: Steps) -> None:
+        self.steps += steps.n_decisions
+        self._episodes.add(steps)
+
+    def note_update(self, metrics: Mapping[str, float]) -> None:
+        self.opts += 1
+        self._unreported.append(metrics)
+        if self.opts == 1:  # weights that start at zero can hide a fault
+            self._check_export()
+
+    def _check_export(self) -> None:
+        if not self.capabilities.is_built_in:
+            check_export(self.learner, self.spec)
 
     def begin_lesson(self) -> None:
-        self.episodes.disregard_all()
+        self._episodes.disregard_all()
         self._recent.clear()
-
-    def note_change(self, of_score: float) -> None:
-        """The game is not the one in which these weights were trained."""
-        if of_score < 0:
-            getattr(self.learner, "explore_again", lambda: None)()
 
     def abandon_episodes(self) -> None:
         """After a reset that ended none of them."""
-        self.episodes.abandon()
-        clear_memory(self.brain())
-        getattr(self.learner, "abandon_episodes", lambda: None)()
+        self._episodes.abandon()
+        clear_memory(self.brain)
+        self.capabilities.abandon_episodes()
 
     @property
     def is_finished(self) -> bool:
@@ -103,11 +139,11 @@ class BehaviorState:
     @property
     def summary_is_due(self) -> bool:
         if self.summary_freq is None:
-            return bool(self.unreported)
+            return bool(self._unreported)
         return self.steps // self.summary_freq > self.summarised_at // self.summary_freq
 
     def checkpoint_is_due(self, is_due_for_the_run: bool) -> bool:
-        if (interval := self._pace.checkpoint_interval) is None:
+        if (interval := self._limits.checkpoint_interval) is None:
             return is_due_for_the_run
         is_due = self.steps // interval > self._checkpointed_at // interval
         self._checkpointed_at = self.steps
@@ -115,20 +151,18 @@ class BehaviorState:
 
     def summarise(self) -> dict[str, Any]:
         """Figures since the last call."""
-        episodes = self.episodes.take_finished().played()
+        episodes = self._episodes.take_finished().played()
         figures, returns = episode_figures(episodes), episodes.returns
-        for key in {key: None for metrics in self.unreported for key in metrics}:
-            figures[key] = fmean(metrics[key] for metrics in self.unreported if key in metrics)
+        for key in {key: None for metrics in self._unreported for key in metrics}:
+            figures[key] = fmean(metrics[key] for metrics in self._unreported if key in metrics)
         if self.summary_freq and self.summary_is_due:  # round numbers, as in ML-Agents
             figures["n_steps"] = self.steps - self.steps % self.summary_freq
         if self.summary_freq and len(returns):
             figures["reward_histogram"] = reward_histogram(episodes)
-            figures["extrinsic_reward"] = figures["mean_reward"] * getattr(
-                self.learner, "reward_strength", 1.0
-            )
-        if self.sparring:
-            figures["training_elo"] = self.sparring.elo
-        self.unreported, self.summarised_at = [], self.steps
+            figures["extrinsic_reward"] = figures["mean_reward"] * self.capabilities.reward_strength
+        if self.self_play:
+            figures["training_elo"] = self.self_play.elo
+        self._unreported, self.summarised_at = [], self.steps
         self._recent.extend(returns[-self._config.reward_window :].tolist())
         return figures
 
@@ -142,36 +176,36 @@ class BehaviorState:
             path = self._folder.checkpoint(self.name, step)
             with suppress(InputError):
                 is_this_lesson = (
-                    sum(Checkpoint.read(path).coaching.get("lessons", {}).values()) >= self._course.rank
+                    sum(Checkpoint.read(path).trainer.get("lessons", {}).values()) >= self._curriculum.rank
                 )
                 if step and is_this_lesson:
                     snapshot = self._stored(load(path.with_suffix(".onnx")))
                     snapshots.append(snapshot.playing(deterministic=self.is_deterministic))
         return snapshots
 
-    def keep_as_best(self, title: Title, source: str | None) -> None:
-        snapshot, score, standing = title
-        saved, standing = self.keeper.saved, {**standing, "lesson": self._course.rank}
+    def keep_as_best(self, best: BestModel, source: str | None) -> None:
+        snapshot, score, standing = best
+        saved, standing = self.best_file.saved, {**standing, "lesson": self._curriculum.rank}
         is_saved = saved is not None and saved.step == snapshot.info.step and saved.score is not None
         if saved and saved.score and score and is_saved and score.min == score.max == saved.score.mean:
             score = max(saved.score, score, key=lambda each: (each.min == each.max, each.episodes))
         info = replace(snapshot.info, score=score, score_source=source, standing=standing)
-        self.has_title, self.is_score_stale, self.is_status_stale = True, False, True
+        self.has_scored_best, self.is_score_stale, self.is_status_stale = True, False, True
         self._keep(info, snapshot.model, None if is_saved else snapshot.checkpoint)
 
-    def keep_stand_in(self) -> None:
-        """Until a model has earned the title, the latest has it. So there is always a best model."""
+    def keep_latest_as_best(self) -> None:
+        """Until a model has been scored, the latest counts as the best. So there is always a best model."""
         snapshot = self.snapshot()
         self._keep(snapshot.info, snapshot.model, snapshot.checkpoint)
         if not self.steps:
-            with suppress(OSError):  # the keeper reports a disk that fails
+            with suppress(OSError):  # the best file reports a disk that fails
                 write_atomically(self._folder.first_model(self.name), snapshot.model)
 
     def _keep(self, info: ModelInfo, model: bytes, checkpoint: Checkpoint | None) -> None:
-        if self.sparring:
-            with suppress(OSError):  # the keeper reports a disk that fails
-                self.sparring.save_opponents(self._folder.opponents(self.name))
-        self.keeper.keep(info, model, checkpoint.to_bytes() if checkpoint else None)
+        if self.self_play:
+            with suppress(OSError):  # the best file reports a disk that fails
+                self.self_play.save_opponents(self._folder.opponents(self.name))
+        self.best_file.keep(info, model, checkpoint.to_bytes() if checkpoint else None)
 
     def _stored(self, brain: OnnxBrain) -> Snapshot:
         """With the present spec, as a sensor's reach may have changed since."""
@@ -180,18 +214,18 @@ class BehaviorState:
     def save(self, *, is_lasting: bool) -> None:
         """Write a checkpoint and the latest model. A lasting one has its model beside it."""
         path = self._folder.checkpoint(self.name, self.steps)
-        if self.sparring:
-            self.sparring.save_opponents(self._folder.opponents(self.name))
-        if not (self._best_step() == self.steps and path.exists()) or self._course.rank:
+        if self.self_play:
+            self.self_play.save_opponents(self._folder.opponents(self.name))
+        if not (self._best_step() == self.steps and path.exists()) or self._curriculum.rank:
             write_atomically(path, self.checkpoint().to_bytes())
-        if self.sparring:
-            self.sparring.prune_opponents(self._folder.opponents(self.name))
+        if self.self_play:
+            self.self_play.prune_opponents(self._folder.opponents(self.name))
         model = self.save_latest_model()
         if is_lasting:
             write_atomically(path.with_suffix(".onnx"), model)
         self._rewards_by_step[self.steps] = float(np.mean(self._recent)) if self._recent else None
         self.prune()
-        if is_lasting and hasattr(self.learner, "replay_arrays") and (rows := self.learner.replay_arrays()):
+        if is_lasting and (rows := self.capabilities.replay_arrays()):
             replay = replace(self.checkpoint(), learner=LearnerState(rows, {}))
             write_atomically(self._folder.replay(self.name), replay.to_bytes())
 
@@ -204,7 +238,7 @@ class BehaviorState:
         """Keep the newest lasting checkpoints, the best model's, and the newest of all."""
         steps = self._folder.checkpoint_steps(self.name)
         lasting = self._folder.model_steps(self.name)[
-            -(self._pace.keep_checkpoints or self._config.keep_checkpoints) :
+            -(self._limits.keep_checkpoints or self._config.keep_checkpoints) :
         ]
         for step in steps[:-1]:
             if step != self._best_step() and step not in lasting:
@@ -215,11 +249,11 @@ class BehaviorState:
                 self._rewards_by_step.pop(step, None)
 
     def resume(self) -> Snapshot | None:
-        """Restores the newest whole checkpoint. Gives the best model, if it may defend its title."""
+        """Restores the newest whole checkpoint. Gives the best model, if it may stay the best."""
         checkpoint = self._newest_checkpoint()
         if checkpoint:
             require_fit(checkpoint.spec.unmeasured(), self.spec, f"The run in {self._folder.path}")
-        best = self.keeper.reopen(self._exported_again)
+        best = self.best_file.reopen(self._exported_again)
         if checkpoint:
             self.learner.restore(checkpoint.learner)
             self.steps, self.opts, self.earlier_seconds = (
@@ -229,18 +263,20 @@ class BehaviorState:
             )
             log.info("Resuming %s from step %s.", self.name, f"{self.steps:,}")
             self.summarised_at = self._checkpointed_at = self.steps
-            self._course.restore(checkpoint.coaching.get("lessons", {}))
-            if self.sparring and (state := checkpoint.coaching.get("self_play")):
-                self.sparring.restore(state, self._folder.opponents(self.name))
-            if hasattr(self.learner, "restore_replay") and (path := self._folder.replay(self.name)).exists():
+            self._curriculum.restore(checkpoint.trainer.get("lessons", {}))
+            if self.self_play and (state := checkpoint.trainer.get("self_play")):
+                self.self_play.restore(state, self._folder.opponents(self.name))
+            if (restore := self.capabilities.restore_replay) and (
+                path := self._folder.replay(self.name)
+            ).exists():
                 try:
-                    self.learner.restore_replay(Checkpoint.read(path).learner.arrays)
+                    restore(Checkpoint.read(path).learner.arrays)
                 except DamagedCheckpointError as error:
                     log.warning("%s The replay buffer starts empty.", error)
         if best is None or not best.info.step:
             return None
-        self.has_title, self.is_score_stale = "lesson" in best.info.standing, True
-        is_outranked = best.info.standing.get("lesson", self._course.rank) < self._course.rank
+        self.has_scored_best, self.is_score_stale = "lesson" in best.info.standing, True
+        is_outranked = best.info.standing.get("lesson", self._curriculum.rank) < self._curriculum.rank
         return None if is_outranked else self._stored(best)
 
     def _exported_again(self, step: int) -> bytes | None:
@@ -249,10 +285,21 @@ class BehaviorState:
         except DamagedCheckpointError:
             return None
         self.learner.restore(checkpoint.learner)
-        lesson = sum(checkpoint.coaching.get("lessons", {}).values())
+        lesson = sum(checkpoint.trainer.get("lessons", {}).values())
         return stamped(self.learner.export(), replace(self._info(), step=step, standing={"lesson": lesson}))
 
-    def status(self) -> dict[str, Any]:
+    def result(self) -> BehaviorResult:
+        best, path = self.best_file.saved, self.best_file.path
+        assert best
+        if self.is_score_stale or best.score is None:
+            return BehaviorResult(path, best.step or 0, None, None)
+        score, standing = best.score, best.standing
+        rating, record = standing.get("elo"), standing.get("record")
+        return BehaviorResult(
+            path, best.step or 0, score.mean, score, rating, score.opponent, best.score_source, record
+        )
+
+    def status(self) -> dict[str, object]:
         """This behaviour's part of training_status.json, in ML-Agents' layout."""
         entries = []
         for step in self._folder.checkpoint_steps(self.name):
@@ -267,15 +314,15 @@ class BehaviorState:
                 }
                 entries.append(entry)
         final = entries and {**entries[-1], "file_path": str(self._folder.latest_model(self.name))}
-        best = self.keeper.saved
+        best = self.best_file.saved
         return {
             "checkpoints": entries,
             "final_checkpoint": final or None,
-            **({"elo": self.sparring.elo} if self.sparring else {}),
+            **({"elo": self.self_play.elo} if self.self_play else {}),
             "best_checkpoint": best
             and {
                 "steps": best.step,
-                "file_path": str(self.keeper.path),
+                "file_path": str(self.best_file.path),
                 "reward": best.score and best.score.mean,
             },
         }
@@ -304,7 +351,7 @@ class BehaviorState:
                 for each in damaged:
                     each.replace(each.with_name(f"{each.name}.damaged"))
                 return checkpoint
-        if damaged or self.keeper.path.exists():
+        if damaged or self.best_file.path.exists():
             raise InputError(
                 f"{self._folder.behavior_dir(self.name)} has no whole checkpoint. To train on from a model, "
                 "start a new run with --initialize-from."
@@ -312,7 +359,7 @@ class BehaviorState:
         return None
 
     def _best_step(self) -> int | None:
-        return self.keeper.saved.step if self.keeper.saved else None
+        return self.best_file.saved.step if self.best_file.saved else None
 
     def _info(self) -> ModelInfo:
         values = self.learner.state().values
@@ -327,6 +374,9 @@ class BehaviorState:
         return self._exported[1]
 
     def checkpoint(self) -> Checkpoint:
-        counts = (self.steps, self.opts, self.earlier_seconds + self._clock.elapsed)
-        coaching = {"lessons": self._course.lessons, "self_play": self.sparring and self.sparring.state()}
-        return Checkpoint(self.name, self.spec, *counts, list(self._recent), self.learner.state(), coaching)
+        counts = (self.steps, self.opts, self.earlier_seconds + self._timer.elapsed)
+        trainer = {
+            "lessons": self._curriculum.lessons,
+            "self_play": self.self_play and self.self_play.state(),
+        }
+        return Checkpoint(self.name, self.spec, *counts, list(self._recent), self.learner.state(), trainer)

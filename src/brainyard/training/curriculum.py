@@ -4,12 +4,10 @@ import logging
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from statistics import fmean
-from typing import Any
 
-from brainyard.config.parameters import CompletionCriteria, curricula
+from brainyard.config.parameters import CompletionCriteria, curricula, parameters_at
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.samplers import Parameter
-from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Steps
 
 log = logging.getLogger("brainyard")
@@ -19,8 +17,11 @@ _SMOOTHING = 0.25
 
 
 class Curriculum:
-    def __init__(self, written: Mapping[str, Any], seed: int) -> None:
-        self._curricula = {name: each.curriculum for name, each in curricula(written).items()}
+    """`lessons` has each parameter's present lesson, and `watch` notices when one is passed."""
+
+    def __init__(self, written: Mapping[str, object], seed: int) -> None:
+        self._settings = curricula(written)
+        self._curricula = {name: each.curriculum for name, each in self._settings.items()}
         self._seed = seed
         self.lessons = dict.fromkeys(self._curricula, 0)
         self._episodes: dict[str, EpisodeTracker] = defaultdict(EpisodeTracker)
@@ -50,22 +51,8 @@ class Curriculum:
         """A model from a higher rank beats any from a lower one."""
         return sum(self.lessons.values())
 
-    @property
-    def all_criteria(self) -> list[CompletionCriteria]:
-        return [
-            each.completion_criteria
-            for own in self._curricula.values()
-            for each in own[:-1]
-            if each.completion_criteria
-        ]
-
-    def parameters(self, *, final: bool = False) -> dict[str, Parameter]:
-        return {
-            name: lessons[-1 if final else self.lessons[name]].value.parameter(
-                derive_seed(self._seed, "parameter", name)
-            )
-            for name, lessons in self._curricula.items()
-        }
+    def parameters(self) -> dict[str, Parameter]:
+        return parameters_at(self._settings, self.lessons, self._seed)
 
     def watch(self, behavior: str, steps: Steps, progress: float, elo: float) -> None:
         tracker = self._episodes[behavior]

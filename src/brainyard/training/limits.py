@@ -1,7 +1,6 @@
 """When a run stops, and how far along it is."""
 
 import logging
-from collections.abc import Mapping
 
 from brainyard.config.schema import TrainerConfig
 from brainyard.core.system.timers import Timer
@@ -14,15 +13,21 @@ _IDLE_EXCHANGES = 10_000
 
 
 class Limits:
-    def __init__(self, config: TrainerConfig, trainees: Mapping[str, BehaviorState], clock: Timer) -> None:
-        self._config, self._trainees, self._clock = config, trainees, clock
+    def __init__(self, config: TrainerConfig, timer: Timer) -> None:
+        self._config, self._timer = config, timer
+        self._behaviors: list[BehaviorState] = []
         self.steps = 0  # decisions so far, over all agents and behaviours
         self.opts = 0  # optimisation steps so far, over all behaviours
         self._idle = 0, 0  # a number of steps, and for how many exchanges it has stood
 
+    def add(self, behavior: BehaviorState) -> None:
+        """With what it had done before a resume."""
+        self._behaviors.append(behavior)
+        self.steps, self.opts = self.steps + behavior.steps, self.opts + behavior.opts
+
     @property
     def seconds(self) -> float:
-        return max(trainee.earlier_seconds for trainee in self._trainees.values()) + self._clock.elapsed
+        return max(behavior.earlier_seconds for behavior in self._behaviors) + self._timer.elapsed
 
     def reached(self) -> StopReason | None:
         config = self._config
@@ -30,10 +35,10 @@ class Limits:
             return "max_steps"
         if config.max_opts and self.opts >= config.max_opts:
             return "max_opts"
-        if config.max_time and self._clock.elapsed >= config.max_time:
+        if config.max_time and self._timer.elapsed >= config.max_time:
             return "max_time"
-        waited_for = [name for name, trainee in self._trainees.items() if not trainee.is_finished]
-        if 0 < len(waited_for) < len(self._trainees):
+        waited_for = [behavior.name for behavior in self._behaviors if not behavior.is_finished]
+        if 0 < len(waited_for) < len(self._behaviors):
             self._note_waiting(waited_for)
         return None if waited_for else "max_steps"
 
@@ -46,23 +51,23 @@ class Limits:
                 " and ".join(names), f"{_IDLE_EXCHANGES:,}",
             )  # fmt: skip
 
-    def progress(self, trainee: BehaviorState) -> float:
-        """What schedules follow. Time counts only as the sole limit, since it is not repeatable."""
+    def progress(self, behavior: BehaviorState) -> float:
+        """How far along a behaviour is, from 0 to 1. Time is not repeatable, so it counts only if alone."""
         config = self._config
-        if config.max_steps or config.max_opts or trainee.max_steps:
+        if config.max_steps or config.max_opts or behavior.max_steps:
             return min(
                 1.0,
                 max(
                     self.steps / config.max_steps if config.max_steps else 0.0,
                     self.opts / config.max_opts if config.max_opts else 0.0,
-                    trainee.steps / trainee.max_steps if trainee.max_steps else 0.0,
+                    behavior.steps / behavior.max_steps if behavior.max_steps else 0.0,
                 ),
             )
         assert config.max_time
         seconds = self.seconds
-        return min(1.0, seconds / (seconds - self._clock.elapsed + config.max_time))
+        return min(1.0, seconds / (seconds - self._timer.elapsed + config.max_time))
 
     def spent(self) -> float:
         """How near the nearest limit is, from 0 to 1."""
-        by_time = self._clock.elapsed / self._config.max_time if self._config.max_time else 0.0
-        return min(1.0, max(min(map(self.progress, self._trainees.values())), by_time))
+        by_time = self._timer.elapsed / self._config.max_time if self._config.max_time else 0.0
+        return min(1.0, max(min(map(self.progress, self._behaviors)), by_time))

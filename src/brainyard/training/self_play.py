@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.onnx_brain import OnnxBrain
@@ -42,7 +43,7 @@ class Opponent:
 
 
 @dataclass
-class Turns:
+class TeamSchedule:
     """Whose turn it is to learn, over all behaviours. In an asymmetric game each team has its own."""
 
     learning: int | None = None
@@ -50,7 +51,9 @@ class Turns:
     has_begun: bool = False  # whether an episode has begun since either changed
     wins: float = 0.0  # the heuristic's, as a share of its recent games
     losses: float = 0.0
-    sides: dict["Sparring", set[int]] = field(default_factory=dict)  # the teams that each behaviour is on
+    sides: dict["SelfPlayBrain", set[int]] = field(
+        default_factory=dict
+    )  # the teams that each behaviour is on
 
     @property
     def order(self) -> list[int]:
@@ -71,11 +74,11 @@ class Turns:
         self.wins += ((reward > 0) - self.wins) / _GAMES_REMEMBERED
         self.losses += ((reward < 0) - self.losses) / _GAMES_REMEMBERED
 
-    def rival_of(self, own: "Sparring") -> "Sparring | None":
+    def rival_of(self, own: "SelfPlayBrain") -> "SelfPlayBrain | None":
         return next((side for side in (own, *self.sides) if self.sides[side] - {self.learning}), None)
 
 
-class Sparring:
+class SelfPlayBrain:
     """One behaviour's brain in self-play. After `decide`, `own` has the rows for its learner.
 
     An agent keeps its role for a whole episode, so a change of turn cuts none short.
@@ -84,14 +87,14 @@ class Sparring:
     def __init__(
         self,
         settings: SelfPlaySettings,
-        turns: Turns,
+        schedule: TeamSchedule,
         actions: ActionSpec,
         learner: Brain,
         export: Callable[[], bytes],
         heuristic: Callable[[], Brain | None],
         seed: int,
     ) -> None:
-        self._settings, self._turns, self._actions = settings, turns, actions
+        self._settings, self._schedule, self._actions = settings, schedule, actions
         self._learner, self._export, self._rng = learner, export, np.random.default_rng(seed)
         self._heuristic, self.elo = heuristic, settings.initial_elo
         self._past: list[Opponent] = []
@@ -117,16 +120,16 @@ class Sparring:
         for brain in (self._learner, self._opponent and self._opponent.brain):
             clear_memory(brain)
 
-    def _roles_of(self, steps: Steps) -> Any:
-        turns, roles = self._turns, self._roles.recall(steps)
+    def _roles_of(self, steps: Steps) -> NDArray[np.float32]:
+        schedule, roles = self._schedule, self._roles.recall(steps)
         is_new = roles[:, 0] == 0
         if len(new := np.flatnonzero(is_new)):
             own = teams_of(steps)[new]
-            turns.sides.setdefault(self, set()).update(own.tolist())
-            turns.learning = turns.order[0] if turns.learning is None else turns.learning
-            others = _MODEL if turns.others == _HEURISTIC and not self._heuristic() else turns.others
-            roles[new, 0] = np.where(own != turns.learning, others, _LEARNS + (others != _MODEL))
-            turns.has_begun |= bool((own == turns.learning).any())
+            schedule.sides.setdefault(self, set()).update(own.tolist())
+            schedule.learning = schedule.order[0] if schedule.learning is None else schedule.learning
+            others = _MODEL if schedule.others == _HEURISTIC and not self._heuristic() else schedule.others
+            roles[new, 0] = np.where(own != schedule.learning, others, _LEARNS + (others != _MODEL))
+            schedule.has_begun |= bool((own == schedule.learning).any())
             self._roles.remember(steps, roles)
         learns = roles[:, 0] <= _LEARNS_UNRATED
         self._is_new, self._is_rated = is_new[learns], roles[learns, 0] == _LEARNS
@@ -144,29 +147,29 @@ class Sparring:
         self.steps_this_turn += steps.n_decisions
         if not self._past or self._steps - self._past[-1].step >= settings.save_steps:
             self._remember()
-        if self._turns.has_begun:  # or with long episodes, a team's turn might never come
+        if self._schedule.has_begun:  # or with long episodes, a team's turn might never come
             self._move_on(len(steps))
         return self.own[1]
 
     def _move_on(self, agents: int) -> None:
-        settings, turns = self._settings, self._turns
+        settings, schedule = self._settings, self._schedule
         is_turn_over = self.steps_this_turn >= (settings.team_change or 0)
         if is_turn_over:
-            turns.pass_turn()
+            schedule.pass_turn()
         if is_turn_over or self._steps - self._drawn_at >= _STEPS_PER_DRAW * agents:
-            share = turns.heuristic_share if settings.heuristic_ratio is None else settings.heuristic_ratio
-            is_scripted = self._rng.random() < share and any(x._heuristic() for x in turns.sides)
+            share = schedule.heuristic_share if settings.heuristic_ratio is None else settings.heuristic_ratio
+            is_scripted = self._rng.random() < share and any(x._heuristic() for x in schedule.sides)
             is_latest = (
                 settings.learn_on_all_teams and self._rng.random() < settings.play_against_latest_model_ratio
             )
-            turns.others = _HEURISTIC if is_scripted else _LEARNS_UNRATED if is_latest else _MODEL
-            turns.has_begun, self._drawn_at = False, self._steps
+            schedule.others = _HEURISTIC if is_scripted else _LEARNS_UNRATED if is_latest else _MODEL
+            schedule.has_begun, self._drawn_at = False, self._steps
 
     def _follow_script(self, steps: Steps) -> Actions:
         heuristic = self._heuristic()
         assert heuristic
         for reward in steps.total_rewards[steps.done].tolist():
-            self._turns.count(reward)
+            self._schedule.count(reward)
         return heuristic.decide(steps)
 
     def _oppose(self, steps: Steps) -> Actions:
@@ -202,7 +205,7 @@ class Sparring:
                 self._groups.get(group, set()).discard(int(steps.agent_ids[row]))
             for row, group in ended:
                 counts[row] &= not (group and self._groups.get(group))
-        rival = self._turns.rival_of(self)
+        rival = self._schedule.rival_of(self)
         if rival is None and not self._has_warned:
             self._has_warned = True
             log.warning(
@@ -234,12 +237,12 @@ class Sparring:
 
     def state(self) -> dict[str, Any]:
         opponents = [[each.step, each.elo] for each in self._past]
-        turn = {"team": self._turns.learning, "steps_this_turn": self.steps_this_turn}
+        turn = {"team": self._schedule.learning, "steps_this_turn": self.steps_this_turn}
         return {"elo": self.elo, "steps": self._steps, "opponents": opponents, **turn}
 
     def restore(self, state: Mapping[str, Any], folder: Path) -> None:
         self.elo, self._steps = state["elo"], state["steps"]
-        self._turns.learning, self.steps_this_turn = state["team"], state["steps_this_turn"]
+        self._schedule.learning, self.steps_this_turn = state["team"], state["steps_this_turn"]
         for step, elo in state["opponents"]:
             try:
                 brain = OnnxBrain(

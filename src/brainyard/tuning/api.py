@@ -9,20 +9,19 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from brainyard.config.layers import Layer, assignment_layer, dump_yaml, layer_of
-from brainyard.config.resolve import overlaid, run_name, with_words_of
+from brainyard.config.launch import MAX_PROCESSES
+from brainyard.config.layers import Layer, assignment_layer, dump_yaml, layer_of, overlaid
 from brainyard.config.schema import RunConfig, learner_layer
+from brainyard.config.sources import gather_settings
+from brainyard.config.stored import with_words_of
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.core.system.extras import import_extra
 from brainyard.core.system.files import write_atomically
 from brainyard.core.system.machine import usable_cores
-from brainyard.distributed.placement import MAX_PROCESSES
 from brainyard.distributed.process_pool import ProcessPool
-from brainyard.envs.targets import is_demo, is_unity, make_game
+from brainyard.envs.target import Target
 from brainyard.runs.folder import choose_folder, locked
-from brainyard.training.api import gather_settings
 from brainyard.tuning.ledger import Ledger, Trial
 from brainyard.tuning.space import check_space, default_space, is_set, read_space, with_values
 from brainyard.tuning.trial_worker import TrialWorker
@@ -42,7 +41,7 @@ class TuneResult:
 
     config: Path
     trial: str
-    values: Mapping[str, Any]
+    values: Mapping[str, object]
     score: float
     confirmed: Sequence[float]
     mean: float
@@ -52,7 +51,7 @@ class TuneResult:
 
 def tune(
     target: str,
-    settings: Mapping[str, Any],
+    settings: Mapping[str, object],
     *,
     config: Path | None,
     overrides: Sequence[str],
@@ -66,27 +65,27 @@ def tune(
     device: str,
 ) -> TuneResult:
     import_extra("optuna", "tune")
-    source, layer = gather_settings(target, config, settings, overrides)
-    most = 1 if is_unity(source) else MAX_PROCESSES  # players would share their ports
+    found, layer = gather_settings(target, config, settings, overrides)
+    most = 1 if found.is_external else MAX_PROCESSES  # players would share their ports
     for flag, value, limit in (("--trials", trials, MAX_TRIALS), ("--parallel", parallel, most)):
         if value is not None and not 1 <= value <= limit:
             raise InputError(f"{flag} must be from 1 to {limit:,} here, not {value}.")
-    name = f"{run_name(source)}-tune"
+    name = f"{found.name}-tune"
     results = results_dir.expanduser()
     folder = choose_folder(results, run_id, name, reuse=resume or force).path
     path = folder / "tuning.json"
     _check_folder(path, resume=resume, force=force)
     fixed = overlaid(Layer(), *map(assignment_layer, overrides))
-    ledger = _resumed(path, layer, space) if resume else _planned(layer, fixed, space)
+    ledger = _resumed(path, layer, space) if resume else _planned(found, layer, fixed, space)
     ledger.n_trials = trials or ledger.n_trials
-    crew = ProcessPool(
+    pool = ProcessPool(
         partial(TrialWorker, device, results, folder.relative_to(results).as_posix()), _SECONDS_PER_QUARTER
     )
-    with locked(folder, "tuning"), closing(crew):
+    with locked(folder, "tuning"), closing(pool):
         if force:
             _clear(folder)
-        crew.grow(min(parallel or min(usable_cores(), most, 8), max(3, ledger.n_trials)))
-        tuner = Tuner(ledger, path, crew, partial(_announce, ledger))
+        pool.grow(min(parallel or min(usable_cores(), most, 8), max(3, ledger.n_trials)))
+        tuner = Tuner(ledger, path, pool, partial(_announce, ledger))
         tuner.search()
         if (winner := ledger.winner) is None:
             raise BrainyardError(f"No trial finished. The first failed with: {ledger.trials[0].error}")
@@ -96,20 +95,19 @@ def tune(
     return _result(ledger, winner, folder / "best.yaml")
 
 
-def _planned(layer: Layer, fixed: Layer, space_file: Path | None) -> Ledger:
+def _planned(target: Target, layer: Layer, fixed: Layer, space_file: Path | None) -> Ledger:
     run = layer.build(RunConfig)
-    assert run.target
     behaviors = [learner_layer(layer, name) for name in run.behaviors or [None]]
-    if run.model_dir or is_demo(run.target):
+    if run.model_dir or target.is_recording:
         raise InputError("tune needs an environment to score trials in, and no model_dir for them to share.")
-    usual = "alphazero" if make_game(run.target, run.env_args) else "ppo"
+    usual = "alphazero" if target.game(run.env_args) else "ppo"
     algos = {str(each.values.get("algo", usual)).lower() for each in behaviors}
     if len(algos) > 1:
         raise InputError(f"The behaviours use {' and '.join(sorted(algos))}. Tune one algorithm at a time.")
-    defaults: dict[str, Any] = {"algo": (algo := algos.pop())}
+    defaults: dict[str, object] = {"algo": (algo := algos.pop())}
     if not (run.has_limit or run.has_behavior_limit or algo == "bc"):
         defaults["max_steps"] = _DEFAULT_STEPS
-    if usual == "ppo" and run.eval_interval and (run.eval_target or not is_unity(run.target)):
+    if usual == "ppo" and run.eval_interval and (run.eval_target or not target.is_external):
         defaults["n_episodes_per_eval"] = _EPISODES
     layer = (
         layer_of(defaults)
@@ -163,7 +161,7 @@ def _announce(ledger: Ledger, trial: Trial) -> None:
     log.warning("%s, %s: %s", trial.name, trial.state, outcome, extra={"is_notice": True})
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 

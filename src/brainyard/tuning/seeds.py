@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from brainyard.config.mlagents.translation import read_config
-from brainyard.config.resolve import run_name
 from brainyard.config.schema import RunConfig
+from brainyard.config.sources import gather_settings
 from brainyard.core.errors import InputError
-from brainyard.envs.targets import is_unity
 from brainyard.runs.folder import RunFolder, choose_folder
-from brainyard.training.api import gather_settings, train
+from brainyard.training.api import train
 from brainyard.training.results import TrainResult
 
 log = logging.getLogger("brainyard")
@@ -39,9 +38,9 @@ def train_seeds(
     """
     if not 2 <= count <= MAX_SEEDS:
         raise InputError(f"--seeds must be from 2 to {MAX_SEEDS}, not {count}. For one seed, use --seed.")
-    source, layer = gather_settings(target, config, settings, overrides)
+    found, layer = gather_settings(target, config, settings, overrides)
     first, results = layer.build(RunConfig).seed, results_dir.expanduser()
-    group = choose_folder(results, run_id, f"{run_name(source)}-seeds", reuse=resume or force)
+    group = choose_folder(results, run_id, f"{found.name}-seeds", reuse=resume or force)
     folders = {seed: RunFolder(group.path / f"seed-{seed}") for seed in range(first, first + count)}
     begun = {seed for seed, folder in folders.items() if resume and folder.configuration.is_file()}
     if resume and not begun:
@@ -50,7 +49,7 @@ def train_seeds(
         folder.check(resume=seed in begun, force=force)
     for seed, folder in folders.items():
         if seed + 1 in begun:
-            stored = read_config(folder.configuration, with_player=is_unity(source))
+            stored = read_config(folder.configuration, with_player=found.speaks_mlagents)
             if stored.under(layer).values | {"seed": seed} == stored.values:
                 yield folder.path, None
                 continue

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from brainyard.config.launch import Launch
+from brainyard.config.resolve import resolve_config
 from brainyard.core.errors import BrainyardError, InputError, describe
-from brainyard.training.api import prepare
+from brainyard.training.build import build_trainer
 
 RUNGS = 4
 _NEVER = 2**40
@@ -29,23 +31,25 @@ def _failure(error: Exception) -> Report:
 class TrialWorker:
     """Every trial is evaluated at the same points of its budget, however often it optimises."""
 
-    def __init__(self, device: str, results_dir: Path, group: str, _post: int, _serial: int) -> None:
+    def __init__(self, device: str, results_dir: Path, group: str, _slot: int, _serial: int) -> None:
         logging.getLogger("brainyard").setLevel(logging.ERROR)  # each trial's report has its diagnosis
         self._device, self._stack = device, ExitStack()
         self._results_dir, self._group = results_dir, group
 
-    def begin(self, settings: Mapping[str, Any], name: str) -> Report:
+    def begin(self, settings: Mapping[str, object], name: str) -> Report:
         self.stop()
         self._rung = 0
         settings = {**settings, "eval_interval": _NEVER} if settings.get("eval_interval", 1) else settings
         try:
-            self._trainer, modes = prepare(
-                self._stack, settings["target"], config=settings, results_dir=self._results_dir,
-                run_id=f"{self._group}/{name}", force=True, workers=0, device=self._device, progress=False,
-            )  # fmt: skip
+            launch = Launch(
+                f"{self._group}/{name}", self._results_dir, force=True, workers=0, device=self._device
+            )
+            self._trainer = build_trainer(
+                resolve_config(str(settings["target"]), launch, settings), self._stack
+            )
         except Exception as error:
             return _failure(error)._replace(is_bad_input=isinstance(error, InputError))
-        self._run = self._trainer.exchanges(**modes)
+        self._run = self._trainer.exchanges(resume=False, force=True)
         self._stack.callback(self._interrupt)
         return self.go_on()
 
@@ -61,10 +65,10 @@ class TrialWorker:
             is_last = True
         except Exception as error:  # such as running out of memory, which other values may not
             return _failure(error)
-        merits = [
+        ratings = [
             each.best_reward if each.elo is None else each.elo for each in self._trainer.results().values()
         ]
-        scores = [merit for merit in merits if merit is not None]
+        scores = [rating for rating in ratings if rating is not None]
         if is_last and not scores:
             return Report(error="No episode ended, so it has no score. Raise --max-steps.")
         return Report(fmean(scores) if scores else None, is_last)

@@ -1,4 +1,4 @@
-"""Running a search's trials on a crew, and then its winner on fresh seeds."""
+"""Running a search's trials on a pool, and then its winner on fresh seeds."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,8 +18,8 @@ CONFIRMATION_SEEDS = 3
 class Tuner:
     """A trial that a kill cut off starts again, with the same values and seed."""
 
-    def __init__(self, ledger: Ledger, path: Path, crew: WorkerPool, on_end: Callable[[Trial], None]) -> None:
-        self._ledger, self._path, self._crew, self._on_end = ledger, path, crew, on_end
+    def __init__(self, ledger: Ledger, path: Path, pool: WorkerPool, on_end: Callable[[Trial], None]) -> None:
+        self._ledger, self._path, self._pool, self._on_end = ledger, path, pool, on_end
         self._seed: int = ledger.settings.get("seed", 0)
         self._study = Study(ledger, self._seed)
         self._free: set[int] = set()
@@ -51,29 +51,29 @@ class Tuner:
             while has_more and self._free:
                 if has_more := (trial := next(waiting, None)) is not None:
                     assert trial
-                    running[post := self._free.pop()] = trial
-                    self._begin(post, trial)
-            for post, kind, report in self._crew.replies(0.25):
-                if (trial := running.get(post)) is None:  # it has joined, or put a pruned trial away
-                    self._free |= set() if kind == "lost" else {post}
+                    running[slot := self._free.pop()] = trial
+                    self._begin(slot, trial)
+            for slot, kind, report in self._pool.replies(0.25):
+                if (trial := running.get(slot)) is None:  # it has joined, or put a pruned trial away
+                    self._free |= set() if kind == "lost" else {slot}
                     continue
                 self._note(
                     trial, report if kind == "answered" else Report(error="Its process died."), may_prune
                 )
                 if trial.state == "unfinished":
-                    self._crew.ask(post, "go_on")
+                    self._pool.ask(slot, "go_on")
                     continue
-                self._on_end(running.pop(post))
+                self._on_end(running.pop(slot))
                 if kind == "lost":
-                    self._crew.forgive(post)
+                    self._pool.forgive(slot)
                 else:
-                    self._crew.ask(post, "stop")
+                    self._pool.ask(slot, "stop")
 
-    def _begin(self, post: int, trial: Trial) -> None:
+    def _begin(self, slot: int, trial: Trial) -> None:
         trial.scores = []
         self._ledger.save(self._path)
         settings = with_values(layer_of(self._ledger.settings), {**trial.values, "seed": trial.seed}).values
-        self._crew.ask(post, "begin", settings, trial.name)
+        self._pool.ask(slot, "begin", settings, trial.name)
 
     def _note(self, trial: Trial, report: Report, may_prune: bool) -> None:
         if report.is_bad_input and not trial.values:  # the user's own config

@@ -61,7 +61,7 @@ def simulate_run(true_means, rng, **rules):
         return {"B": rng.normal(true_means[request.lineup["B"]], 1, request.episodes)}
 
     def outcome():
-        snapshot, score, _ = selector.titles["B"]
+        snapshot, score, _ = selector.new_best["B"]
         truth = true_means[snapshot.info.step]
         return truth, score.mean, score.ci95[0] <= truth <= score.ci95[1]
 

@@ -7,9 +7,10 @@ import numpy as np
 
 import brainyard
 from brainyard import ActionSpec, Actuator, AgentBatch, EntitySensor, ImageSensor, Scene, VectorSensor
-from brainyard.cli.commands.play import play_frames
 from brainyard.config.mlagents.translation import read_config
 from brainyard.config.schema import OTHER_BEHAVIORS
+from brainyard.envs.user_env import as_vec_env
+from brainyard.play.playback import play_frames
 from brainyard.play.recording import Recording
 
 AGENTS = 8
@@ -63,7 +64,15 @@ def train_briefly(path):
                 99,
                 only_first=False,
             )
-            play_frames(scene, {name: recording}, name, [], 0, np.inf, lambda own=recording: own.is_complete)
+            play_frames(
+                as_vec_env(scene),
+                {name: recording},
+                name,
+                [],
+                0,
+                np.inf,
+                lambda own=recording: own.is_complete,
+            )
             demos.parent.mkdir(parents=True, exist_ok=True)
             demos.write_bytes(recording.to_demo(name, name))
         if own["algo"] == "sac":

@@ -52,7 +52,6 @@ def arena_command(
         Print the result as one JSON object.
     """
     from brainyard.core.scores import Score
-    from brainyard.envs.targets import make_game
     from brainyard.evaluation.api import played_by
     from brainyard.play.setup import setup_of
 
@@ -60,7 +59,7 @@ def arena_command(
         raise InputError(f"--games must be from 1 to {MAX_GAMES:,}, not {games}.")
     with quiet_stdout():
         setup = setup_of(game, seed)
-        board_game = make_game(setup.source, setup.env_args)
+        board_game = setup.game()
     if board_game:
         return _board_games(board_game, a, b, games, simulations, opening_moves, save, seed, as_json=json)
     for flag, value in (("--simulations", simulations), ("--opening-moves", opening_moves), ("--save", save)):
@@ -87,7 +86,8 @@ def _board_games(
     as_json: bool,
 ) -> None:
     from brainyard.core.scores import Returns
-    from brainyard.evaluation.board_games import play_match
+    from brainyard.evaluation.board_games import playing_match
+    from brainyard.evaluation.requests import to_the_end
     from brainyard.games.checks import rules_of
     from brainyard.games.positions import read_positions, write_positions
     from brainyard.play.board_players import board_players
@@ -104,7 +104,7 @@ def _board_games(
         if rules.n_players == 1:
             raise InputError(f"{rules.name} has one player. Score a model on it with `brainyard eval`.")
         first, second = board_players([a, b], rules, simulations, _DEFAULT_SIMULATIONS, seed)
-        match = play_match(rules, (first, second), games, seed, opening_moves=opening_moves)
+        match = to_the_end(playing_match(rules, (first, second), games, seed, opening_moves=opening_moves))
     returns = Returns.of(match.outcomes, match.openings, match.points - 0.5)
     data, lines = _summary(a, b, returns)
     lines[-1] += f", from {returns.n_games} opening{'s' * (returns.n_games > 1)}"

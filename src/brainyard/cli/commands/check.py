@@ -41,38 +41,35 @@ def check_command(model_or_target: str, target: str | None = None, /, *, json: b
 def _model_problems(model: Path, target: str) -> list[str]:
     from brainyard.brains.model import Model
     from brainyard.brains.sessions import read_model
-    from brainyard.envs.targets import rules_in
     from brainyard.play.players import behavior_of
-    from brainyard.play.setup import open_without_bots, setup_of
+    from brainyard.play.setup import setup_of
 
     opened = Model(read_model(model), str(model))
-    with closing(open_without_bots(setup_of(target))) as env:
+    with closing(setup_of(target).open_without_bots()) as env:
         try:
             problems = opened.problems(env.specs[behavior_of(opened.info, env)])
         except InputError as error:
             problems = [*opened.problems(), str(error)]
-        return problems + (opened.search.problems(rules_in(env)) if opened.search else [])
+        return problems + (opened.search.problems(env.capabilities.rules) if opened.search else [])
 
 
 def _check_target(target: str) -> tuple[list[str], str]:
-    from brainyard.envs.targets import is_unity, make_game
     from brainyard.play.checkup import check_env
-    from brainyard.play.setup import open_for_training, setup_of
+    from brainyard.play.setup import setup_of
 
     if target.lower().endswith(".onnx"):
         raise InputError(f"Name a target too: brainyard check {target} TARGET.")
     setup = setup_of(target)
-    if game := make_game(setup.source, setup.env_args):
+    if game := setup.game():
         return _check_game(game, target)
-    with closing(open_for_training(setup)) as env:
-        can_reseed = not is_unity(setup.source)  # a player takes its seed once, when it starts
-        checkup = check_env(env, can_reseed=can_reseed)
+    with closing(setup.open_for_training()) as env:
+        checkup = check_env(env)
         grids = _grid_readings(env)
     work = f"{checkup.steps:,} random steps and {checkup.episodes:,} episodes"
     if checkup.findings:
         return [*map(str, checkup.findings)], f"{target} has problems, seen in {work}:"
     speed = checkup.steps / checkup.seconds
-    seeding = "repeatable" if can_reseed else "not checked"
+    seeding = "repeatable" if env.capabilities.can_reseed else "not checked"
     return [], f"{target} passed {work}. Seeding: {seeding}. Speed: {speed:,.0f} steps/s.{grids}"
 
 
@@ -92,6 +89,7 @@ def _grid_readings(env: "Env") -> str:
 
 def _check_game(game: "Game", target: str) -> tuple[list[str], str]:
     from brainyard.games.checks import compiled_problems, find_problems, rules_of
+    from brainyard.games.protocol import GameExtras
     from brainyard.games.rules import Rules
 
     if not (problems := find_problems(game, games=1)):
@@ -99,7 +97,7 @@ def _check_game(game: "Game", target: str) -> tuple[list[str], str]:
         with suppress(EnvError):  # the games below will say more about it
             games = min(max(_MOVES_TO_TRY // max(1, Rules(game).typical_length), 3), _MOST_GAMES)
         problems = find_problems(game, games, seed=1)
-    if not problems and getattr(game, "compiled", False):
+    if not problems and GameExtras.of(game).compiled:
         problems = compiled_problems(game, games)
     if problems:
         return problems, f"{target} breaks the rules for a game:"

@@ -81,7 +81,7 @@ def learn_command(
     resume
         Continue the run from its newest checkpoint.
     force
-        Replace the run, with its best model.
+        Replace the run. Its best model moves to a previous-N folder.
     initialize_from
         Start from a run id, run folder or model, of Brainyard or of ML-Agents.
     inference
@@ -129,7 +129,7 @@ def learn_command(
     debug
         Show the whole config, and what builds print.
     eval_env
-        A build on which each summary's model is evaluated. Without one, the training reward picks the best.
+        A build on which each summary's model is evaluated. By default they play in the training scene.
     eval_episodes
         Episodes in each evaluation. By default 10.
     side_channel

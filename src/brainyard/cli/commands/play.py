@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,9 +11,7 @@ from brainyard.cli.output import quiet_stdout, show
 from brainyard.core.errors import InputError
 
 if TYPE_CHECKING:
-    from brainyard.cli.screens import Screen
-    from brainyard.core.protocols import Brain, Env
-    from brainyard.play.person import Person
+    pass
 
 _VIDEO_SECONDS = 10.0
 _BOARD_SIMULATIONS = 600
@@ -60,17 +58,16 @@ def play_command(
         Print the result as one JSON object.
     """
     from brainyard.cli.screens import Window, open_video
-    from brainyard.envs.targets import rules_in
     from brainyard.play import players
     from brainyard.play.person import Person
-    from brainyard.play.playback import cast_for_play
-    from brainyard.play.setup import open_for_play, setup_of
+    from brainyard.play.playback import play_frames
+    from brainyard.play.setup import setup_of
 
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"--seconds must be above 0, not {seconds:g}.")
     with quiet_stdout():
-        env = open_for_play(setup_of(target, seed), visible=True, behavior=players.behavior_named(model))
-    if rules := rules_in(env):
+        env = setup_of(target, seed).open_for_play(visible=True, behavior=players.behavior_named(model))
+    if rules := env.capabilities.rules:
         _refuse("a board game", {"--video": video, "--seconds": seconds, "--turns": turns or None})
         from brainyard.cli.play_board import play_board
         from brainyard.play.board_players import board_players
@@ -85,8 +82,8 @@ def play_command(
     with quiet_stdout(), closing(env), ExitStack() as stack:
         _refuse("this target", {"--seat": seat, "--simulations": simulations})
         check_player(model, human=human, turns=turns)
-        rate, person = players.frame_rate(env), None
-        lead, brains = cast_for_play(env, model, seed, watch=video is None)
+        rate, person = env.capabilities.frame_rate, None
+        lead, brains = players.brains_for(env, model, seed, watch=video is None)
         screens = [stack.enter_context(closing(open_video(video, rate)))] if video else []
         if human or not video:
             screens.append(window := stack.enter_context(closing(Window(f"{target} - Brainyard", rate))))
@@ -115,32 +112,3 @@ def _refuse(where: str, flags: Mapping[str, object]) -> None:
     for flag, value in flags.items():
         if value is not None:
             raise InputError(f"{flag} has no meaning for {where}. Leave it out.")
-
-
-def play_frames(
-    env: "Env",
-    brains: Mapping[str, "Brain"],
-    lead: str,
-    screens: Sequence["Screen"],
-    seed: int,
-    max_frames: float,
-    is_over: Callable[[], bool] = bool,
-    *,
-    person: "Person | None" = None,
-) -> tuple[int, list[float]]:
-    """Plays onto the screens until one closes. Gives the number of frames, and each episode's return."""
-    from brainyard.play.playback import Playback, picture_of
-
-    playback, frames = Playback(env, brains, lead, seed), 0
-    returns: list[float] = []
-    while True:
-        returns += playback.ended.returns.tolist()
-        frame = picture_of(env) if screens else None
-        while True:
-            frames += bool(screens)
-            is_open = [screen.show(frame) for screen in screens if frame is not None]
-            if not all(is_open) or frames >= max_frames or is_over():
-                return frames, returns
-            if person is None or person.has_answer(playback.steps):
-                break
-        playback.advance()

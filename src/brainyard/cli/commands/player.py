@@ -50,10 +50,10 @@ def player_command(
         Do not play. Write an executable here that a trainer's --env can start.
     """
     from brainyard.engines.unity.remote_brain import RemoteBrain
-    from brainyard.play.setup import open_for_training, setup_of
+    from brainyard.play.setup import setup_of
 
     if make_build:
-        open_for_training(setup_of(target), num_envs).close()
+        setup_of(target).open_for_training(num_envs).close()
         flags = [*(["--png"] if png else []), *([f"--num-envs={num_envs}"] if num_envs else [])]
         print(f"Wrote {_write_build(make_build, [target, *flags])}. Name it with --env.")
         return 0
@@ -63,7 +63,7 @@ def player_command(
             stack.enter_context(redirect_stdout(file))
             stack.enter_context(redirect_stderr(file))
         try:
-            env = stack.enter_context(closing(open_for_training(setup_of(target), num_envs)))
+            env = stack.enter_context(closing(setup_of(target).open_for_training(num_envs)))
             brain = RemoteBrain(port, wait=wait, png=png)
             if not brain.is_connected:
                 raise BrainyardError(
@@ -71,7 +71,7 @@ def player_command(
                 )
             stack.enter_context(brain)
             if num_envs is None and brain.num_areas > 1:
-                env = stack.enter_context(closing(open_for_training(setup_of(target), brain.num_areas)))
+                env = stack.enter_context(closing(setup_of(target).open_for_training(brain.num_areas)))
             brain.drive(env)
         except Exception as error:
             if not log_file:

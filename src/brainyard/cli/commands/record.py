@@ -49,13 +49,13 @@ def record_command(
     json
         Print the summary as one JSON object.
     """
-    from brainyard.cli.commands.play import check_player, play_frames
+    from brainyard.cli.commands.play import check_player
     from brainyard.cli.screens import Window
     from brainyard.play import players
     from brainyard.play.person import Person
-    from brainyard.play.playback import cast_for_play
+    from brainyard.play.playback import play_frames
     from brainyard.play.recording import Recording, free_demo_path
-    from brainyard.play.setup import open_for_play, setup_of
+    from brainyard.play.setup import setup_of
 
     if not 1 <= episodes <= _MAX_EPISODES:
         raise InputError(f"--episodes must be from 1 to {_MAX_EPISODES:,}, not {episodes}.")
@@ -64,22 +64,17 @@ def record_command(
     check_player(model, human=human, turns=turns)
     with quiet_stdout(), ExitStack() as stack:
         setup = setup_of(target, seed)
+        own = behavior or players.behavior_named(model)
         env = stack.enter_context(
-            closing(
-                open_for_play(
-                    setup,
-                    episodes=episodes,
-                    visible=human,
-                    behavior=behavior or players.behavior_named(model),
-                )
-            )
+            closing(setup.open_for_play(episodes=episodes, visible=human, behavior=own))
         )
         if behavior and behavior not in env.specs:
             raise InputError(f"The target has no behaviour {behavior!r}.{did_you_mean(behavior, env.specs)}")
-        lead, brains = cast_for_play(env, None if human else model or "heuristic", seed, lead=behavior)
+        first, brains = players.brains_for(env, None if human else model or "heuristic", seed)
+        lead = behavior or first
         screens, person = [], None
         if human:
-            window = Window(f"{target} - Brainyard", players.frame_rate(env))
+            window = Window(f"{target} - Brainyard", env.capabilities.frame_rate)
             screens.append(stack.enter_context(closing(window)))
             brains[lead] = person = Person(env, lead, brains[lead], window.is_pressed, in_turns=turns)
             print(f"Keys: {person.keys}. Escape ends.", file=sys.stderr)

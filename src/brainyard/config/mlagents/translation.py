@@ -8,7 +8,7 @@ from typing import Any
 from brainyard.config.layers import Layer, layer_of, read_layer
 from brainyard.config.mlagents.behaviors import Behavior, Network, Signal
 from brainyard.config.mlagents.options import Options, is_ml_agents, read_options
-from brainyard.config.schema import OTHER_BEHAVIORS, Pace
+from brainyard.config.schema import OTHER_BEHAVIORS, BehaviorLimits
 from brainyard.core.errors import Problem
 from brainyard.engines.unity.settings import Connection
 from brainyard.runs.folder import is_a_runs_config
@@ -123,7 +123,7 @@ def _behavior(name: str, behavior: Behavior, options: Options) -> dict[str, Any]
         "network_settings": _network(behavior.network_settings),
         "initialize_from": init_path(name, behavior, options),
         "self_play": behavior.self_play and {**behavior.self_play.model_dump(), **_ONE_TEAM_AT_A_TIME},
-        **behavior.model_dump(include=set(Pace.model_fields)),
+        **behavior.model_dump(include=set(BehaviorLimits.model_fields)),
         **({} if behavior.keep_checkpoints > 0 else {"keep_checkpoints": _ALL_CHECKPOINTS}),
     }
 

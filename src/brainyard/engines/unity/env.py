@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
@@ -32,6 +32,7 @@ from brainyard.engines.unity.float_order import FloatOrder
 from brainyard.engines.unity.port import Call, Port
 from brainyard.engines.unity.settings import UnitySettings
 from brainyard.engines.unity.side_channels import SideChannel, Switchboard
+from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv
 
 log = logging.getLogger("brainyard")
 
@@ -42,26 +43,23 @@ _ALL_BEHAVIORS = ""
 
 
 @dataclass
-class _Seat:
+class _Connection:
     """One port, and whichever player is on it now."""
 
     number: int
     port: Port
     limits: RestartLimits
-    talk: Conversation
+    conversation: Conversation
     process: BuildProcess | None = None
     deadline: float = float("inf")
 
 
-class UnityEnv:
+class UnityEnv(VecEnv):
     """With no `build` it waits for the Editor. `settings` are those of `UnitySettings`.
 
     It listens at once, and starts its builds when `specs` or `reset` is first used. A Unity player
     takes its seed only then. `specs` grows as behaviours appear; the teams of one share a batch.
     """
-
-    may_add_behaviors = True
-    samples_actions = True  # as Unity does when it runs a model
 
     def __init__(
         self,
@@ -73,20 +71,25 @@ class UnityEnv:
     ) -> None:
         self.settings = UnitySettings(**settings).checked(is_editor=build is None, num_envs=num_envs)
         self.num_envs = num_envs
+        super().__init__(
+            {},
+            EnvCapabilities(
+                num_envs, may_add_behaviors=True, samples_actions=True, can_reseed=False, may_wait=True
+            ),
+        )
         self._command = None if build is None else find_build(build)
         self._parameters, self._statistics = ParametersChannel(), StatisticsChannel()
         self._statistics.subscribe(_ALL_BEHAVIORS)
         engine = EngineChannel({**ENGINE_DEFAULTS, **self.settings.engine})
         self._channels = Switchboard([engine, self._parameters, self._statistics, *side_channels])
         self._inbox: SimpleQueue[Call] = SimpleQueue()
-        self._specs: dict[str, BehaviorSpec] = {}
         self._roles: set[tuple[str, int]] = set()
         self._seed = self.settings.seed
         self._lives = count()
         # What one player's pictures have shown also holds for the other builds, and after a restart.
         self._floats_of = cache(partial(FloatOrder.of_package, given=self.settings.float_images))
-        self._seats: dict[int, _Seat] = {}
-        self._asked: dict[str, list[tuple[_Seat, Part]]] = {}
+        self._players: dict[int, _Connection] = {}
+        self._asked: dict[str, list[tuple[_Connection, Part]]] = {}
         self._fresh: Mapping[str, Steps] | None = None  # the first batches, until someone takes them
         self._is_launched = self._has_started = False
         self._next_check = 0.0
@@ -119,19 +122,19 @@ class UnityEnv:
                 settings.restarts_rate_limit_n,
                 settings.restarts_rate_limit_period_s,
             )
-            self._seats[port.number] = seat = _Seat(number, port, limits, self._new_conversation())
-            self._launch(seat)
+            self._players[port.number] = player = _Connection(number, port, limits, self._new_conversation())
+            self._launch(player)
 
-    def reset(self, seed: int) -> Mapping[str, Steps]:
+    def reset(self, seed: int) -> Batches:
         fresh, self._fresh = self._fresh, None
         if not self._has_started:
             self._has_started = True
             self.launch(seed)
             self._post_mail()
         elif self._post_mail() or fresh is None:
-            for seat in self._seats.values():
-                seat.talk.reset()
-                self._expect(seat)
+            for player in self._players.values():
+                player.conversation.reset()
+                self._expect(player)
         else:
             return fresh
         self._asked = {}
@@ -139,27 +142,27 @@ class UnityEnv:
             pass
         return batches
 
-    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
+    def step(self, actions: Mapping[str, Actions]) -> Batches:
         """Answers the players that asked, and gives the agents of those that are ready by now."""
         if not self._has_started or self._fresh:
             raise InputError("Call reset() before step().")
         answers: dict[int, dict[str, tuple[Actions, Rows]]] = {}
         for behavior, parts in self._asked.items():
             given, start = self._checked(actions.get(behavior), behavior), 0
-            for seat, part in parts:
+            for player, part in parts:
                 end, steps = start + len(part.steps), part.steps
                 rows = (
                     slice(start, end)
                     if steps.n_decisions == len(steps)
                     else start + np.flatnonzero(~steps.done)
                 )
-                answers.setdefault(seat.port.number, {})[part.wire_name] = given, rows
+                answers.setdefault(player.port.number, {})[part.wire_name] = given, rows
                 start = end
         self._asked = {}
         self._post_mail()
         for port, own in answers.items():
-            self._seats[port].talk.answer(own)
-            self._expect(self._seats[port])
+            self._players[port].conversation.answer(own)
+            self._expect(self._players[port])
         return self._collect()
 
     @property
@@ -170,7 +173,7 @@ class UnityEnv:
             for name, parts in self._asked.items()
         }
 
-    def team_rosters(self) -> Teams:
+    def teams(self) -> Teams:
         return teams_from(self._roles) if self.specs else {}
 
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
@@ -180,17 +183,17 @@ class UnityEnv:
         """What the players recorded since the last call."""
         return self._statistics.take(_ALL_BEHAVIORS)
 
-    def statistics_for(self, behavior: str) -> dict[str, float]:
-        """The same, since the last call for this behaviour."""
-        return self._statistics.take(behavior)
+    def statistics_for(self, behaviors: Collection[str]) -> Mapping[str, Statistics]:
+        """The same, since the last call for each behaviour."""
+        return {name: self._statistics.take(name) for name in behaviors}
 
     def close(self) -> None:
         for port in self._ports:
             port.say_goodbye()
         deadline = time.monotonic() + _SECONDS_TO_QUIT
-        while self._seats:
-            if process := (seat := self._seats.popitem()[1]).process:
-                process.stop(deadline - time.monotonic() if seat.talk.has_reported else 0.0)
+        while self._players:
+            if process := (player := self._players.popitem()[1]).process:
+                process.stop(deadline - time.monotonic() if player.conversation.has_reported else 0.0)
         while self._ports:
             self._ports.pop().close()
 
@@ -213,30 +216,30 @@ class UnityEnv:
         welcome = {"seed": ((self._seed or 0) + life) % 2**31, "num_areas": settings.num_areas}
         return Conversation(welcome, self._channels, life << 32, self._floats_of)
 
-    def _launch(self, seat: _Seat) -> None:
+    def _launch(self, player: _Connection) -> None:
         if self._command:
             if self.settings.log_dir:
                 Path(self.settings.log_dir).mkdir(parents=True, exist_ok=True)
-            seat.process = BuildProcess([*self._command, *self.settings.arguments_for(seat.number)])
+            player.process = BuildProcess([*self._command, *self.settings.arguments_for(player.number)])
         else:
             log.warning(
                 "Listening on port %d. Start training by pressing the Play button in the Unity Editor.",
-                seat.port.number,
+                player.port.number,
                 extra={"is_notice": True},
             )
-        self._expect(seat)
+        self._expect(player)
 
-    def _expect(self, seat: _Seat) -> None:
-        seat.deadline = time.monotonic() + self.settings.timeout_wait
+    def _expect(self, player: _Connection) -> None:
+        player.deadline = time.monotonic() + self.settings.timeout_wait
 
     def _post_mail(self) -> bool:
         if mail := self._channels.outgoing():
-            for seat in self._seats.values():
-                seat.talk.mail += mail
+            for player in self._players.values():
+                player.conversation.mail += mail
         return bool(mail)
 
-    def _collect(self) -> Mapping[str, Steps]:
-        if not self._seats:
+    def _collect(self) -> Batches:
+        if not self._players:
             raise EnvError("This Unity environment is closed.")
         deadline = time.monotonic() + _PATIENCE_SECONDS
         try:
@@ -250,20 +253,20 @@ class UnityEnv:
         return {name: join_steps([part.steps for _, part in parts]) for name, parts in self._asked.items()}
 
     def _hear(self, call: Call) -> None:
-        seat = self._seats[call.port]
+        player = self._players[call.port]
         try:
-            parts = seat.talk.hear(call)
+            parts = player.conversation.hear(call)
         except wire.MalformedError as error:
-            raise EnvError(f"{self._name(seat)} sent a malformed message: {error}.") from None
-        self._expect(seat)
-        if seat.talk.has_left:
-            if not seat.process:
+            raise EnvError(f"{self._name(player)} sent a malformed message: {error}.") from None
+        self._expect(player)
+        if player.conversation.has_left:
+            if not player.process:
                 raise EnvClosedError("The Editor left Play mode.")
-            self._restart(seat, "quit", EnvClosedError)
-        while seat.talk.newcomers:
-            self._register(*seat.talk.newcomers.pop(0))
+            self._restart(player, "quit", EnvClosedError)
+        while player.conversation.newcomers:
+            self._register(*player.conversation.newcomers.pop(0))
         for part in parts:
-            self._asked.setdefault(part.behavior, []).append((seat, part))
+            self._asked.setdefault(part.behavior, []).append((player, part))
 
     def _register(self, wire_name: str, spec: BehaviorSpec) -> None:
         behavior, team = wire.split_name(wire_name)
@@ -281,43 +284,43 @@ class UnityEnv:
     def _check_players(self) -> None:
         now = time.monotonic()
         self._next_check = now + _PATIENCE_SECONDS
-        for seat in self._seats.values():
-            if seat.process and seat.process.has_ended:
-                ending, seat.process = seat.process.stop(), None
-                self._restart(seat, ending, EnvError)
-            elif now > seat.deadline and not seat.talk.is_waiting and self._inbox.empty():
-                self._restart(seat, self._silence(seat), EnvError)
+        for player in self._players.values():
+            if player.process and player.process.has_ended:
+                ending, player.process = player.process.stop(), None
+                self._restart(player, ending, EnvError)
+            elif now > player.deadline and not player.conversation.is_waiting and self._inbox.empty():
+                self._restart(player, self._silence(player), EnvError)
 
-    def _silence(self, seat: _Seat) -> str:
+    def _silence(self, player: _Connection) -> str:
         waited = f"for {self.settings.timeout_wait:g} s (--timeout-wait)"
-        if seat.talk.has_reported:
+        if player.conversation.has_reported:
             return f"sent nothing {waited}: it is paused, has hung or has crashed"
-        if not seat.talk.has_called:
+        if not player.conversation.has_called:
             fix = "" if self._command else "Press Play, and check the Editor Port in Project Settings. "
             return f"did not connect {waited}. {fix}The scene needs an agent with the Behavior Type 'Default'"
         return f"sent no agents {waited}. They need the Behavior Type 'Default', and must request decisions"
 
-    def _restart(self, seat: _Seat, what: str, kind: type[EnvError]) -> None:
+    def _restart(self, player: _Connection, what: str, kind: type[EnvError]) -> None:
         """Its agents' episodes are abandoned, and the new build's have other ids."""
-        if seat.process:
-            seat.process.stop(_SECONDS_TO_QUIT if seat.talk.has_left else 0.0)
-            seat.process = None
-        seat.talk.end()
-        log_file = self._command and self.settings.log_file(seat.number)
-        event = f"{self._name(seat)} {what}.{f' Its log is {log_file}.' if log_file else ''}"
+        if player.process:
+            player.process.stop(_SECONDS_TO_QUIT if player.conversation.has_left else 0.0)
+            player.process = None
+        player.conversation.end()
+        log_file = self._command and self.settings.log_file(player.number)
+        event = f"{self._name(player)} {what}.{f' Its log is {log_file}.' if log_file else ''}"
         if not self._command:
             raise kind(event)
         if not self._specs:  # no build has ever worked, so another try is unlikely to
             raise EnvError(event)
-        if refusal := seat.limits.refusal():
+        if refusal := player.limits.refusal():
             raise kind(f"{event} It is not restarted again: {refusal}.")
         log.warning("%s Restarting it.", event)
         remaining = {
-            name: [each for each in parts if each[0] is not seat] for name, parts in self._asked.items()
+            name: [each for each in parts if each[0] is not player] for name, parts in self._asked.items()
         }
         self._asked = {name: parts for name, parts in remaining.items() if parts}
-        seat.talk = self._new_conversation()
-        self._launch(seat)
+        player.conversation = self._new_conversation()
+        self._launch(player)
 
-    def _name(self, seat: _Seat) -> str:
-        return f"The {'build' if self._command else 'Editor'} on port {seat.port.number}"
+    def _name(self, player: _Connection) -> str:
+        return f"The {'build' if self._command else 'Editor'} on port {player.port.number}"

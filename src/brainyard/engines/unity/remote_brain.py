@@ -23,6 +23,8 @@ from brainyard.engines.unity.decoding import decode_actions
 from brainyard.engines.unity.encoding import AgentEncoder, describe_behavior, layout_of
 from brainyard.engines.unity.side_channels import SideChannel, Switchboard
 from brainyard.engines.unity.wire import MalformedError, messages
+from brainyard.envs.user_env import as_vec_env
+from brainyard.envs.vec_env import VecEnv
 
 log = logging.getLogger("brainyard")
 
@@ -82,15 +84,16 @@ class RemoteBrain:
 
     def drive(self, env: Env) -> None:
         """Play as fast as the trainer answers, until it closes."""
-        batches = self._reset(env, self.seed)
+        batches = self._reset(env := as_vec_env(env), self.seed)
         while (actions := self._decide(env, batches)) is not None:
             batches = env.step(actions)
 
     def attach(self, scene: Scene) -> None:
         """Decide in each `scene.step()`. Once the trainer closes, the scene's own brains take over."""
-        self._scene, scene.trainer = scene, lambda batches: self._decide(scene, batches)
+        env = as_vec_env(scene)
+        self._scene, scene.trainer = scene, lambda batches: self._decide(env, batches)
         atexit.register(self.close)
-        self._reset(scene, self.seed)
+        self._reset(env, self.seed)
 
     def close(self) -> None:
         """Tells the trainer, which saves, as when the Editor leaves Play mode."""
@@ -133,22 +136,22 @@ class RemoteBrain:
         self.close()
         return EnvError(f"The trainer sent a malformed message: {error}.")
 
-    def _reset(self, env: Env, seed: int) -> Mapping[str, Steps]:
+    def _reset(self, env: VecEnv, seed: int) -> Mapping[str, Steps]:
         self._apply_parameters(env)
         self._next_seed = seed + 2**32  # apart from the seeds of a run's other players
         return env.reset(seed)
 
-    def _apply_parameters(self, env: Env) -> None:
+    def _apply_parameters(self, env: VecEnv) -> None:
         values, self._parameters.values = self._parameters.values, {}
         for name, value in values.items():
             try:
-                env.set_parameters({name: value})  # type: ignore[attr-defined]
-            except (AttributeError, InputError):  # Unity, too, lets a trainer set what nobody reads
+                env.set_parameters({name: value})
+            except InputError:  # Unity, too, lets a trainer set what nobody reads
                 if name not in self._unused:
                     self._unused.add(name)
                     log.warning("The trainer set the parameter %r, which this environment lacks.", name)
 
-    def _decide(self, env: Env, batches: Mapping[str, Steps]) -> Mapping[str, Actions] | None:
+    def _decide(self, env: VecEnv, batches: Mapping[str, Steps]) -> Mapping[str, Actions] | None:
         while any(map(len, batches.values())):
             if (reply := self._call(self._report(env, batches))) is None:
                 return None
@@ -165,7 +168,7 @@ class RemoteBrain:
             batches = self._reset(env, self._next_seed)
         return {} if self.is_connected else None
 
-    def _report(self, env: Env, batches: Mapping[str, Steps]) -> Any:
+    def _report(self, env: VecEnv, batches: Mapping[str, Steps]) -> Any:
         envelope = messages.Envelope()
         said = envelope.from_player
         for behavior, steps in batches.items():
@@ -177,8 +180,7 @@ class RemoteBrain:
                     offset = list(self._specs).index(behavior) << 24
                     self._encoders[name] = AgentEncoder(spec, png=self._png, id_offset=offset)
                 said.report.agents[name] = self._encoders[name].encode(steps, rows)
-        if hasattr(env, "statistics"):
-            self._statistics.record(env.statistics())
+        self._statistics.record(env.statistics())
         said.report.side_channels, self._first_mail = self._first_mail + self._channels.outgoing(), b""
         return envelope
 

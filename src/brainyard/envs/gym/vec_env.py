@@ -1,18 +1,20 @@
 """Copies of a single Gymnasium environment as one `Env`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
 
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
-from brainyard.core.steps import Actions, Ids, Steps
+from brainyard.core.steps import Actions, Ids
 from brainyard.core.system.files import safe_name
 from brainyard.envs.gym.single import SingleGymEnv
 from brainyard.envs.gym.spaces import behavior_spec
 from brainyard.envs.rows import Row, answers, make_row, to_steps
 from brainyard.envs.time_limits import discount_within
+from brainyard.envs.vec_env import Batches, EnvCapabilities, SpacesVecEnv, VecEnv
 
 
 def behavior_name(env: Any) -> str:
@@ -20,7 +22,14 @@ def behavior_name(env: Any) -> str:
     return safe_name(env.spec.id if env.spec else type(env.unwrapped).__name__)
 
 
-class GymVecEnv:
+def capabilities_from(env: Any, num_envs: int) -> EnvCapabilities:
+    """What its registration and its metadata say."""
+    threshold, limit = (env.spec.reward_threshold, env.spec.max_episode_steps) if env.spec else (None, None)
+    rate = env.metadata.get("render_fps")
+    return EnvCapabilities(num_envs, threshold, discount_within(limit), rate, has_copies=True)
+
+
+class GymVecEnv(SpacesVecEnv):
     """Each copy is one agent. Stepping them directly is faster than `SyncVectorEnv`.
 
     With `restart=False` a finished copy rests until the next `reset`, so that an evaluation pays
@@ -37,19 +46,16 @@ class GymVecEnv:
         self._name, spec = behavior_name(first), behavior_spec(first.observation_space, first.action_space)
         self._copies = [SingleGymEnv(env, can_mask=bool(spec.actions.mask_size)) for env in self._envs]
         self._rows: list[Row] = []
-        self.specs = {self._name: spec}
         self.num_envs = len(self._envs)
-        self.agent_counts = {self._name: self.num_envs}
-        self.reward_threshold = first.spec.reward_threshold if first.spec else None
-        self.discount = discount_within(first.spec and first.spec.max_episode_steps)
-        self.frames_per_second = first.metadata.get("render_fps")
+        capabilities = capabilities_from(first, self.num_envs)
+        super().__init__({self._name: spec}, replace(capabilities, is_resizable=True))
 
-    def reset(self, seed: int) -> Mapping[str, Steps]:
+    def reset(self, seed: int) -> Batches:
         self._rows = [self._start(index, derive_seed(seed, index)) for index in range(self.num_envs)]
-        return {self._name: to_steps(self.specs[self._name], self._rows)}
+        return {self._name: to_steps(self._specs[self._name], self._rows)}
 
-    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
-        rows, spec = [], self.specs[self._name]
+    def step(self, actions: Mapping[str, Actions]) -> Batches:
+        rows, spec = [], self._specs[self._name]
         for asked, action in answers(spec, self._rows, actions[self._name]) if self._rows else ():
             index = asked[0]
             observation, reward, terminated, truncated, info = self._copies[index].step(action)
@@ -59,11 +65,10 @@ class GymVecEnv:
         self._rows = rows
         return {self._name: to_steps(spec, rows)} if rows else {}
 
-    def alone(self, copy: int) -> "GymVecEnv":
-        """One of the copies as an `Env`. After it has played, this one needs a reset."""
-        return GymVecEnv([self._envs[copy]])
+    def alone(self, copy: int) -> VecEnv | None:
+        return GymVecEnv([self._envs[copy]]) if copy < self.num_envs else None
 
-    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
         return divmod(ids, 1)
 
     def render(self) -> Any:
@@ -75,4 +80,4 @@ class GymVecEnv:
 
     def _start(self, index: int, seed: int | None) -> Row:
         observation, info = self._copies[index].reset(seed=seed)
-        return make_row(self.specs[self._name], index, observation, 0.0, False, False, info)
+        return make_row(self._specs[self._name], index, observation, 0.0, False, False, info)

@@ -14,10 +14,10 @@ from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions, Ids, Steps, join_steps
 from brainyard.envs.gym.single import SingleGymEnv, mask_method_of
 from brainyard.envs.gym.spaces import behavior_spec
-from brainyard.envs.gym.vec_env import behavior_name
+from brainyard.envs.gym.vec_env import behavior_name, capabilities_from
 from brainyard.envs.rows import MASKS_NAME, Mask, joined_masks, mask_of, snapshot
 from brainyard.envs.signatures import check_result
-from brainyard.envs.time_limits import discount_within
+from brainyard.envs.vec_env import Batches, SpacesVecEnv
 
 
 class _SubEnvironment(SingleGymEnv):
@@ -35,7 +35,7 @@ class _SubEnvironment(SingleGymEnv):
         return snapshot(observation), *rest
 
 
-class GymVectorAdapter:
+class GymVectorAdapter(SpacesVecEnv):
     """Every batch ends with one row per sub-environment, in order; final observations may come before."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
@@ -53,29 +53,26 @@ class GymVectorAdapter:
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         named: Any = env if env.spec else getattr(env.unwrapped, "envs", [env])[0]
         self._name = behavior_name(named)
-        self.specs = {self._name: spec}
         self.num_envs = env.num_envs
-        self.agent_counts = {self._name: self.num_envs}
-        self.reward_threshold = named.spec.reward_threshold if named.spec else None
-        self.discount = discount_within(named.spec and named.spec.max_episode_steps)
+        super().__init__({self._name: spec}, capabilities_from(named, self.num_envs))
         self._ids = np.arange(self.num_envs)
         self._resetting: NDArray[np.bool_] | None = None
         self._asked: Mask = None  # the masks of the last batch
 
     @property
     def _space(self) -> spaces.Space:
-        space = self.specs[self._name].observation_space
+        space = self._specs[self._name].observation_space
         assert space
         return space
 
-    def reset(self, seed: int) -> Mapping[str, Steps]:
+    def reset(self, seed: int) -> Batches:
         self._resetting = None
         steps = self._reset(seed=derive_seed(seed))
         self._asked = steps.action_masks
         return {self._name: steps}
 
-    def step(self, actions: Mapping[str, Actions]) -> Mapping[str, Steps]:
-        batch, count, action_space = actions[self._name], self.num_envs, self.specs[self._name].action_space
+    def step(self, actions: Mapping[str, Actions]) -> Batches:
+        batch, count, action_space = actions[self._name], self.num_envs, self._specs[self._name].action_space
         assert action_space
         continuous, discrete = batch.continuous, batch.discrete
         if len(batch) > count:
@@ -100,7 +97,7 @@ class GymVectorAdapter:
         self._asked = None if steps.action_masks is None else steps.action_masks[-count:]
         return {self._name: steps}
 
-    def copies_and_seats(self, ids: Ids) -> tuple[Ids, Ids]:
+    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
         return divmod(ids, 1)
 
     def close(self) -> None:
@@ -138,7 +135,7 @@ class GymVectorAdapter:
             )
             for index in range(self.num_envs)
         ]
-        return joined_masks(self.specs[self._name], masks)
+        return joined_masks(self._specs[self._name], masks)
 
     def _mask(self, index: int, seen: Any, info: Mapping[str, Any], is_last: bool) -> Mask:
         masks = (
@@ -146,7 +143,7 @@ class GymVectorAdapter:
             _entry(info, MASKS_NAME, index),
         )
         return mask_of(
-            self.specs[self._name], masks, is_last, None if self._asked is None else self._asked[index]
+            self._specs[self._name], masks, is_last, None if self._asked is None else self._asked[index]
         )
 
     def _final_rows(self, steps: Steps, info: Mapping[str, Any]) -> Steps:
@@ -157,7 +154,7 @@ class GymVectorAdapter:
             self._mask(index, spaces.find_mask(each, {}), last_info, True) if self._can_mask else None
             for index, each in zip(ended, seen, strict=True)
         ]
-        legal = joined_masks(self.specs[self._name], masks)
+        legal = joined_masks(self._specs[self._name], masks)
         return Steps(ended, spaces.encode_each(self._space, seen), action_masks=legal)
 
     def _merged(self, stepped: Steps, fresh: Steps) -> Steps:

@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from brainyard.runs.records import STATISTIC as STATISTIC
 from brainyard.runs.records import Record
 
 RECORD_FORMAT_VERSION = 1

@@ -8,9 +8,7 @@ import numpy as np
 
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.history.events import encode_event
-from brainyard.runs.records import LESSON_TAG as LESSON_TAG
-from brainyard.runs.records import TAGS as TAGS
-from brainyard.runs.records import Record, tag_of
+from brainyard.runs.records import TAGS, Record, tag_of
 
 _NOT_PLOTTED = ("progress", "seconds", "std_reward")
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +11,13 @@ import numpy as np
 import onnx
 
 from brainyard.brains.onnx_brain import OnnxBrain, load
+from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import LearnerState
 from brainyard.core.scores import Score
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.system.files import safe_name
+from brainyard.core.weight_names import with_current_names
 from brainyard.learners.protocol import Learner
 from brainyard.nets.onnx.mlagents import read_policy
 from brainyard.runs.checkpoints import Checkpoint
@@ -60,7 +63,7 @@ class Weights:
 
 
 class WarmStart:
-    """Reads at once, since the new run may replace the old one."""
+    """The weights in one source, by behaviour. It reads at once, since the new run may replace the old."""
 
     def __init__(self, source: str, results_dir: Path) -> None:
         self._path = path = find_source(source, results_dir)
@@ -106,6 +109,48 @@ class WarmStart:
         return found
 
 
+class WarmStarts:
+    """All the sources that a run starts from: its own `initialize_from`, and those of its behaviours."""
+
+    def __init__(self, config: ResolvedConfig) -> None:
+        self._config = config
+        self._resumed = config.folder.stored_behaviors() if config.launch.resume else []
+        run, results = config.run, config.launch.results
+        self._shared = (
+            WarmStart(run.initialize_from, results) if run.initialize_from and not self._resumed else None
+        )
+        named = [] if self._resumed else [config.behavior(name).initialize_from for name in run.behaviors]
+        self._own = {source: WarmStart(source, results) for source in set(named) if source}
+
+    def lie_in(self, folder: Path) -> bool:
+        return any(start and start.lies_in(folder) for start in (self._shared, *self._own.values()))
+
+    def match(self, behaviors: Sequence[str], *, may_add: bool) -> None:
+        if self._shared:
+            self._shared.match(behaviors, may_add=may_add, expected=self._config.run.behaviors)
+
+    def spec_for(self, behavior: str) -> BehaviorSpec | None:
+        """The spec that the behaviour's first weights were trained for, on a resume too."""
+        folder = self._config.folder
+        for step in reversed(folder.checkpoint_steps(behavior) if self._resumed else []):
+            with suppress(InputError):  # resuming reports a damaged one
+                return Checkpoint.read(folder.checkpoint(behavior, step)).spec
+        start = self._own_start(behavior) or self._shared
+        return start.spec_for(behavior) if start else None
+
+    def weights_for(self, behavior: str) -> Weights | None:
+        if own := self._own_start(behavior):
+            own.match([behavior], may_add=False)
+        start = own or self._shared
+        return start.weights_for(behavior) if start else None
+
+    def _own_start(self, behavior: str) -> WarmStart | None:
+        source = self._config.behavior(behavior).initialize_from
+        if not source or safe_name(behavior) in self._resumed:
+            return None
+        return self._own.get(source) or WarmStart(source, self._config.launch.results)
+
+
 def _read(path: Path) -> tuple[str, Weights]:
     if path.suffix.lower() == CHECKPOINT_SUFFIX:
         checkpoint = Checkpoint.read(path)
@@ -124,7 +169,7 @@ def _state_of(brain: OnnxBrain, path: Path) -> LearnerState:
         arrays, network = read_policy(graphs[0], info.spec, str(path))
         values = {"network": network, "step": _ASSUMED_STEPS, "algo": "ppo"}
         return LearnerState(arrays, values)
-    arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in constants}
+    arrays = with_current_names({tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in constants})
     for beside in (
         path.with_suffix(CHECKPOINT_SUFFIX),
         RunFolder(path.parent).checkpoint(info.behavior, info.step),

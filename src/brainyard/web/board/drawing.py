@@ -8,15 +8,12 @@ from contextlib import closing
 
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.core.errors import BrainyardError
-from brainyard.core.protocols import Env
-from brainyard.envs.targets import rules_in
+from brainyard.envs.vec_env import VecEnv
 from brainyard.games.board import Board
 from brainyard.games.rules import Rules
-from brainyard.play.board_players import decided
+from brainyard.play.board_players import board_brain, decided
 from brainyard.play.playback import Playback, picture_of
-from brainyard.play.players import frame_rate
-from brainyard.play.setup import open_for_play, setup_of
-from brainyard.play.uct import baseline
+from brainyard.play.setup import setup_of
 from brainyard.web.board.pictures import data_url, grid_of
 
 _MAX_STEPS, _MAX_FRAMES_PER_SECOND = 1000, 30
@@ -25,9 +22,9 @@ _MOVES_PER_SECOND, _RIVAL = 2.0, "uct:100"
 
 def replays(config: str, lead: str, seed: int, models: Mapping[str, Mapping[str, str]]) -> dict[str, object]:
     """A clip for each of `models`, which has each behaviour's file under "first", "best" or "latest"."""
-    with closing(open_for_play(setup_of(config), visible=True)) as env:
-        rules, clips = rules_in(env), []
-        stride = max(1, round(frame_rate(env) / _MAX_FRAMES_PER_SECOND))
+    with closing(setup_of(config).open_for_play(visible=True)) as env:
+        rules, clips = env.capabilities.rules, []
+        stride = max(1, round(env.capabilities.frame_rate / _MAX_FRAMES_PER_SECOND))
         for which, paths in models.items():
             brains = {name: load(path, seed=seed) for name, path in paths.items() if name in env.specs}
             for name, brain in brains.items():
@@ -36,11 +33,11 @@ def replays(config: str, lead: str, seed: int, models: Mapping[str, Mapping[str,
                 _game(rules, brains[lead], seed) if rules else _episode(env, brains, lead, seed, stride)
             )
             clips.append({"model": which, "step": brains[lead].info.step, "frames": frames, "result": result})
-        return {"rate": _MOVES_PER_SECOND if rules else frame_rate(env) / stride, "clips": clips}
+        return {"rate": _MOVES_PER_SECOND if rules else env.capabilities.frame_rate / stride, "clips": clips}
 
 
 def _episode(
-    env: Env, brains: Mapping[str, OnnxBrain], lead: str, seed: int, stride: int
+    env: VecEnv, brains: Mapping[str, OnnxBrain], lead: str, seed: int, stride: int
 ) -> tuple[list[str], str]:
     """The frames and the result of play until each agent that was there at the start has ended an episode."""
     playback, frames = Playback(env, brains, lead, seed), list[str]()
@@ -63,7 +60,7 @@ def _episode(
 
 
 def _game(rules: Rules, model: OnnxBrain, seed: int) -> tuple[list[dict[str, object]], str]:
-    board, rival = Board.start(rules), baseline(_RIVAL, rules, seed)
+    board, rival = Board.start(rules), board_brain(_RIVAL, rules, seed)
     frames = [grid_of(board)]
     while board.outcome is None and len(frames) <= _MAX_STEPS:
         moves, _ = decided(rival if board.to_play else model, rules, rules.batch([board.state]))

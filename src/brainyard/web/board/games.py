@@ -15,11 +15,10 @@ from brainyard.games.board import Board, legal_stretch
 from brainyard.games.checks import rules_of
 from brainyard.games.lookup import find_game
 from brainyard.games.rules import Rules
-from brainyard.play.board_players import decided
-from brainyard.play.uct import baseline
+from brainyard.play.board_players import board_brain, decided
 from brainyard.search.results import SearchStats
 from brainyard.web.board import forms
-from brainyard.web.board.pictures import coordinates_of, grid_of, move_of, stones_fall
+from brainyard.web.board.pictures import coordinates_of, grid_of, move_of
 from brainyard.web.board.run_index import RunIndex
 
 _PINNED_MODELS = 8
@@ -37,7 +36,7 @@ def _rules(target: str, options: str) -> Rules:
 @lru_cache(2)
 def _brain(model: bytes | None, rules: Rules, simulations: int) -> Brain:
     if model is None:
-        return baseline(f"uct:{simulations}", rules, 0)
+        return board_brain(f"uct:{simulations}", rules, 0)
     brain = OnnxBrain(model, simulations=simulations if Model(model, "The model").search else None)
     brain.bind(rules.spec)
     return brain
@@ -57,7 +56,7 @@ class Games:
             return {
                 **grid_of(board),
                 **coordinates_of(board),
-                "stones_fall": stones_fall(board),
+                "stones_fall": board.rules.extras.stones_fall,
                 "to_play": board.to_play,
                 "outcome": board.outcome,
                 "legal": [move_of(board, action) for action in board.legal_moves],

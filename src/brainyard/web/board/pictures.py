@@ -31,15 +31,11 @@ def grid_of(board: Board) -> dict[str, object]:
     return {"rows": game.rows, "columns": game.columns, "cells": cells, "winning": winning}
 
 
-def stones_fall(board: Board) -> bool:
-    return board.rules.extras.stones_fall
-
-
 def coordinates_of(board: Board) -> dict[str, list[str]]:
     """The labels of a built-in game's rows and columns. Where stones fall, only columns have any."""
     game = board.rules.game
     assert isinstance(game, GridGame)
-    if stones_fall(board):
+    if board.rules.extras.stones_fall:
         return {"column_names": [*map(board.name_of, range(game.columns))], "row_names": []}
     rows = [str(game.rows - row) for row in range(game.rows)]
     return {"column_names": [*ascii_lowercase[: game.columns]], "row_names": rows}

@@ -7,11 +7,10 @@ from typing import Any
 from brainyard.core.errors import InputError
 from brainyard.core.system.files import write_atomically
 from brainyard.engines.unity.demos import read_demo
-from brainyard.envs.targets import make_visible_env
-from brainyard.envs.wrappers import unwrapped
+from brainyard.envs.python_target import PythonTarget
 from brainyard.play.person import Person
-from brainyard.play.playback import Playback, cast_for_play, picture_of
-from brainyard.play.players import frame_rate
+from brainyard.play.playback import Playback, picture_of
+from brainyard.play.players import brains_for
 from brainyard.play.recording import Recording, free_demo_path
 from brainyard.tasks import TASKS
 from brainyard.web.board import forms
@@ -29,10 +28,10 @@ class _Drive:
     """One person's play of one scene, which is recorded as it goes."""
 
     def __init__(self, name: str) -> None:
-        self.name, self._env, self._down = name, make_visible_env(name, {}), set[str]()
-        self.scene: Any = unwrapped(self._env)
+        self.name, self._env, self._down = name, PythonTarget(name).open_visible({}), set[str]()
+        self.scene: Any = self._env.unwrapped
         seed = secrets.randbelow(2**31)
-        self.lead, brains = cast_for_play(self._env, None, seed)
+        self.lead, brains = brains_for(self._env, None, seed)
         self._person = Person(self._env, self.lead, brains[self.lead], self._down.__contains__)
         self.recording = Recording(
             self._person, self._env.specs[self.lead], _MAX_STEPS, _MAX_STEPS, only_first=True
@@ -42,7 +41,7 @@ class _Drive:
 
     def about(self) -> dict[str, object]:
         words = {"goal": self.scene.__doc__, "how_to_play": self.scene.how_to_play}
-        return {"keys": str(self._person.keys), "rate": frame_rate(self._env), **words}
+        return {"keys": str(self._person.keys), "rate": self._env.capabilities.frame_rate, **words}
 
     def step(self, keys: tuple[str, ...]) -> None:
         """Plays the keys that answer the picture of the last `state`."""

@@ -15,9 +15,7 @@ _TIES = 0.02  # the share of rows that rounding may tip
 
 
 def check_export(learner: Learner, spec: BehaviorSpec) -> None:
-    """Our own learners decide through their ONNX form, so there is nothing to compare."""
-    if all(getattr(type(learner), each).__module__.startswith("brainyard.") for each in ("export", "brain")):
-        return
+    """For a learner that is not built in. Ours decide through their ONNX form, so they cannot differ."""
     rng = np.random.default_rng(0)
     seen = [rng.uniform(0 if each.is_image else -1, 1, (_ROWS, *each.shape)) for each in spec.observations]
     steps = Steps(np.arange(_ROWS), seen)

@@ -11,8 +11,7 @@ from brainyard.core.scores import NO_RETURNS, Returns
 from brainyard.core.seeds import derive_seed
 from brainyard.distributed.env_factory import EnvFactory, shares
 from brainyard.distributed.pool import MAX_LOSSES_IN_A_ROW, WorkerPool
-from brainyard.envs.targets import set_parameters
-from brainyard.evaluation.episodes import EpisodeEvaluator
+from brainyard.evaluation.episodes import LocalEvaluation
 from brainyard.evaluation.requests import Played, Playing, Request
 
 # A worker reports this often, so that a long evaluation does not look like a hang.
@@ -20,13 +19,14 @@ _SECONDS_PER_REPORT = 0.25
 
 
 class EvalWorker:
-    def __init__(self, recipe: EnvFactory, max_steps: int, post: int, _serial: int) -> None:
-        self._evaluator = EpisodeEvaluator(recipe.open(post), max_steps)
+    def __init__(self, factory: EnvFactory, max_steps: int, slot: int, _serial: int) -> None:
+        self._env = factory.open(slot)
+        self._evaluation = LocalEvaluation(self._env, max_steps)
         self._playing: Playing
 
     def begin(self, request: Request, parameters: Mapping[str, Parameter]) -> Played | None:
-        set_parameters(self._evaluator.env, parameters)
-        self._playing = self._evaluator.playing(request)
+        self._env.set_parameters(parameters)
+        self._playing = self._evaluation.playing(request)
         return self.go_on()
 
     def go_on(self) -> Played | None:
@@ -40,14 +40,17 @@ class EvalWorker:
         return None
 
     def close(self) -> None:
-        self._evaluator.env.close()
+        self._env.close()
 
 
-class RemoteEvaluator:
-    """A lost worker's successor plays the same episodes, so the result does not depend on losses."""
+class RemoteEvaluation:
+    """Shares each request among workers. A lost one's successor plays the same episodes."""
 
-    def __init__(self, crew: WorkerPool) -> None:
-        self.crew = crew
+    is_in_place = samples_actions = False
+    wide_episodes: int | None = None
+
+    def __init__(self, pool: WorkerPool) -> None:
+        self.pool = pool
         self._parameters: dict[str, Parameter] = {}
         self._free: set[int] = set()
 
@@ -55,40 +58,40 @@ class RemoteEvaluator:
         self._parameters |= values
 
     def playing(self, request: Request) -> Playing:
-        crew, losses, parts = self.crew, Counter[int](), _parts(request, len(self.crew))
+        pool, losses, parts = self.pool, Counter[int](), _parts(request, len(self.pool))
         played: dict[int, Played] = {}
         while len(played) < len(parts):
             yield {}
-            for post in self._free & parts.keys() - played.keys():
-                self._free.remove(post)
-                crew.ask(post, "begin", parts[post], self._parameters)
-            for post, kind, answer in crew.replies(_SECONDS_PER_REPORT):
+            for slot in self._free & parts.keys() - played.keys():
+                self._free.remove(slot)
+                pool.ask(slot, "begin", parts[slot], self._parameters)
+            for slot, kind, answer in pool.replies(_SECONDS_PER_REPORT):
                 if kind == "answered" and answer is None:
-                    crew.ask(post, "go_on")
+                    pool.ask(slot, "go_on")
                 elif kind == "lost":
-                    losses[post] += 1
-                    if losses[post] == MAX_LOSSES_IN_A_ROW:  # the same episodes would lose the next one too
+                    losses[slot] += 1
+                    if losses[slot] == MAX_LOSSES_IN_A_ROW:  # the same episodes would lose the next one too
                         raise EnvError(
-                            f"One evaluation lost its worker {losses[post]} times. Use --workers 0 to see "
+                            f"One evaluation lost its worker {losses[slot]} times. Use --workers 0 to see "
                             "the fault in this process."
                         )
                 else:
-                    self._free.add(post)
-                    played |= {post: answer} if kind == "answered" else {}
+                    self._free.add(slot)
+                    played |= {slot: answer} if kind == "answered" else {}
         returns: dict[str, Returns] = {}
-        for post in sorted(played):
-            returns |= {name: returns.get(name, NO_RETURNS) + x for name, x in played[post].returns.items()}
+        for slot in sorted(played):
+            returns |= {name: returns.get(name, NO_RETURNS) + x for name, x in played[slot].returns.items()}
         return Played(returns, sum(each.decisions for each in played.values()))
 
 
-def _parts(request: Request, posts: int) -> dict[int, Request]:
+def _parts(request: Request, slots: int) -> dict[int, Request]:
     """Among rivals a worker takes whole sets of seats, so that none is played more than another."""
     seats = len(request.teams) if request.opponent else 1
     sets, rest = divmod(request.episodes, seats)
-    episodes = [seats * each + rest * (post == 0) for post, each in enumerate(shares(sets, posts))]
+    episodes = [seats * each + rest * (slot == 0) for slot, each in enumerate(shares(sets, slots))]
     games = -(-request.games // sum(map(bool, episodes)))
     return {
-        post: replace(request, episodes=own, games=games, seed=derive_seed(request.seed, post))
-        for post, own in enumerate(episodes)
+        slot: replace(request, episodes=own, games=games, seed=derive_seed(request.seed, slot))
+        for slot, own in enumerate(episodes)
         if own
     }

@@ -1,0 +1,46 @@
+"""The defaults that depend on the environment or the algorithm.
+
+Every other key has its default where it is declared: in `schema.py`, `nets/settings.py`, or the algorithm's
+`settings.py` in `learners/`.
+"""
+
+from brainyard.config.players import default_baselines
+from brainyard.config.schema import DEFAULT_MAX_STEPS, LIMITS, RunConfig
+from brainyard.envs.vec_env import VecEnv
+from brainyard.learners.registry import ALGORITHMS
+
+# Episodes of one evaluation, where they do not follow from the algorithm.
+_LEAST_EPISODES, _LEAST_RIVAL_EPISODES, _RIVAL_EPISODES, _MOST_EPISODES = 5, 16, 32, 1000
+_RIVAL_SHARE = 0.2
+
+
+def defaults_for(run: RunConfig, env: VecEnv) -> dict[str, object]:
+    """Values for the keys that `run` may have left out."""
+    rules, has_rivals = env.capabilities.rules, len(env.teams()) > 1
+    has_limit = run.has_limit or run.has_behavior_limit
+    defaults: dict[str, object] = {"opening_moves": rules.typical_length // 2} if rules else {}
+    suited = ALGORITHMS[run.algo].settings.run_defaults
+    defaults |= {key: value for key, value in suited.items() if not (has_limit and key in LIMITS)}
+    if rules and has_rivals:
+        defaults["baselines"] = default_baselines(rules)
+        defaults |= {"eval_interval": 50, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
+    elif has_rivals:
+        defaults["n_episodes_per_eval"] = _RIVAL_EPISODES
+        if "eval_interval" not in run.model_fields_set:
+            defaults["eval_share"] = _RIVAL_SHARE
+        # A JAX game is compiled with one policy in every seat, and cloning needs no opponent.
+        if not (env.capabilities.is_jax or run.algo == "bc"):
+            defaults["self_play"] = {}
+        if not (has_limit or defaults.keys() & LIMITS):  # a threshold would be for some other opponent
+            defaults["max_steps"] = DEFAULT_MAX_STEPS
+    if not (run.eval_interval or rules):  # in the training environment, every agent plays anyway
+        least = _LEAST_RIVAL_EPISODES if has_rivals else _LEAST_EPISODES
+        defaults["n_episodes_per_eval"] = min(max(least, _episodes_at_once(env)), _MOST_EPISODES)
+    return defaults
+
+
+def _episodes_at_once(env: VecEnv) -> int:
+    """How many episodes one reset gives, or among rivals one reset for each seat."""
+    if env.capabilities.has_copies or env.arenas > 1:
+        return (env.capabilities.num_envs or 1) * len(env.teams())
+    return int(min(env.agent_counts.values(), default=10))

@@ -1,0 +1,62 @@
+"""What a target's name means in Python: a built-in task or game, a library's, or the user's own."""
+
+import pkgutil
+from functools import partial
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from brainyard.agents.agent import Agent
+from brainyard.core.errors import InputError, did_you_mean
+from brainyard.envs.pettingzoo_vec_env import find_factory
+from brainyard.envs.user_code import find_attribute, import_module
+from brainyard.games import GAMES
+from brainyard.games.lookup import find_game
+from brainyard.tasks import TASKS
+
+PETTINGZOO = "pettingzoo:"
+_JAX_LIBRARIES = ("gymnax", "pgx")
+
+
+def look_up(target: str) -> Any:
+    """A registered `EnvSpec`, or the class, function or object that a user's code has under that name."""
+    if task := TASKS.get(target.strip().lower()):
+        return pkgutil.resolve_name(task)
+    if game := find_game(target):
+        return game
+    if target.lower().startswith(PETTINGZOO):
+        return find_factory(target[len(PETTINGZOO) :])
+    library, _, own = target.strip().partition(":")
+    if own and library.lower() in _JAX_LIBRARIES:
+        return partial(pkgutil.resolve_name(f"brainyard.envs.jax_env:from_{library.lower()}"), own)
+    if target.lower().endswith(".py"):
+        raise InputError(f"Say which class or function to use: {target}:NAME.")
+    place, _, name = target.strip().rpartition(":")
+    if place:
+        module = import_module(place)
+        # As in Gymnasium, `module:Id-v0` names an id that the module registers.
+        if hasattr(module, name) or ("-v" not in name and name not in gymnasium.registry):
+            found = find_attribute(module, name, place)
+            if isinstance(found, type) and issubclass(found, Agent):
+                raise InputError(
+                    f"{name} is an Agent. Name the Scene that holds it, or a function that makes one."
+                )
+            return found
+    return _registered(name)
+
+
+def _registered(name: str) -> EnvSpec:
+    registry, wanted = gymnasium.registry, name.casefold()
+    if name in registry:
+        return registry[name]
+    matches = [
+        spec for key, spec in registry.items() if wanted in (key.casefold(), key.casefold().split("-v")[0])
+    ]
+    if matches:
+        return max(matches, key=lambda spec: spec.version or 0)
+    hint = (
+        did_you_mean(name, [*TASKS, *GAMES, *registry])
+        or " Name a task from `brainyard tasks`, a Gymnasium id, file.py:name, module:name or a YAML config."
+    )
+    raise InputError(f"Unknown target '{name}'.{hint}")

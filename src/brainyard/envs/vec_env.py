@@ -1,0 +1,132 @@
+"""An environment as the rest of Brainyard sees it: `Env`, with everything else that one may offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from brainyard.brains.keyboard import Keys
+from brainyard.brains.teams import Role, Teams
+from brainyard.core.errors import InputError
+from brainyard.core.protocols import Brain, Env
+from brainyard.core.samplers import Parameter
+from brainyard.core.specs import BehaviorSpec
+from brainyard.core.steps import Actions, Ids, Steps
+from brainyard.games.rules import Rules
+
+Batches = Mapping[str, Steps]  # by behaviour
+Statistics = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class EnvCapabilities:
+    """The facts about an environment that never change."""
+
+    num_envs: int | None = None  # its copies of the world, or a scene's arenas
+    reward_threshold: float | None = None  # the mean return at which the task is solved
+    discount: float | None = None  # the default for a learner's gamma
+    frames_per_second: float | None = None
+    rules: Rules | None = None  # of a board game
+    has_copies: bool = False  # `locate` can tell its copies apart
+    is_resizable: bool = False  # its target can make any number of copies
+    takes_turns: bool = False
+    is_jax: bool = False
+    is_recording: bool = False  # a demonstration stands in for it, so actions change nothing
+    may_add_behaviors: bool = False  # behaviours come at any time, and an agent's id says nothing of its seat
+    samples_actions: bool = False  # the game will sample from a shipped model
+    can_reseed: bool = True  # each reset takes a new seed
+    may_wait: bool = False  # empty batches are no stall, since it times its own waits
+    skips_idle_steps: bool = False  # one `step` runs on until some agent asks
+
+    @property
+    def frame_rate(self) -> float:
+        return float(self.frames_per_second or 30)
+
+    @property
+    def is_contest(self) -> bool:
+        """Whether this is a board game of several players."""
+        return self.rules is not None and self.rules.n_players > 1
+
+
+class VecEnv(ABC):
+    """The base of every adapter. It overrides `reset`, `step`, and whatever else it has to offer."""
+
+    def __init__(self, specs: Mapping[str, BehaviorSpec], capabilities: EnvCapabilities) -> None:
+        self._specs, self.capabilities = dict(specs), capabilities
+        # As in any `Env`, for users who wrap what `make_env` gives.
+        self.reward_threshold, self.discount = capabilities.reward_threshold, capabilities.discount
+
+    @property
+    def specs(self) -> Mapping[str, BehaviorSpec]:
+        return self._specs
+
+    @abstractmethod
+    def reset(self, seed: int) -> Batches: ...
+
+    @abstractmethod
+    def step(self, actions: Mapping[str, Actions]) -> Batches: ...
+
+    def launch(self) -> None:  # noqa: B027
+        """Begins whatever is slow to start, without waiting for it."""
+
+    def close(self) -> None:  # noqa: B027
+        """Frees what it holds."""
+
+    @property
+    def unwrapped(self) -> Env:
+        """The user's own object, or else the innermost adapter."""
+        return self
+
+    @property
+    def agent_counts(self) -> Mapping[str, int]:
+        """By behaviour, as far as it is known."""
+        return dict.fromkeys(self.specs, self.capabilities.num_envs or 1)
+
+    @property
+    def arenas(self) -> int:
+        """How many independent games one scene holds."""
+        return 1
+
+    def teams(self) -> Teams:
+        return {0: frozenset(self.specs)}
+
+    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
+        """Each agent's copy of the world, and its seat there."""
+        return 0 * ids, ids
+
+    def alone(self, copy: int) -> "VecEnv | None":
+        """One of its copies, if that can play by itself. Afterwards this environment needs a reset."""
+        return None
+
+    def heuristic(self, behavior: str) -> Brain | None:
+        return None
+
+    def bot_brains(self) -> Mapping[Role, Brain]:
+        """The brains that the game itself has given to some of its agents."""
+        return {}
+
+    def keyboard_keys(self, behavior: str) -> Keys:
+        return Keys.default(self.specs[behavior].actions)
+
+    def set_parameters(self, values: Mapping[str, Parameter]) -> None:
+        if values:
+            raise InputError("This target has no environment_parameters. To pass it arguments, use env_args.")
+
+    def statistics(self) -> Statistics:
+        """The means of what the game has recorded since the last call."""
+        return {}
+
+    def statistics_for(self, behaviors: Collection[str]) -> Mapping[str, Statistics]:
+        return dict.fromkeys(behaviors, self.statistics() if behaviors else {})
+
+    def render(self) -> ArrayLike | None:
+        return None
+
+
+class SpacesVecEnv(VecEnv):
+    """An adapter whose specs come from Gymnasium's spaces, which leave open how a grid is to be read."""
+
+    def set_spec(self, behavior: str, spec: BehaviorSpec) -> None:
+        """It holds from the next reset on."""
+        self._specs[behavior] = spec

@@ -1,0 +1,87 @@
+"""Building the parts of a run from its config, and a trainer from those parts."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from brainyard.config.resolve import ResolvedConfig
+from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
+from brainyard.core.errors import InputError
+from brainyard.envs.vec_env import VecEnv
+from brainyard.evaluation.baselines import baselines_of
+from brainyard.evaluation.requests import Evaluation
+from brainyard.evaluation.scheduler import EvalScheduler, Schedule
+from brainyard.evaluation.selector import BestModelSelector, SelectionRules
+from brainyard.runs.recorders.basic import Recorder
+from brainyard.runs.recorders.notebook import NotebookRecorder, is_in_notebook
+from brainyard.runs.recorders.terminal import TerminalRecorder
+from brainyard.training.behavior import RunContext
+from brainyard.training.curriculum import Curriculum
+from brainyard.training.environments import Drive, open_environments
+from brainyard.training.learner_factory import Describe, LearnerFactory
+from brainyard.training.trainer import TrainingLoop
+from brainyard.training.warm_start.sources import WarmStarts
+
+
+def build_trainer(
+    config: ResolvedConfig,
+    stack: ExitStack,
+    recorders: Sequence[Recorder] = (),
+    *,
+    progress: bool = False,
+    drive: Drive | None = None,
+    describe: Describe | None = None,
+) -> TrainingLoop:
+    """Nothing is written yet. `stack` closes what is opened, and `progress` shows the run as it goes."""
+    starts = WarmStarts(config)  # a wrong name shows before anyone waits for an engine
+    envs = open_environments(config, starts, stack, drive)
+    config, env, run = envs.config, envs.training, envs.config.run
+    learners = LearnerFactory(config, env, envs.bots, starts, describe)
+    context = RunContext(run, config.folder, Curriculum(run.environment_parameters, run.seed))
+    context.interrupts.requested = envs.is_interrupted
+    scheduler = build_scheduler(
+        context, env, envs.evaluation, overlaps=envs.has_workers and not run.repeatable
+    )
+    terminal = NotebookRecorder() if is_in_notebook() else TerminalRecorder()
+    trainer = TrainingLoop(
+        context, env, learners, scheduler, [*recorders, terminal] if progress else recorders
+    )
+    if progress:
+        stack.enter_context(terminal)
+    return trainer
+
+
+def build_scheduler(
+    context: RunContext, env: VecEnv, evaluation: Evaluation, *, overlaps: bool = False
+) -> EvalScheduler:
+    """With its selector, whose rules come from the config."""
+    config, is_board_game = context.config, env.capabilities.is_contest
+    if config.confirm_threshold and config.eval_threshold is None:
+        raise InputError(
+            "confirm_threshold needs an eval_threshold. Give one, or set confirm_threshold to false."
+        )
+    if config.baselines and not env.capabilities.may_add_behaviors:
+        if len(env.teams()) < 2:
+            raise InputError("Only a game of several players has baselines. Leave them out.")
+        baselines_of(env, config.baselines, env.teams())
+    if is_board_game and config.eval_max_steps != DEFAULT_EVAL_MAX_STEPS:
+        raise InputError("Rated games are played to their end. Leave eval_max_steps out.")
+    is_evaluated = config.eval_interval or config.eval_share is not None or evaluation.is_in_place
+    if config.eval_threshold is not None and not is_evaluated:
+        raise InputError("Only evaluation can meet eval_threshold here. Give eval_interval or eval_share.")
+    rules = SelectionRules(
+        episodes=config.n_episodes_per_eval,
+        confirming=evaluation.wide_episodes or config.n_episodes_per_eval,
+        seed=config.seed,
+        highest_mean=config.best_rule == "mean",
+        threshold=config.eval_threshold,
+        confirms=config.confirm_threshold,
+        is_thrifty=evaluation.is_in_place,
+        is_board_game=is_board_game,
+        always_samples=env.capabilities.samples_actions or evaluation.samples_actions,
+    )
+    schedule = Schedule(config.eval_interval, config.eval_share, config.reward_window, overlaps)
+    baselines_for = partial(baselines_of, env, config.baselines)
+    return EvalScheduler(
+        BestModelSelector(rules), evaluation, schedule, baselines_for, context.timer, context.interrupts.check
+    )

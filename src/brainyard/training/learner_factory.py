@@ -1,0 +1,162 @@
+"""Where a trainer gets each behaviour's learner: from the config, or from the user's own hand."""
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from brainyard.config.layers import dump_yaml, layer_of
+from brainyard.config.learner_choice import choose_learner
+from brainyard.config.parameters import completion_criteria
+from brainyard.config.resolve import ResolvedConfig
+from brainyard.config.schema import (
+    OTHER_BEHAVIORS,
+    LearnerConfig,
+    TrainerConfig,
+    check_behavior_names,
+    learner_layer,
+)
+from brainyard.core.errors import EnvError, InputError, did_you_mean
+from brainyard.core.seeds import derive_seed
+from brainyard.envs.vec_env import VecEnv
+from brainyard.learners.protocol import Learner
+from brainyard.learners.registry import ALGORITHMS
+from brainyard.learners.settings import Situation
+from brainyard.training.behavior import BehaviorPlan
+from brainyard.training.warm_start.sources import WarmStarts
+
+log = logging.getLogger("brainyard")
+
+# Gives the text of configuration.yaml in another form, for the behaviours so far.
+Describe = Callable[[Sequence[str]], bytes]
+
+
+class Learners(Protocol):
+    def plan(self, name: str) -> BehaviorPlan:
+        """Called once for each behaviour, when it first appears."""
+
+    def configuration(self) -> bytes:
+        """The text of configuration.yaml."""
+
+    def starts_from(self, folder: Path) -> bool:
+        """Whether any learner's first weights lie in this folder."""
+
+    def warn_of_absent(self) -> None:
+        """At the end of the run."""
+
+
+class GivenLearners:
+    def __init__(
+        self, given: Learner | Mapping[str, Learner], names: Sequence[str], config: TrainerConfig
+    ) -> None:
+        self._learners = dict(given) if isinstance(given, Mapping) else dict.fromkeys(names[:1], given)
+        self._config = config
+        if not self._learners or self._learners.keys() != set(names):
+            raise InputError(f"Give one learner for each behaviour, by name: {names}.")
+
+    def plan(self, name: str) -> BehaviorPlan:
+        if name not in self._learners:
+            raise EnvError(f"Behaviour '{name}' appeared, and has no learner. brainyard.train would add one.")
+        return BehaviorPlan(self._learners[name])
+
+    def configuration(self) -> bytes:
+        return dump_yaml(self._config.model_dump())
+
+    def starts_from(self, folder: Path) -> bool:
+        return False
+
+    def warn_of_absent(self) -> None:
+        pass
+
+
+class LearnerFactory:
+    """Makes learners as the config says. `bots` are the environment's behaviours that do not learn."""
+
+    def __init__(
+        self,
+        config: ResolvedConfig,
+        env: VecEnv,
+        bots: Collection[str],
+        starts: WarmStarts,
+        describe: Describe | None,
+    ) -> None:
+        self._config, self._env, self._bots, self._starts, self._describe = (
+            config,
+            env,
+            bots,
+            starts,
+            describe,
+        )
+        self._written: dict[str, dict[str, object]] = {}  # each learner's settings, with every default
+        self._may_add = env.capabilities.may_add_behaviors
+        if not self._may_add:
+            check_behavior_names(config.layer, [*env.specs, *bots])
+        self._check_lessons()
+        starts.match(list(env.specs), may_add=self._may_add)
+
+    def plan(self, name: str) -> BehaviorPlan:
+        self._require_named(name)
+        env, layer, own = self._env, self._config.layer, self._config.behavior(name)
+        weights = self._starts.weights_for(name)
+        rules, stored = env.capabilities.rules, weights.state.values if weights else {}
+        is_reusable = stored.get("algo") in ALGORITHMS and stored["algo"] != "bc"
+        algo = stored["algo"] if is_reusable else "alphazero" if rules else "ppo"
+        agents = env.agent_counts.get(name, 1)
+        situation = Situation(env.specs[name], agents, rules, has_rivals=own.self_play is not None)
+        # A file must never choose code to run, so a user's encoders have to be named again.
+        network = {key: value for key, value in stored.get("network", {}).items() if key != "encoders"}
+        choice = choose_learner(
+            layer_of({"algo": algo}).under(layer), name, situation, network, env.capabilities.discount
+        )
+        seed = derive_seed(self._config.run.seed, "learner", name)
+        learner = ALGORITHMS[choice.algo].create(
+            situation, choice.hyperparameters, choice.network_settings, seed
+        )
+        if weights:
+            weights.load_into(learner, situation.spec)
+        self_play = own.self_play and own.self_play.fitted(agents)
+        self._written[name] = {
+            **learner_layer(layer, name).values,
+            **choice.to_dict(),
+            "self_play": self_play and self_play.model_dump(),
+        }
+        return BehaviorPlan(learner, own, weights, self_play)
+
+    def configuration(self) -> bytes:
+        """With every default written out, so that it repeats the run in any later release."""
+        if self._describe:
+            return self._describe(list(self._written))
+        run = self._config.run
+        run = run.replace(num_envs=self._env.capabilities.num_envs or run.num_envs)
+        first, *others = self._written.values()
+        if not (others or self._may_add or self._bots or first.keys() - LearnerConfig.model_fields.keys()):
+            return dump_yaml(run.replace(**first, behaviors={}).model_dump())
+        return dump_yaml(run.replace(behaviors={**run.behaviors, **self._written}).model_dump())
+
+    def starts_from(self, folder: Path) -> bool:
+        return self._starts.lie_in(folder)
+
+    def warn_of_absent(self) -> None:
+        if absent := self._config.run.behaviors.keys() - {*self._written, *self._bots, OTHER_BEHAVIORS}:
+            log.warning("No agent of the behaviour %s appeared.", " or ".join(map(repr, sorted(absent))))
+
+    def _check_lessons(self) -> None:
+        run = self._config.run
+        known = [*self._env.specs, *run.behaviors]
+        for criteria in completion_criteria(run.environment_parameters):
+            name = criteria.behavior
+            if name not in known and not (self._may_add and OTHER_BEHAVIORS in known):
+                hint = did_you_mean(name, known) or f" There is {', '.join(self._env.specs)}."
+                raise InputError(f"A lesson waits for {name!r}, which is no behaviour.{hint}")
+            if criteria.measure == "elo" and not self._config.behavior(name).self_play:
+                raise InputError(f"A lesson waits for the Elo of {name!r}, which needs self_play.")
+
+    def _require_named(self, name: str) -> None:
+        named = self._config.run.behaviors
+        if self._config.run.only_named_behaviors and name not in named:
+            hint = did_you_mean(name, named).replace("Did you mean", "Is it the one called")
+            hint = hint or f" It has {', '.join(map(repr, named)) or 'none'}."
+            raise InputError(
+                f"The config has no entry for the behaviour {name!r}.{hint} Add it under 'behaviors', or "
+                "add default_settings."
+            )
