@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 # A network's field names are its weights' names, also behind the prefix of an optimiser or a target network.
-_RENAMED_SINCE_VERSION_1: dict[str, str] = {}
+_RENAMED_SINCE_VERSION_1 = {"actor.neck": "actor.actor_head"}
 
 
 def with_current_names(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

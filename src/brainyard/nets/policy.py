@@ -30,7 +30,7 @@ class Actor(eqx.Module):
     """From features to a distribution over actions."""
 
     body: Body
-    neck: Body | None  # layers of the actor's own before `head`, where the critics train the body
+    actor_head: Body | None  # the actor's own layers before `head`, where critics train the body
     head: Linear  # the means, every branch's logits, and a squashed Gaussian's log deviations
     log_std: Float[AnyArray, " continuous"] | None
     value: Linear | None  # for a critic that shares the body
@@ -39,8 +39,8 @@ class Actor(eqx.Module):
     action_scale: float = eqx.field(static=True)  # the network's output at an action's upper bound
 
     @property
-    def actor_head(self) -> Body | None:  # BRIDGE
-        return self.neck
+    def neck(self) -> Body | None:  # BRIDGE
+        return self.actor_head
 
     @property
     def reach(self) -> float:  # BRIDGE
@@ -60,7 +60,7 @@ class Actor(eqx.Module):
         actions, size = spec.actions, spec.actions.continuous_size
         like_ml_agents = settings.style == "ml-agents"
         body = Body.create(spec.observations, settings, rng)
-        neck = (
+        actor_head = (
             body.layers_on_top(settings.replace(num_layers=1), rng)
             if form == "squashed" and body.is_costly
             else None
@@ -68,13 +68,13 @@ class Actor(eqx.Module):
         outputs = {"clipped": size, "squashed": 2 * size, "greedy": (signals - 1) * actions.mask_size}[form]
         # A small last layer starts the policy close to uniform.
         draw, gain = (Linear.normal, 0.1) if like_ml_agents else (Linear.orthogonal, 0.01)
-        head = draw((neck or body).size, outputs + actions.mask_size, gain, rng)
+        head = draw((actor_head or body).size, outputs + actions.mask_size, gain, rng)
         if like_ml_agents:
             head = head.rescaled(np.where(np.arange(len(head.bias)) < size, 2.0, 1.0), 0.0)
         log_std = np.zeros(size, np.float32) if form == "clipped" and size else None
         value = Linear.orthogonal(body.size, signals, 1.0, rng) if with_value else None
         action_scale = 3.0 if like_ml_agents and form == "clipped" else 1.0
-        return cls(body, neck, head, log_std, value, actions, form, action_scale)
+        return cls(body, actor_head, head, log_std, value, actions, form, action_scale)
 
     def __call__(
         self, features: Features, legal: Legal, state: RecurrentState | None = None
@@ -84,7 +84,7 @@ class Actor(eqx.Module):
     def distribution(self, hidden: Float[Array, "batch hidden"], legal: Legal) -> ActionDistribution:
         """The distribution for what the body gave."""
         size = self.actions.continuous_size
-        outputs = self.head(self.neck(hidden) if self.neck else hidden)
+        outputs = self.head(self.actor_head(hidden) if self.actor_head else hidden)
         if self.form == "greedy":
             outputs = outputs.reshape(len(hidden), -1, self.actions.mask_size).sum(axis=1)
         mean, logits, log_std = jnp.split(outputs, [size, size + self.actions.mask_size], axis=1)

@@ -80,7 +80,9 @@ def distribution(
 ) -> tuple[Gaussian | None, list[Categorical]]:
     """The ONNX form of `Actor.distribution`."""
     size, choices = actor.actions.continuous_size, actor.actions.mask_size
-    outputs = actor.head.to_onnx(graph, actor.neck.to_onnx(graph, [hidden])[0] if actor.neck else hidden)
+    if actor.actor_head:
+        hidden, _ = actor.actor_head.to_onnx(graph, [hidden])
+    outputs = actor.head.to_onnx(graph, hidden)
     if actor.form == "greedy":
         signals = graph.reshape(outputs, -1, len(actor.head.bias) // choices, choices)
         outputs = graph.node("ReduceSum", signals, axes=[1], keepdims=0)
