@@ -15,7 +15,7 @@ import numpy as np
 
 import brainyard
 from benchmarks.common.harness import print_header, print_machine, print_row, train
-from brainyard.brains.searching.info import SearchInfo
+from brainyard.brains.search_info import SearchInfo
 from brainyard.brains.searching.networks import SearchNetworks
 from brainyard.core.system.machine import usable_cores
 from brainyard.nets.onnx.planner import PlannerExport
