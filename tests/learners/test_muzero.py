@@ -22,14 +22,16 @@ from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.searching.networks import SearchNetworks
 from brainyard.core.protocols import LearnerState
 from brainyard.games.symmetries import Symmetries
-from brainyard.learners.buffers.sequence_replay import Replay, Targets, Visits
+from brainyard.learners.buffers.sequence_replay import SequenceReplay
+from brainyard.learners.buffers.unrolling import TargetSettings
+from brainyard.learners.muzero.learner import AlphaZero, MuZero
 from brainyard.learners.muzero.losses import unrolled_loss
+from brainyard.learners.muzero.settings import AlphaZeroSettings, MuZeroSettings
 from brainyard.learners.settings import Situation
-from brainyard.nets.support import Support, squashed
+from brainyard.nets.support import Support
 from brainyard.play.board_players import decided
 from brainyard.runs.best_file import stamped
 from brainyard.search.forest import Forest
-from brainyard.search.worlds import Positions
 
 
 def train(target, algo, opts, run_id=None, **settings):
@@ -40,29 +42,40 @@ def train(target, algo, opts, run_id=None, **settings):
     )  # fmt: skip
 
 
+def squashed(x):
+    """The transform of arXiv:1805.11593."""
+    return np.sign(x) * (np.sqrt(np.abs(x) + 1) - 1) + 0.001 * x
+
+
 def networks_of(model):
     return SearchNetworks(load(model).model.search)
 
 
 def visit(replay, stream=0, *, player=0, value=0.0, reward=0.0, end=None, action=0, features=None, cut=False):
-    seats, one = replay._values.shape[2], np.ones(1, int)
-    features = np.zeros(replay.n_features) if features is None else features
-    positions = Positions(np.array([features]), np.ones((1, replay.n_actions), bool), player * one)
-    flags = np.array([end == "terminated"]), np.array([end is not None])
-    policy, values = np.eye(replay.n_actions)[[action]], np.broadcast_to(value, (1, seats))
-    rewards = np.broadcast_to(reward, (1, seats))
-    replay.add(
-        Visits(stream * one, positions, rewards, *flags, action * one, policy, values, np.array([cut]))
-    )
+    row = {
+        "id": stream,
+        "features": 0 if features is None else features,
+        "legal": True,
+        "to_play": player,
+        "reward": reward,
+        "terminated": end == "terminated",
+        "done": end is not None,
+        "action": action,
+        "policy": np.eye(replay.n_actions)[action],
+        "value": value,
+        "ends_return": cut,
+    }
+    replay.add({name: np.array([each]) for name, each in row.items()})
 
 
 def unrolled(replay, slots, gamma=1.0, lambd=1.0, td_steps=9, unroll=0, later=False, is_game=False):
-    targets = Targets(gamma, lambd, td_steps, unroll, later, is_game)
+    replay.ring.link()
+    targets = TargetSettings(gamma, lambd, td_steps, unroll, later, is_game)
     return replay.unrolled(np.array(slots), np.ones(len(slots), "f4"), targets, np.random.default_rng(0))
 
 
 def empty_replay(capacity=64, players=1, symmetries=None):
-    return Replay(capacity, symmetries or Symmetries.identity(1, 2), players, keeps_states=False)
+    return SequenceReplay(capacity, symmetries or Symmetries.identity(1, 2), players, keeps_states=False)
 
 
 @given(
@@ -147,7 +160,7 @@ def test_surprising_rows_are_drawn_more_often_and_weigh_less():
     for stream, surprise in enumerate((1, 9)):
         visit(replay, stream)
         visit(replay, stream, reward=surprise, end="terminated")
-    targets = Targets(1.0, 1.0, 5, 0, False)
+    targets = TargetSettings(1.0, 1.0, 5, 0, False)
     slots, weights = replay.draw(replay.decisions(9), 20_000, 0.5, targets, np.random.default_rng(0))
     assert np.mean(slots == 2) == pytest.approx(3 / 4, abs=0.01)
     assert np.mean(weights * (slots == 2)) == pytest.approx(1 / 2, abs=0.01)
@@ -158,7 +171,7 @@ def test_a_target_is_shared_between_its_two_nearest_bins(value):
     support = Support(21, 300.0)
     shares = 1 / 21 - jax.grad(lambda x: support.loss(x, np.array([[value]])).sum())(np.zeros((1, 21)))[0]
     assert np.count_nonzero(shares > 1e-4) <= 2
-    assert shares @ support.bins == pytest.approx(squashed(value, np), abs=1e-3)
+    assert shares @ support.bins == pytest.approx(squashed(value), abs=1e-3)
 
 
 @pytest.mark.parametrize(("size", "bound"), [(1, 1), (1, 500), (3, 1), (41, 500)])
@@ -167,13 +180,13 @@ def test_the_exported_networks_match_the_trained_ones(size, bound):
     spec = BehaviorSpec((ObservationSpec((3,)), ObservationSpec((1, 2, 2))), actions)
     learner = planner("muzero", Situation(spec), support_size=size, value_bound=bound)
     rng, state = np.random.default_rng(0), learner.state()
-    noisy = {name: array + 0.2 * rng.random(array.shape) - 0.1 for name, array in state.arrays.items()}
+    noisy = {name: np.asarray(x + 0.2 * rng.random(x.shape) - 0.1) for name, x in state.arrays.items()}
     learner.restore(LearnerState(noisy, state.values))
     brain = OnnxBrain(stamped(learner.export(), ModelInfo("Test", spec, 0)), simulations=0)
     ours, networks, moments = (
-        learner._networks.planner.network,
+        learner._state.planner.network,
         SearchNetworks(brain.model.search),
-        learner._networks.observed,
+        learner._state.observed,
     )
     for data in (brain.model.data, *brain.model.search.networks.values()):
         onnx.checker.check_model(data, full_check=True)
@@ -192,7 +205,7 @@ def test_the_exported_networks_match_the_trained_ones(size, bound):
     np.testing.assert_allclose(exported[2], logits, atol=1e-4)
     for outputs, decoded in ((rewards, exported[1]), (values, exported[3])):
         mean = outputs if size == 1 else jax.nn.softmax(outputs) @ ours.support.bins[:, None]
-        expected = (squashed(decoded, np), mean) if bound > 1 else (decoded, np.clip(mean, -1, 1))
+        expected = (squashed(decoded), mean) if bound > 1 else (decoded, np.clip(mean, -1, 1))
         np.testing.assert_allclose(*expected, atol=1e-4)
 
     masks = np.tile([True, True, True, False, True], (50, 1))
@@ -209,13 +222,15 @@ def test_the_consistency_loss_pulls_imagined_states_towards_real_ones():
         visit(replay, features=rng.standard_normal(4), action=step % 2)
     features, batch = unrolled(replay, range(16), unroll=1, later=True)
     spec = BehaviorSpec((ObservationSpec((4,)),), ActionSpec(discrete_branches=(2,)))
-    start = planner("muzero", Situation(spec))._networks.planner.network
+    start = planner("muzero", Situation(spec))._state.planner.network
     gradient = jax.jit(jax.grad(unrolled_loss, has_aux=True))
 
     def after_training(weight):
         network = start
         for _ in range(60):
-            step, metrics = gradient(network, np.hstack(features), batch, (0.0, weight))
+            step, metrics = gradient(
+                network, np.hstack(features), batch, value_weight=0.0, consistency_weight=weight
+            )
             network = eqx.tree_at(
                 lambda each: each.dynamics,
                 network,
@@ -247,6 +262,30 @@ def test_muzero_learns_a_game_with_repeated_turns_and_who_moves_next():
     networks = networks_of(model)
     turns = networks.imagine(networks.represent(np.eye(14, dtype="f4")[piles]), actions)[2]
     assert np.mean((turns == 0) == np.isin(piles - actions - 1, game.again)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (AlphaZero, AlphaZeroSettings(**QUICK_PLANNING)),
+        (MuZero, MuZeroSettings(**QUICK_PLANNING, unroll_steps=2)),
+    ],
+)
+def test_a_learner_built_by_hand_trains_once_it_has_the_rules(kind, settings):
+    game, network = Pile(13, again=(4, 7)), brainyard.NetworkSettings(**SMALL_PLANNER["network_settings"])
+    rules = new_board(game).rules
+
+    def trained(**given):
+        learner = kind(rules.spec, settings, network, **given)
+        config = brainyard.TrainerConfig(max_opts=20, eval_interval=0)
+        env = brainyard.make_env(game, num_envs=64)
+        return brainyard.Trainer(env, None, learner, config=config, run_dir="run").train(force=True)
+
+    with pytest.raises(InputError, match="rules"):
+        trained()
+    bare = load(trained(rules=rules).best_model, simulations=0)
+    assert bare.info.algo == settings.algo
+    assert decided(bare, rules, rules.batch([(2, 0), (3, 0)]))[0].tolist() == [1, 2]  # it takes the rest
 
 
 def test_a_one_player_game_is_judged_by_its_outcome():
@@ -324,11 +363,11 @@ def test_reanalysis_renews_old_targets(share):
     (steps,) = env.reset(0).values()
     for _ in range(2):
         actions = brain.decide(steps)
-        actions.extras["values"][:] = 7
-        learner._descent.updated = lambda networks, *_: (networks, {})
+        actions.extras["value"][:] = 7
+        learner._updated = lambda state, *_: (state, {})
         learner.observe(steps, actions, 0.0)
         (steps,) = env.step({"tic-tac-toe": actions}).values()
-    assert (learner._replay._values[:4, 0] == 7).all() == (share == 0)
+    assert (learner._replay.ring.columns["value"][:4] == 7).all() == (share == 0)
 
 
 RATED = {"eval_interval": 4, "n_episodes_per_eval": 8, "baselines": ["Random", "UCT:5"]}

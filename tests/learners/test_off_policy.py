@@ -10,10 +10,23 @@ from hypothesis import strategies as st
 from worlds import Aim, Clock, Crowd, Forbidden, Match, vector_spec
 
 import brainyard
-from brainyard import Actions, ActionSpec, BehaviorSpec, InputError, MemoryRecorder, ObservationSpec, Steps
+from brainyard import (
+    Actions,
+    ActionSpec,
+    BehaviorSpec,
+    InputError,
+    MemoryRecorder,
+    NetworkSettings,
+    ObservationSpec,
+    Steps,
+    Trainer,
+    TrainerConfig,
+)
 from brainyard.learners.buffers.sum_tree import SumTree
 from brainyard.learners.buffers.transition_replay import TransitionReplay
 from brainyard.learners.off_policy import sac
+from brainyard.learners.off_policy.dqn import DQN
+from brainyard.learners.off_policy.settings import DQNSettings, SACSettings
 from brainyard.runs.checkpoints import Checkpoint
 
 FAST = {"buffer_init_steps": 100, "batch_size": 32, "learning_rate": 5e-3, "tau": 0.1, "steps_per_update": 2}
@@ -39,10 +52,44 @@ def latest(result, behavior=None):
     return result.run_dir / f"{behavior or next(iter(result.behaviors))}.onnx"
 
 
-@pytest.mark.parametrize("algo", OWN)
-def test_masked_choices_are_learned_and_never_taken(algo):
-    assert brainyard.evaluate(latest(train(Forbidden, algo)[0]), Forbidden).mean == 4
-    assert brainyard.evaluate(latest(train(Forbidden, algo, learning_rate=0)[0]), Forbidden).mean < 3.5
+@pytest.mark.parametrize(("kind", "settings"), [(sac.SAC, SACSettings), (DQN, DQNSettings)])
+def test_a_learner_built_by_hand_learns_masked_choices_and_never_takes_them(kind, settings):
+    def score(**own):
+        env, own = brainyard.make_env(Forbidden), {**FAST, **OWN[kind.algo], **own}
+        learner = kind(env.specs["Forbidden"], settings(**own), NetworkSettings(hidden_units=32))
+        config = TrainerConfig(max_steps=3000, eval_interval=0)
+        result = Trainer(env, None, learner, config=config, run_dir="run").train(force=True)
+        return brainyard.evaluate(latest(result), Forbidden).mean
+
+    assert score() == 4
+    assert score(learning_rate=0) < 3.5
+
+
+def test_a_learner_built_by_hand_gets_the_defaults_and_the_checks_of_a_run():
+    assert DQN(vector_spec()).network.activation == "relu"
+    assert sac.SAC(vector_spec(), None, NetworkSettings(memory=True)).settings.n_steps == 1
+    with pytest.raises(InputError, match="Use sac or ppo"):
+        DQN(vector_spec(continuous_size=1))
+    with pytest.raises(InputError, match="takes SACSettings, not DQNSettings"):
+        sac.SAC(vector_spec(), DQNSettings())
+
+
+@pytest.mark.parametrize(("size", "saves"), [(1000, True), (64, False)])
+def test_the_normaliser_counts_every_row_in_the_buffer(size, saves):
+    """Also those from before a checkpoint, and those that filled over half of it before the first update."""
+    settings = DQNSettings(
+        buffer_size=size, buffer_init_steps=48, updates_per_call=2, save_replay_buffer=saves
+    )
+    learner = DQN(vector_spec(), settings, NetworkSettings(normalize=True))
+    learner._update = lambda progress: {}
+    seen = np.random.default_rng(0).normal(size=(7, 8, 3)).astype("f4")
+    for observations in seen:
+        steps = Steps(range(8), [observations])
+        learner.observe(steps, learner.brain(training=True).decide(steps), 0.0)
+        learner.replay_arrays()
+    arrays = learner.state().arrays
+    assert arrays["observed.0.count"] == 56
+    np.testing.assert_allclose(arrays["observed.0.mean"], seen.mean(axis=(0, 1)), atol=1e-6)
 
 
 @pytest.mark.parametrize("algo", OWN)
@@ -90,15 +137,12 @@ BOX = gymnasium.spaces.Box(-1, 1, (2,))
     ],
 )
 def test_sacs_n_step_return_has_the_entropy_of_every_step(actions, ends, n_steps, value, monkeypatch):
-    create = sac.SAC._create
+    loss = sac.sac_loss
 
-    def with_fixed_temperatures(own):
-        def loss(networks, *rest):
-            return sac.sac_loss(replace(networks, log_temperatures=0 * networks.log_temperatures), *rest)
+    def with_fixed_temperatures(networks, *rest, target):
+        return loss(replace(networks, log_temperatures=0 * networks.log_temperatures), *rest, target=target)
 
-        return create(own)[0], loss
-
-    monkeypatch.setattr(sac.SAC, "_create", with_fixed_temperatures)
+    monkeypatch.setattr(sac, "sac_loss", with_fixed_temperatures)
     _, records = train(
         partial(Indifferent, actions, ends), "sac", gamma=0.5, n_steps=n_steps, buffer_size=1000
     )
@@ -164,7 +208,7 @@ def test_the_sum_tree_draws_by_priority(priorities):
     np.testing.assert_allclose(counts / 20_000, np.divide(priorities, sum(priorities)), atol=0.015)
 
 
-@pytest.mark.parametrize("exponent", [0, 1])
+@pytest.mark.parametrize("exponent", [0.0, 1.0])
 def test_the_ring_links_each_row_to_its_agents_next_through_overwrites_and_a_restore(exponent):
     rng = np.random.default_rng(0)
     replay, clocks = TransitionReplay(vector_spec(), 50, 0, exponent, rng), np.zeros(6)
@@ -200,7 +244,9 @@ def test_large_errors_are_replayed_more_and_weigh_less():
 
 
 def test_images_are_bytes_until_bytes_would_lose_something():
-    replay = TransitionReplay(BehaviorSpec((ObservationSpec((1, 2, 2)),), ActionSpec(1)), 8, 0, 0, None)
+    replay = TransitionReplay(
+        BehaviorSpec((ObservationSpec((1, 2, 2)),), ActionSpec(1)), 8, 0, 0.0, np.random.default_rng(0)
+    )
     for value, kind in ((51 / 255, np.uint8), (-3.3, np.float32)):
         replay.add(Steps([0], [np.full((1, 1, 2, 2), value)]), Actions([[0]]))
         assert replay.observations[0].dtype == kind

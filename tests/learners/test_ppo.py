@@ -172,7 +172,7 @@ def test_the_ratio_compares_the_policy_that_will_play_with_the_one_that_did():
     """Nothing is learned here, so they differ by their normalisers alone."""
     settings = PPOSettings(buffer_size=64, batch_size=64, num_epoch=1, learning_rate=0)
     learner = PPO(brainyard.make_env(Match).specs["Match"], settings)
-    learner._actor.network.head.weight[...] *= 100
+    learner._actor.head.weight[...] *= 100
     brain, ids = learner.brain(True), np.arange(64)
     brain.follow(learner._policy())
     steps = Steps(ids, [np.random.default_rng(0).normal(1, 0.5, (64, 3))])

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from brainyard.core.protocols import Brain, LearnerState, Portable
 from brainyard.core.steps import Actions, Steps
@@ -14,6 +13,7 @@ if TYPE_CHECKING:
     import onnx
 
 
+@runtime_checkable
 class Learner(Protocol):
     """Learns one behaviour. It owns its experience and decides when to optimise.
 
@@ -54,8 +54,8 @@ class LearnerCapabilities:
     # Tells it that its weights have come to a game in which they do worse.
     explore_again: Callable[[], None] = lambda: None
     # Its replay buffer, if that is to be saved with a checkpoint, and the way back.
-    replay_arrays: Callable[[], Mapping[str, NDArray[np.generic]] | None] = lambda: None
-    restore_replay: Callable[[Mapping[str, NDArray[np.generic]]], None] | None = None
+    replay_arrays: Callable[[], Mapping[str, np.ndarray] | None] = lambda: None
+    restore_replay: Callable[[Mapping[str, np.ndarray]], None] | None = None
 
     # The training brain's `portable`. With it and `steps_per_opt`, that brain can play in other processes.
     portable: Callable[[], Portable] | None = None

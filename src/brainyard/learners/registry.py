@@ -20,7 +20,10 @@ ENTRY_POINT_GROUP = "brainyard.learners"
 
 @dataclass(frozen=True)
 class Algorithm:
-    """`learner`, or the `module:name` of it, is called as `learner(spec, settings, network, seed=...)`."""
+    """A learner with the class of its hyperparameters.
+
+    `learner`, or the `module:name` of it, is called as `learner(spec, settings, network, seed=...)`.
+    """
 
     settings: type[LearnerSettings]
     learner: Callable[..., Learner] | str
@@ -35,20 +38,21 @@ class Algorithm:
         return learner
 
 
-_PLANNING = "brainyard.learners.muzero.learner:PlanningLearner"
 BUILT_IN = {
     "ppo": Algorithm(PPOSettings, "brainyard.learners.ppo.learner:PPO"),
     "poca": Algorithm(POCASettings, "brainyard.learners.ppo.poca:POCA"),
     "sac": Algorithm(SACSettings, "brainyard.learners.off_policy.sac:SAC"),
     "dqn": Algorithm(DQNSettings, "brainyard.learners.off_policy.dqn:DQN"),
     "bc": Algorithm(BCSettings, "brainyard.learners.imitation.cloning:BC"),
-    "alphazero": Algorithm(AlphaZeroSettings, _PLANNING, takes_rules=True),
-    "muzero": Algorithm(MuZeroSettings, _PLANNING, takes_rules=True),
+    "alphazero": Algorithm(
+        AlphaZeroSettings, "brainyard.learners.muzero.learner:AlphaZero", takes_rules=True
+    ),
+    "muzero": Algorithm(MuZeroSettings, "brainyard.learners.muzero.learner:MuZero", takes_rules=True),
 }
 
 
 class _Registry(Mapping[str, Algorithm]):
-    """Other packages are searched only for a name that is not built in."""
+    """Algorithms by name. Other packages are searched only for a name that is not built in."""
 
     @cached_property
     def _installed(self) -> dict[str, EntryPoint]:

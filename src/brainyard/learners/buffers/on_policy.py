@@ -2,9 +2,9 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 from numpy.typing import NDArray
 
 from brainyard.core.specs import BehaviorSpec
@@ -19,22 +19,21 @@ _WAITING_ROWS, _WAITING_NUMBERS = 2**16, 2**24
 
 @dataclass(frozen=True)
 class Rollout:
-    """Views of the log. A row with a `following` row is a whole transition.
-
-    `transitions` has each agent's together and in order.
-    """
+    """The rows of one update, as views of the log."""
 
     columns: Table
     observations: list[NDArray[np.float32]]
-    following: NDArray[np.intp]
-    transitions: NDArray[np.intp]
+    following: Int[np.ndarray, " rows"]  # the same agent's next row in its episode, or NO_ROW
+    transitions: Int[np.ndarray, " transitions"]  # the rows that have one: each agent's together, in order
 
-    def column(self, name: str) -> NDArray[Any]:
-        """For every row. A kind of action or memory that the behaviour lacks has no width."""
-        return self.columns[name] if name in self.columns else np.empty((len(self.columns), 0), np.float32)
+    def column(self, name: str, dtype: type = np.float32) -> np.ndarray:
+        """A column of the log. A kind of action or memory that the behaviour lacks has no width."""
+        return self.columns[name] if name in self.columns else np.empty((len(self.columns), 0), dtype)
 
 
 class Experience:
+    """The rollout buffer. Agents may decide at their own rates, and come and go."""
+
     def __init__(self, spec: BehaviorSpec, size: int, *, with_groups: bool = False) -> None:
         self._with_groups, self._moment = with_groups, 0
         self._rows = Table()
@@ -50,7 +49,7 @@ class Experience:
 
     def add(self, steps: Steps, actions: Actions) -> None:
         legal, self._room = steps.action_masks, max(self._room, 2 * len(steps))
-        columns: dict[str, NDArray[Any]] = {
+        columns: dict[str, np.ndarray] = {
             "id": steps.agent_ids,
             "reward": steps.total_rewards,
             "terminated": steps.terminated,
@@ -89,10 +88,11 @@ class Experience:
         return Rollout(rows, [rows[key] for key in self._observation_keys], following, transitions)
 
     def abandon_episodes(self) -> None:
+        """Stops waiting for the outcomes of the decisions so far."""
         self._abandoned = len(self._rows)
 
     def discard(self, rollout: Rollout) -> None:
-        """Keep only the decisions whose outcome is still to come."""
+        """Keeps only the decisions whose outcome is still to come."""
         rows = self._rows
         following = rollout.following if rollout.columns is rows else link_rows(rows["id"], rows["done"])
         self._keep(self._waiting(following))

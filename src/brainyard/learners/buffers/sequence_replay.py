@@ -1,129 +1,88 @@
-"""A planning learner's experience: a ring of rows, each linked to the next one of its episode."""
-
-from typing import Any, NamedTuple
+"""The replay buffer of AlphaZero and MuZero: searched positions, drawn as sequences of moves."""
 
 import numpy as np
-from numpy.typing import NDArray
+from jaxtyping import Float, Int
 
-from brainyard.core.table import NO_ROW, link_rows
+from brainyard.core.steps import Actions, Steps
+from brainyard.core.table import NO_ROW
 from brainyard.games.symmetries import Symmetries
-from brainyard.learners.muzero import unrolling
-from brainyard.learners.muzero.unrolling import REWARD, ROW, VALUE, Unrolled
+from brainyard.learners.buffers import unrolling
+from brainyard.learners.buffers.ring import Ring
+from brainyard.learners.buffers.unrolling import REWARD, ROW, VALUE, StoredRows, TargetSettings, Unrolled
 from brainyard.search.worlds import Positions
 
+Slots = Int[np.ndarray, " slots"]
 _MIN_PRIORITY = 1e-3
 
 
-class Visits(NamedTuple):
-    """New rows. A stream is an agent, or a whole board. `values` and `rewards` are by seat."""
-
-    streams: NDArray[np.int64]
-    positions: Positions
-    rewards: NDArray[Any]  # for arriving here
-    terminated: NDArray[np.bool_]
-    done: NDArray[np.bool_]
-    actions: NDArray[np.int64]
-    policy: NDArray[np.float32]
-    values: NDArray[np.float32]
-    # The search's value stands for the rest of the episode: it is certain, or the move was random.
-    ends_return: NDArray[np.bool_]
+def searched_rows(steps: Steps, actions: Actions, positions: Positions) -> dict[str, np.ndarray]:
+    """An exchange with a `SelfPlayActor`, as columns. A board's players share one id, and one last row."""
+    seats = actions.extras["value"].shape[1]
+    rewards = np.zeros((len(steps), seats))  # for arriving here, by seat
+    rewards[np.arange(len(steps)), positions.to_play] = steps.total_rewards
+    lasts = np.flatnonzero(steps.done).reshape(-1, seats)
+    rewards[lasts[:, 0]] = rewards[lasts].sum(axis=1)
+    columns = {**positions._asdict(), **actions.extras, "id": steps.agent_ids // seats}
+    columns |= {"reward": rewards, "terminated": steps.terminated, "done": steps.done}
+    rows = np.delete(np.arange(len(steps)), lasts[:, 1:].ravel())
+    return {name: column[rows] for name, column in columns.items() if column is not None}
 
 
-class Targets(NamedTuple):
-    """How returns and unrolled sequences are made."""
+class SequenceReplay:
+    """A ring of searched positions. With `keeps_states`, the real rules can search them again."""
 
-    gamma: float
-    lambd: float
-    td_steps: int
-    unroll_steps: int
-    later_features: bool
-    # In a board game the outcome is the value of every absorbing state, and not a reward. Then only the
-    # prediction network has to recognise a win.
-    keeps_outcome: bool = False
-
-
-class Replay:
     def __init__(self, capacity: int, symmetries: Symmetries, n_players: int, *, keeps_states: bool) -> None:
-        self.n_features = n_features = symmetries.features.shape[1]
-        self.n_actions = n_actions = symmetries.actions.shape[1]
-        self.total = 0  # rows ever added; row n lies in slot n % capacity
-        self._capacity, self._symmetries, self._keeps_states = capacity, symmetries, keeps_states
-        self._rows = np.zeros(capacity, ROW)
-        self._features = np.zeros((capacity, n_features), np.float32)
-        self._legal = np.zeros((capacity, n_actions), np.bool_)
-        self._policy = np.zeros((capacity, n_actions), np.float32)
-        self._values = np.zeros((capacity, 2, n_players), np.float32)
-        self._errors = np.zeros(capacity, np.float32)
-        self._is_linked = np.zeros(capacity, np.bool_)
-        self._states: NDArray[Any] | None = None
-        # Each running stream's newest row.
-        self._open_streams = self._open_rows = np.empty(0, np.int64)
-
-    def add(self, visits: Visits) -> None:
-        positions, numbers = visits.positions, self.total + np.arange(len(visits.streams))
-        slots = numbers % self._capacity
-        self.total += len(numbers)
-        rows = np.empty(len(slots), ROW)
-        rows["following"], rows["action"], rows["player"] = NO_ROW, visits.actions, positions.to_play
-        rows["terminated"], rows["ends_return"] = visits.terminated, visits.ends_return
-        self._rows[slots], self._features[slots], self._legal[slots] = (
-            rows,
-            positions.features,
-            positions.legal,
+        self.n_features, self.n_actions = symmetries.features.shape[1], symmetries.actions.shape[1]
+        self.n_players, self._symmetries, self._keeps_states = n_players, symmetries, keeps_states
+        self._stored = stored = StoredRows(
+            np.zeros(capacity, ROW),
+            np.zeros((capacity, self.n_features), np.float32),
+            np.zeros((capacity, self.n_actions), np.bool_),
+            np.zeros((capacity, self.n_actions), np.float32),
+            np.zeros((capacity, 2, n_players), np.float32),
         )
-        self._policy[slots], self._errors[slots], self._is_linked[slots] = visits.policy, np.nan, False
-        self._values[slots, VALUE], self._values[slots, REWARD] = visits.values, visits.rewards
-        if self._keeps_states and (states := positions.states) is not None:
-            if self._states is None:
-                self._states = np.empty((self._capacity, *states.shape[1:]), states.dtype)
-            self._states[slots] = states
+        columns = {name: stored.rows[name] for name in ROW.names or ()}
+        columns |= {"features": stored.features, "legal": stored.legal, "policy": stored.policy}
+        columns |= {"value": stored.values[:, VALUE], "reward": stored.values[:, REWARD]}
+        self.ring = Ring(capacity, {**columns, "error": np.zeros(capacity, np.float32)})
 
-        is_kept = self._open_rows >= self.total - self._capacity
-        streams = np.concatenate([self._open_streams[is_kept], visits.streams])
-        numbers = np.concatenate([self._open_rows[is_kept], numbers])
-        done = np.concatenate([np.zeros(np.count_nonzero(is_kept), bool), visits.done])
-        following = link_rows(streams, done)
-        is_linked, slots = following != NO_ROW, numbers % self._capacity
-        self._rows["following"][slots[is_linked]] = slots[following[is_linked]]
-        self._is_linked[slots[is_linked]] = True
-        self._open_streams, self._open_rows = streams[~is_linked & ~done], numbers[~is_linked & ~done]
+    def add(self, rows: dict[str, np.ndarray]) -> None:
+        """Takes what `searched_rows` gave."""
+        if self._keeps_states and "states" not in self.ring.columns:
+            states = rows["states"]
+            self.ring.columns["states"] = np.empty((self.ring.capacity, *states.shape[1:]), states.dtype)
+        kept = {name: column for name, column in rows.items() if name != "states" or self._keeps_states}
+        self.ring.add(len(rows["id"]), {**kept, "error": np.array(np.nan)})
 
-    def decisions(self, newest: int) -> NDArray[np.int64]:
-        """The slots, among the newest rows, of the decisions whose next row is known."""
-        start, end = (self.total - min(newest, self.total, self._capacity)), self.total
-        first = start % self._capacity
-        unwrapped = min(end - start, self._capacity - first)
-        parts = first + np.flatnonzero(self._is_linked[first : first + unwrapped])
-        return np.concatenate([parts, np.flatnonzero(self._is_linked[: end - start - unwrapped])])
+    def decisions(self, newest: int) -> Slots:
+        """Links the rows, and gives those of the `newest` that are decisions with a next row."""
+        self.ring.link()
+        following, parts = self.ring.columns["following"], self.ring.newest(newest)
+        return np.concatenate([part.start + np.flatnonzero(following[part] != NO_ROW) for part in parts])
 
     def draw(
-        self,
-        slots: NDArray[np.int64],
-        count: int,
-        exponent: float,
-        targets: Targets,
-        rng: np.random.Generator,
-    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        self, slots: Slots, count: int, exponent: float, targets: TargetSettings, rng: np.random.Generator
+    ) -> tuple[Int[np.ndarray, " {count}"], Float[np.ndarray, " {count}"]]:
         """Slots, drawn by how far search and return differ, and the weights that undo that bias."""
         if not exponent:
             return slots[rng.integers(len(slots), size=count)], np.ones(count, np.float32)
-        self._measure(slots[np.isnan(self._errors[slots])], targets)
-        priorities = (self._errors[slots].astype(np.float64) + _MIN_PRIORITY) ** exponent
+        errors, scratch = self.ring.columns["error"], np.empty(self.n_players)
+        unrolling.measure_errors(self._stored, slots[np.isnan(errors[slots])], targets, scratch, errors)
+        priorities = (errors[slots].astype(np.float64) + _MIN_PRIORITY) ** exponent
         picks = rng.choice(len(slots), count, p=priorities / priorities.sum())
-        self._measure(slots[picks], targets)
+        unrolling.measure_errors(self._stored, slots[picks], targets, scratch, errors)
         return slots[picks], (priorities.mean() / priorities[picks]).astype(np.float32)
 
     def unrolled(
         self,
-        slots: NDArray[np.int64],
-        weights: NDArray[np.float32],
-        targets: Targets,
+        slots: Slots,
+        weights: Float[np.ndarray, " slots"],
+        targets: TargetSettings,
         rng: np.random.Generator,
-    ) -> tuple[NDArray[np.float32], Unrolled]:
+    ) -> tuple[Float[np.ndarray, "states slots features"], Unrolled]:
         """The features and targets of the sequences that start at `slots`, each in a random symmetry."""
-        count, steps, n_players = len(slots), targets.unroll_steps, self._values.shape[2]
-        n_features, n_actions = self.n_features, self.n_actions
-        features = np.zeros((steps + 1 if targets.later_features else 1, count, n_features), np.float32)
+        count, steps, n_actions, n_players = len(slots), targets.unroll_steps, self.n_actions, self.n_players
+        features = np.zeros((steps + 1 if targets.later_features else 1, count, self.n_features), np.float32)
         batch = Unrolled(
             weights=weights,
             legal=np.empty((count, n_actions), np.bool_),
@@ -135,35 +94,23 @@ class Replay:
             is_known=np.zeros((count, steps + 1), np.bool_),
             is_live=np.zeros((count, steps + 1), np.bool_),
         )
-        images = rng.integers(len(self._symmetries.actions), size=count)
-        stored = (self._rows, self._features, self._legal, self._policy, self._values)
-        unrolling.unroll(
-            *stored,
-            self._symmetries.features,
-            self._symmetries.actions,
-            slots,
-            images,
-            targets.gamma,
-            targets.lambd,
-            targets.td_steps,
-            targets.keeps_outcome,
-            np.empty(n_players),
-            features,
-            *batch[1:],
-        )
+        orders = self._symmetries.features, self._symmetries.actions
+        symmetries = *orders, rng.integers(len(orders[1]), size=count)
+        out = tuple(map(np.asarray, batch))
+        unrolling.unroll(self._stored, slots, symmetries, targets, np.empty(n_players), features, out)
         return features, batch
 
-    def positions(self, slots: NDArray[np.int64]) -> Positions:
-        states = None if self._states is None else self._states[slots]
-        return Positions(
-            self._features[slots], self._legal[slots], self._rows["player"][slots].astype(np.int64), states
-        )
+    def positions(self, slots: Slots) -> Positions:
+        columns = self.ring.columns
+        states = columns["states"][slots] if "states" in columns else None
+        to_play = columns["to_play"][slots].astype(np.int64)
+        return Positions(columns["features"][slots], columns["legal"][slots], to_play, states)
 
     def refresh(
-        self, slots: NDArray[np.int64], policy: NDArray[np.float32], values: NDArray[np.float32]
+        self,
+        slots: Slots,
+        policy: Float[np.ndarray, "slots actions"],
+        values: Float[np.ndarray, "slots players"],
     ) -> None:
-        self._policy[slots], self._values[slots, VALUE] = policy, values
-
-    def _measure(self, slots: NDArray[np.int64], targets: Targets) -> None:
-        scratch = np.empty(self._values.shape[2])
-        unrolling.measure_errors(self._rows, self._values, slots, *targets[:3], scratch, self._errors)
+        """Replaces what an earlier search found."""
+        self.ring.columns["policy"][slots], self.ring.columns["value"][slots] = policy, values

@@ -1,13 +1,11 @@
 """Drawing rows in proportion to their priorities (arXiv:1511.05952), many at a time."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 
 class SumTree:
-    """Node 1 is the root, and node n has the children 2n and 2n + 1."""
+    """A tree of sums of priorities. Node 1 is the root, and node n has the children 2n and 2n + 1."""
 
     def __init__(self, size: int) -> None:
         self._depth = max(1, (size - 1).bit_length())
@@ -17,7 +15,7 @@ class SumTree:
     def __getitem__(self, rows: NDArray[np.integer]) -> NDArray[np.float64]:
         return self._sums[self._leaves + rows]
 
-    def __setitem__(self, rows: NDArray[np.integer], priorities: Any) -> None:
+    def __setitem__(self, rows: NDArray[np.integer], priorities: np.ndarray | list[float]) -> None:
         nodes = self._leaves + rows
         self._sums[nodes] = priorities
         for _ in range(self._depth):

@@ -1,1 +1,1 @@
-"""What several learners share: the optimiser, minibatches and the training brain."""
+"""What several learners share: the optimiser, minibatches, the training brain and stored state."""

@@ -1,137 +1,229 @@
-"""Minibatch gradient descent on one network, with all of its steps in a single compiled call."""
+"""The optimiser loop of every learner: many steps of minibatch gradient descent in one compiled call."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float
-from numpy.typing import NDArray
+from jaxtyping import Array, Float, Int
 
 from brainyard.core.errors import BrainyardError
-from brainyard.nets.devices import spread, turn_on_devices
-from brainyard.nets.normalizer import Inputs
-from brainyard.nets.weights import Packing, named_arrays, with_arrays
+from brainyard.learners.common.minibatches import Dataset, Minibatches
+from brainyard.nets.devices import devices_lock, shard_rows
+from brainyard.nets.weights import AnyArray, Packing, named_arrays, with_arrays
 
 Network = TypeVar("Network")
-# (network, features, minibatch, coefficients) -> (loss, metrics by name)
-Loss = Callable[[Any, Any, Any, Any], tuple[Float[Array, ""], dict[str, Float[Array, ""]]]]
+Scalar = Float[Array, ""]
+LossAndMetrics = tuple[Scalar, dict[str, Array]]
+History = dict[str, np.ndarray]  # each metric, with a row for each gradient step
 
-ADAM = optax.scale_by_adam(eps=1e-5)
+_ADAM = optax.scale_by_adam(eps=1e-5)
+_MIN_MUON_SIDE = 32
 # Below this many multiplications per minibatch, sharing a product between cores costs more than it saves.
 _SMALL_PRODUCT = 2**24
-_MIN_MUON_SIDE = 32
 # One vector compiles and steps faster than many small arrays. With large ones, the copying costs more.
 _MAX_PACKED_WEIGHTS = 2**15
 
 
-class Schedule(NamedTuple):
-    """Row numbers for each step, padded so that the shape seldom changes, and how to take the steps.
+class Optimizer(NamedTuple):
+    """How gradient steps are taken. These numbers may change from call to call without compiling."""
 
-    With a third axis, a step's rows come in pieces, whose gradients are averaged.
-    """
-
-    minibatches: NDArray[np.int32]
-    n_minibatches: int
     learning_rate: float
-    max_grad_norm: float
+    max_grad_norm: float | None = None
     weight_decay: float = 0.0
+    # A target network moves `tau` of the way to the trained one, once in this many steps.
+    tau: float = 1.0
+    target_update_interval: int = 1
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class TrainState(Generic[Network]):
-    """A network with its Adam state."""
+    """A network in training, with its Adam moments and perhaps a target network.
 
-    network: Network
+    They stay in the form in which the loop steps them: one vector each if the network is small.
+    """
+
+    weights: AnyArray | Network
     adam: optax.ScaleByAdamState
+    target: AnyArray | Network | None
+    packing: Packing[Network] = field(metadata={"static": True})
+    uses_muon: bool = field(metadata={"static": True})
 
     @classmethod
-    def start(cls, network: Network) -> "TrainState[Network]":
-        zeros = np.zeros_like(Packing.of(network).pack(network))
-        return cls(network, optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros))
+    def start(
+        cls, network: Network, *, with_target: bool = False, uses_muon: bool = False
+    ) -> "TrainState[Network]":
+        packing = Packing.of(network)
+        vector = packing.pack(network)
+        is_packed = len(vector) <= _MAX_PACKED_WEIGHTS and not uses_muon  # Muon needs the matrices
+        is_packed = is_packed and not with_target
+        weights = vector if is_packed else packing.unpack(vector)
+        zeros = jax.tree.map(np.zeros_like, weights)
+        adam = optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros)
+        return cls(weights, adam, weights if with_target else None, packing, uses_muon)
 
-    def descended(
+    @cached_property
+    def network(self) -> Network:
+        """The network, with NumPy arrays."""
+        return self.unpacked(jax.tree.map(np.asarray, self.weights))
+
+    @property
+    def n_steps(self) -> int:
+        return int(self.adam.count)
+
+    def packed(self, network: Network) -> AnyArray | Network:
+        return self.packing.pack(network) if isinstance(self.weights, AnyArray) else network
+
+    def unpacked(self, weights: AnyArray | Network) -> Network:
+        return self.packing.unpack(weights) if isinstance(weights, AnyArray) else weights
+
+    def with_network(self, network: Network) -> "TrainState[Network]":
+        """Other weights, with the same moments."""
+        return replace(self, weights=self.packed(network))
+
+    def restarted(self, network: Network) -> "TrainState[Network]":
+        """Other weights, with no moments yet."""
+        return self.start(network, with_target=self.target is not None, uses_muon=self.uses_muon)
+
+    def trained(
         self,
-        loss: Loss,
-        inputs: Inputs,
-        observations: Sequence[Any],
-        batch: Any,
-        coefficients: Any,
-        schedule: Schedule,
-        *,
-        sources: NDArray[np.int32] | None = None,
-        orthogonalize: bool = False,
-    ) -> tuple["TrainState[Network]", dict[str, float]]:
-        """The network after every step of `schedule`, and the mean of each of the loss's metrics.
+        loss: Callable[..., LossAndMetrics],
+        data: Dataset,
+        minibatches: Minibatches,
+        optimizer: Optimizer,
+        **arguments: object,
+    ) -> tuple["TrainState[Network]", History]:
+        """The state after a step down `loss(network, features, batch, **arguments)` for each minibatch.
 
-        `sources` gives each row of `batch` its row of `observations`, or several. By default they match.
+        A bool among the arguments is fixed when the loop is compiled. A target network is given as `target`.
         """
-        packing = Packing.of(self.network)
-        weights = packing.pack(self.network)
-        descend = compiled(_descend, 3, weights.size * schedule.minibatches.shape[-1])
-        given = (inputs, observations, batch, sources)
-        with turn_on_devices():
-            weights, adam, metrics = jax.device_get(
-                descend(loss, packing, orthogonalize, weights, self.adam, given, coefficients, schedule)
+        flags = tuple((name, value) for name, value in arguments.items() if isinstance(value, bool))
+        arrays = {name: value for name, value in arguments.items() if not isinstance(value, bool)}
+        n_weights = sum(each.size for each in jax.tree.leaves(self.weights))
+        run = _compiled(_loop, 2, n_weights * minibatches.rows.shape[-1] >= _SMALL_PRODUCT)
+        with devices_lock():
+            state, total, history = run(loss, flags, self, data, minibatches, optimizer, arrays)
+            history = {name: np.asarray(values)[: minibatches.n_used] for name, values in history.items()}
+        if not all(np.isfinite(each).all() for each in (np.asarray(total), *history.values())):
+            raise BrainyardError(
+                "The update diverged and was dropped. Lower learning_rate, or turn normalisation on."
             )
-        require_finite(weights, adam.nu, *metrics.values())
-        return TrainState(packing.unpack(weights), adam), {
-            name: float(value) for name, value in metrics.items()
-        }
+        return state, history
 
-    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
-        packing = Packing.of(self.network)
-        return {
-            **named_arrays(self.network, f"{name}."),
-            **named_arrays(packing.unpack(self.adam.mu), f"adam.{name}.mean."),
-            **named_arrays(packing.unpack(self.adam.nu), f"adam.{name}.square."),
-            f"adam.{name}.count": np.asarray(self.adam.count),
-        }
+    def arrays(self, name: str, *, prefix: str | None = None) -> dict[str, np.ndarray]:
+        """Its arrays under a checkpoint's keys. Those of the weights start with `prefix`, or the name."""
+        arrays = {f"adam.{name}.count": np.asarray(self.adam.count)}
+        parts = jax.device_get((self.weights, self.adam.mu, self.adam.nu, self.target))
+        for key, part in zip(_prefixes(name, prefix), parts, strict=True):
+            arrays |= named_arrays(self.unpacked(part), key)
+        return arrays
 
     def restored(
-        self, name: str, arrays: Mapping[str, NDArray[Any]], *, weights_only: bool
+        self, arrays: Mapping[str, np.ndarray], name: str, *, prefix: str | None = None
     ) -> "TrainState[Network]":
-        network = with_arrays(self.network, arrays, f"{name}.")
-        if weights_only:
-            return TrainState.start(network)
-        pack = Packing.of(network).pack
-        mean, square = (
-            pack(with_arrays(network, arrays, f"adam.{name}.{part}.")) for part in ("mean", "square")
-        )
-        return TrainState(network, optax.ScaleByAdamState(arrays[f"adam.{name}.count"], mean, square))
+        """The state that gave these `arrays`."""
 
+        def read(key: str) -> AnyArray | Network:
+            return self.packed(with_arrays(self.network, arrays, key))
 
-def with_moments(adam: optax.ScaleByAdamState, change: Callable[[Any], Any]) -> optax.ScaleByAdamState:
-    return adam._replace(mu=change(adam.mu), nu=change(adam.nu))
-
-
-def require_finite(*arrays: Any) -> None:
-    if not all(np.isfinite(values).all() for values in arrays):
-        raise BrainyardError(
-            "The update diverged and was dropped. Lower learning_rate, or turn normalisation on."
+        weights, mean, square, target = _prefixes(name, prefix)
+        return replace(
+            self,
+            weights=read(weights),
+            adam=optax.ScaleByAdamState(arrays[f"adam.{name}.count"], read(mean), read(square)),
+            target=None if self.target is None else read(target),
         )
 
 
-def clipped(gradient: Any, max_norm: Any) -> Any:
-    scale = jnp.minimum(1.0, max_norm / (optax.tree.norm(gradient) + 1e-6))
-    return jax.tree.map(lambda each: each * scale, gradient)
+def _prefixes(name: str, prefix: str | None) -> tuple[str, str, str, str]:
+    return f"{name}." if prefix is None else prefix, f"adam.{name}.mean.", f"adam.{name}.square.", "target."
 
 
-def features_at(inputs: Inputs, observations: Sequence[Any], rows: Any) -> Any:
-    picked = [each.at[rows.ravel()].get(mode="promise_in_bounds") for each in observations]
-    return inputs(picked).reshape(*rows.shape, -1)
+def mean_metrics(*histories: Mapping[str, np.ndarray | float]) -> dict[str, float]:
+    """Each metric's mean over every step in which it was recorded."""
+    names = dict.fromkeys(name for history in histories for name in history)
+    return {
+        name: float(np.hstack([each[name] for each in histories if name in each]).mean()) for name in names
+    }
 
 
-def _muon(adam_step: Any, momentum: Any) -> Any:
+@cache
+def _compiled(function: Callable[..., object], n_static: int, is_large: bool) -> jax.stages.Wrapped:
+    options = {"xla_cpu_multi_thread_eigen": is_large}
+    return jax.jit(function, static_argnums=range(n_static), compiler_options=options)
+
+
+def _loop(
+    loss: Callable[..., LossAndMetrics],
+    flags: tuple[tuple[str, bool], ...],
+    state: TrainState[Network],
+    data: Dataset,
+    minibatches: Minibatches,
+    optimizer: Optimizer,
+    arguments: dict[str, object],
+) -> tuple[TrainState[Network], Scalar, dict[str, Array]]:
+    """The new state, the sum of its weights (which is finite only if each is), and each step's metrics."""
+
+    @jax.jit  # so that finding the metrics' shapes and running the loop share one trace
+    def gradient_at(state: TrainState[Network], rows: Int[Array, " batch"]) -> object:
+        features, batch = shard_rows(data.minibatch(rows))
+        target = {} if state.target is None else {"target": state.unpacked(state.target)}
+
+        def objective(weights: Array | Network) -> LossAndMetrics:
+            return loss(state.unpacked(weights), features, batch, **target, **arguments, **dict(flags))
+
+        return jax.grad(objective, has_aux=True)(state.weights)
+
+    shapes = jax.eval_shape(gradient_at, state, jax.ShapeDtypeStruct(minibatches.rows.shape[-1:], jnp.int32))
+
+    def step(index: Int[Array, ""], carry: tuple[TrainState[Network], object]) -> object:
+        (state, history), rows = carry, minibatches.rows[index]
+
+        def add_piece(sums: object, piece: Int[Array, " batch"]) -> tuple[object, None]:
+            return jax.tree.map(lambda a, b: a + b / len(rows), sums, gradient_at(state, piece)), None
+
+        if rows.ndim == 1:
+            gradient, metrics = gradient_at(state, rows)
+        else:
+            (gradient, metrics), _ = jax.lax.scan(add_piece, optax.tree.zeros_like(shapes), rows)
+        history = jax.tree.map(lambda steps, value: steps.at[index].set(value), history, metrics)
+        return _stepped(state, gradient, optimizer), history
+
+    history = {name: jnp.zeros((len(minibatches.rows), *each.shape)) for name, each in shapes[1].items()}
+    state, history = jax.lax.fori_loop(jnp.int32(0), jnp.int32(minibatches.n_used), step, (state, history))
+    return state, optax.tree.sum(state.weights), history
+
+
+def _stepped(
+    state: TrainState[Network], gradient: Array | Network, optimizer: Optimizer
+) -> TrainState[Network]:
+    """One gradient step: clipping, Adam or Muon, and weight decay. Then a target network follows."""
+    if optimizer.max_grad_norm is not None:
+        scale = jnp.minimum(1.0, optimizer.max_grad_norm / (optax.tree.norm(gradient) + 1e-6))
+        gradient = jax.tree.map(lambda each: each * scale, gradient)
+    direction, adam = _ADAM.update(gradient, state.adam)
+    if state.uses_muon:
+        direction = jax.tree.map(lambda d, mu, g: _muon(d, 0.9 * mu + 0.1 * g), direction, adam.mu, gradient)
+    rate, decay = optimizer.learning_rate, optimizer.weight_decay
+    if state.target is None:
+        weights = jax.tree.map(lambda w, d: w - rate * (d + decay * w), state.weights, direction)
+        return replace(state, weights=weights, adam=adam)
+    weights = jax.tree.map(lambda w, d: w - rate * d, state.weights, direction)
+    share = optimizer.tau * (adam.count % optimizer.target_update_interval == 0)
+    target = jax.tree.map(lambda t, w: t + share * (w - t), state.target, weights)
+    return replace(state, weights=weights, adam=adam, target=target)
+
+
+def _muon(adam_step: Array, momentum: Array) -> Array:
     """Adam's step for one array; or for a large matrix, its momentum made nearly orthogonal.
 
     This is Muon (Jordan et al., 2024), scaled to the usual size of Adam's steps (arXiv:2502.16982).
     """
-
     x = momentum
     if x.ndim != 2 or min(x.shape) < _MIN_MUON_SIDE:
         return adam_step
@@ -140,74 +232,4 @@ def _muon(adam_step: Any, momentum: Any) -> Any:
     for _ in range(4):  # a Newton-Schulz iteration, which moves every singular value towards 1
         gram = x @ x.T
         x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
-    return 0.2 * max(x.shape) ** 0.5 * (x.T if is_tall else x)
-
-
-def compiled(function: Callable[..., Any], n_static: int, multiplications: int) -> Callable[..., Any]:
-    return _compiled(function, n_static, multiplications >= _SMALL_PRODUCT)
-
-
-@cache
-def _compiled(function: Callable[..., Any], n_static: int, is_large: bool) -> Callable[..., Any]:
-    options = {"xla_cpu_multi_thread_eigen": is_large}
-    return jax.jit(function, static_argnums=tuple(range(n_static)), compiler_options=options)
-
-
-def _descend(
-    loss: Loss,
-    packing: Packing[Any],
-    orthogonalize: bool,
-    weights: Float[Array, " weights"],
-    adam: optax.ScaleByAdamState,
-    given: tuple[Inputs, Sequence[Any], Any, Any],
-    coefficients: Any,
-    schedule: Schedule,
-) -> tuple[Any, Any, dict[str, Any]]:
-    inputs, observations, batch, sources = given
-    is_packed = weights.size <= _MAX_PACKED_WEIGHTS and not orthogonalize
-    if not is_packed:
-        weights, adam = packing.unpack(weights), with_moments(adam, packing.unpack)
-
-    @jax.jit  # so that finding the metrics' names and running the loop share one trace
-    def gradient_at(weights: Any, rows: Any) -> tuple[Any, dict[str, Any]]:
-        minibatch, seen = jax.tree.map(
-            lambda column: column.at[rows].get(mode="promise_in_bounds"), (batch, sources)
-        )
-        features = features_at(inputs, observations, rows if seen is None else seen)
-        features, minibatch = spread((features, minibatch))
-        gradient_of = jax.grad(
-            lambda w: loss(packing.unpack(w) if is_packed else w, features, minibatch, coefficients),
-            has_aux=True,
-        )
-        return gradient_of(weights)  # type: ignore[no-any-return]
-
-    def step(index: Any, carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-        weights, adam, totals = carry
-        if (rows := schedule.minibatches[index]).ndim == 1:
-            gradient, metrics = gradient_at(weights, rows)
-        else:
-            gradient, metrics = jax.lax.scan(
-                lambda sums, piece: (
-                    jax.tree.map(lambda a, b: a + b / len(rows), sums, gradient_at(weights, piece)),
-                    None,
-                ),
-                jax.tree.map(jnp.zeros_like, (weights, totals)),
-                rows,
-            )[0]
-        gradient = clipped(gradient, schedule.max_grad_norm)
-        direction, adam = ADAM.update(gradient, adam)
-        if orthogonalize:
-            direction = jax.tree.map(
-                lambda d, mu, g: _muon(d, 0.9 * mu + 0.1 * g), direction, adam.mu, gradient
-            )
-        rate, decay = schedule.learning_rate, schedule.weight_decay
-        weights = jax.tree.map(lambda w, d: w - rate * (d + decay * w), weights, direction)
-        return weights, adam, jax.tree.map(jnp.add, totals, metrics)
-
-    first, last = jnp.int32(0), jnp.int32(schedule.n_minibatches)
-    some_rows = jax.ShapeDtypeStruct(schedule.minibatches.shape[-1:], jnp.int32)
-    totals = dict.fromkeys(jax.eval_shape(gradient_at, weights, some_rows)[1], jnp.float32(0))
-    weights, adam, totals = jax.lax.fori_loop(first, last, step, (weights, adam, totals))
-    if not is_packed:
-        weights, adam = packing.pack(weights), with_moments(adam, packing.pack)
-    return weights, adam, {name: total / schedule.n_minibatches for name, total in totals.items()}
+    return jnp.asarray(0.2 * max(x.shape) ** 0.5 * (x.T if is_tall else x))

@@ -2,109 +2,91 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import onnx
-from numpy.typing import NDArray
+from jaxtyping import Array, Bool, Float, Int
 
-from brainyard.core.protocols import Brain, LearnerState
+from brainyard.core.protocols import LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.learners.common.exploration import has_locked, unlocked
-from brainyard.learners.common.minibatches import Minibatches, sequence_length
-from brainyard.learners.common.optim import TrainState
+from brainyard.learners.common.minibatches import Batcher, Dataset, sequence_length
+from brainyard.learners.common.optim import LossAndMetrics, Optimizer, Scalar, TrainState, mean_metrics
 from brainyard.learners.common.policy_brain import PolicyBrain
-from brainyard.learners.common.stored_policies import restored_policy
+from brainyard.learners.common.policy_learner import PolicyLearner
 from brainyard.learners.imitation.demonstrations import Demonstrations
-from brainyard.learners.imitation.settings import BCSettings
-from brainyard.learners.rewards.settings import CloningSettings
-from brainyard.learners.settings import learner_state, require_same, scheduled
+from brainyard.learners.imitation.settings import BCSettings, CloningSettings
+from brainyard.learners.settings import scheduled
 from brainyard.nets.lstm import LSTM, RecurrentState
-from brainyard.nets.normalizer import Inputs, initial_moments, updated_moments
-from brainyard.nets.onnx.policy import export_policy
-from brainyard.nets.policy import Actor, Policy
-from brainyard.nets.runtime import configure_jax
+from brainyard.nets.normalizer import Inputs, updated_moments
+from brainyard.nets.policy import Actor
 from brainyard.nets.settings import NetworkSettings
-from brainyard.nets.weights import named_arrays
+from brainyard.nets.weights import AnyArray, named_arrays
 
 _MAX_GRAD_NORM = 10.0
 _MIN_EPISODES_TO_SPLIT = 5
 
 
-class Shown(NamedTuple):
-    legal: Any
-    continuous: Any
-    choices: Any
-    continues: Any
+class ExpertActions(eqx.Module):
+    """What the demonstrator did in each row."""
+
+    legal: Bool[AnyArray, "batch mask"]
+    continuous: Float[AnyArray, "batch continuous"]
+    choices: Int[AnyArray, "batch branches"]
+    continues: Bool[AnyArray, " batch"]  # the episode of the row before
+
+    @classmethod
+    def at(cls, demos: Demonstrations, rows: Int[np.ndarray, " batch"]) -> "ExpertActions":
+        continues = demos.continues[rows] & np.concatenate([[False], np.diff(rows) == 1])
+        return cls(demos.legal[rows], demos.continuous[rows], demos.choices[rows], continues)
 
 
-def cloning_loss(actor: Actor, features: Any, shown: Shown, fits_spread: Any) -> tuple[Any, dict[str, Any]]:
+def cloning_loss(
+    actor: Actor, features: Float[Array, "batch features"], expert: ExpertActions, *, fits_std: bool = False
+) -> LossAndMetrics:
     """Squared error for continuous actions, and cross-entropy for choices.
 
     `action_error` is the mean over all actions of the squared error, or of 1 for a wrong choice.
     """
-    recall = RecurrentState(jnp.zeros((len(features), actor.body.memory_size)), shown.continues)
-    policy, size = actor(features, shown.legal, recall), actor.actions.continuous_size
-    squared = (actor.unit(policy.mean) - shown.continuous) ** 2
-    surprise = -policy.log_probs(policy.mean, shown.choices)[:, size:]
-    wrong = [x.argmax(axis=1) != shown.choices[:, branch] for branch, x in enumerate(policy.branch_logits)]
-    loss = squared.sum(axis=1).mean() + surprise.sum(axis=1).mean()
-    # The spread follows the error that remains, so that sampled actions are no wilder than the teacher's.
-    spread = (
-        policy.log_std - 0.5 * jnp.log(jax.lax.stop_gradient(squared).mean(axis=0) * actor.reach**2 + 1e-4)
-    ) ** 2
-    error = jnp.column_stack([squared, *wrong]).mean()
-    return loss + fits_spread * spread.sum(axis=1).mean(), {"cloning_loss": loss, "action_error": error}
+    memory = RecurrentState(jnp.zeros((len(features), actor.body.memory_size)), expert.continues)
+    policy, size = actor(features, expert.legal, memory), actor.actions.continuous_size
+    squared = (actor.unit_actions(policy.mean) - expert.continuous) ** 2
+    cross_entropy = -policy.log_probs(policy.mean, expert.choices)[:, size:]
+    wrong = [x.argmax(axis=1) != expert.choices[:, branch] for branch, x in enumerate(policy.branch_logits)]
+    loss = squared.sum(axis=1).mean() + cross_entropy.sum(axis=1).mean()
+    metrics = {"cloning_loss": loss, "action_error": jnp.column_stack([squared, *wrong]).mean()}
+    if fits_std:  # to the error that remains, so that sampled actions are no wilder than the expert's
+        variance = jax.lax.stop_gradient(squared).mean(axis=0) * actor.action_scale**2 + 1e-4
+        loss += ((policy.log_std - 0.5 * jnp.log(variance)) ** 2).sum(axis=1).mean()
+    return loss, metrics
 
 
-class Teacher:
-    """Trains actors on some `rows` of the demonstrations, with an optimiser of its own."""
+class Cloner:
+    """Trains an actor on some `rows` of the demonstrations, with Adam moments of its own."""
 
     def __init__(
-        self, demos: Demonstrations, rows: NDArray[np.intp], actor: Actor, batches: Minibatches
+        self, demos: Demonstrations, rows: Int[np.ndarray, " rows"], actor: Actor, batcher: Batcher
     ) -> None:
-        self._observations, self._sources, self._batches = demos.observations, rows.astype(np.int32), batches
-        self._shown = _shown(demos, rows)
-        self.trainable = TrainState.start(actor)
+        self._observations, self._rows, self._batcher = demos.observations, rows, batcher
+        self._expert = ExpertActions.at(demos, rows)
+        self.state = TrainState.start(actor)
 
-    def teach(
-        self, actor: Actor, inputs: Inputs, learning_rate: float, *, limit: int = 0, fits_spread: bool = False
-    ) -> tuple[Actor, dict[str, float]]:
-        schedule = self._batches.schedule(len(self._sources), learning_rate, _MAX_GRAD_NORM, limit)
-        self.trainable, metrics = replace(self.trainable, network=actor).descended(
-            cloning_loss,
-            inputs,
-            self._observations,
-            self._shown,
-            float(fits_spread),
-            schedule,
-            sources=self._sources,
-        )
-        return self.trainable.network, metrics
+    def train(
+        self, inputs: Inputs, learning_rate: float, *, limit: int = 0, fits_std: bool = False
+    ) -> dict[str, float]:
+        data = Dataset(inputs, self._observations, self._rows, self._expert)
+        steps = self._batcher.shuffled(len(self._rows), limit), Optimizer(learning_rate, _MAX_GRAD_NORM)
+        self.state, history = self.state.trained(cloning_loss, data, *steps, fits_std=fits_std)
+        return mean_metrics(history)
 
 
-def _shown(demos: Demonstrations, rows: NDArray[np.intp]) -> Shown:
-    continues = demos.continues[rows] & np.concatenate([[False], np.diff(rows) == 1])
-    return Shown(demos.legal[rows], demos.continuous[rows], demos.choices[rows], continues)
-
-
-class Usual(NamedTuple):
-    """How the learner itself updates. With `samples` of 0 an epoch covers all demonstrations."""
-
-    batch_size: int
-    epochs: int
-    learning_rate: float
-    samples: int = 0
-
-
-class CloningAid:
+class AuxiliaryCloning:
     """After each of a learner's updates, pulls its actor towards the demonstrations, ever more gently.
 
-    Without settings it is never active.
+    Without settings it does nothing. Those left open are the learner's own, and 0 `samples` means all.
     """
 
     def __init__(
@@ -113,37 +95,41 @@ class CloningAid:
         spec: BehaviorSpec,
         actor: Actor,
         rng: np.random.Generator,
-        usual: Usual,
+        batch_size: int,
+        epochs: int,
+        learning_rate: float,
+        samples: int = 0,
     ) -> None:
-        self._settings, self._learning_rate = settings, usual.learning_rate
+        self._settings, self._learning_rate = settings, learning_rate
         if settings:
             demos = Demonstrations.load(settings.demo_path, spec, settings.float_images)
-            memory = actor.body.memory
-            size, epochs = settings.batch_size or usual.batch_size, settings.num_epoch or usual.epochs
-            batches = Minibatches(size, epochs, rng, spec, memory.sequence_length if memory else 1)
-            self._limit = min(settings.samples_per_update, len(demos)) or usual.samples
-            self._teacher = Teacher(demos, np.arange(len(demos)), actor, batches)
+            length = actor.body.memory.sequence_length if actor.body.memory else 1
+            batcher = Batcher(
+                settings.batch_size or batch_size, settings.num_epoch or epochs, rng, spec, length
+            )
+            self._limit = min(settings.samples_per_update, len(demos)) or samples
+            self._cloner = Cloner(demos, np.arange(len(demos)), actor, batcher)
 
-    def is_active(self, steps: int) -> bool:
-        return self._settings is not None and not 0 < self._settings.steps <= steps
-
-    def improved(self, actor: Actor, inputs: Inputs, steps: int) -> tuple[Actor, dict[str, float]]:
-        settings = self._settings
-        assert settings
+    def applied(self, actor: Actor, inputs: Inputs, steps: int) -> tuple[Actor, dict[str, float]]:
+        """The actor after cloning, or the same one if cloning is over after that many `steps`."""
+        if not (settings := self._settings) or 0 < settings.steps <= steps:
+            return actor, {}
         progress = steps / settings.steps if settings.steps else 0.0
         rate = scheduled(settings.strength * self._learning_rate, "linear", progress)
-        return self._teacher.teach(actor, inputs, rate, limit=self._limit)
+        self._cloner.state = self._cloner.state.with_network(actor)
+        metrics = self._cloner.train(inputs, rate, limit=self._limit)
+        return self._cloner.state.network, metrics
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        return self._teacher.trainable.arrays("cloning") if self._settings else {}
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self._cloner.state.arrays("cloning") if self._settings else {}
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         if self._settings and "adam.cloning.count" in arrays:  # a resume may add cloning
-            self._teacher.trainable = self._teacher.trainable.restored("cloning", arrays, weights_only=False)
+            self._cloner.state = self._cloner.state.restored(arrays, "cloning")
 
 
-def held_out(demos: Demonstrations, share: float, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """Whole episodes if there are enough, or else the last decisions: neighbours are too alike to split."""
+def held_out(demos: Demonstrations, share: float, rng: np.random.Generator) -> Bool[np.ndarray, " rows"]:
+    """The rows to validate on: whole episodes, or else the last decisions, since neighbours are too alike."""
     episodes = np.cumsum(~demos.continues) - 1
     if (count := episodes[-1] + 1) >= _MIN_EPISODES_TO_SPLIT:
         return np.isin(episodes, rng.permutation(count)[: max(1, round(share * count))])
@@ -156,33 +142,39 @@ def _lengthen(memory: LSTM) -> None:
     From the usual start, the few updates of cloning often lose a cue before they find its use.
     """
     scales = np.log(np.linspace(1, max(1, memory.sequence_length - 1), memory.width))
-    let_in, _, keep = memory.bias[0].reshape(8, -1)[:3]
+    let_in, _, keep = np.asarray(memory.bias)[0].reshape(8, -1)[:3]
     let_in[:], keep[:] = -scales, scales
 
 
 @jax.jit
-def _action_error(actor: Actor, inputs: Inputs, observations: Any, shown: Shown) -> Any:
-    return cloning_loss(actor, inputs(observations), shown, 0.0)[1]["action_error"]
+def _action_error(actor: Actor, inputs: Inputs, observations: list[Array], expert: ExpertActions) -> Scalar:
+    return cloning_loss(actor, inputs(observations), expert)[1]["action_error"]
 
 
-class BC:
-    """One optimisation step is `num_epoch` passes. It exports the policy with the least held-out error."""
+class BC(PolicyLearner):
+    """Learns from demonstrations alone, and exports the policy with the least held-out error.
+
+    One optimisation step is `num_epoch` passes over them.
+    """
+
+    algo = "bc"
 
     def __init__(
         self, spec: BehaviorSpec, settings: BCSettings, network: NetworkSettings, *, seed: int = 0
     ) -> None:
-        configure_jax()
-        self.spec, self.settings, self.network = spec, settings, network
-        self._rng = np.random.default_rng(seed)
+        super().__init__(spec, network, seed)
+        self.settings = settings
         self._best, self._least_error = Actor.create(spec, network, self._rng), np.inf
         if memory := self._best.body.memory:
             _lengthen(memory)
         # Without memory, a policy that pauses on an observation stays there. With it, it may be counting.
         self._read_demos(skips_pauses=not memory)
-        self._observed = updated_moments(
-            initial_moments(spec.observations, network), self.demos.observations, self._is_trained
-        )
-        self._brain = PolicyBrain(self._policy(), spec)
+        self._observed = updated_moments(self._observed, self.demos.observations, self.training_rows)
+        self._training_brain = PolicyBrain(self._policy(), spec)
+
+    @property
+    def _actor(self) -> Actor:
+        return self._best
 
     def _read_demos(self, *, skips_pauses: bool) -> None:
         settings, self._skips_pauses = self.settings, skips_pauses
@@ -192,65 +184,46 @@ class BC:
         )
         is_held = held_out(self.demos, settings.validation_share, np.random.default_rng(0))
         self.training_rows, self.validation_rows = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-        self._is_trained = ~is_held
         notice = "Cloning %d decisions from %s, with %d more held out."
         counts = len(self.training_rows), settings.demo_path, len(self.validation_rows)
         logging.getLogger("brainyard").warning(notice, *counts, extra={"is_notice": True})
         length = sequence_length(self.network)
-        batches = Minibatches(settings.batch_size, settings.num_epoch, self._rng, self.spec, length)
-        self._teacher = Teacher(self.demos, self.training_rows, self._best, batches)
+        batcher = Batcher(settings.batch_size, settings.num_epoch, self._rng, self.spec, length)
+        self._cloner = Cloner(self.demos, self.training_rows, self._best, batcher)
 
-    def brain(self, training: bool) -> Brain:
-        return self._brain if training else PolicyBrain(self._policy(), self.spec)
-
-    def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float]:
-        settings, inputs = self.settings, Inputs.of(self._observed)
-        rate = scheduled(settings.learning_rate, settings.learning_rate_schedule, progress)
-        actor, metrics = self._teacher.teach(self._teacher.trainable.network, inputs, rate, fits_spread=True)
-        if (error := self._validation_error(actor, inputs)) <= self._least_error:
-            self._best, self._least_error = actor, error
-            self._brain.follow(self._policy())
+    def observe(self, steps: Steps | None, actions: Actions | None, progress: float) -> Mapping[str, float]:
+        """Makes one optimisation step. What was played has no part in it."""
+        rate = scheduled(self.settings.learning_rate, self.settings.learning_rate_schedule, progress)
+        metrics = self._cloner.train(self._inputs(), rate, fits_std=True)
+        latest = self._cloner.state.network
+        if (error := self._validation_error(latest)) <= self._least_error:
+            self._best, self._least_error = latest, error
+            self._training_brain.follow(self._policy())
         return {**metrics, "validation_error": error, "learning_rate": rate}
 
-    def _validation_error(self, actor: Actor, inputs: Inputs) -> float:
+    def _validation_error(self, actor: Actor) -> float:
         rows, length = self.validation_rows, sequence_length(self.network)
-        order = np.resize(np.arange(len(rows)), (-(-len(rows) // length), length)).T.ravel()
-        shown = jax.tree.map(lambda column: column[order], _shown(self.demos, rows))
-        return float(
-            _action_error(actor, inputs, [each[rows[order]] for each in self.demos.observations], shown)
-        )
-
-    def _policy(self) -> Policy:
-        return Policy(Inputs.of(self._observed), self._best)
-
-    def export(self) -> onnx.ModelProto:
-        return export_policy(self._policy(), self.spec)
+        order = np.resize(np.arange(len(rows)), (-(-len(rows) // length), length)).T.ravel()  # as sequences
+        expert = jax.tree.map(lambda column: column[order], ExpertActions.at(self.demos, rows))
+        observations = [each[rows[order]] for each in self.demos.observations]
+        return float(_action_error(actor, self._inputs(), observations, expert))
 
     def state(self) -> LearnerState:
-        arrays = {
-            **named_arrays(self._best, "actor."),
-            **self._teacher.trainable.arrays("latest"),
-            **named_arrays(self._observed, "observed."),
-        }
-        values = {"least_error": min(self._least_error, 1e30), "skips_pauses": self._skips_pauses}
-        return learner_state(arrays, "bc", self.network, self._rng, **values)
+        arrays = named_arrays(self._best, "actor.") | self._cloner.state.arrays("latest")
+        return self._state_with(
+            arrays, least_error=min(self._least_error, 1e30), skips_pauses=self._skips_pauses
+        )
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
-        require_same(state, "bc", self.network, weights_only=weights_only)
-        self._best, self._observed = restored_policy(self._best, self._observed, state)
+        self._best = self._restore_policy(state, weights_only)
         if weights_only:
             if has_locked(self._best):  # it has nothing to explore, and the demonstrations may use them
                 blank = [np.zeros((1, *each.shape), np.float32) for each in self.spec.observations]
-                self._best = unlocked(self._best, Inputs.of(self._observed), blank)
-            self._teacher.trainable = TrainState.start(self._best)
+                self._best = unlocked(self._best, self._inputs(), blank)
+            self._cloner.state = TrainState.start(self._best)
         else:
             if self._skips_pauses and not state.values.get("skips_pauses"):  # version 1 read every decision
                 self._read_demos(skips_pauses=False)
-            self._teacher.trainable = self._teacher.trainable.restored(
-                "latest", state.arrays, weights_only=False
-            )
-            self._rng.bit_generator.state, self._least_error = (
-                state.values["rng"],
-                state.values["least_error"],
-            )
-        self._brain.follow(self._policy())
+            self._cloner.state = self._cloner.state.restored(state.arrays, "latest")
+            self._least_error = state.values["least_error"]
+        self._training_brain.follow(self._policy())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from jaxtyping import Bool, Float, Int
 
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.readings import read_as, reread
@@ -13,6 +13,7 @@ from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
 from brainyard.core.steps import join_steps
 from brainyard.engines.unity.demos import Demo, demo_files, read_demo
 from brainyard.engines.unity.float_order import Order
+from brainyard.learners.common.actions import one_hot
 from brainyard.learners.imitation.pauses import find_pauses, is_full_of_pauses, without_pauses
 
 
@@ -20,12 +21,12 @@ from brainyard.learners.imitation.pauses import find_pauses, is_full_of_pauses, 
 class Demonstrations:
     """One row per decision, episode by episode. Continuous actions reach their bounds at -1 and 1."""
 
-    observations: list[NDArray[np.float32]]
-    legal: NDArray[np.bool_]
-    continuous: NDArray[np.float32]
-    choices: NDArray[np.int64]
-    continues: NDArray[np.bool_]  # the episode of the row before
-    ends: NDArray[np.bool_]
+    observations: list[np.ndarray]
+    legal: Bool[np.ndarray, "rows mask"]
+    continuous: Float[np.ndarray, "rows continuous"]
+    choices: Int[np.ndarray, "rows branches"]
+    continues: Bool[np.ndarray, " rows"]  # the episode of the row before
+    ends: Bool[np.ndarray, " rows"]
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -68,7 +69,7 @@ class Demonstrations:
 
 
 def _unpaused(demo: Demo, spec: BehaviorSpec, file: Path) -> Demo:
-    """A file does not say which keys were down. In Unity, and by default here, none gives zeros."""
+    """The demonstration without its pauses, if it is full of them. An action of zeros counts as no key."""
     (rows, taken), steps = demo.decisions(), demo.steps.rows(np.arange(len(demo.steps)))
     steps.truncated[-1], steps.done[-1] = not steps.terminated[-1], True
     is_idle = np.zeros(len(steps), bool)
@@ -81,10 +82,3 @@ def _unpaused(demo: Demo, spec: BehaviorSpec, file: Path) -> Demo:
     steps, kept = without_pauses(steps, pauses, spec.observations)
     decisions = rows.searchsorted(kept[:-1]).clip(max=len(rows) - 1)  # an episode's last row may take any
     return replace(demo, steps=steps, actions=taken.rows(decisions), look_ahead=True)
-
-
-def one_hot(choices: NDArray[np.integer], actions: ActionSpec) -> NDArray[np.bool_]:
-    encoded = np.zeros((len(choices), actions.mask_size), bool)
-    for branch, part in enumerate(actions.branch_slices):
-        encoded[np.arange(len(choices)), part.start + choices[:, branch]] = True
-    return encoded

@@ -1,18 +1,17 @@
-"""The brain that plays while a planning learner trains."""
+"""The brain that plays while AlphaZero or MuZero trains. It needs no JAX, so workers can run it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from brainyard.brains.search_info import SearchInfo
 from brainyard.brains.searching.brain import SearchBrain
-from brainyard.brains.searching.info import SearchInfo
 from brainyard.brains.searching.networks import SearchNetworks
+from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.games.rules import Rules, random_actions
-from brainyard.learners.buffers.sequence_replay import Visits
+from brainyard.games.rules import Rules, random_actions, rules_in
 from brainyard.search.results import SearchResults
 from brainyard.search.settings import SearchSettings
 from brainyard.search.worlds import Positions
@@ -20,6 +19,8 @@ from brainyard.search.worlds import Positions
 
 @dataclass(frozen=True)
 class ActorModel:
+    """All that a `SelfPlayActor` is made from, in a form that can go to another process."""
+
     networks: SearchInfo
     actions: ActionSpec
     search: SearchSettings
@@ -46,6 +47,8 @@ class SelfPlayActor:
 
     def search(self, positions: Positions, rules: Rules | None) -> SearchResults:
         """The search's findings, with the policy that the network is to learn."""
+        if rules and not self._model.networks.is_game:
+            raise InputError("This is a board game, so give its rules: MuZero(..., rules=board.rules).")
         found = self.brain.search(positions, rules)
         if self._model.networks.is_game:
             return found
@@ -60,32 +63,10 @@ class SelfPlayActor:
         values = np.zeros((count, self._n_players), np.float32)
         # A row that a time limit cut off takes no action, but its value completes the returns before it.
         if len(rows := np.flatnonzero(~steps.terminated)):
-            found = self.search(positions.rows(rows), steps.rules)
+            found = self.search(positions.rows(rows), rules_in(steps))
             actions[rows], policy[rows], values[rows] = found.actions, found.policy, found.best_values
             ends_return[rows] = found.is_solved
             rows = rows[self._rng.random(len(rows)) < self._random_moves]
             actions[rows], ends_return[rows] = random_actions(positions.legal[rows], self._rng), True
-        extras: dict[str, Any] = {
-            "actions": actions,
-            "policy": policy,
-            "values": values,
-            "ends_return": ends_return,
-        }
-        return Actions(None, self.brain.joint.values[actions], extras)
-
-    def visits(self, steps: Steps, actions: Actions) -> Visits:
-        """An exchange as replay rows. A board's players share one stream, and one last row."""
-        seats, positions = self._n_players, self.brain.positions(steps)
-        rewards = np.zeros((len(steps), seats))
-        rewards[np.arange(len(steps)), positions.to_play] = steps.total_rewards
-        lasts = np.flatnonzero(steps.done).reshape(-1, seats)
-        rewards[lasts[:, 0]] = rewards[lasts].sum(axis=1)
-        rows = np.delete(np.arange(len(steps)), lasts[:, 1:].ravel())
-        return Visits(
-            steps.agent_ids[rows] // seats,
-            positions.rows(rows),
-            rewards[rows],
-            steps.terminated[rows],
-            steps.done[rows],
-            **{name: column[rows] for name, column in actions.extras.items()},
-        )
+        extras: dict[str, np.ndarray] = {"action": actions, "policy": policy, "value": values}
+        return Actions(None, self.brain.joint.values[actions], {**extras, "ends_return": ends_return})

@@ -1,15 +1,15 @@
-"""MuZero (arXiv:1911.08265), and AlphaZero, which is the same with the real rules for its dynamics."""
+"""MuZero (arXiv:1911.08265), and AlphaZero (arXiv:1712.01815), which has the real rules for its dynamics."""
 
+import logging
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
+from brainyard.brains.search_info import SearchInfo
 from brainyard.brains.searching.brain import SearchBrain
-from brainyard.brains.searching.info import SearchInfo
 from brainyard.brains.searching.joint_actions import count_joint_actions
 from brainyard.brains.searching.networks import SearchNetworks
 from brainyard.core.errors import InputError
@@ -18,12 +18,15 @@ from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.games.rules import Rules
 from brainyard.games.symmetries import Symmetries
-from brainyard.learners.buffers.sequence_replay import Replay, Visits
-from brainyard.learners.common.optim import TrainState
+from brainyard.learners.buffers.sequence_replay import SequenceReplay, Slots, searched_rows
+from brainyard.learners.buffers.unrolling import TargetSettings, Unrolled
+from brainyard.learners.common.minibatches import Dataset, Minibatches
+from brainyard.learners.common.optim import Optimizer, TrainState, mean_metrics
+from brainyard.learners.common.stored import learner_state, moments_behind, require_same
 from brainyard.learners.muzero.actor import ActorModel, SelfPlayActor
-from brainyard.learners.muzero.settings import PlanningSettings
-from brainyard.learners.muzero.update import Networks, ReplayDescent
-from brainyard.learners.settings import learner_state, require_same
+from brainyard.learners.muzero.losses import unrolled_loss
+from brainyard.learners.muzero.settings import AlphaZeroSettings, MuZeroSettings, SearchLearnerSettings
+from brainyard.learners.settings import fit_settings, scheduled
 from brainyard.nets.devices import search_device
 from brainyard.nets.normalizer import Inputs, Moments
 from brainyard.nets.onnx.planner import PlannerExport
@@ -34,135 +37,198 @@ from brainyard.nets.support import Support
 from brainyard.nets.weights import named_arrays, with_arrays
 from brainyard.search.settings import SearchSettings
 
+log = logging.getLogger("brainyard")
 
-class PlanningLearner:
-    """One optimisation step follows every `steps_per_update` decisions. The settings must be fitted.
+# Sequences are unrolled in pieces of this size, which bounds an update's memory.
+_PIECE_BYTES = 2**23
+_WARM_UP_BATCHES = 100
 
-    Each update runs on another thread while the next decisions are made, and is taken up after exactly
-    that many. So play and learning each have a core, and a seed still gives one result.
+
+class PlannerState(NamedTuple):
+    """A planner in training, with the statistics of the features that it was trained on."""
+
+    planner: TrainState[Planner]
+    observed: Moments | None
+
+
+class MuZero:
+    """Learns a model of its world, and plays by searching in that model. A board game needs its `rules`.
+
+    One optimisation step follows every `steps_per_update` decisions. It runs on another thread while the
+    next decisions are made, and is taken up after exactly that many, so a seed still gives one result.
     """
+
+    _settings_class: ClassVar[type[SearchLearnerSettings]] = MuZeroSettings
 
     def __init__(
         self,
         spec: BehaviorSpec,
-        settings: PlanningSettings,
-        network: NetworkSettings,
+        settings: SearchLearnerSettings | None = None,
+        network: NetworkSettings | None = None,
         *,
         rules: Rules | None = None,
         seed: int = 0,
     ) -> None:
         configure_jax()
+        settings, network = fit_settings(self._settings_class, settings, network, spec, rules)
         self.spec, self.settings, self.network, self._rules = spec, settings, network, rules
-        self._rng = np.random.default_rng(seed)
-        n_features, n_actions = (
-            sum(each.size for each in spec.observations),
-            count_joint_actions(spec.actions),
-        )
-        self._sizes = n_features, n_actions, (n_players := rules.n_players if rules else 1)
-        learns_rules = settings.unrolling[0] > 0
-        self._support = support = Support(settings.support_size, settings.value_bound)
-        planner = Planner.create(self._sizes, support, network, self._rng, learns_rules=learns_rules)
-        self._networks = Networks(
-            TrainState.start(planner), Moments.unit((n_features,)) if network.normalize else None
+        self.steps_per_opt, self._rng = settings.steps_per_update, np.random.default_rng(seed)
+        n_features, n_actions = sum(x.size for x in spec.observations), count_joint_actions(spec.actions)
+        n_players = rules.n_players if rules else 1
+        steps, consistency = settings.unrolling
+
+        sizes = n_features, n_actions, n_players
+        support = Support(settings.support_size, settings.value_bound)
+        planner = Planner.create(sizes, support, network, self._rng, learns_rules=steps > 0)
+        self._state = PlannerState(
+            TrainState.start(planner, uses_muon=settings.optimizer == "muon"),
+            Moments.unit((n_features,)) if network.normalize else None,
         )
         symmetries = (
             rules.symmetries if rules and settings.symmetries else Symmetries.identity(n_features, n_actions)
         )
-        keeps_states = not learns_rules and settings.reanalyse > 0
-        self._replay = Replay(settings.buffer_size, symmetries, n_players, keeps_states=keeps_states)
-        self._descent = ReplayDescent(self._replay, settings, is_game=rules is not None)
-        self._update: Future[tuple[Networks, dict[str, float]]] | None = None
-        self._waiting: list[Visits] = []  # the replay buffer stands still while an update reads it
-        self._n_fresh = 0
-        self._explorer = SelfPlayActor(self._explorer_model(), self._rng, search_device())
-        self.steps_per_opt = settings.steps_per_update
-
-    def brain(self, training: bool) -> Brain:
-        if training:
-            return self._explorer
-        info, rng = self._search_info(), np.random.default_rng(0)
-        return SearchBrain(
-            SearchNetworks(info).world, self.spec.actions, SearchSettings(**info.settings), rng
+        keeps_states = not steps and settings.reanalyse > 0
+        self._replay = SequenceReplay(settings.buffer_size, symmetries, n_players, keeps_states=keeps_states)
+        self._targets = TargetSettings(
+            settings.gamma, settings.lambd, settings.td_steps, steps, consistency > 0, rules is not None
         )
+        numbers = n_features * (steps + 1 if consistency else 1) + n_actions * (steps + 1)
+        fitting = max(1, _PIECE_BYTES // (4 * numbers * settings.batch_size))
+        per_piece = min(self._batches_for(settings.steps_per_update), fitting)
+        self._piece = Minibatches.in_order(per_piece, settings.batch_size)
+        self._checks_range = not rules and (settings.support_size > 1 or settings.value_bound == 1)
+
+        self._update: Future[tuple[PlannerState, dict[str, float]]] | None = None
+        self._waiting: list[dict[str, np.ndarray]] = []  # the replay stands still while an update reads it
+        self._n_fresh = 0
+        self._actor = SelfPlayActor(self._actor_model(), self._rng, search_device())
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
-        self._waiting.append(self._explorer.visits(steps, actions))
+        """Collects searched positions. After enough, it takes up the last update and starts the next."""
+        self._waiting.append(searched_rows(steps, actions, self._actor.brain.positions(steps)))
         self._n_fresh += steps.n_decisions
         if self._n_fresh < self.settings.steps_per_update:
             return None
         metrics = None
         if self._update:
-            self._networks, metrics = self._update.result()
-            self._explorer.load(self._explorer_model())
+            self._state, metrics = self._update.result()
+            self._actor.load(self._actor_model())
         self._start_update(progress)
         return metrics
 
     def _start_update(self, progress: float) -> None:
-        for visits in self._waiting:
-            self._replay.add(visits)
+        for rows in self._waiting:
+            self._replay.add(rows)
         n_fresh, self._n_fresh, self._waiting, self._update = self._n_fresh, 0, [], None
         # Early play is soon outgrown, so only the newer half of it is learned from until the ring is full.
-        slots = self._replay.decisions(max(self._replay.total // 2, 4 * n_fresh))
+        slots = self._replay.decisions(max(self._replay.ring.total // 2, 4 * n_fresh))
         if len(slots):
             self._reanalyse(slots)
             rng, thread = np.random.default_rng(self._rng.integers(2**63)), ThreadPoolExecutor(1)
-            self._update = thread.submit(self._descent.updated, self._networks, slots, n_fresh, progress, rng)
+            self._update = thread.submit(self._updated, self._state, slots, n_fresh, progress, rng)
             thread.shutdown(wait=False)
 
-    def _reanalyse(self, slots: NDArray[np.int64]) -> None:
-        """Search old positions again with today's networks, which renews their policies and values."""
+    def _reanalyse(self, slots: Slots) -> None:
+        """Searches old positions again with today's networks, which renews their policies and values."""
         if count := min(len(slots), round(self.settings.reanalyse * self.settings.steps_per_update)):
             chosen = self._rng.choice(slots, count, replace=False)
-            found = self._explorer.search(self._replay.positions(chosen), self._rules)
+            found = self._actor.search(self._replay.positions(chosen), self._rules)
             self._replay.refresh(chosen, found.policy, found.best_values)
 
-    def _export(self) -> PlannerExport:
-        return PlannerExport(
-            self._networks.planner.network, Inputs.of([self._networks.observed]).normalizers[0]
+    def _updated(
+        self, state: PlannerState, slots: Slots, n_fresh: int, progress: float, rng: np.random.Generator
+    ) -> tuple[PlannerState, dict[str, float]]:
+        """The state after learning from `slots`, of which the last `n_fresh` are new, and mean metrics."""
+        settings, replay, piece = self.settings, self._replay, self._piece
+        planner, observed = state
+        observed = observed and observed.updated(replay.positions(slots[-n_fresh:]).features)
+        n_batches, size = self._batches_for(n_fresh), settings.batch_size
+        drawn, weights = replay.draw(slots, n_batches * size, settings.priority_exponent, self._targets, rng)
+        rate = scheduled(settings.learning_rate, settings.learning_rate_schedule, progress)
+        histories = []
+        for first in range(0, n_batches, piece.n_used):
+            count = min(piece.n_used, n_batches - first)
+            rows = (first * size + piece.rows.ravel()) % len(drawn)  # a short last piece is padded
+            features, batch = replay.unrolled(drawn[rows], weights[rows], self._targets, rng)
+            self._warn_if_out_of_range(batch)
+            warm_up = min(1.0, (planner.n_steps + count) / _WARM_UP_BATCHES)
+            planner, history = planner.trained(
+                unrolled_loss,
+                Dataset(Inputs.of([observed] * len(features)), [*features], piece.rows.ravel(), batch),
+                piece._replace(n_used=count),
+                Optimizer(rate * warm_up, settings.max_grad_norm, settings.weight_decay),
+                value_weight=settings.value_weight,
+                consistency_weight=settings.unrolling[1],
+            )
+            histories.append(history)
+        return PlannerState(planner, observed), {**mean_metrics(*histories), "learning_rate": rate}
+
+    def _batches_for(self, decisions: int) -> int:
+        return max(1, round(self.settings.replay_ratio * decisions / self.settings.batch_size))
+
+    def _warn_if_out_of_range(self, batch: Unrolled) -> None:
+        bound = self.settings.value_bound
+        if self._checks_range and (largest := np.abs(batch.values).max()) > 1.05 * bound:
+            self._checks_range = False
+            warning = "A return of %.4g is learned as value_bound (%g). Raise hyperparameters.value_bound."
+            log.warning(warning, largest, bound)
+
+    # The networks as brains and as a model file.
+
+    def brain(self, training: bool) -> Brain:
+        if training:
+            return self._actor
+        info, rng = self._search_info(), np.random.default_rng(0)
+        return SearchBrain(
+            SearchNetworks(info).world, self.spec.actions, SearchSettings(**info.settings), rng
         )
 
-    def _search_info(self) -> SearchInfo:
-        networks, is_game = self._export().search_networks(), self._rules is not None
-        return SearchInfo(networks, *self._sizes[1:], is_game, self.settings.playing_search(is_game=is_game))
+    def export(self) -> onnx.ModelProto:
+        return self._exporter().model(self.spec, self._search_info())
 
-    def _explorer_model(self) -> ActorModel:
+    def _exporter(self) -> PlannerExport:
+        return PlannerExport(self._state.planner.network, Inputs.of([self._state.observed]).normalizers[0])
+
+    def _search_info(self) -> SearchInfo:
+        networks, is_game = self._exporter().search_networks(), self._rules is not None
+        search = self.settings.playing_search(is_game=is_game)
+        return SearchInfo(networks, self._replay.n_actions, self._replay.n_players, is_game, search)
+
+    def _actor_model(self) -> ActorModel:
         search, random_moves = self.settings.exploring_search(), self.settings.random_moves
         return ActorModel(self._search_info(), self.spec.actions, search, random_moves)
 
-    def export(self) -> onnx.ModelProto:
-        return self._export().model(self.spec, self._search_info())
+    # Checkpoints. They leave out the replay buffer, which a resumed run fills again.
 
     def state(self) -> LearnerState:
-        """Without the replay buffer, which a resumed run fills again."""
-        arrays = {
-            **self._networks.planner.arrays("planner"),
-            **named_arrays(self._networks.observed, "observed."),
-        }
-        support = {"support_size": self._support.size, "value_bound": self._support.bound}
-        return learner_state(arrays, self.settings.algo, self.network, self._rng, support=support)
+        arrays = self._state.planner.arrays("planner") | named_arrays(self._state.observed, "observed.")
+        return learner_state(arrays, self.settings.algo, self.network, self._rng, support=self._support())
+
+    def _support(self) -> dict[str, object]:
+        return {"support_size": self.settings.support_size, "value_bound": self.settings.value_bound}
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
         require_same(state, self.settings.algo, self.network)
         for key, stored in state.values.get("support", {}).items():
-            if stored != getattr(self.settings, key):
+            if stored != self._support()[key]:
                 raise InputError(
                     f"The stored network has {key}: {stored}. Set hyperparameters.{key} to that."
                 )
-        self._networks = Networks(
-            self._networks.planner.restored("planner", state.arrays, weights_only=weights_only),
-            with_arrays(self._networks.observed, _moments_in(state), "observed."),
-        )
-        self._update = None
-        if not weights_only:
+        (planner, observed), arrays = self._state, state.arrays
+        if weights_only:
+            planner = planner.restarted(with_arrays(planner.network, arrays, "planner."))
+        else:
+            planner = planner.restored(arrays, "planner")
             self._rng.bit_generator.state = state.values["rng"]
-        self._explorer.load(self._explorer_model())
+        if "normalizer.mean" in arrays and (normalizer := self._exporter().normalizer):  # from a model file
+            observed = moments_behind(with_arrays(normalizer, arrays, "normalizer."), state)
+        else:
+            observed = with_arrays(observed, arrays, "observed.")
+        self._state, self._update = PlannerState(planner, observed), None
+        self._actor.load(self._actor_model())
 
 
-def _moments_in(state: LearnerState) -> Mapping[str, NDArray[Any]]:
-    """A model file has the normaliser that the moments gave, and a checkpoint the moments themselves."""
-    if "normalizer.mean" not in state.arrays:
-        return state.arrays
-    mean, std = state.arrays["normalizer.mean"], state.arrays["normalizer.std"]
-    return named_arrays(
-        Moments(np.array(state.values["step"]), mean, std.astype(np.float64) ** 2), "observed."
-    )
+class AlphaZero(MuZero):
+    """Learns a board game by self-play, searching with its real `rules`. It learns no dynamics."""
+
+    _settings_class = AlphaZeroSettings

@@ -2,62 +2,85 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int, Shaped
 
-from brainyard.learners.muzero.unrolling import Unrolled
+from brainyard.learners.buffers.unrolling import Unrolled
+from brainyard.learners.common.optim import LossAndMetrics, Scalar
 from brainyard.nets.distributions import MASKED_LOGIT
 from brainyard.nets.planner import Hidden, Planner
+from brainyard.nets.weights import AnyArray
 
 
 def unrolled_loss(
     planner: Planner,
     features: Float[Array, "batch states_times_features"],
     batch: Unrolled,
-    weights: tuple[float, float],
-) -> tuple[Float[Array, ""], dict[str, Float[Array, ""]]]:
-    """`weights` are those of the value and of the consistency loss."""
+    *,
+    value_weight: Scalar,
+    consistency_weight: Scalar,
+) -> LossAndMetrics:
+    """The errors in policy, value, reward and next mover, along each sequence of imagined states."""
     count, steps = batch.actions.shape
-    seen = features.reshape(count, -1, planner.representation.entry.weight.shape[0])
-    states = [planner.represent(seen[:, 0])]
-    turns: list[Array] = []
-    rewards: list[Array] = []
-    for step in range(steps):
-        assert planner.dynamics
-        # Half the gradient passes each step, so that the first states do not get K times the rest's.
-        state = 0.5 * states[-1] + 0.5 * jax.lax.stop_gradient(states[-1]) if step else states[-1]
-        state, turn, reward = planner.dynamics(state, batch.actions[:, step])
-        states, turns, rewards = [*states, state], [*turns, turn], [*rewards, reward]
-
-    def by_step(column: Array) -> Array:
-        """From [batch, step, ...] to the order of the joined states."""
-        return column.swapaxes(0, 1).reshape(-1, *column.shape[2:])
-
+    observed = features.reshape(count, -1, planner.representation.entry.weight.shape[0])
+    states, turns, rewards = _unroll(planner, planner.represent(observed[:, 0]), batch.actions)
+    # The first state counts as much as all the later ones together.
     shares = batch.weights[:, None] * jnp.array([1.0] + [1 / max(steps, 1)] * steps) / count
-    known, live = by_step(shares * batch.is_known), by_step(shares * batch.is_live)
+    known, live = _by_step(shares * batch.is_known), _by_step(shares * batch.is_live)
+
     logits, values = planner.prediction(jnp.concatenate(states))
     if not planner.dynamics:  # a learned model has no rules to ask, so its policy must shun illegal moves
         logits = jnp.where(batch.legal, logits, MASKED_LOGIT)
     log_policy = jax.nn.log_softmax(logits)
     losses = {
-        "policy_loss": -live @ jnp.sum(by_step(batch.policies) * log_policy, axis=1),
-        "value_loss": known @ planner.support.loss(values, by_step(batch.values)),
+        "policy_loss": _cross_entropy(log_policy, _by_step(batch.policies), live),
+        "value_loss": known @ planner.support.loss(values, _by_step(batch.values)),
     }
-    total = losses["policy_loss"] + weights[0] * losses["value_loss"]
+    total = losses["policy_loss"] + value_weight * losses["value_loss"]
     if steps:
-        is_turn = jax.nn.one_hot(by_step(batch.turns), planner.n_players)
-        losses["turn_loss"] = -known[count:] @ jnp.sum(
-            is_turn * jax.nn.log_softmax(jnp.concatenate(turns)), axis=1
+        is_turn = jax.nn.one_hot(_by_step(batch.turns), planner.n_players)
+        losses["turn_loss"] = _cross_entropy(
+            jax.nn.log_softmax(jnp.concatenate(turns)), is_turn, known[count:]
         )
-        losses["reward_loss"] = known[count:] @ planner.support.loss(
-            jnp.concatenate(rewards), by_step(batch.rewards)
-        )
-        total += losses["turn_loss"] + weights[0] * losses["reward_loss"]
-    if seen.shape[1] > 1:
-        real = jax.lax.stop_gradient(planner.represent(by_step(seen[:, 1:])))
+        reward_errors = planner.support.loss(jnp.concatenate(rewards), _by_step(batch.rewards))
+        losses["reward_loss"] = known[count:] @ reward_errors
+        total += losses["turn_loss"] + value_weight * losses["reward_loss"]
+    if observed.shape[1] > 1:
+        real = jax.lax.stop_gradient(planner.represent(_by_step(observed[:, 1:])))
         losses["consistency_loss"] = live[count:] @ _dissimilarity(jnp.concatenate(states[1:]), real)
-        total += weights[1] * losses["consistency_loss"]
+        total += consistency_weight * losses["consistency_loss"]
+
     first = jax.lax.stop_gradient(log_policy[:count])
-    return total, {**losses, "entropy": -jnp.sum(jnp.exp(first) * first) / count}
+    entropy = -jnp.sum(jnp.exp(first) * first) / count
+    return total, {**losses, "entropy": entropy, "value_estimate": jnp.mean(batch.values[:, 0, 0])}
+
+
+def _unroll(
+    planner: Planner, first: Hidden, actions: Int[AnyArray, "batch moves"]
+) -> tuple[list[Hidden], list[Array], list[Array]]:
+    """The hidden states from `first` on, and what the dynamics say of each move's turn and reward."""
+    states, turns, rewards = [first], [], []
+    for step in range(actions.shape[1]):
+        assert planner.dynamics
+        # Half the gradient passes each step, so that the first states do not get K times the rest's.
+        state = 0.5 * states[-1] + 0.5 * jax.lax.stop_gradient(states[-1]) if step else first
+        state, turn, reward = planner.dynamics(state, actions[:, step])
+        states.append(state)
+        turns.append(turn)
+        rewards.append(reward)
+    return states, turns, rewards
+
+
+def _by_step(column: Shaped[AnyArray, "batch steps *rest"]) -> Shaped[Array, " steps*batch *rest"]:
+    """The column in the order of the joined states: all first steps, then all second ones."""
+    return jnp.swapaxes(column, 0, 1).reshape(-1, *column.shape[2:])
+
+
+def _cross_entropy(
+    log_probs: Float[Array, "rows choices"],
+    targets: Float[Array, "rows choices"],
+    weights: Float[Array, " rows"],
+) -> Scalar:
+    return -weights @ jnp.sum(targets * log_probs, axis=1)
 
 
 def _dissimilarity(imagined: Hidden, real: Hidden) -> Float[Array, " batch"]:

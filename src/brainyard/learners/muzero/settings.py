@@ -1,6 +1,7 @@
 """The hyperparameters of AlphaZero and MuZero."""
 
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Mapping
+from typing import ClassVar, Literal, TypeVar
 
 from pydantic import Field
 
@@ -10,17 +11,20 @@ from brainyard.learners.settings import LearnerSettings, Schedule, Situation
 from brainyard.nets.settings import NetworkSettings
 from brainyard.search.settings import MAX_SIMULATIONS, SearchSettings
 
+Kind = TypeVar("Kind", bound="SearchLearnerSettings")
 MAX_REPLAY_BYTES = 4 * 2**30
 _DEFAULT_REPLAY_BYTES = 2**29
 # Each method explores in its own way.
-_EXPLORATION: dict[str, dict[str, Any]] = {
+_EXPLORATION: dict[str, dict[str, float]] = {
     "gumbel": {"gumbel_scale": 1.0, "candidates": 16, "c_scale": 0.1},
     "puct": {"dirichlet_fraction": 0.25, "dirichlet_alpha": 0.3, "c_puct": 1.25, "temperature": 1.0},
 }
 _METHOD_KEYS = {key for keys in _EXPLORATION.values() for key in keys}
 
 
-class PlanningSettings(LearnerSettings):
+class SearchLearnerSettings(LearnerSettings):
+    """What AlphaZero and MuZero share."""
+
     algo: ClassVar[str]
     # Far below the papers' values: after a short training, values are more to be trusted than priors.
     playing_c_puct: ClassVar[float]
@@ -71,7 +75,7 @@ class PlanningSettings(LearnerSettings):
         """How many moves are unrolled, and the weight of the consistency loss."""
         return 0, 0.0
 
-    def fitted(self, situation: Situation) -> Self:
+    def fitted(self: Kind, situation: Situation) -> Kind:
         spec, rules = situation.spec, situation.rules
         n_actions = count_joint_actions(spec.actions)
         for key in _METHOD_KEYS - _EXPLORATION[self.search].keys():
@@ -79,11 +83,10 @@ class PlanningSettings(LearnerSettings):
                 raise SettingsError([((key,), f"has no effect on {self.search} search. Set it to null.")])
         row_bytes = 4 * sum(each.size for each in spec.observations) + 5 * n_actions + 64
         defaults = self._defaults_for(situation)
-        defaults["buffer_size"] = min(defaults["buffer_size"], _DEFAULT_REPLAY_BYTES // row_bytes)
-        defaults["steps_per_update"] = min(
-            defaults["steps_per_update"], max(1, self.with_defaults(**defaults).buffer_size // 4)
-        )
-        settings = self.with_defaults(**defaults)
+        usual = self.with_defaults(**defaults)
+        settings = self.with_defaults(buffer_size=min(usual.buffer_size, _DEFAULT_REPLAY_BYTES // row_bytes))
+        steps_per_update = min(usual.steps_per_update, max(1, settings.buffer_size // 4))
+        settings = settings.with_defaults(**{**defaults, "steps_per_update": steps_per_update})
         exploring = {
             **_EXPLORATION[self.search],
             **({"c_scale": self.tree_c_scale} if settings.is_gumbel_by_tree else {}),
@@ -117,12 +120,13 @@ class PlanningSettings(LearnerSettings):
         return network.with_defaults(**shape, activation="relu", normalize=situation.rules is None)
 
     def exploring_search(self) -> SearchSettings:
+        """The search of self-play."""
         own = {key: getattr(self, key) for key in _EXPLORATION[self.search]}
         return SearchSettings(
             self.simulations, self.search, discount=self.gamma, normalization=self.normalization, **own
         )
 
-    def playing_search(self, *, is_game: bool) -> dict[str, Any]:
+    def playing_search(self, *, is_game: bool) -> dict[str, object]:
         """What the exported model does unless it is told otherwise. It uses no noise.
 
         In a game that is PUCT, which makes far better use of many simulations than Gumbel search does.
@@ -134,20 +138,24 @@ class PlanningSettings(LearnerSettings):
         noises = ("gumbel_scale", "dirichlet_fraction", "dirichlet_alpha", "temperature")
         return {key: value for key, value in self.exploring_search().in_use().items() if key not in noises}
 
-    def _defaults_for(self, situation: Situation) -> dict[str, Any]:
-        return {"buffer_size": self.buffer_size, "steps_per_update": max(1024, 8 * situation.agents)}
+    def _defaults_for(self, situation: Situation) -> Mapping[str, object]:
+        return {"steps_per_update": max(1024, 8 * situation.agents)}
 
 
-class AlphaZeroSettings(PlanningSettings):
+class AlphaZeroSettings(SearchLearnerSettings):
+    """AlphaZero's hyperparameters."""
+
     algo, playing_c_puct, tree_c_scale = "alphazero", 0.7, 1.0
 
-    def fitted(self, situation: Situation) -> Self:
+    def fitted(self, situation: Situation) -> "AlphaZeroSettings":
         if situation.rules is None:
             raise InputError("alphazero needs a board game's rules. For this target, use muzero or ppo.")
         return super().fitted(situation)
 
 
-class MuZeroSettings(PlanningSettings):
+class MuZeroSettings(SearchLearnerSettings):
+    """MuZero's hyperparameters."""
+
     # A search decides for many episodes in little more time than for one.
     run_defaults = {"n_episodes_per_eval": 25}  # noqa: RUF012
 
@@ -160,7 +168,7 @@ class MuZeroSettings(PlanningSettings):
     def unrolling(self) -> tuple[int, float]:
         return self.unroll_steps, self.consistency_weight
 
-    def _defaults_for(self, situation: Situation) -> dict[str, Any]:
+    def _defaults_for(self, situation: Situation) -> Mapping[str, object]:
         if situation.rules:
             game = {
                 "simulations": 16,

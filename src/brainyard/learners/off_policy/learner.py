@@ -1,306 +1,191 @@
-"""What SAC and DQN share: replay, a target network, and many updates in each compiled call."""
+"""What SAC and DQN share: store each step, draw from the replay buffer, update, and follow with a target."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import ClassVar
 
-import jax
-import jax.numpy as jnp
+import equinox as eqx
 import numpy as np
-import onnx
-from numpy.typing import NDArray
 
 from brainyard.brains.sampler import MEMORY
-from brainyard.core.protocols import Brain, LearnerState
+from brainyard.core.protocols import LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.core.table import NO_ROW
-from brainyard.learners.buffers.transition_replay import TransitionReplay
+from brainyard.learners.buffers.transition_replay import Rows, TransitionReplay
+from brainyard.learners.common.actions import one_hot
 from brainyard.learners.common.exploration import has_locked, unlocked
-from brainyard.learners.common.minibatches import sequence_length
-from brainyard.learners.common.optim import ADAM, TrainState, clipped, compiled, require_finite, with_moments
+from brainyard.learners.common.minibatches import Dataset, Minibatches, sequence_length
+from brainyard.learners.common.optim import History, Optimizer, TrainState, mean_metrics
 from brainyard.learners.common.policy_brain import PolicyBrain
-from brainyard.learners.common.stored_policies import has_all, restored_policy
-from brainyard.learners.imitation.cloning import CloningAid, Usual
-from brainyard.learners.imitation.demonstrations import one_hot
-from brainyard.learners.off_policy.settings import OffPolicySettings
-from brainyard.learners.rewards.signals import RewardSignals, Transitions
-from brainyard.learners.settings import learner_state, require_same, scheduled
-from brainyard.nets.devices import spread
+from brainyard.learners.common.policy_learner import PolicyLearner
+from brainyard.learners.common.stored import has_all
+from brainyard.learners.imitation.cloning import AuxiliaryCloning
+from brainyard.learners.off_policy.settings import OffPolicySettings, SACSettings
+from brainyard.learners.off_policy.targets import ReplayBatch, n_step_returns, transitions_at
+from brainyard.learners.rewards.signals import RewardSignals
+from brainyard.learners.settings import fit_settings, scheduled
 from brainyard.nets.lstm import RecurrentState
-from brainyard.nets.normalizer import Inputs, initial_moments, updated_moments
-from brainyard.nets.onnx.policy import export_policy
-from brainyard.nets.policy import Policy
-from brainyard.nets.runtime import configure_jax
+from brainyard.nets.normalizer import updated_moments
+from brainyard.nets.policy import Actor
 from brainyard.nets.settings import NetworkSettings
-from brainyard.nets.weights import Packing, named_arrays, with_arrays
+from brainyard.nets.weights import with_arrays
 
-_FIRST_CORRECTION = 0.4
-
-
-class Sample(NamedTuple):
-    """A row's return is its `rewards` plus `discounts` times the value of its `later` observation.
-
-    Both have a column for each signal. `entropies` is the discounted sum over the decisions between the
-    two, as they were made. `noise` is standard normal, for now and for later.
-    """
-
-    features: Any
-    recall: RecurrentState | None
-    legal: Any
-    continuous: Any
-    chosen: Any  # one-hot
-    rewards: Any
-    discounts: Any
-    entropies: Any
-    later_features: Any
-    later_legal: Any
-    weights: Any
-    noise: Any
+_FIRST_CORRECTION = 0.4  # of the priorities' bias. It grows to 1 (arXiv:1511.05952).
 
 
-# (networks, target networks, sample) -> (loss, (each row's error, metrics by name))
-Loss = Callable[[Any, Any, Sample], tuple[Any, tuple[Any, dict[str, Any]]]]
+class Networks(eqx.Module):
+    """All that one optimiser trains, and the target network copies. SAC adds its critics."""
+
+    actor: Actor
 
 
-def _updates(loss: Loss, state: Any, inputs: Inputs, samples: Sample, rules: Any) -> Any:
-    learning_rate, max_grad_norm, tau, interval = rules
+class OffPolicy(PolicyLearner):
+    """The base of SAC and DQN. One optimisation step is all the updates of 512 decisions."""
 
-    def update(state: Any, sample: Sample) -> tuple[Any, Any]:
-        networks, target, adam = state
-        sample = spread(sample)
-        sample = sample._replace(
-            features=inputs(sample.features), later_features=inputs(sample.later_features)
-        )
-        gradient, results = jax.grad(loss, has_aux=True)(networks, target, sample)
-        direction, adam = ADAM.update(
-            gradient if max_grad_norm is None else clipped(gradient, max_grad_norm), adam
-        )
-        networks = jax.tree.map(lambda w, d: w - learning_rate * d, networks, direction)
-        share = tau * (adam.count % interval == 0)
-        return (networks, jax.tree.map(lambda t, w: t + share * (w - t), target, networks), adam), results
-
-    state, (errors, metrics) = jax.lax.scan(update, state, samples)
-    total = sum(each.sum() for each in jax.tree.leaves(state[0]))  # finite only if every weight is
-    return state, (total, errors.ravel(), jax.tree.map(jnp.mean, metrics))
-
-
-class OffPolicy:
-    """A subclass gives the networks, which have an `actor`, and their one loss.
-
-    One optimisation step is all the updates of 512 decisions.
-    """
-
-    algo: str
     steps_per_opt = 512
-    max_grad_norm: float | None = None
-    _may_be_locked = True
-    _state: Any  # the networks, their target, and Adam's state
+    _settings_class: ClassVar[type[OffPolicySettings]]
 
     def __init__(
-        self, spec: BehaviorSpec, settings: OffPolicySettings, network: NetworkSettings, *, seed: int = 0
+        self,
+        spec: BehaviorSpec,
+        settings: OffPolicySettings | None = None,
+        network: NetworkSettings | None = None,
+        *,
+        seed: int = 0,
     ) -> None:
-        configure_jax()
-        self.spec, self.settings, self.network = spec, settings, network
-        self.reward_strength = settings.reward_strength
-        self._rng = rng = np.random.default_rng(seed)
-        self._signals = RewardSignals(settings, spec, rng, settings.batch_size, 1)
-        networks, self._loss = self._create()
-        usual = Usual(
-            settings.batch_size, 1, settings.learning_rate, settings.updates_per_call * settings.batch_size
+        settings, network = fit_settings(self._settings_class, settings, network, spec)
+        super().__init__(spec, network, seed)
+        self.settings, self.reward_strength = settings, settings.reward_strength
+        rng, size = self._rng, settings.batch_size
+        self._signals = RewardSignals(settings, spec, rng, size, 1)
+        self._state = TrainState.start(self._new_networks(), with_target=True)
+        cloning = settings.behavioral_cloning if isinstance(settings, SACSettings) else None
+        self._cloning = AuxiliaryCloning(
+            cloning, spec, self._actor, rng, size, 1, settings.learning_rate, settings.updates_per_call * size
         )
-        self._cloning = CloningAid(
-            getattr(settings, "behavioral_cloning", None), spec, networks.actor, rng, usual
-        )
-        self._packing = Packing.of(networks)
-        self._take(TrainState.start(networks), networks)
-        self._observed = initial_moments(spec.observations, network)
-        memory = networks.actor.body.memory_size
+        memory = self._actor.body.memory_size
         self._replay = TransitionReplay(spec, settings.buffer_size, memory, settings.priority_exponent, rng)
-        self._n_weights = len(self._packing.pack(networks))
-        self._explorer = PolicyBrain(Policy(Inputs.of(self._observed), networks.actor), spec, rng, live=True)
-        self._steps = self._reported_at = self._stored_steps = 0
-        self._owed = self._signals_owed = 0.0
-        self._metrics: dict[str, list[float]] = defaultdict(list)
+        self._training_brain = PolicyBrain(self._policy(), spec, rng, live=True)
+        self._steps = self._reported_at = self._stored_steps = self._n_new_rows = 0
+        self._updates_owed = self._signal_updates_owed = 0.0
+        self._histories: list[Mapping[str, np.ndarray | float]] = []
 
-    def _create(self) -> tuple[Any, Loss]:
-        raise NotImplementedError
+    @abstractmethod
+    def _new_networks(self) -> Networks: ...
 
-    def _clone(self) -> dict[str, float]:
-        if not self._cloning.is_active(self._steps):
-            return {}
-        networks = self._networks()
-        actor, metrics = self._cloning.improved(networks.actor, Inputs.of(self._observed), self._steps)
-        self._state = (replace(networks, actor=actor), *self._state[1:])
-        return metrics
+    @abstractmethod
+    def _trained(
+        self, data: Dataset, minibatches: Minibatches, optimizer: Optimizer
+    ) -> tuple[TrainState[Networks], History]:
+        """The state after a step down the algorithm's loss for each minibatch."""
 
-    def brain(self, training: bool) -> Brain:
-        return self._explorer if training else PolicyBrain(self._policy(), self.spec)
+    @property
+    def _actor(self) -> Actor:
+        return self._state.network.actor
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
+        """Stores the steps, and makes the updates that they earn, `updates_per_call` at a time."""
         settings, replay = self.settings, self._replay
         replay.add(steps, actions)
+        self._n_new_rows += len(steps)
         self._steps += steps.n_decisions
         self._stored_steps += steps.n_decisions
         if self._stored_steps <= settings.buffer_init_steps:
             return None
-        self._owed += steps.n_decisions / settings.steps_per_update
-        if self._owed >= settings.updates_per_call:
-            if len(fresh := replay.link()):
-                self._observed = updated_moments(self._observed, replay.observations, fresh)
-            while replay.has_transitions and self._owed >= settings.updates_per_call:
-                self._owed -= settings.updates_per_call
-                self._train(progress)
-            self._refresh_explorer()
-        if not self._metrics or self._steps - self._reported_at < self.steps_per_opt:
+        self._updates_owed += steps.n_decisions / settings.steps_per_update
+        if self._updates_owed >= settings.updates_per_call:
+            self._take_in_new_rows()
+            while replay.has_transitions and self._updates_owed >= settings.updates_per_call:
+                self._updates_owed -= settings.updates_per_call
+                self._histories += [self._update(progress), self._train_signals(), self._clone()]
+            self._training_brain.follow(self._policy())
+        if not self._histories or self._steps - self._reported_at < self.steps_per_opt:
             return None
-        metrics = {name: fmean(values) for name, values in self._metrics.items()}
-        self._metrics.clear()
-        self._reported_at = self._steps
+        histories, self._histories, self._reported_at = self._histories, [], self._steps
+        return mean_metrics(*histories)
+
+    def _take_in_new_rows(self) -> None:
+        self._replay.link()
+        if self._n_new_rows and self.network.normalize:
+            rows = np.r_[self._replay.ring.newest(self._n_new_rows)]
+            self._observed = updated_moments(self._observed, self._replay.observations, rows)
+        self._n_new_rows = 0
+
+    def _update(self, progress: float) -> dict[str, np.ndarray | float]:
+        """Draws `updates_per_call` minibatches, and takes a gradient step for each in one compiled call."""
+        settings, length = self.settings, sequence_length(self.network)
+        count, width = settings.updates_per_call, max(1, settings.batch_size // length)
+        sequences = self._replay.draw_sequences(count * width, length).reshape(2, length, count, width)
+        rows, origins = sequences.swapaxes(1, 2).reshape(2, -1)
+        data, metrics = self._dataset(rows, origins, progress)
+        if not self._state.n_steps and has_locked(self._actor):  # a warm start has added choices
+            actor = unlocked(self._actor, data.inputs, [each[::2] for each in data.observations])
+            self._state = self._state.restarted(replace(self._state.network, actor=actor))
+
+        rate = scheduled(settings.learning_rate, settings.learning_rate_schedule, progress)
+        optimizer = Optimizer(rate, tau=settings.tau, target_update_interval=settings.target_update_interval)
+        self._state, history = self._trained(data, Minibatches.in_order(count, length * width), optimizer)
+        self._replay.set_errors(rows, history.pop("td_errors").ravel())
+        return {**history, **metrics, "learning_rate": rate}
+
+    def _dataset(self, rows: Rows, origins: Rows, progress: float) -> tuple[Dataset, dict[str, float]]:
+        """The drawn rows, each with a pair of observations: its own, and the one that its return ends at."""
+        replay, columns, actions = self._replay, self._replay.columns, self.spec.actions
+        returns, metrics = n_step_returns(replay, rows, self.settings.n_steps, self._signals, actions)
+        batch = ReplayBatch(
+            memory=RecurrentState(columns[MEMORY][rows], rows != origins) if self.network.memory else None,
+            legal=columns["legal"][rows],
+            continuous=np.tanh(columns["continuous"][rows]),
+            chosen=one_hot(columns["choices"][rows], actions),
+            returns=returns,
+            later_legal=columns["legal"][returns.later_rows],
+            weights=replay.weights(origins, scheduled(_FIRST_CORRECTION, "linear", progress, 1.0)),
+            noise=self._rng.standard_normal((len(rows), 2, actions.continuous_size), np.float32),
+        )
+        pairs = np.column_stack([rows, returns.later_rows]).ravel()
+        observations = [each[pairs] for each in replay.observations]
+        return Dataset(self._inputs(), observations, np.arange(len(pairs)).reshape(-1, 2), batch), metrics
+
+    def _train_signals(self) -> dict[str, float]:
+        settings, count, metrics = self.settings, self.settings.updates_per_call, {}
+        if self._signals.own:
+            interval = settings.reward_signal_steps_per_update or settings.steps_per_update
+            self._signal_updates_owed += count * settings.steps_per_update / interval
+        while self._signal_updates_owed >= count:
+            self._signal_updates_owed -= count
+            rows = self._replay.draw(count * settings.batch_size)
+            metrics = self._signals.learn(transitions_at(self._replay, rows, self.spec.actions).compacted())
         return metrics
 
-    def _train(self, progress: float) -> None:
-        settings, length = self.settings, sequence_length(self.network)
-        calls, width = settings.updates_per_call, max(1, settings.batch_size // length)
-        drawn, origins = (
-            np.asarray(each).reshape(length, calls, width).swapaxes(0, 1).ravel()
-            for each in self._replay.draw_sequences(calls * width, length)
-        )
-        sample, metrics = self._sample(drawn, origins, progress)
-        if self._may_be_locked and has_locked((networks := self._networks()).actor):
-            actor = unlocked(networks.actor, Inputs.of(self._observed), sample.features)
-            self._state = (
-                replace(networks, actor=actor),
-                replace(self._state[1], actor=actor),
-                self._state[2],
-            )
-        self._may_be_locked = False
-        rate = scheduled(settings.learning_rate, settings.learning_rate_schedule, progress)
-        rules = (rate, self.max_grad_norm, settings.tau, settings.target_update_interval)
-        samples = jax.tree.map(
-            lambda column: column.reshape(calls, length * width, *column.shape[1:]), sample
-        )
-        run = compiled(_updates, 1, self._n_weights * settings.batch_size)
-        state, results = run(self._loss, self._state, Inputs.of(self._observed), samples, rules)
-        total, errors, losses = jax.tree.map(np.asarray, results)
-        require_finite(total, errors)
-        self._state = state
-        self._replay.set_errors(drawn, errors)
-        if self._signals.own:
-            self._signals_owed += (
-                calls
-                * settings.steps_per_update
-                / (settings.reward_signal_steps_per_update or settings.steps_per_update)
-            )
-            while self._signals_owed >= calls:
-                self._signals_owed -= calls
-                metrics |= self._signals.learn(
-                    self._transitions(self._replay.draw(calls * settings.batch_size), copy=True)
-                )
-        for name, value in {**losses, **metrics, **self._clone(), "learning_rate": rate}.items():
-            self._metrics[name].append(float(value))
+    def _clone(self) -> dict[str, float]:
+        actor, metrics = self._cloning.applied(self._actor, self._inputs(), self._steps)
+        if actor is not self._actor:
+            self._state = self._state.with_network(replace(self._state.network, actor=actor))
+        return metrics
 
-    def _sample(
-        self, rows: NDArray[Any], origins: NDArray[Any], progress: float
-    ) -> tuple[Sample, dict[str, float]]:
-        columns, signals, observations = self._replay.columns, self._signals, self._replay.observations
-        following, later = columns["following"], rows.copy()
-        figures: dict[str, float] = {}
-        rewards, discounts = (
-            np.zeros((len(rows), len(signals)), np.float32),
-            np.ones((len(rows), len(signals)), np.float32),
-        )
-        entropies = np.zeros((len(rows), columns["entropies"].shape[1]), np.float32)
-        for step in range(self.settings.n_steps):
-            if not len(going := np.flatnonzero(following[later] != NO_ROW)):
-                break
-            if step:
-                entropies[going] += discounts[going, :1] * columns["entropies"][later[going]]
-            then = following[later[going]]
-            seen = self._transitions(later[going]) if signals.own else None
-            earned = signals.rewards(columns["reward"][then], seen)
-            figures = figures or signals.figures(earned)
-            rewards[going] += discounts[going] * earned
-            discounts[going] *= signals.gammas * ~(columns["terminated"][then, None] & signals.are_episodic)
-            later[going] = then
-        return Sample(
-            [each[rows] for each in observations],
-            RecurrentState(columns[MEMORY][rows], rows != origins) if self.network.memory else None,
-            columns["legal"][rows],
-            np.tanh(columns["continuous"][rows]),
-            one_hot(columns["choices"][rows], self.spec.actions),
-            rewards,
-            discounts,
-            entropies,
-            [each[later] for each in observations],
-            columns["legal"][later],
-            self._replay.weights(origins, scheduled(_FIRST_CORRECTION, "linear", progress, 1.0)),
-            self._rng.standard_normal((len(rows), 2, self.spec.actions.continuous_size), np.float32),
-        ), figures
-
-    def _transitions(self, rows: NDArray[np.int64], *, copy: bool = False) -> Transitions:
-        """With `copy` it holds only its own observations."""
-        columns, observations = self._replay.columns, self._replay.observations
-        then = columns["following"][rows]
-        parts = [np.tanh(columns["continuous"][rows]), one_hot(columns["choices"][rows], self.spec.actions)]
-        seen = Transitions(observations, rows, then, np.hstack(parts), columns["done"][then])
-        if not copy:
-            return seen
-        both, places = np.concatenate([rows, then]), np.arange(len(rows))
-        return replace(
-            seen, observations=[each[both] for each in observations], now=places, then=places + len(rows)
-        )
-
-    def _refresh_explorer(self) -> None:
-        self._explorer.follow(Policy(Inputs.of(self._observed), self._state[0].actor))
-
-    def _take(self, trainable: TrainState[Any], target: Any) -> None:
-        self._state = (trainable.network, target, with_moments(trainable.adam, self._packing.unpack))
-
-    def _networks(self) -> Any:
-        return jax.device_get(self._state[0])
-
-    def _policy(self) -> Policy:
-        return Policy(Inputs.of(self._observed), self._networks().actor)
-
-    def export(self) -> onnx.ModelProto:
-        return export_policy(self._policy(), self.spec)
+    # Checkpoints.
 
     def state(self) -> LearnerState:
-        _, target, adam = jax.device_get(self._state)
-        named = TrainState(self._networks(), with_moments(adam, self._packing.pack)).arrays("online")
-        arrays = {
-            **{name.removeprefix("online."): array for name, array in named.items()},
-            **named_arrays(target, "target."),
-            **named_arrays(self._observed, "observed."),
-            **self._signals.arrays(),
-            **self._cloning.arrays(),
-        }
-        return learner_state(arrays, self.algo, self.network, self._rng, steps=self._steps)
+        arrays = self._state.arrays("online", prefix="") | self._signals.arrays() | self._cloning.arrays()
+        return self._state_with(arrays, steps=self._steps)
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
-        require_same(state, self.algo, self.network, weights_only=weights_only)
-        networks, arrays = self._networks(), state.arrays
-        actor, self._observed = restored_policy(networks.actor, self._observed, state)
+        actor, networks, arrays = self._restore_policy(state, weights_only), self._state.network, state.arrays
         if weights_only:  # a model file holds the actor alone
-            whole = has_all(arrays, **vars(networks))
-            networks = with_arrays(networks, arrays) if whole else replace(networks, actor=actor)
-            self._take(TrainState.start(networks), networks)
+            is_whole = has_all(arrays, **vars(networks))
+            networks = with_arrays(networks, arrays) if is_whole else replace(networks, actor=actor)
+            self._state = self._state.restarted(networks)
         else:
-            named = {**arrays, **{f"online.{name}": array for name, array in arrays.items()}}
-            trainable = TrainState.start(networks).restored("online", named, weights_only=False)
-            self._take(trainable, with_arrays(networks, arrays, "target."))
+            self._state = self._state.restored(arrays, "online", prefix="")
             self._signals.restore(arrays)
             self._cloning.restore(arrays)
-            self._rng.bit_generator.state = state.values["rng"]
             self._steps = self._reported_at = state.values["steps"]
-        self._refresh_explorer()
+        self._training_brain.follow(self._policy())
 
-    def replay_arrays(self) -> dict[str, NDArray[Any]] | None:
+    def replay_arrays(self) -> dict[str, np.ndarray] | None:
         return self._replay.arrays() if self.settings.save_replay_buffer else None
 
-    def restore_replay(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore_replay(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._replay.restore(arrays)
         self._stored_steps = len(arrays["id"])

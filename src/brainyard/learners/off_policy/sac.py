@@ -1,139 +1,169 @@
-"""Soft actor-critic with learned temperatures (arXiv:1812.05905), for hybrid actions."""
+"""Soft actor-critic with learned temperatures (arXiv:1812.05905), for hybrid actions.
+
+There is a temperature and an entropy for the continuous actions together, and then one for each branch.
+"""
 
 import math
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Shaped
 
 from brainyard.core.specs import ActionSpec
-from brainyard.learners.off_policy.learner import Loss, OffPolicy, Sample
+from brainyard.learners.common.minibatches import Dataset, Minibatches
+from brainyard.learners.common.optim import History, LossAndMetrics, Optimizer, Scalar, TrainState
+from brainyard.learners.off_policy.learner import Networks, OffPolicy
 from brainyard.learners.off_policy.settings import SACSettings
+from brainyard.learners.off_policy.targets import NStepReturns, ReplayBatch, td_loss
 from brainyard.nets.body import Body
-from brainyard.nets.distributions import LOG_ROOT_TWO_PI, ActionDistribution
+from brainyard.nets.distributions import ActionDistribution
 from brainyard.nets.layers import Linear
 from brainyard.nets.lstm import RecurrentState
 from brainyard.nets.policy import Actor
+from brainyard.nets.weights import AnyArray
 
+Values = Float[Array, "batch signals"]
+Entropies = Float[Array, "batch temperatures"]
+Temperatures = Float[AnyArray, " temperatures"]
 # A branch aims at this share of the most entropy that it can have, as in ML-Agents.
 _DISCRETE_ENTROPY_SHARE = 0.2
 
 
 class QFunction(eqx.Module):
+    """One of the two critics."""
+
     body: Body
     head: Linear
     signals: int = eqx.field(static=True)
 
-    def __call__(self, seen: Any, continuous: Any) -> Float[Array, "batch signals choices"]:
-        """A value for each choice of each branch, or just one. An action's is the mean over branches."""
-        return self.head(self.body(seen, None, continuous)).reshape(len(seen), self.signals, -1)
+    def __call__(
+        self, inputs: Float[Array, "batch inputs"], continuous: Float[AnyArray, "batch continuous"]
+    ) -> Float[Array, "batch signals choices"]:
+        """A value for each choice of each branch, or just one if there are no branches."""
+        return self.head(self.body(inputs, None, continuous)).reshape(len(inputs), self.signals, -1)
 
 
-class Networks(eqx.Module):
-    """If the actor has a neck, the critics read its body's output, and they alone train that body."""
+class SACNetworks(Networks):
+    """The actor, two critics and the temperatures.
 
-    actor: Actor
+    If the actor has an `actor_head`, the critics read its body's output, and they alone train that body.
+    """
+
     critics: tuple[QFunction, QFunction]
-    log_temperatures: Any  # of the continuous actions, then of each branch
+    log_temperatures: Temperatures
 
 
-def _expected(values: Any, shares: Any, actions: ActionSpec) -> Float[Array, "batch signals"]:
+def sac_loss(
+    networks: SACNetworks,
+    features: Float[Array, "batch 2 features"],
+    batch: ReplayBatch,
+    *,
+    target: SACNetworks,
+) -> LossAndMetrics:
+    """The sum of the critics', the actor's and the temperatures' losses. Each moves only its own weights."""
+    stop = jax.lax.stop_gradient
+    frozen, actor, actions = stop(networks), networks.actor, networks.actor.actions
+    temperatures, is_shared = jnp.exp(frozen.log_temperatures), actor.actor_head is not None
+    state = actor.body.hidden_and_cell(features[:, 0], batch.memory)
+    hidden = state[:, : actor.body.size]
+    later_hidden = frozen.actor.body(features[:, 1], RecurrentState(stop(state)))
+    inputs, later_inputs = (hidden, later_hidden) if is_shared else (features[:, 0], features[:, 1])
+
+    # The critics move towards the soft return, which the target critics complete.
+    later_policy = frozen.actor.distribution(later_hidden, batch.later_legal)
+    later = _value_and_entropies(target.critics, later_inputs, later_policy, batch.noise[:, 1], actions)
+    targets = _soft_returns(batch.returns, *later, temperatures)
+    values = [
+        _mean_value(critic(inputs, batch.continuous), batch.chosen, actions) for critic in networks.critics
+    ]
+    critic_loss, metrics = td_loss(jnp.stack(values), targets, batch.weights)
+
+    # The actor seeks value and entropy.
+    policy = actor.distribution(stop(hidden) if is_shared else hidden, batch.legal)
+    value, entropies = _value_and_entropies(frozen.critics, stop(inputs), policy, batch.noise[:, 0], actions)
+    actor_loss = -jnp.mean(value.sum(axis=1) + entropies @ temperatures)
+
+    temperature_loss = _temperature_loss(networks.log_temperatures, stop(entropies), batch.legal, actions)
+    metrics |= {"policy_loss": actor_loss, "entropy": entropies.sum(axis=1).mean()}
+    if actions.continuous_size:
+        metrics["continuous_entropy_coefficient"] = temperatures[0]
+    if actions.mask_size:
+        metrics["discrete_entropy_coefficient"] = temperatures[1:].mean()
+    return critic_loss + actor_loss + temperature_loss, metrics
+
+
+def _value_and_entropies(
+    critics: tuple[QFunction, QFunction],
+    inputs: Float[Array, "batch inputs"],
+    policy: ActionDistribution,
+    noise: Float[AnyArray, "batch continuous"],
+    actions: ActionSpec,
+) -> tuple[Values, Entropies]:
+    """What the policy can expect by the lower critic, and its entropies."""
+    sample = policy.sample_continuous(noise)
+    entropies = [policy.squashed_entropy(sample, noise)]
+    log_probs = [jax.nn.log_softmax(logits) for logits in policy.branch_logits]
+    entropies += [-jnp.sum(jnp.exp(each) * each, axis=1) for each in log_probs]
+    values = jnp.minimum(*(critic(inputs, jnp.tanh(sample)) for critic in critics))
+    probabilities = jnp.exp(jnp.hstack(log_probs)) if log_probs else jnp.empty((len(inputs), 0))
+    return _mean_value(values, probabilities, actions), jnp.column_stack(entropies)
+
+
+def _mean_value(
+    values: Float[Array, "batch signals choices"], shares: Shaped[AnyArray, "batch mask"], actions: ActionSpec
+) -> Values:
+    """The value of taking each choice with its share, averaged over the branches."""
     if not actions.mask_size:
-        return jnp.asarray(values[..., 0])
+        return values[..., 0]
     return jnp.sum(values * shares[:, None], axis=2) / len(actions.discrete_branches)
 
 
-def _soft_value(
-    critics: tuple[QFunction, QFunction],
-    seen: Any,
-    policy: ActionDistribution,
-    noise: Any,
+def _soft_returns(
+    returns: NStepReturns, later_values: Values, later_entropies: Entropies, temperatures: Temperatures
+) -> Values:
+    """The n-step returns, with every later decision's entropy added to the environment's reward."""
+    between = returns.entropies @ temperatures[-returns.entropies.shape[1] :]
+    rewards = jnp.asarray(returns.rewards).at[:, 0].add(between)
+    return rewards + returns.discounts * later_values.at[:, 0].add(later_entropies @ temperatures)
+
+
+def _temperature_loss(
+    log_temperatures: Temperatures,
+    entropies: Entropies,
+    legal: Bool[AnyArray, "batch mask"],
     actions: ActionSpec,
-) -> tuple[Float[Array, "batch signals"], Float[Array, "batch temperatures"]]:
-    """What the policy can expect by the lower critic, and its entropies."""
-    raw = policy.mean + jnp.exp(policy.log_std) * noise
-    log_slope = 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))  # of tanh
-    entropies = [jnp.sum(0.5 * noise**2 + policy.log_std + LOG_ROOT_TWO_PI + log_slope, axis=1)]
-    log_shares = [jax.nn.log_softmax(logits) for logits in policy.branch_logits]
-    entropies += [-jnp.sum(jnp.exp(each) * each, axis=1) for each in log_shares]
-    values = jnp.minimum(*(critic(seen, jnp.tanh(raw)) for critic in critics))
-    return _expected(values, log_shares and jnp.exp(jnp.hstack(log_shares)), actions), jnp.column_stack(
-        entropies
-    )
-
-
-def sac_loss(networks: Networks, target: Networks, sample: Sample) -> tuple[Any, tuple[Any, dict[str, Any]]]:
-    """The sum of three losses, each of which moves only its own weights."""
-    fixed, actor = jax.lax.stop_gradient(networks), networks.actor
-    actions, temperatures = actor.actions, jnp.exp(fixed.log_temperatures)
-    state = actor.body.remembering(sample.features, sample.recall)
-    hidden = state[:, : actor.body.size]
-    later_hidden = fixed.actor.body(sample.later_features, RecurrentState(jax.lax.stop_gradient(state)))
-    seen, later_seen = (hidden, later_hidden) if actor.neck else (sample.features, sample.later_features)
-
-    later_policy = fixed.actor.distribution(later_hidden, sample.later_legal)
-    later, entropies = _soft_value(target.critics, later_seen, later_policy, sample.noise[:, 1], actions)
-    between = sample.entropies @ temperatures[0 if actions.continuous_size else 1 :]
-    returns = sample.rewards.at[:, 0].add(between) + sample.discounts * later.at[:, 0].add(
-        entropies @ temperatures
-    )
-    values = jnp.stack(
-        [_expected(critic(seen, sample.continuous), sample.chosen, actions) for critic in networks.critics]
-    )
-    critic_loss = 0.5 * jnp.mean(sample.weights[:, None] * (values - returns) ** 2)
-
-    policy = actor.distribution(jax.lax.stop_gradient(hidden) if actor.neck else hidden, sample.legal)
-    expected, entropies = _soft_value(
-        fixed.critics, jax.lax.stop_gradient(seen), policy, sample.noise[:, 0], actions
-    )
-    actor_loss = -jnp.mean(expected.sum(axis=1) + entropies @ temperatures)
-
-    most = [jnp.log(sample.legal[:, part].sum(axis=1)).mean() for part in actions.branch_slices]
-    wanted = jnp.array([-actions.continuous_size, *(_DISCRETE_ENTROPY_SHARE * each for each in most)])
-    temperature_loss = networks.log_temperatures @ jax.lax.stop_gradient(entropies.mean(axis=0) - wanted)
-
-    metrics = {
-        "value_loss": critic_loss,
-        "policy_loss": actor_loss,
-        "entropy": entropies.sum(axis=1).mean(),
-        "value_estimate": values[..., 0].mean(),
-        **({"continuous_entropy_coefficient": temperatures[0]} if actions.continuous_size else {}),
-        **({"discrete_entropy_coefficient": temperatures[1:].mean()} if actions.mask_size else {}),
-    }
-    return critic_loss + actor_loss + temperature_loss, (
-        jnp.abs(values - returns).sum(axis=2).mean(axis=0),
-        metrics,
-    )
+) -> Scalar:
+    """Raises a temperature while its entropy is below the aim, and lowers it while that is above."""
+    most = [jnp.log(legal[:, part].sum(axis=1)).mean() for part in actions.branch_slices]
+    aims = jnp.array([-actions.continuous_size, *(_DISCRETE_ENTROPY_SHARE * each for each in most)])
+    return jnp.dot(log_temperatures, entropies.mean(axis=0) - aims)
 
 
 class SAC(OffPolicy):
-    algo = "sac"
+    """SAC, for continuous actions, discrete ones or both."""
+
+    algo, _settings_class = "sac", SACSettings
     settings: SACSettings
 
-    def _create(self) -> tuple[Networks, Loss]:
-        spec, settings, network, rng, signals = (
-            self.spec,
-            self.settings,
-            self.network,
-            self._rng,
-            len(self._signals),
-        )
-        actor, size = Actor.create(spec, network, rng, "squashed"), spec.actions.continuous_size
+    def _new_networks(self) -> SACNetworks:
+        actor = Actor.create(self.spec, self.network, self._rng, "squashed")
+        count, first = 1 + len(self.spec.actions.discrete_branches), math.log(self.settings.init_entcoef)
+        critics = self._new_critic(actor), self._new_critic(actor)
+        return SACNetworks(actor, critics, np.full(count, first, np.float32))
 
-        def critic() -> QFunction:
-            body = (
-                actor.body.successor(network, rng, size)
-                if actor.neck
-                else Body.create(spec.observations, network, rng, size)
-            )
-            return QFunction(
-                body, Linear.normal(body.size, signals * max(1, spec.actions.mask_size), 0.1, rng), signals
-            )
-
-        log_temperatures = np.full(
-            1 + len(spec.actions.discrete_branches), math.log(settings.init_entcoef), np.float32
+    def _new_critic(self, actor: Actor) -> QFunction:
+        actions, rng, signals = self.spec.actions, self._rng, len(self._signals)
+        if actor.actor_head:
+            body = actor.body.layers_on_top(self.network, rng, actions.continuous_size)
+        else:
+            body = Body.create(self.spec.observations, self.network, rng, actions.continuous_size)
+        return QFunction(
+            body, Linear.normal(body.size, signals * max(1, actions.mask_size), 0.1, rng), signals
         )
-        return Networks(actor, (critic(), critic()), log_temperatures), sac_loss
+
+    def _trained(
+        self, data: Dataset, minibatches: Minibatches, optimizer: Optimizer
+    ) -> tuple[TrainState[Networks], History]:
+        return self._state.trained(sac_loss, data, minibatches, optimizer)

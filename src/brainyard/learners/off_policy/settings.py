@@ -1,37 +1,20 @@
 """The hyperparameters of SAC and DQN, under ML-Agents' names where it has them."""
 
 import math
-from contextlib import suppress
-from pathlib import Path
-from typing import Self
+from typing import TypeVar
 
-import psutil
 from pydantic import Field
 
 from brainyard.core.errors import InputError, SettingsError
-from brainyard.learners.rewards.settings import GuidedSettings, SignalledSettings
+from brainyard.learners.buffers.ring import require_room
+from brainyard.learners.rewards.settings import RewardAndCloningSettings, RewardSettings
 from brainyard.learners.settings import Schedule, Situation
 from brainyard.nets.settings import NetworkSettings
 
+Kind = TypeVar("Kind", bound="OffPolicySettings")
 _DEFAULT_BUFFER_BYTES = 2**30
 _CALL_BYTES = 2**26
-_USABLE_SHARE = 0.8
 _COPIES_TO_SAVE = 3
-
-
-def _memory_bytes() -> int:
-    limit = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # a container's own
-        limit = min(limit, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return int(limit)
-
-
-def require_room(steps: int, needed: int) -> None:
-    if needed > (usable := _USABLE_SHARE * _memory_bytes()):
-        raise InputError(
-            f"A replay buffer of {steps:,} steps needs {needed / 2**30:,.1f} GiB, but this machine can spare "
-            f"{usable / 2**30:,.1f}. Set buffer_size to {int(steps * usable / needed):,} or less."
-        )
 
 
 def _row_bytes(situation: Situation) -> int:
@@ -40,7 +23,7 @@ def _row_bytes(situation: Situation) -> int:
     return seen + actions.mask_size + 4 * (actions.continuous_size + 2 * len(actions.discrete_branches)) + 22
 
 
-class OffPolicySettings(SignalledSettings):
+class OffPolicySettings(RewardSettings):
     known_as = {  # noqa: RUF012
         "gradient_steps": "updates_per_call",
         "learning_starts": "buffer_init_steps",
@@ -64,7 +47,7 @@ class OffPolicySettings(SignalledSettings):
     priority_exponent: float = Field(default=0.0, ge=0, le=1)
     save_replay_buffer: bool = False
 
-    def fitted(self, situation: Situation) -> Self:
+    def fitted(self: Kind, situation: Situation) -> Kind:
         row = _row_bytes(situation)
         calls = math.ceil(max(32, situation.agents) / self.steps_per_update)
         return self.with_defaults(
@@ -85,12 +68,14 @@ class OffPolicySettings(SignalledSettings):
         return network.with_defaults(hidden_units=128, activation="relu", normalize=False)
 
 
-class SACSettings(OffPolicySettings, GuidedSettings):
+class SACSettings(OffPolicySettings, RewardAndCloningSettings):
+    """SAC's hyperparameters."""
+
     learning_rate: float = Field(default=1.5e-3, ge=0)
     tau: float = Field(default=0.02, gt=0, le=1)
     init_entcoef: float = Field(default=0.2, gt=0)
 
-    def fitted(self, situation: Situation) -> Self:
+    def fitted(self, situation: Situation) -> "SACSettings":
         actions = situation.spec.actions
         if not all(map(math.isfinite, (*actions.low, *actions.high))):
             raise InputError(
@@ -100,6 +85,8 @@ class SACSettings(OffPolicySettings, GuidedSettings):
 
 
 class DQNSettings(OffPolicySettings):
+    """DQN's hyperparameters."""
+
     steps_per_update: float = Field(default=4, ge=0.001)
     priority_exponent: float = Field(default=0.5, ge=0, le=1)
     double: bool = True
@@ -108,7 +95,7 @@ class DQNSettings(OffPolicySettings):
     final_epsilon: float = Field(default=0.05, ge=0, le=1)
     max_grad_norm: float = Field(default=10.0, gt=0)
 
-    def fitted(self, situation: Situation) -> Self:
+    def fitted(self, situation: Situation) -> "DQNSettings":
         if situation.spec.actions.continuous_size:
             raise InputError(
                 "DQN chooses among discrete actions, and this agent has continuous ones. Use sac or ppo."

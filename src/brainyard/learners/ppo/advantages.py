@@ -1,22 +1,22 @@
 """Advantages over a flat log of linked rows."""
 
 import numpy as np
-from numpy.typing import NDArray
+from jaxtyping import Bool, Float, Int
 
 from brainyard.core.table import NO_ROW, positions
 
 
 def generalized_advantages(
-    rewards: NDArray[np.float64],
-    values: NDArray[np.float64],
-    terminates: NDArray[np.bool_],
-    following: NDArray[np.intp],
+    rewards: Float[np.ndarray, " rows"],
+    values: Float[np.ndarray, " rows"],
+    terminates: Bool[np.ndarray, " rows"],
+    following: Int[np.ndarray, " rows"],
     *,
     gamma: float,
     lambd: float,
     horizon: int | None = None,
-    trust: NDArray[np.float64] | float = 1.0,
-) -> NDArray[np.float64]:
+    trust: Float[np.ndarray, " rows"] | float = 1.0,
+) -> Float[np.ndarray, " rows"]:
     """GAE (arXiv:1506.02438, eq. 16) for each row that has a following row, and 0 for the others.
 
     `rewards` and `terminates` are what each row's decision led to. Only termination zeroes the following
@@ -36,3 +36,8 @@ def generalized_advantages(
         weights *= weights[following]
         following = following[following]
     return advantages
+
+
+def standardized(advantages: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    """To a mean of 0 and a deviation of 1 over a whole rollout, so a minibatch of one keeps its signal."""
+    return np.asarray((advantages - advantages.mean()) / (advantages.std() + 1e-8))

@@ -8,17 +8,14 @@ from numpy.typing import NDArray
 from brainyard.core.table import NO_ROW, Table
 
 
-class Company(NamedTuple):
-    """`members` has each groupmate's latest row, after the row itself, and is padded with `NO_ROW`.
+class Groupmates(NamedTuple):
+    """For each row, the latest rows of its group. `NO_ROW` stands for none."""
 
-    A row's `heir` is the latest row of a groupmate whose episode goes on, if there is one.
-    """
-
-    members: NDArray[np.intp]
-    heirs: NDArray[np.intp]
+    members: NDArray[np.intp]  # the row itself, and then each groupmate's
+    successors: NDArray[np.intp]  # that of a groupmate whose episode goes on
 
 
-def find_company(rows: Table) -> Company:
+def find_company(rows: Table) -> Groupmates:
     ids, places = rows["id"], np.arange(len(rows))
     agents = np.unique(ids, return_inverse=True)[1]
     groups = np.unique(rows["group"], return_inverse=True)[1]
@@ -44,6 +41,6 @@ def find_company(rows: Table) -> Company:
     members = np.take_along_axis(
         np.where(present, order[latest], NO_ROW), ranks[:, : present.sum(axis=1).max()], 1
     )
-    heirs = np.where(goes_on.any(axis=1), order[latest[places, goes_on.argmax(axis=1)]], NO_ROW)
+    successors = np.where(goes_on.any(axis=1), order[latest[places, goes_on.argmax(axis=1)]], NO_ROW)
     back = np.argsort(order)
-    return Company(members[back], heirs[back])
+    return Groupmates(members[back], successors[back])

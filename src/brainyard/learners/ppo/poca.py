@@ -4,35 +4,37 @@ Each agent is credited with the group's return, also with what comes after it ha
 is what the group could expect from the others' actions alone.
 """
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.table import NO_ROW
 from brainyard.learners.buffers.on_policy import Rollout
-from brainyard.learners.common.minibatches import outputs_of
+from brainyard.learners.common.minibatches import Dataset, outputs_of
+from brainyard.learners.common.optim import LossAndMetrics
 from brainyard.learners.ppo.groups import find_company
 from brainyard.learners.ppo.learner import PPO, ValueEstimates
 from brainyard.nets.attention import SelfAttention
 from brainyard.nets.body import Body, attention_width
 from brainyard.nets.layers import Linear
-from brainyard.nets.normalizer import Inputs
 from brainyard.nets.settings import NetworkSettings
 
+# Which places in the group are taken, and each member's action.
+Group = tuple[Bool[Array, "batch members"], Float[Array, "batch members actions"]]
 MAX_GROUP = 128
 _BASELINE_WEIGHT = 0.5
 
 
 class GroupCritic(eqx.Module):
+    """Attends over the members of a group."""
+
     body: Body
-    seen: Linear
-    done: Linear
+    seen: Linear  # embeds what a member saw
+    done: Linear  # and what it did
     attention: SelfAttention
     head: Linear
 
@@ -40,19 +42,17 @@ class GroupCritic(eqx.Module):
     def create(
         cls, spec: BehaviorSpec, settings: NetworkSettings, rng: np.random.Generator, signals: int
     ) -> "GroupCritic":
-        body, width = (
-            Body.create(spec.observations, settings.replace(memory=None), rng),
-            attention_width(settings),
-        )
+        body = Body.create(spec.observations, settings.replace(memory=None), rng)
+        width = attention_width(settings)
         done = Linear.normal(spec.actions.continuous_size + spec.actions.mask_size + 1, width, 0.5, rng)
-        parts = Linear.normal(body.size, width, 1.0, rng), done, SelfAttention.create(width, rng)
-        return cls(body, *parts, Linear.normal(width + 1, signals, 0.5, rng))
+        seen, attention = Linear.normal(body.size, width, 1.0, rng), SelfAttention.create(width, rng)
+        return cls(body, seen, done, attention, Linear.normal(width + 1, signals, 0.5, rng))
 
     def __call__(
-        self, features: Float[Array, "batch members features"], context: Any
+        self, features: Float[Array, "batch members features"], group: Group
     ) -> Float[Array, "batch 2 signals"]:
         """The group's value, and the first member's baseline."""
-        present, actions = context
+        present, actions = group
         batch, members = present.shape
         seen = self.seen(self.body(features.reshape(batch * members, -1))).reshape(batch, members, -1)
         known = jnp.concatenate([actions, jnp.ones((batch, members, 1))], axis=2).at[:, 0].set(0)
@@ -63,52 +63,49 @@ class GroupCritic(eqx.Module):
 
 
 def group_loss(
-    critic: GroupCritic, features: Any, batch: tuple[Any, Any], _: None
-) -> tuple[Any, dict[str, Any]]:
-    targets, context = batch
-    value, baseline = ((critic(features, context) - targets[:, None]) ** 2).mean(axis=(0, 2))
+    critic: GroupCritic,
+    features: Float[Array, "batch members features"],
+    batch: tuple[Float[Array, "batch signals"], Group],
+) -> LossAndMetrics:
+    """The squared errors of the value and of the baseline, against the same returns."""
+    returns, group = batch
+    value, baseline = ((critic(features, group) - returns[:, None]) ** 2).mean(axis=(0, 2))
     return 0.5 * (value + _BASELINE_WEIGHT * baseline), {"value_loss": value, "baseline_loss": baseline}
 
 
 class POCA(PPO):
+    """PPO for agents that share a group's reward."""
+
     algo = "poca"
-    sees_groups = True
+    _sees_groups = True
     _largest_group = 1
 
     def _new_critic(self) -> GroupCritic:
         return GroupCritic.create(self.spec, self.network, self._rng, len(self._signals))
 
-    def _appraise(self, rollout: Rollout) -> ValueEstimates:
-        assert self._critic
+    def _estimate_values(self, rollout: Rollout) -> ValueEstimates:
         columns, following, rows = rollout.columns, rollout.following.copy(), rollout.transitions
-        members, heirs = find_company(columns)
+        members, successors = find_company(columns)
         if (size := max(self._largest_group, members.shape[1])) > MAX_GROUP:
             raise InputError(f"POCA takes groups of up to {MAX_GROUP} agents, but one has {size}. Split it.")
         self._largest_group = size  # so that the shapes settle
         members = np.pad(members, ((0, 0), (0, size - members.shape[1])), constant_values=NO_ROW)
         present, sources = members != NO_ROW, np.maximum(members, 0)
-        actions = self._encoded(rollout.column("continuous"), rollout.column("choices"))[sources]
-        outputs = outputs_of(
-            GroupCritic.__call__,
-            self._critic.network,
-            Inputs.of(self._observed),
-            rollout.observations,
-            sources,
-            (present, actions),
-        )
+        actions = self._action_features(rollout)[sources]
+        data = Dataset(self._inputs(), rollout.observations, sources, (present, actions))
+        outputs = outputs_of(GroupCritic.__call__, self._critic, data)
         values, baselines = (outputs * self._returns.std + self._returns.mean).transpose(1, 0, 2)
 
         own = np.where(following != NO_ROW, (columns["reward"] - columns["group_reward"])[following], 0.0)
         rewards = columns["group_reward"][following] + (own[sources] * present).sum(axis=1)
         # An agent that leaves hands its place in the log to one that stays.
-        while len(
-            leaving := rows[columns["terminated"][following[rows]] & (heirs[following[rows]] != NO_ROW)]
-        ):
-            heir = heirs[following[leaving]]
-            has_acted = following[heir] != NO_ROW
-            rewards[leaving] = np.where(has_acted, rewards[heir], rewards[leaving])
-            following[leaving] = np.where(has_acted, following[heir], heir)
-        outcomes = (rewards, columns["terminated"][following], following)
+        is_replaced = columns["terminated"] & (successors != NO_ROW)
+        while len(leaving := rows[is_replaced[following[rows]]]):
+            successor = successors[following[leaving]]
+            has_acted = following[successor] != NO_ROW
+            rewards[leaving] = np.where(has_acted, rewards[successor], rewards[leaving])
+            following[leaving] = np.where(has_acted, following[successor], successor)
+        outcomes = rewards, columns["terminated"][following], following
         return ValueEstimates(
             values, baselines, *outcomes, group_loss, sources[rows], (present[rows], actions[rows])
         )

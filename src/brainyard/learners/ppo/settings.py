@@ -1,12 +1,10 @@
 """PPO's hyperparameters, under ML-Agents' names."""
 
-from typing import Self
-
 from pydantic import Field, field_validator, model_validator
 
 from brainyard.core.errors import SettingsError
 from brainyard.core.specs import BehaviorSpec
-from brainyard.learners.rewards.settings import GuidedSettings
+from brainyard.learners.rewards.settings import RewardAndCloningSettings
 from brainyard.learners.settings import Schedule, Situation
 from brainyard.nets.settings import NetworkSettings, is_camera
 
@@ -20,7 +18,9 @@ _MANY_JOINTS = 3
 _FOR_RIVALS = {"num_epoch": 4, "learning_rate": 1e-3, "lambd": 0.95, "beta": 0.005, "blank_critic": True}
 
 
-class PPOSettings(GuidedSettings):
+class PPOSettings(RewardAndCloningSettings):
+    """PPO's hyperparameters. Those that are not given are chosen to suit the agent."""
+
     known_as = {  # noqa: RUF012
         "clip_range": "epsilon",
         "ent_coef": "beta",
@@ -51,13 +51,13 @@ class PPOSettings(GuidedSettings):
     blank_critic: bool = False
 
     @model_validator(mode="after")
-    def _check_sizes(self) -> Self:
+    def _check_sizes(self) -> "PPOSettings":
         if self.model_fields_set >= {"batch_size", "buffer_size"} and self.batch_size > self.buffer_size:
             problem = f"{self.batch_size} is more than buffer_size ({self.buffer_size})."
             raise SettingsError([(("batch_size",), problem)])
         return self
 
-    def fitted(self, situation: Situation) -> Self:
+    def fitted(self, situation: Situation) -> "PPOSettings":
         spec, settings = situation.spec, self
         if situation.has_rivals:
             # Without a firm pull towards mixing, choices that beat each other in a circle drift apart.
@@ -73,7 +73,7 @@ class PPOSettings(GuidedSettings):
             network = network.with_defaults(hidden_units=128, activation="relu")
         return network.completed()
 
-    def completed(self, spec: BehaviorSpec, agents: int = 1, patience: int = 1) -> Self:
+    def completed(self, spec: BehaviorSpec, agents: int = 1, patience: int = 1) -> "PPOSettings":
         """These settings, with those that were not given chosen from the spec and the number of agents."""
         row_bytes = 4 * sum(observation.size for observation in spec.observations) + spec.actions.mask_size
         given = self.model_fields_set

@@ -1,12 +1,11 @@
 """What can guide a learner beside the environment's reward: further rewards, and demonstrations."""
 
-from typing import Any
-
 from pydantic import Field
 
 from brainyard.core.errors import SettingsError
 from brainyard.core.settings import Settings, nested
 from brainyard.engines.unity.float_order import Order
+from brainyard.learners.imitation.settings import CloningSettings
 from brainyard.learners.settings import LearnerSettings
 from brainyard.nets.settings import NetworkSettings
 
@@ -18,7 +17,7 @@ class SignalSettings(Settings):
     network_settings: NetworkSettings = Field(default_factory=NetworkSettings)
 
     @classmethod
-    def _tidy(cls, key: str, value: Any) -> Any:
+    def _tidy(cls, key: str, value: object) -> object:
         if key != "network_settings":
             return super()._tidy(key, value)
         if (network := nested(NetworkSettings, value, key)).memory:
@@ -38,17 +37,7 @@ class GAILSettings(SignalSettings):
     use_vail: bool = False
 
 
-class CloningSettings(Settings):
-    demo_path: str
-    float_images: Order | None = None
-    strength: float = Field(default=1.0, ge=0)
-    steps: int = Field(default=0, ge=0)
-    samples_per_update: int = Field(default=0, ge=0)
-    num_epoch: int | None = Field(default=None, ge=1, le=1000)
-    batch_size: int | None = Field(default=None, ge=1, le=2**20)
-
-
-class SignalledSettings(LearnerSettings):
+class RewardSettings(LearnerSettings):
     gamma: float = Field(default=0.99, ge=0, le=1)
     reward_strength: float = 1.0
     curiosity: NoveltySettings | None = None
@@ -56,5 +45,5 @@ class SignalledSettings(LearnerSettings):
     gail: GAILSettings | None = None
 
 
-class GuidedSettings(SignalledSettings):
+class RewardAndCloningSettings(RewardSettings):
     behavioral_cloning: CloningSettings | None = None

@@ -1,28 +1,25 @@
 """Rewards that a learner makes for itself. Each has its own network, and its own value in the critic."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from jaxtyping import Bool, Float, Int
 
 from brainyard.core.specs import BehaviorSpec
-from brainyard.learners.common.minibatches import Minibatches, outputs_of
-from brainyard.learners.common.optim import TrainState
-from brainyard.learners.imitation.demonstrations import Demonstrations, one_hot
+from brainyard.learners.common.actions import action_features
+from brainyard.learners.common.minibatches import Batcher, Dataset, outputs_of
+from brainyard.learners.common.optim import LossAndMetrics, Optimizer, TrainState, mean_metrics
+from brainyard.learners.imitation.demonstrations import Demonstrations
 from brainyard.learners.rewards import networks
-from brainyard.learners.rewards.settings import (
-    GAILSettings,
-    NoveltySettings,
-    SignalledSettings,
-    SignalSettings,
-)
+from brainyard.learners.rewards.settings import GAILSettings, NoveltySettings, RewardSettings, SignalSettings
 from brainyard.nets.body import Body
 from brainyard.nets.normalizer import Inputs, initial_moments, updated_moments
 from brainyard.nets.weights import named_arrays, with_arrays
 
-Arrays = dict[str, NDArray[Any]]
+Rewards = Float[np.ndarray, " transitions"]
 _MAX_GRAD_NORM = 100.0
 _SCALE_MEMORY = 0.9
 # VAIL's limit on the information in the code, and how fast its weight adapts (arXiv:1810.00821).
@@ -31,216 +28,211 @@ _INFORMATION_LIMIT, _BOTTLENECK_RATE = 0.5, 5e-4
 
 @dataclass(frozen=True)
 class Transitions:
-    """`now` and `then` are rows of `observations`. `actions` has the continuous, then one-hot choices."""
+    """Steps for a signal to pay for or learn from. `rows` and `next_rows` are those of `observations`."""
 
-    observations: list[NDArray[Any]]
-    now: NDArray[np.intp]
-    then: NDArray[np.intp]
-    actions: NDArray[np.float32]
-    ends: NDArray[np.bool_]
+    observations: list[np.ndarray]
+    rows: Int[np.ndarray, " transitions"]
+    next_rows: Int[np.ndarray, " transitions"]
+    actions: Float[np.ndarray, "transitions actions"]
+    done: Bool[np.ndarray, " transitions"]
+
+    @property
+    def pairs(self) -> Int[np.ndarray, "transitions 2"]:
+        return np.stack([self.rows, self.next_rows], axis=1)
+
+    def compacted(self) -> "Transitions":
+        """The same, holding only its own observations."""
+        pairs = self.pairs.ravel()
+        places = np.arange(len(pairs))
+        observations = [each[pairs] for each in self.observations]
+        return replace(self, observations=observations, rows=places[::2], next_rows=places[1::2])
 
 
-class Signal:
-    # The end of an episode does not end what there is to discover.
-    outlives_episodes = True
+class Signal(ABC):
+    """A reward that a network computes, and the training of that network."""
+
+    name: ClassVar[str]
+    is_episodic: ClassVar[bool] = False  # the end of an episode does not end what there is to discover
 
     def __init__(
-        self, name: str, settings: SignalSettings, spec: BehaviorSpec, network: Any, batches: Minibatches
+        self, settings: SignalSettings, spec: BehaviorSpec, rng: np.random.Generator, batcher: Batcher
     ) -> None:
-        self.name, self.settings, self._batches = name, settings, batches
-        self._trainable = TrainState.start(network)
+        self.settings, self._rng, self._batcher = settings, rng, batcher
         self._observed = initial_moments(spec.observations, settings.network_settings)
-        self._fixed: Any = {"scale": np.zeros(())}  # what gradients do not change
+        self._state = TrainState.start(self._new_network(spec))
+        self._scale = 0.0  # the usual size of a novelty signal's errors, or the weight of GAIL's bottleneck
 
-    def rewards(self, seen: Transitions) -> NDArray[np.float64]:
-        raise NotImplementedError
+    @abstractmethod
+    def _new_network(self, spec: BehaviorSpec) -> object: ...
 
-    def learn(self, seen: Transitions) -> dict[str, float]:
-        raise NotImplementedError
+    @abstractmethod
+    def rewards(self, transitions: Transitions) -> Rewards: ...
 
-    def _outputs(
-        self, function: Any, seen: Transitions, sources: Any, batch: Any, network: Any = None
-    ) -> Any:
-        network = network or self._trainable.network
-        return outputs_of(function, network, Inputs.of(self._observed), seen.observations, sources, batch)
+    @abstractmethod
+    def _train(self, transitions: Transitions) -> dict[str, float]: ...
 
-    def _descend(
-        self, loss: Any, observations: Any, sources: Any, batch: Any, coefficients: Any = None
+    def learn(self, transitions: Transitions) -> dict[str, float]:
+        self._observed = updated_moments(self._observed, transitions.observations, transitions.rows)
+        return self._train(transitions)
+
+    def _data(self, observations: list[np.ndarray], sources: np.ndarray, batch: object = None) -> Dataset:
+        return Dataset(Inputs.of(self._observed), observations, sources, batch)
+
+    def _minimise(
+        self, loss: Callable[..., LossAndMetrics], data: Dataset, **arguments: object
     ) -> dict[str, float]:
-        observations, batch, padded = self._batches.padded((observations, batch, sources.astype(np.int32)))
-        schedule = self._batches.schedule(len(sources), self.settings.learning_rate, _MAX_GRAD_NORM)
-        self._trainable, metrics = self._trainable.descended(
-            loss, Inputs.of(self._observed), observations, batch, coefficients, schedule, sources=padded
-        )
-        return metrics
+        padded = Dataset(data.inputs, *self._batcher.padded(data[1:]))
+        minibatches = self._batcher.shuffled(len(data.sources))
+        optimizer = Optimizer(self.settings.learning_rate, _MAX_GRAD_NORM)
+        self._state, history = self._state.trained(loss, padded, minibatches, optimizer, **arguments)
+        return mean_metrics(history)
 
-    def _watch(self, seen: Transitions) -> None:
-        self._observed = updated_moments(self._observed, seen.observations, seen.now)
+    def arrays(self) -> dict[str, np.ndarray]:
+        rest = named_arrays({"observed": self._observed, "scale": self._scale}, f"{self.name}.")
+        return self._state.arrays(f"{self.name}.network") | rest
 
-    def _scaled(self, errors: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Errors shrink as the network learns, and their size depends on the task."""
-        assert isinstance(self.settings, NoveltySettings)
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._state = self._state.restored(arrays, f"{self.name}.network")
+        self._observed = with_arrays(self._observed, arrays, f"{self.name}.observed.")
+        self._scale = float(arrays[f"{self.name}.scale"])
+
+
+class Novelty(Signal):
+    """A signal that pays for a network's errors."""
+
+    settings: NoveltySettings
+
+    def _scaled(self, errors: Rewards) -> Rewards:
+        """The errors, in units of their usual size, which shrinks with learning and depends on the task."""
         if not self.settings.standardize:
             return errors
-        scale, spread = float(self._fixed["scale"]), float(np.sqrt(np.mean(errors**2)))
-        self._fixed["scale"] = np.array(_SCALE_MEMORY * (scale or spread) + (1 - _SCALE_MEMORY) * spread)
-        return np.asarray(errors / (self._fixed["scale"] + 1e-12))
-
-    def arrays(self) -> Arrays:
-        rest = {"observed": self._observed, **self._fixed}
-        return {**self._trainable.arrays(f"{self.name}.network"), **named_arrays(rest, f"{self.name}.")}
-
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self._trainable = self._trainable.restored(f"{self.name}.network", arrays, weights_only=False)
-        self._fixed = with_arrays({"observed": self._observed, **self._fixed}, arrays, f"{self.name}.")
-        self._observed = self._fixed.pop("observed")
+        size = float(np.sqrt(np.mean(errors**2)))
+        self._scale = _SCALE_MEMORY * (self._scale or size) + (1 - _SCALE_MEMORY) * size
+        return np.asarray(errors / (self._scale + 1e-12))
 
 
-class Curiosity(Signal):
+class Curiosity(Novelty):
     """Pays for what a model fails to predict, in features that tell actions apart (arXiv:1705.05363)."""
 
-    def __init__(
-        self, settings: NoveltySettings, spec: BehaviorSpec, rng: np.random.Generator, batches: Minibatches
-    ) -> None:
-        super().__init__(
-            "curiosity",
-            settings,
-            spec,
-            networks.Dynamics.create(spec, settings.network_settings, rng),
-            batches,
-        )
+    name = "curiosity"
 
-    def rewards(self, seen: Transitions) -> NDArray[np.float64]:
-        errors = self._outputs(networks.surprise, seen, np.stack([seen.now, seen.then], 1), seen.actions)
-        return np.minimum(self._scaled(errors), 1 / max(abs(self.settings.strength), 1e-9))
+    def _new_network(self, spec: BehaviorSpec) -> networks.CuriosityModel:
+        return networks.CuriosityModel.create(spec, self.settings.network_settings, self._rng)
 
-    def learn(self, seen: Transitions) -> dict[str, float]:
-        self._watch(seen)
-        return self._descend(
-            networks.curiosity_loss, seen.observations, np.stack([seen.now, seen.then], 1), seen.actions
-        )
+    def rewards(self, transitions: Transitions) -> Rewards:
+        data = self._data(transitions.observations, transitions.pairs, transitions.actions)
+        errors = outputs_of(networks.curiosity_reward, self._state.network, data)
+        return self._scaled(errors).clip(max=1 / max(abs(self.settings.strength), 1e-9))
+
+    def _train(self, transitions: Transitions) -> dict[str, float]:
+        data = self._data(transitions.observations, transitions.pairs, transitions.actions)
+        return self._minimise(networks.curiosity_loss, data)
 
 
-class RND(Signal):
+class RND(Novelty):
     """Pays for observations on which a network cannot yet copy a random one (arXiv:1810.12894)."""
 
-    def __init__(
-        self, settings: NoveltySettings, spec: BehaviorSpec, rng: np.random.Generator, batches: Minibatches
-    ) -> None:
-        copier, original = (Body.create(spec.observations, settings.network_settings, rng) for _ in range(2))
-        super().__init__("rnd", settings, spec, copier, batches)
-        self._fixed["original"] = original
+    name = "rnd"
 
-    def rewards(self, seen: Transitions) -> NDArray[np.float64]:
-        pair = (self._trainable.network, self._fixed["original"])
-        return self._scaled(self._outputs(networks.novelty, seen, seen.then, None, pair))
+    def _new_network(self, spec: BehaviorSpec) -> Body:
+        predictor = Body.create(spec.observations, self.settings.network_settings, self._rng)
+        self._target = Body.create(spec.observations, self.settings.network_settings, self._rng)
+        return predictor
 
-    def learn(self, seen: Transitions) -> dict[str, float]:
-        self._watch(seen)
-        return self._descend(networks.rnd_loss, seen.observations, seen.then, None, self._fixed["original"])
+    def rewards(self, transitions: Transitions) -> Rewards:
+        data = self._data(transitions.observations, transitions.next_rows)
+        return self._scaled(outputs_of(networks.rnd_reward, (self._state.network, self._target), data))
+
+    def _train(self, transitions: Transitions) -> dict[str, float]:
+        data = self._data(transitions.observations, transitions.next_rows)
+        return self._minimise(networks.rnd_loss, data, target=self._target)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return super().arrays() | named_arrays(self._target, "rnd.original.")
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        super().restore(arrays)
+        self._target = with_arrays(self._target, arrays, "rnd.original.")
 
 
 class GAIL(Signal):
     """Pays for steps that a discriminator takes for the demonstrations' (arXiv:1606.03476)."""
 
-    outlives_episodes = False
+    name, is_episodic = "gail", True
+    settings: GAILSettings
 
-    def __init__(
-        self, settings: GAILSettings, spec: BehaviorSpec, rng: np.random.Generator, batches: Minibatches
-    ) -> None:
+    def _new_network(self, spec: BehaviorSpec) -> networks.Discriminator:
+        settings = self.settings
         self._demos = demos = Demonstrations.load(settings.demo_path, spec, settings.float_images)
-        self._rng, self._uses_actions = rng, settings.use_actions
-        self._shown = self._beside(
-            np.hstack([demos.continuous, one_hot(demos.choices, spec.actions)]), demos.ends
-        )
-        network = networks.Discriminator.create(
-            spec, settings.network_settings, rng, self._shown.shape[1], settings.use_vail
-        )
-        super().__init__("gail", settings, spec, network, batches)
+        self._expert = self._extra(action_features(demos.continuous, demos.choices, spec.actions), demos.ends)
         self._observed = updated_moments(self._observed, demos.observations)
-
-    def _beside(self, actions: NDArray[Any], ends: NDArray[np.bool_]) -> NDArray[np.float32]:
-        joined = np.column_stack([actions, ends]).astype(np.float32)
-        return joined if self._uses_actions else joined[:, :0]
-
-    def rewards(self, seen: Transitions) -> NDArray[np.float64]:
-        return np.asarray(
-            self._outputs(networks.likeness, seen, seen.now, self._beside(seen.actions, seen.ends))
+        return networks.Discriminator.create(
+            spec, settings.network_settings, self._rng, self._expert.shape[1], settings.use_vail
         )
 
-    def learn(self, seen: Transitions) -> dict[str, float]:
-        self._watch(seen)
-        count = len(seen.now)
-        picked = self._rng.integers(len(self._demos), size=count)
+    def _extra(
+        self, actions: Float[np.ndarray, "rows actions"], done: Bool[np.ndarray, " rows"]
+    ) -> Float[np.ndarray, "rows extra"]:
+        """What the discriminator reads beside an observation."""
+        joined = np.column_stack([actions, done]).astype(np.float32)
+        return joined if self.settings.use_actions else joined[:, :0]
+
+    def rewards(self, transitions: Transitions) -> Rewards:
+        extra = self._extra(transitions.actions, transitions.done)
+        data = self._data(transitions.observations, transitions.rows, extra)
+        return outputs_of(networks.gail_reward, self._state.network, data)
+
+    def _train(self, transitions: Transitions) -> dict[str, float]:
+        rng, rows, count = self._rng, transitions.rows, len(transitions.rows)
+        picked = rng.integers(len(self._demos), size=count)
         observations = [
-            np.concatenate(
-                [ours[seen.now] / np.float32(255 if ours.dtype == np.uint8 else 1), theirs[picked]]
-            )
-            for ours, theirs in zip(seen.observations, self._demos.observations, strict=True)
+            np.concatenate([ours[rows] / np.float32(255 if ours.dtype == np.uint8 else 1), theirs[picked]])
+            for ours, theirs in zip(transitions.observations, self._demos.observations, strict=True)
         ]
-        beside = np.stack([self._beside(seen.actions, seen.ends), self._shown[picked]], 1)
-        batch = (
-            beside,
-            self._rng.random(count, np.float32),
-            self._rng.integers(2**31, size=count, dtype=np.int32),
-        )
-        before = int(self._trainable.adam.count)
-        metrics = self._descend(
-            networks.gail_loss,
-            observations,
-            np.arange(2 * count).reshape(2, -1).T,
-            batch,
-            float(self._fixed["scale"]),
-        )
+        extra = np.stack([self._extra(transitions.actions, transitions.done), self._expert[picked]], 1)
+        batch = extra, rng.random(count, np.float32), rng.integers(2**31, size=count, dtype=np.int32)
+        data = self._data(observations, np.arange(2 * count).reshape(2, -1).T, batch)
+        before = self._state.n_steps
+        metrics = self._minimise(networks.gail_loss, data, bottleneck=self._scale)
         if "gail_information" in metrics:
-            change = _BOTTLENECK_RATE * (int(self._trainable.adam.count) - before)
-            self._fixed["scale"] = np.maximum(
-                0.0, self._fixed["scale"] + change * (metrics["gail_information"] - _INFORMATION_LIMIT)
-            )
+            rate = _BOTTLENECK_RATE * (self._state.n_steps - before)
+            self._scale = max(0.0, self._scale + rate * (metrics["gail_information"] - _INFORMATION_LIMIT))
         return metrics
 
 
 class RewardSignals:
-    """The environment's reward comes first, and then each signal that the settings ask for."""
+    """A learner's rewards: the environment's first, and then each signal that the settings ask for."""
 
     def __init__(
-        self,
-        settings: SignalledSettings,
-        spec: BehaviorSpec,
-        rng: np.random.Generator,
-        size: int,
-        epochs: int,
+        self, settings: RewardSettings, spec: BehaviorSpec, rng: np.random.Generator, size: int, epochs: int
     ) -> None:
-        kinds: list[tuple[Any, SignalSettings | None]] = [
-            (Curiosity, settings.curiosity),
-            (RND, settings.rnd),
-            (GAIL, settings.gail),
-        ]
-        self.own: list[Signal] = [
-            kind(each, spec, rng, Minibatches(size, epochs, rng, spec)) for kind, each in kinds if each
-        ]
+        kinds: list[Callable[..., Signal]] = [Curiosity, RND, GAIL]
+        pairs = zip(kinds, (settings.curiosity, settings.rnd, settings.gail), strict=True)
+        self.own = [kind(each, spec, rng, Batcher(size, epochs, rng, spec)) for kind, each in pairs if each]
         self.names = ["extrinsic", *(each.name for each in self.own)]
         self.gammas = np.array([settings.gamma, *(each.settings.gamma for each in self.own)])
-        self.are_episodic = np.array([True, *(not each.outlives_episodes for each in self.own)])
+        self.are_episodic = np.array([True, *(each.is_episodic for each in self.own)])
         self._strength = settings.reward_strength
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def rewards(self, extrinsic: NDArray[np.float64], seen: Transitions | None) -> NDArray[np.float64]:
-        """A column for each signal, times its strength. Only the `own` ones need what was `seen`."""
-        own = [each.settings.strength * each.rewards(seen) for each in self.own if seen]
+    def rewards(
+        self, extrinsic: Rewards, transitions: Transitions | None
+    ) -> Float[np.ndarray, "transitions signals"]:
+        """A column for each signal, times its strength. Only the `own` ones need the `transitions`."""
+        own = [each.settings.strength * each.rewards(transitions) for each in self.own if transitions]
         return np.column_stack([self._strength * extrinsic, *own])
 
-    def learn(self, seen: Transitions) -> dict[str, float]:
-        return {name: value for each in self.own for name, value in each.learn(seen).items()}
+    def learn(self, transitions: Transitions) -> dict[str, float]:
+        return {name: value for each in self.own for name, value in each.learn(transitions).items()}
 
-    def figures(self, rewards: NDArray[Any]) -> dict[str, float]:
+    def mean_rewards(self, rewards: Float[np.ndarray, "transitions signals"]) -> dict[str, float]:
         return {f"{name}_reward": float(rewards[:, i].mean()) for i, name in enumerate(self.names) if i}
 
-    def arrays(self) -> Arrays:
+    def arrays(self) -> dict[str, np.ndarray]:
         return {name: array for each in self.own for name, array in each.arrays().items()}
 
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         for each in self.own:
             each.restore(arrays)
