@@ -61,6 +61,10 @@ if TYPE_CHECKING:
     from brainyard.games.board import Board as Board
     from brainyard.games.protocol import Game as Game
     from brainyard.games.starting import new_board as new_board
+    from brainyard.learners.muzero.learner import AlphaZero as AlphaZero
+    from brainyard.learners.muzero.learner import MuZero as MuZero
+    from brainyard.learners.muzero.settings import AlphaZeroSettings as AlphaZeroSettings
+    from brainyard.learners.muzero.settings import MuZeroSettings as MuZeroSettings
     from brainyard.learners.off_policy.dqn import DQN as DQN
     from brainyard.learners.off_policy.sac import SAC as SAC
     from brainyard.learners.off_policy.settings import DQNSettings as DQNSettings

@@ -12,7 +12,7 @@ def test_every_name_that_editors_see_is_there_at_run_time():
     ]
     homes = {each.asname: node.module for node in imports for each in node.names if each.asname}
     assert {name: getattr(brainyard, name).__module__ for name in brainyard.__all__} == homes
-    assert {"PPO", "SAC", "DQN", "load"} <= set(dir(brainyard))
+    assert {"PPO", "SAC", "DQN", "MuZero", "AlphaZero", "load"} <= set(dir(brainyard))
 
 
 def test_a_name_that_is_only_imported_for_the_loading_is_not_public():

@@ -116,6 +116,3 @@ class ActionSampler:
             extras[MEMORY] = inputs[MEMORY]
         self._bindings[count] = binding, inputs, outputs, extras
         return self._bindings[count]
-
-
-Sampler = ActionSampler  # BRIDGE

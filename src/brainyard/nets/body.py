@@ -117,8 +117,6 @@ class Body(eqx.Module):
             [ObservationSpec((self.size,))], settings.replace(memory=None, encoders={}), rng, extra
         )
 
-    successor = layers_on_top  # BRIDGE
-
     @property
     def is_costly(self) -> bool:
         """Whether it has more than linear layers."""
@@ -158,8 +156,6 @@ class Body(eqx.Module):
             assert state
             x = self.memory(x, state)
         return x
-
-    remembering = hidden_and_cell  # BRIDGE
 
     def to_onnx(self, graph: Graph, observations: Sequence[str], memory: str = "") -> tuple[str, str]:
         """The hidden vector and the new memory. Each observation has its own shape."""

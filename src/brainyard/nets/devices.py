@@ -64,6 +64,3 @@ def shard_rows(minibatch: Batch) -> Batch:
 def devices_lock() -> AbstractContextManager[object]:
     """Held around a call that uses every device. Two at once could wait for each other for ever."""
     return nullcontext() if _choice.mesh is None else _lock
-
-
-spread, turn_on_devices = shard_rows, devices_lock  # BRIDGE

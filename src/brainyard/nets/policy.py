@@ -38,14 +38,6 @@ class Actor(eqx.Module):
     form: Form = eqx.field(static=True)
     action_scale: float = eqx.field(static=True)  # the network's output at an action's upper bound
 
-    @property
-    def neck(self) -> Body | None:  # BRIDGE
-        return self.actor_head
-
-    @property
-    def reach(self) -> float:  # BRIDGE
-        return self.action_scale
-
     @classmethod
     def create(
         cls,
@@ -98,8 +90,6 @@ class Actor(eqx.Module):
     def unit_actions(self, continuous: Float[Array, "batch continuous"]) -> Float[Array, "batch continuous"]:
         """From the network's units to those in which the bounds are -1 and 1. Nothing is cut off."""
         return jnp.tanh(continuous) if self.form == "squashed" else continuous / self.action_scale
-
-    unit = unit_actions  # BRIDGE
 
 
 class Critic(eqx.Module):

@@ -80,7 +80,7 @@ class _Widening:
         self._arrays: Arrays = dict(stored)
 
     def widened(self) -> Arrays:
-        has_actor_head = any(name.startswith(("actor.neck.", "actor.actor_head.")) for name in self._fresh)
+        has_actor_head = any(name.startswith("actor.actor_head.") for name in self._fresh)
         self._statistics()
         self._body("actor.body.")
         self._actor_head()

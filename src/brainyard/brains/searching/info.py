@@ -1,1 +1,0 @@
-from brainyard.brains.search_info import SearchInfo as SearchInfo  # BRIDGE

@@ -1,1 +1,0 @@
-from brainyard.nets.graph import Graph as Graph  # BRIDGE
