@@ -107,7 +107,7 @@ def test_an_episode_is_credited_to_the_weights_that_began_it():
 
     def update(ids, rewards=(0, 0), ended=(False, False)):
         nominator.add(Steps(ids, [], rewards, ended))
-        nominator.take_stock(lambda: {"B": next(versions)})
+        nominator.count_episodes(lambda: {"B": next(versions)})
 
     update([0, 1])  # begun by weights that nobody follows
     update([2, 3])

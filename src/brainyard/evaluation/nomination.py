@@ -51,7 +51,7 @@ class Nominator:
     def add(self, steps: Steps) -> None:
         self._tracker.add(steps)
 
-    def take_stock(self, snapshot: Callable[[], Snapshots] | None) -> None:
+    def count_episodes(self, snapshot: Callable[[], Snapshots] | None) -> None:
         """Call it between exchanges. With `snapshot`, which gives the present weights, it may follow them."""
         tracker, followed = self._tracker, self._followed
         ended, going = tracker.take_finished().played(), tracker.unfinished()

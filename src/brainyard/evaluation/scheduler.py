@@ -118,7 +118,7 @@ class EvalScheduler:
     def note_update(self) -> None:
         """After any learner's optimisation step."""
         for nominator in self._nominators.values():
-            nominator.take_stock(self._snapshots if self._nominates else None)
+            nominator.count_episodes(self._snapshots if self._nominates else None)
 
     def abandon_episodes(self) -> None:
         for nominator in self._nominators.values():
@@ -257,7 +257,7 @@ class EvalScheduler:
 
     def _count_episodes(self) -> None:
         for nominator in self._nominators.values():
-            nominator.take_stock(None)
+            nominator.count_episodes(None)
 
     # What.
 

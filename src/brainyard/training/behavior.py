@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
 import onnx
 
 from brainyard.brains.model_info import ModelInfo
@@ -31,6 +30,7 @@ from brainyard.evaluation.candidates import BestModel, Snapshot
 from brainyard.learners.export_check import check_export
 from brainyard.learners.protocol import Learner, capabilities_of
 from brainyard.runs.best_file import BestModelFile, stamped
+from brainyard.runs.checkpoint_files import CheckpointFiles
 from brainyard.runs.checkpoints import Checkpoint, DamagedCheckpointError
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.previous import PreviousModels
@@ -70,7 +70,7 @@ class BehaviorPlan:
 
 
 class BehaviorState:
-    """`brain` decides for it in training. If that can play in another process, `portable` gives it."""
+    """One behaviour of a run. `brain` decides for it, and `portable` gives that for other processes."""
 
     def __init__(self, name: str, env: VecEnv, plan: BehaviorPlan, context: RunContext) -> None:
         config = context.config
@@ -91,7 +91,7 @@ class BehaviorState:
         self._episodes = EpisodeTracker()
         self._unreported: list[Mapping[str, float]] = []  # each update's metrics since the last summary
         self._recent: deque[float] = deque(maxlen=config.reward_window)
-        self._rewards_by_step: dict[int, float | None] = {}
+        self._files = CheckpointFiles(context.folder, name)
         self._exported = -1, b""
         self.self_play: SelfPlayBrain | None = None
         if plan.self_play:
@@ -126,7 +126,7 @@ class BehaviorState:
         self._recent.clear()
 
     def abandon_episodes(self) -> None:
-        """After a reset that ended none of them."""
+        """Forgets the open episodes, after a reset that ended none of them."""
         self._episodes.abandon()
         clear_memory(self.brain)
         self.capabilities.abandon_episodes()
@@ -173,12 +173,9 @@ class BehaviorState:
     def saved_snapshots(self, most: int) -> list[Snapshot]:
         snapshots = []
         for step in reversed(self._folder.model_steps(self.name)[-most:]):
-            path = self._folder.checkpoint(self.name, step)
+            path = self._files.path(step)
             with suppress(InputError):
-                is_this_lesson = (
-                    sum(Checkpoint.read(path).trainer.get("lessons", {}).values()) >= self._curriculum.rank
-                )
-                if step and is_this_lesson:
+                if step and _rank_of(Checkpoint.read(path)) >= self._curriculum.rank:
                     snapshot = self._stored(load(path.with_suffix(".onnx")))
                     snapshots.append(snapshot.playing(deterministic=self.is_deterministic))
         return snapshots
@@ -208,23 +205,26 @@ class BehaviorState:
         self.best_file.keep(info, model, checkpoint.to_bytes() if checkpoint else None)
 
     def _stored(self, brain: OnnxBrain) -> Snapshot:
-        """With the present spec, as a sensor's reach may have changed since."""
+        """A stored model with the present spec, as a sensor's reach may have changed since."""
         return Snapshot(onnx.load_model_from_string(brain.model.data), replace(brain.info, spec=self.spec))
 
     def save(self, *, is_lasting: bool) -> None:
         """Write a checkpoint and the latest model. A lasting one has its model beside it."""
-        path = self._folder.checkpoint(self.name, self.steps)
+        path, best_step = (
+            self._files.path(self.steps),
+            self.best_file.saved.step if self.best_file.saved else None,
+        )
         if self.self_play:
             self.self_play.save_opponents(self._folder.opponents(self.name))
-        if not (self._best_step() == self.steps and path.exists()) or self._curriculum.rank:
+        if not (best_step == self.steps and path.exists()) or self._curriculum.rank:
             write_atomically(path, self.checkpoint().to_bytes())
         if self.self_play:
             self.self_play.prune_opponents(self._folder.opponents(self.name))
         model = self.save_latest_model()
         if is_lasting:
             write_atomically(path.with_suffix(".onnx"), model)
-        self._rewards_by_step[self.steps] = float(np.mean(self._recent)) if self._recent else None
-        self.prune()
+        self._files.note_returns(self.steps, self._recent)
+        self._files.prune(self._limits.keep_checkpoints or self._config.keep_checkpoints, best_step)
         if is_lasting and (rows := self.capabilities.replay_arrays()):
             replay = replace(self.checkpoint(), learner=LearnerState(rows, {}))
             write_atomically(self._folder.replay(self.name), replay.to_bytes())
@@ -234,59 +234,48 @@ class BehaviorState:
         write_atomically(self._folder.latest_model(self.name), model)
         return model
 
-    def prune(self) -> None:
-        """Keep the newest lasting checkpoints, the best model's, and the newest of all."""
-        steps = self._folder.checkpoint_steps(self.name)
-        lasting = self._folder.model_steps(self.name)[
-            -(self._limits.keep_checkpoints or self._config.keep_checkpoints) :
-        ]
-        for step in steps[:-1]:
-            if step != self._best_step() and step not in lasting:
-                path = self._folder.checkpoint(self.name, step)
-                with suppress(PermissionError):  # on Windows, while it is read; the next prune tries again
-                    path.with_suffix(".onnx").unlink(missing_ok=True)
-                    path.unlink(missing_ok=True)
-                self._rewards_by_step.pop(step, None)
-
     def resume(self) -> Snapshot | None:
         """Restores the newest whole checkpoint. Gives the best model, if it may stay the best."""
-        checkpoint = self._newest_checkpoint()
+        checkpoint = self._files.newest()
         if checkpoint:
             require_fit(checkpoint.spec.unmeasured(), self.spec, f"The run in {self._folder.path}")
+        elif self._folder.checkpoint_steps(self.name) or self.best_file.path.exists():
+            raise InputError(
+                f"{self._folder.behavior_dir(self.name)} has no whole checkpoint. To train on from a model, "
+                "start a new run with --initialize-from."
+            )
         best = self.best_file.reopen(self._exported_again)
         if checkpoint:
-            self.learner.restore(checkpoint.learner)
-            self.steps, self.opts, self.earlier_seconds = (
-                checkpoint.steps,
-                checkpoint.opts,
-                checkpoint.seconds,
-            )
-            log.info("Resuming %s from step %s.", self.name, f"{self.steps:,}")
-            self.summarised_at = self._checkpointed_at = self.steps
-            self._curriculum.restore(checkpoint.trainer.get("lessons", {}))
-            if self.self_play and (state := checkpoint.trainer.get("self_play")):
-                self.self_play.restore(state, self._folder.opponents(self.name))
-            if (restore := self.capabilities.restore_replay) and (
-                path := self._folder.replay(self.name)
-            ).exists():
-                try:
-                    restore(Checkpoint.read(path).learner.arrays)
-                except DamagedCheckpointError as error:
-                    log.warning("%s The replay buffer starts empty.", error)
+            self._restore(checkpoint)
         if best is None or not best.info.step:
             return None
         self.has_scored_best, self.is_score_stale = "lesson" in best.info.standing, True
         is_outranked = best.info.standing.get("lesson", self._curriculum.rank) < self._curriculum.rank
         return None if is_outranked else self._stored(best)
 
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        self.learner.restore(checkpoint.learner)
+        self.steps = self.summarised_at = self._checkpointed_at = checkpoint.steps
+        self.opts, self.earlier_seconds = checkpoint.opts, checkpoint.seconds
+        log.info("Resuming %s from step %s.", self.name, f"{self.steps:,}")
+        self._curriculum.restore(checkpoint.trainer.get("lessons", {}))
+        if self.self_play and (state := checkpoint.trainer.get("self_play")):
+            self.self_play.restore(state, self._folder.opponents(self.name))
+        replay = self._folder.replay(self.name)
+        if self.capabilities.restore_replay and replay.exists():
+            try:
+                self.capabilities.restore_replay(Checkpoint.read(replay).learner.arrays)
+            except DamagedCheckpointError as error:
+                log.warning("%s The replay buffer starts empty.", error)
+
     def _exported_again(self, step: int) -> bytes | None:
         try:
-            checkpoint = Checkpoint.read(self._folder.checkpoint(self.name, step))
+            checkpoint = Checkpoint.read(self._files.path(step))
         except DamagedCheckpointError:
             return None
         self.learner.restore(checkpoint.learner)
-        lesson = sum(checkpoint.trainer.get("lessons", {}).values())
-        return stamped(self.learner.export(), replace(self._info(), step=step, standing={"lesson": lesson}))
+        info = replace(self._info(), step=step, standing={"lesson": _rank_of(checkpoint)})
+        return stamped(self.learner.export(), info)
 
     def result(self) -> BehaviorResult:
         best, path = self.best_file.saved, self.best_file.path
@@ -300,66 +289,14 @@ class BehaviorState:
         )
 
     def status(self) -> dict[str, object]:
-        """This behaviour's part of training_status.json, in ML-Agents' layout."""
-        entries = []
-        for step in self._folder.checkpoint_steps(self.name):
-            checkpoint = self._folder.checkpoint(self.name, step)
-            if (model := checkpoint.with_suffix(".onnx")).exists():
-                entry = {
-                    "steps": step,
-                    "file_path": str(model),
-                    "reward": self._reward_at(step),
-                    "creation_time": model.stat().st_mtime,
-                    "auxillary_file_paths": [str(checkpoint)],  # ML-Agents' spelling
-                }
-                entries.append(entry)
-        final = entries and {**entries[-1], "file_path": str(self._folder.latest_model(self.name))}
-        best = self.best_file.saved
+        """This behaviour's part of training_status.json."""
+        best, path = self.best_file.saved, str(self.best_file.path)
         return {
-            "checkpoints": entries,
-            "final_checkpoint": final or None,
+            **self._files.status(),
             **({"elo": self.self_play.elo} if self.self_play else {}),
             "best_checkpoint": best
-            and {
-                "steps": best.step,
-                "file_path": str(self.best_file.path),
-                "reward": best.score and best.score.mean,
-            },
+            and {"steps": best.step, "file_path": path, "reward": best.score and best.score.mean},
         }
-
-    def _reward_at(self, step: int) -> float | None:
-        if step not in self._rewards_by_step:  # written before a resume
-            try:
-                recent = Checkpoint.read(self._folder.checkpoint(self.name, step)).recent_returns
-            except InputError:
-                recent = []
-            self._rewards_by_step[step] = float(np.mean(recent)) if recent else None
-        return self._rewards_by_step[step]
-
-    def _newest_checkpoint(self) -> Checkpoint | None:
-        paths = [
-            self._folder.checkpoint(self.name, step) for step in self._folder.checkpoint_steps(self.name)
-        ]
-        damaged: list[Path] = []
-        for path in reversed(paths):
-            try:
-                checkpoint = Checkpoint.read(path)
-            except DamagedCheckpointError as error:
-                log.warning("%s Trying the one before it.", error)
-                damaged.append(path)
-            else:
-                for each in damaged:
-                    each.replace(each.with_name(f"{each.name}.damaged"))
-                return checkpoint
-        if damaged or self.best_file.path.exists():
-            raise InputError(
-                f"{self._folder.behavior_dir(self.name)} has no whole checkpoint. To train on from a model, "
-                "start a new run with --initialize-from."
-            )
-        return None
-
-    def _best_step(self) -> int | None:
-        return self.best_file.saved.step if self.best_file.saved else None
 
     def _info(self) -> ModelInfo:
         values = self.learner.state().values
@@ -380,3 +317,8 @@ class BehaviorState:
             "self_play": self.self_play and self.self_play.state(),
         }
         return Checkpoint(self.name, self.spec, *counts, list(self._recent), self.learner.state(), trainer)
+
+
+def _rank_of(checkpoint: Checkpoint) -> int:
+    """Its `Curriculum.rank`."""
+    return int(sum(checkpoint.trainer.get("lessons", {}).values()))

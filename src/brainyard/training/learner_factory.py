@@ -1,9 +1,8 @@
 """Where a trainer gets each behaviour's learner: from the config, or from the user's own hand."""
 
-import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
 
 from brainyard.config.layers import dump_yaml, layer_of
 from brainyard.config.learner_choice import choose_learner
@@ -25,27 +24,29 @@ from brainyard.learners.settings import Situation
 from brainyard.training.behavior import BehaviorPlan
 from brainyard.training.warm_start.sources import WarmStarts
 
-log = logging.getLogger("brainyard")
-
 # Gives the text of configuration.yaml in another form, for the behaviours so far.
 Describe = Callable[[Sequence[str]], bytes]
 
 
-class Learners(Protocol):
+class Learners(ABC):
+    @abstractmethod
     def plan(self, name: str) -> BehaviorPlan:
         """Called once for each behaviour, when it first appears."""
 
+    @abstractmethod
     def configuration(self) -> bytes:
         """The text of configuration.yaml."""
 
     def starts_from(self, folder: Path) -> bool:
         """Whether any learner's first weights lie in this folder."""
+        return False
 
-    def warn_of_absent(self) -> None:
-        """At the end of the run."""
+    def absent(self) -> Collection[str]:
+        """The behaviours that were expected, and have not appeared."""
+        return ()
 
 
-class GivenLearners:
+class GivenLearners(Learners):
     def __init__(
         self, given: Learner | Mapping[str, Learner], names: Sequence[str], config: TrainerConfig
     ) -> None:
@@ -62,14 +63,8 @@ class GivenLearners:
     def configuration(self) -> bytes:
         return dump_yaml(self._config.model_dump())
 
-    def starts_from(self, folder: Path) -> bool:
-        return False
 
-    def warn_of_absent(self) -> None:
-        pass
-
-
-class LearnerFactory:
+class LearnerFactory(Learners):
     """Makes learners as the config says. `bots` are the environment's behaviours that do not learn."""
 
     def __init__(
@@ -136,9 +131,8 @@ class LearnerFactory:
     def starts_from(self, folder: Path) -> bool:
         return self._starts.lie_in(folder)
 
-    def warn_of_absent(self) -> None:
-        if absent := self._config.run.behaviors.keys() - {*self._written, *self._bots, OTHER_BEHAVIORS}:
-            log.warning("No agent of the behaviour %s appeared.", " or ".join(map(repr, sorted(absent))))
+    def absent(self) -> Collection[str]:
+        return self._config.run.behaviors.keys() - {*self._written, *self._bots, OTHER_BEHAVIORS}
 
     def _check_lessons(self) -> None:
         run = self._config.run

@@ -130,7 +130,8 @@ class TrainingLoop:
         env_closed = isinstance(ending, EnvClosedError)
         if isinstance(ending, EnvError) and not env_closed:
             raise EnvError(f"{ending}\nThe run is saved in {folder.path}.") from ending
-        self._learners.warn_of_absent()
+        if absent := self._learners.absent():
+            log.warning("No agent of the behaviour %s appeared.", " or ".join(map(repr, sorted(absent))))
         counts = (self.steps, self.opts, self._limits.seconds)
         return TrainResult(folder.path, *counts, stopped_by, self.results(), env_closed, findings)
 

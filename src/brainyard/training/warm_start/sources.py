@@ -31,7 +31,7 @@ _ASSUMED_STEPS = 200_000
 
 
 def find_source(source: str, results_dir: Path) -> Path:
-    """A run id, a run folder, a model or a checkpoint. PyTorch's stands for the model saved with it."""
+    """The path of a run, model or checkpoint. A PyTorch checkpoint stands for the model saved with it."""
     for path in (results_dir / source, Path(source).expanduser()):
         if path.suffix.lower() == ".pt":  # a pickle, which is never opened
             is_latest = path.stem == "checkpoint"
@@ -49,7 +49,7 @@ def find_source(source: str, results_dir: Path) -> Path:
 
 @dataclass(frozen=True)
 class Weights:
-    """One behaviour's, with the spec that they were trained for, and their score there if it is known."""
+    """One behaviour's weights, with the spec that they were trained for, and their score, if known."""
 
     source: str
     spec: BehaviorSpec
@@ -90,7 +90,7 @@ class WarmStart:
             raise InputError(f"--initialize-from: {self._path} has no model for {', '.join(behaviors)}.")
 
     def spec_for(self, behavior: str) -> BehaviorSpec | None:
-        """That of the behaviour's own weights, or else of the only ones."""
+        """The spec of the behaviour's own weights, or else of the only ones."""
         found = (
             next(iter(self._found.values()))
             if len(self._found) == 1
