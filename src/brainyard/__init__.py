@@ -1,16 +1,66 @@
 """Train a brain for a game or simulation, and keep the best model as one ONNX file.
 
-The imports under `TYPE_CHECKING` are the public interface. Editors read them as they stand. At run time each
-is carried out when its name is first used, so a game that only loads a model never imports JAX.
+Each public name is imported when it is first used, so a game that only loads a model never imports JAX.
 """
 
-import dis
 import importlib
-from functools import cache
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
+_NAMES = {
+    "agents.actuator_manager": "ActuatorManager",
+    "agents.actuators": "ActionBuffers ActionMask Actuator",
+    "agents.agent": "Agent",
+    "agents.batch": "AgentBatch",
+    "agents.scene": "Scene",
+    "agents.sensors": "EntitySensor ImageSensor Sensor StackedSensor VectorSensor",
+    "agents.spatial_sensors": "GridSensor RaySensor",
+    "brains.keyboard": "KeyboardBrain Keys",
+    "brains.onnx_brain": "OnnxBrain load",
+    "brains.searching.evaluators": "Evaluators",
+    "brains.searching.players": "Player PlayerFactory",
+    "brains.simple": "HeuristicBrain RandomBrain",
+    "config.schema": "TrainerConfig",
+    "config.targets": "make_env",
+    "core.errors": "BrainyardError EnvClosedError EnvError InputError",
+    "core.protocols": "Brain Env LearnerState",
+    "core.scores": "Score",
+    "core.specs": "ActionSpec BehaviorSpec ObservationSpec",
+    "core.steps": "Actions Steps",
+    "engines.unity.env": "UnityEnv",
+    "engines.unity.remote_brain": "RemoteBrain connect",
+    "engines.unity.side_channels": "SideChannel",
+    "envs.exports": "to_gymnasium to_pettingzoo",
+    "envs.jax_env": "JaxEnv",
+    "evaluation.api": "evaluate",
+    "games.board": "Board",
+    "games.protocol": "Game",
+    "games.starting": "new_board",
+    "learners.muzero.learner": "AlphaZero MuZero",
+    "learners.muzero.settings": "AlphaZeroSettings MuZeroSettings",
+    "learners.off_policy.dqn": "DQN",
+    "learners.off_policy.sac": "SAC",
+    "learners.off_policy.settings": "DQNSettings SACSettings",
+    "learners.ppo.learner": "PPO",
+    "learners.ppo.settings": "PPOSettings",
+    "learners.protocol": "Learner",
+    "learners.registry": "Algorithm",
+    "learners.settings": "LearnerSettings",
+    "mlagents.keep_best.api": "keep_best",
+    "mlagents.learn": "learn",
+    "nets.settings": "NetworkSettings",
+    "runs.recorders.basic": "JsonLinesRecorder MemoryRecorder Recorder",
+    "runs.recorders.tensorboard": "TensorBoardRecorder",
+    "runs.recorders.terminal": "TerminalRecorder",
+    "search.results": "SearchStats",
+    "training.api": "Trainer train",
+    "training.attach": "attach",
+    "training.results": "TrainResult",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+# The same for editors, and for tools that package a game. A test keeps the two alike.
 if TYPE_CHECKING:
     from brainyard.agents.actuator_manager import ActuatorManager as ActuatorManager
     from brainyard.agents.actuators import ActionBuffers as ActionBuffers
@@ -88,24 +138,12 @@ if TYPE_CHECKING:
     from brainyard.training.attach import attach as attach
     from brainyard.training.results import TrainResult as TrainResult
 else:
-
-    @cache
-    def _homes() -> dict[str, str]:
-        """Each public name's module. It is read from the bytecode, since a packaged game has no source."""
-        homes, module = {}, ""
-        for instruction in dis.get_instructions(__spec__.loader.get_code(__name__)):
-            if instruction.opname == "IMPORT_NAME":
-                module = instruction.argval
-            elif instruction.opname == "IMPORT_FROM" and module.startswith("brainyard."):
-                homes[instruction.argval] = module
-        return homes
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
-        if name == "__all__":
-            return sorted(_homes())
-        if name not in _homes():
+        if name not in _HOMES:
             raise AttributeError(f"module 'brainyard' has no attribute {name!r}")
-        return getattr(importlib.import_module(_homes()[name]), name)
+        return getattr(importlib.import_module(f"brainyard.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
-        return [*_homes(), "__version__"]
+        return [*__all__, "__version__"]

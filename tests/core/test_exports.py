@@ -16,6 +16,6 @@ def test_every_name_that_editors_see_is_there_at_run_time():
 
 
 def test_a_name_that_is_only_imported_for_the_loading_is_not_public():
-    assert "cache" not in brainyard.__all__
+    assert "importlib" not in brainyard.__all__
     with pytest.raises(AttributeError, match="no attribute 'Trainee'"):
         brainyard.Trainee  # noqa: B018
