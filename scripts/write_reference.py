@@ -25,15 +25,14 @@ Every flag and every public Python name. [Commands](commands.md) and [Python](py
 
 def command_section(name):
     command = cli.app[name]
-    summary, _, parameters = inspect.getdoc(command.default_command).partition("\n\nParameters\n----------\n")
-    helps = dict(re.findall(r"^(\w+)\n((?:    .*\n?)+)", parameters, re.MULTILINE))
+    summary = inspect.getdoc(command.default_command).partition("\n\nParameters\n")[0]
     lines = [
         f"### `brainyard {name}`\n",
         f"{as_text(summary)}\n",
         "| Argument | Default | Meaning |\n|---|---|---|",
     ]
-    for argument in command.assemble_argument_collection():
-        if text := " ".join(helps.get(argument.field_info.name, "").split()):
+    for argument in command.assemble_argument_collection(parse_docstring=True):
+        if text := " ".join((argument.parameter.help or "").split()):
             default = argument.field_info.default
             is_shown = default is not False and isinstance(default, int | float | str | Path)
             flag = argument.names[0] if argument.names[0].startswith("-") else argument.names[0].upper()
