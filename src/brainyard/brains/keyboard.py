@@ -49,9 +49,7 @@ class Keys:
 
     def check(self, spec: ActionSpec, owner: str) -> None:
         pairs, branches = [len(pair) for pair in self.continuous], tuple(map(len, self.discrete))
-        if (pairs and pairs != [2] * spec.continuous_size) or (
-            branches and branches != spec.discrete_branches
-        ):
+        if pairs not in ([], [2] * spec.continuous_size) or branches not in ((), spec.discrete_branches):
             raise InputError(
                 f"{owner} needs {spec.continuous_size} pairs of continuous keys, and discrete keys "
                 f"for branches of sizes {list(spec.discrete_branches)}."

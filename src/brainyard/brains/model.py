@@ -37,9 +37,7 @@ class Model:
     def __init__(self, data: bytes, source: str, *, seed: int | None = None, device: str = "cpu") -> None:
         self.data, self.source = data, source
         self.session = open_session(data, source, seed, provider_for(device))
-        self.inputs: dict[str, tuple[int, ...]] = {
-            each.name: tuple(each.shape[1:]) for each in self.session.get_inputs()
-        }
+        self.inputs = {each.name: tuple(each.shape[1:]) for each in self.session.get_inputs()}
         self.outputs: set[str] = {each.name for each in self.session.get_outputs()}
         self.memory_size: int = self.inputs[RECURRENT_IN][-1] if self.inputs.get(RECURRENT_IN) else 0
         self.version, self._declared_memory = _VERSION, self.memory_size
@@ -77,11 +75,8 @@ class Model:
         if taken != (declared := [each.shape for each in spec.observations]):
             problems.append(f"the model declares observations of the shapes {declared}, but takes {taken}")
         known = {*self._observation_inputs(), ACTION_MASKS, RECURRENT_IN}
-        problems += [
-            f"the model has an input {name!r} that no agent can fill"
-            for name in self.inputs
-            if name not in known
-        ]
+        unknown = [name for name in self.inputs if name not in known]
+        problems += [f"the model has an input {name!r} that no agent can fill" for name in unknown]
         if agent:
             seen = _as_old_models_see(agent) if self.is_old else read_as(agent, spec)
             problems += list_mismatches(spec, seen, ("the model", "the agent"))
@@ -98,10 +93,8 @@ class Model:
         else:
             feed = {observation_name(index): each for index, each in enumerate(steps.observations)}
         if size := self.info.spec.actions.mask_size:
-            masks = steps.action_masks
-            feed[ACTION_MASKS] = (
-                np.ones((len(steps), size), np.float32) if masks is None else masks.astype(np.float32)
-            )
+            masks = np.ones((len(steps), size), bool) if steps.action_masks is None else steps.action_masks
+            feed[ACTION_MASKS] = masks.astype(np.float32)
         return feed
 
     def tensors(self) -> dict[str, list[JsonObject]]:

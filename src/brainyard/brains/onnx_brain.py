@@ -5,7 +5,7 @@ import os
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.readings import reread
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.closing import Closing
 from brainyard.core.system.timers import Timer
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class _Running:
     search: "SearchBrain | None"
 
 
-class OnnxBrain:
+class OnnxBrain(Closing):
     """A model, ready to decide. `brainyard.load` makes one.
 
     `problems` lists what was wrong with the last file that it tried.
@@ -108,7 +109,7 @@ class OnnxBrain:
         """Actions for a whole batch. If no row asks for one, the model is not run."""
         self.is_ready()
         running = self._current()
-        model = running.model
+        model, actions = running.model, (self._agent or running.model.info.spec).actions
         space = steps.space or (self._agent and self._agent.observation_space)
         if space and space != model.info.spec.observation_space:
             steps = copy(steps)
@@ -122,7 +123,7 @@ class OnnxBrain:
         with self.timer["inputs"]:
             memory = running.memory.recall(steps) if model.memory_size else None
             if not steps.n_decisions:
-                return idle_actions((self._agent or model.info.spec).actions, len(steps))
+                return idle_actions(actions, len(steps))
             feed = model.feed(steps)
             if memory is not None:
                 feed[RECURRENT_IN] = memory[:, None]
@@ -132,11 +133,9 @@ class OnnxBrain:
             if memory is not None:
                 running.memory.remember(steps, results[RECURRENT_OUT].reshape(memory.shape))
             discrete = results.get(DISCRETE_ACTIONS)
-            if (
-                discrete is not None and model.is_old
-            ):  # it gives log probabilities, and leaves the choice to us
+            if discrete is not None and model.is_old:  # it gives log probabilities, not choices
                 noise = 0 if running.is_deterministic else running.rng.gumbel(size=discrete.shape)
-                discrete = best_choices((self._agent or model.info.spec).actions, discrete + noise, steps)
+                discrete = best_choices(actions, discrete + noise, steps)
             return Actions(results.get(CONTINUOUS_ACTIONS), discrete)
 
     def act(self, observation: spaces.Nested, action_mask: spaces.Nested = None) -> spaces.Nested:
@@ -194,22 +193,14 @@ class OnnxBrain:
     def close(self) -> None:
         self.path = self._running = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _reload_or_refuse(self) -> None:
         if not self.reload():
             raise self._refusal(str(self.path))
 
     def _current(self) -> _Running:
         if (running := self._running) is None:
-            reason = "; ".join(self.problems) or (
-                f"{self.path} does not exist yet" if self.path else "it was unloaded"
-            )
-            raise InputError(f"This brain has no model: {reason}.")
+            absence = f"{self.path} does not exist yet" if self.path else "it was unloaded"
+            raise InputError(f"This brain has no model: {'; '.join(self.problems) or absence}.")
         return running
 
     def _open(self, model: Path | bytes) -> Model:
@@ -235,9 +226,9 @@ class OnnxBrain:
             return False
         wanted = model.info.deterministic if self._deterministic is None else self._deterministic
         is_deterministic = can_be_deterministic and wanted
-        outputs = {
-            kind: DETERMINISTIC + kind if is_deterministic and kind in sampled else kind for kind in kinds
-        }
+        outputs = {kind: kind for kind in kinds}
+        if is_deterministic:
+            outputs |= {kind: DETERMINISTIC + kind for kind in sampled}
         if model.memory_size:
             outputs[RECURRENT_OUT] = RECURRENT_OUT
         memory, rng = AgentMemory(model.memory_size), np.random.default_rng(self._seed)
@@ -293,11 +284,7 @@ def load(
     With `watch=True` the brain follows the file, which need not exist yet.
     A search model searches with its own number of `simulations` unless told another; 0 is its bare policy.
     """
+    path = Path(model).expanduser()
     return OnnxBrain(
-        Path(model).expanduser(),
-        deterministic=deterministic,
-        seed=seed,
-        device=device,
-        watch=watch,
-        simulations=simulations,
+        path, deterministic=deterministic, seed=seed, device=device, watch=watch, simulations=simulations
     )

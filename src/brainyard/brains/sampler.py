@@ -32,9 +32,8 @@ class SamplerModel:
     epsilon: float | None
 
     def brain(self, rng: np.random.Generator, earlier: Brain | None = None) -> Brain:
-        model = replace(
-            self, weights={name: np.array(each, order="C") for name, each in self.weights.items()}
-        )
+        weights = {name: np.array(each, order="C") for name, each in self.weights.items()}
+        model = replace(self, weights=weights)
         if not isinstance(earlier, ActionSampler):
             return ActionSampler(model, rng)
         earlier.load(model)

@@ -1,6 +1,7 @@
 """Different brains for different rows of one behaviour's batch."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,31 +37,37 @@ def clear_memory(brain: object) -> None:
         brain.clear_memory()
 
 
+def decide_in_parts(
+    spec: ActionSpec, steps: Steps, parts: Iterable[tuple[NDArray[np.bool_], Callable[[Steps], Actions]]]
+) -> Actions:
+    """Answers a batch by giving each mask's rows to its function. Rows that are in no mask stay idle."""
+    actions = idle_actions(spec, len(steps))
+    for rows, decide in parts:
+        if not (count := np.count_nonzero(rows)):
+            continue
+        if count == len(steps):
+            return decide(steps)
+        given = decide(steps.rows(rows))
+        actions.continuous[rows], actions.discrete[rows] = given.continuous, given.discrete
+    return actions
+
+
+@dataclass(eq=False)
 class SplitBrain:
     """Gives each row to the brain under its key, which is by default its team. The rest go to `others`."""
 
-    def __init__(
-        self,
-        spec: ActionSpec,
-        brains: Mapping[int, Brain],
-        others: Brain | None = None,
-        keys_of: Callable[[Steps], NDArray[np.int64]] = teams_of,
-    ) -> None:
-        self._spec, self._brains, self._others, self._keys_of = spec, brains, others, keys_of
+    spec: ActionSpec
+    brains: Mapping[int, Brain]
+    others: Brain | None = None
+    keys_of: Callable[[Steps], NDArray[np.int64]] = teams_of
 
     def decide(self, steps: Steps) -> Actions:
-        keys, actions = self._keys_of(steps), idle_actions(self._spec, len(steps))
-        parts = [(brain, keys == key) for key, brain in self._brains.items()]
-        if self._others:
-            parts.append((self._others, ~np.logical_or.reduce([rows for _, rows in parts])))
-        for brain, rows in parts:
-            if rows.all():
-                return brain.decide(steps)
-            if rows.any():
-                given = brain.decide(steps.rows(rows))
-                actions.continuous[rows], actions.discrete[rows] = given.continuous, given.discrete
-        return actions
+        keys = self.keys_of(steps)
+        parts = [(keys == key, brain.decide) for key, brain in self.brains.items()]
+        if self.others:
+            parts.append((~np.logical_or.reduce([rows for rows, _ in parts]), self.others.decide))
+        return decide_in_parts(self.spec, steps, parts)
 
     def clear_memory(self) -> None:
-        for brain in (*self._brains.values(), self._others):
+        for brain in (*self.brains.values(), self.others):
             clear_memory(brain)

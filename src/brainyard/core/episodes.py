@@ -65,9 +65,8 @@ class EpisodeTracker:
         ended = lasts[rows["done"][lasts]]
         finished = Episodes._make(rows[name][ended] for name in _COLUMNS)
         under_way = lasts[~rows["done"][lasts] & (lasts >= self._abandoned)]
-        silent = int(
-            under_way.searchsorted(self._carried)
-        )  # they come first, in the order of their last rows
+        # Agents that have not been heard from come first, in the order of their last rows.
+        silent = int(under_way.searchsorted(self._carried))
         rows.keep(under_way[max(0, silent - MAX_SILENT_AGENTS) :])
         self._abandoned, self._carried = 0, len(rows)
         return finished._replace(lengths=finished.lengths - 1)

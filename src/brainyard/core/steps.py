@@ -29,22 +29,7 @@ class Steps:
     the observations were read from an environment's own, for a model that reads them in another way.
     """
 
-    __slots__ = (
-        "action_masks",
-        "agent_ids",
-        "done",
-        "group_ids",
-        "group_rewards",
-        "n_decisions",
-        "observations",
-        "rewards",
-        "rules",
-        "space",
-        "states",
-        "team_ids",
-        "terminated",
-        "truncated",
-    )
+    __slots__ = ("agent_ids", "observations", *_COLUMNS, "states", "rules", "space", "done", "n_decisions")
 
     def __init__(
         self,

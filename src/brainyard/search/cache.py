@@ -26,9 +26,8 @@ class PositionCache:
         logits, values = (np.empty((count, width), np.float32) for width in self._widths)
         places, table = np.empty((3, count), np.int64), (self._keys, self._askers, self._answers)
         if len(self._factors) != features.shape[1]:
-            self._factors = np.random.default_rng(0).integers(
-                2**64, size=features.shape[1:2], dtype=np.uint64
-            )
+            rng = np.random.default_rng(0)
+            self._factors = rng.integers(2**64, size=features.shape[1:2], dtype=np.uint64)
         misses = _look_up(*table, self._factors, features.view(np.uint32), logits, values, places)
         if misses:
             try:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -37,7 +37,7 @@ class Subtree:
             if not len(children):
                 return None
             top = int(children[0])
-        return Subtree(self.nodes, self.edges, self.values, self.states, top)
+        return replace(self, top=top)
 
 
 def bytes_per_tree(simulations: int, world: World) -> int:
@@ -87,8 +87,8 @@ class Forest:
         self,
         positions: Positions,
         noise: NDArray[np.float64],
-        subtrees: Sequence[Subtree | None] = (),
-        on_round: Callable[[], None] = lambda: None,
+        subtrees: Sequence[Subtree | None],
+        on_round: Callable[[], None],
     ) -> SearchResults:
         """Searches each position. `noise` has a Gumbel or a gamma variate for each tree and action."""
         roots = self._world.begin(positions)

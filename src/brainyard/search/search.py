@@ -1,7 +1,7 @@
 """The one search, for any number of positions."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -58,9 +58,8 @@ class Search:
         if positions.legal.shape[1] != self._n_actions or not positions.legal.any(axis=1).all():
             raise InputError(f"A search needs at least one legal action among {self._n_actions}.")
         noise = self._noise(positions.legal.shape)
-        threads = max(
-            1, min(self._threads, count, count * settings.leaves_per_call // _MIN_LEAVES_PER_THREAD)
-        )
+        busy_threads = count * settings.leaves_per_call // _MIN_LEAVES_PER_THREAD
+        threads = max(1, min(self._threads, count, busy_threads))
         while len(self._forests) < threads:
             self._forests.append(Forest(self._make_world(), settings))
         has_failed = threading.Event()
@@ -70,8 +69,15 @@ class Search:
                 raise _Abandoned
 
         def search_share(thread: int) -> list[SearchResults]:
-            share = range(count * thread // threads, count * (thread + 1) // threads)
-            return self._search_rows(self._forests[thread], share, positions, noise, subtrees, check)
+            forest, parts = self._forests[thread], []
+            first, end = count * thread // threads, count * (thread + 1) // threads
+            for start in range(first, end, self._max_trees):
+                rows = slice(start, min(start + self._max_trees, end))
+                earlier = subtrees[rows] if subtrees else []
+                parts.append(forest.search(positions.rows(rows), noise[rows], earlier, check))
+                if subtrees:
+                    subtrees[rows] = [forest.subtree(tree) for tree in range(len(earlier))]
+            return parts
 
         if threads == 1:
             return self._sampled(SearchResults.joined(search_share(0)))
@@ -83,24 +89,6 @@ class Search:
                 has_failed.set()
                 raise
         return self._sampled(SearchResults.joined(parts))
-
-    def _search_rows(
-        self,
-        forest: Forest,
-        share: range,
-        positions: Positions,
-        noise: NDArray[np.float64],
-        subtrees: list[Subtree | None] | None,
-        check: Callable[[], None],
-    ) -> list[SearchResults]:
-        parts = []
-        for start in share[:: self._max_trees]:
-            rows = slice(start, min(start + self._max_trees, share.stop))
-            earlier: Sequence[Subtree | None] = subtrees[rows] if subtrees else ()
-            parts.append(forest.search(positions.rows(rows), noise[rows], earlier, check))
-            if subtrees:
-                subtrees[rows] = [forest.subtree(tree) for tree in range(len(earlier))]
-        return parts
 
     def _noise(self, shape: tuple[int, ...]) -> NDArray[np.float64]:
         settings = self.settings

@@ -1,13 +1,14 @@
 """What a search moves through: a real game, or a learned model that acts like one."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.steps import RowIndex
-from brainyard.games.rules import Rules, States
+from brainyard.games.rules import Rules, States, View
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
@@ -91,12 +92,12 @@ class RealGame:
 
     def _arrive(self, states: States) -> Arrivals:
         view = self._rules.view(states)
-        logits, values = self._evaluate(states, view.features, view.to_play)
+        logits, values = self._evaluate(states, view)
         return Arrivals(states, view.to_play, view.legal, logits, values, view.outcomes, view.is_over)
 
-    def _evaluate(self, states: States, features: Floats, to_play: Integers) -> tuple[Floats, Floats]:
+    def _evaluate(self, states: States, view: View) -> tuple[Floats, Floats]:
         assert self._predict
-        return self._predict(features)
+        return self._predict(view.features)
 
 
 class RandomPlayouts(RealGame):
@@ -107,41 +108,36 @@ class RandomPlayouts(RealGame):
         self._rng = rng
         self.suits_threads = False  # so that a seed gives the same playouts on any number of cores
 
-    def _evaluate(self, states: States, features: Floats, to_play: Integers) -> tuple[Floats, Floats]:
+    def _evaluate(self, states: States, view: View) -> tuple[Floats, Floats]:
         logits = self._rng.random((len(states), self.n_actions), np.float32) * np.float32(1e-3)
-        seats = (to_play[:, None] + np.arange(self.n_players)) % self.n_players
+        seats = (view.to_play[:, None] + np.arange(self.n_players)) % self.n_players
         return logits, np.take_along_axis(self._rules.play_out(states, self._rng)[0], seats, axis=1)
 
 
+@dataclass(eq=False)
 class LearnedModel:
     """MuZero's world, of hidden states. Below the root every action is allowed, and no game ends."""
 
+    represent: Represent
+    imagine: Imagine
+    predict: Predict
+    n_actions: int
+    n_players: int
+    state_bytes: int
+    bounds: tuple[float, float] | None = None
     suits_threads = True
 
-    def __init__(
-        self,
-        represent: Represent,
-        imagine: Imagine,
-        predict: Predict,
-        *,
-        n_actions: int,
-        n_players: int,
-        state_bytes: int,
-        bounds: tuple[float, float] | None = None,
-    ) -> None:
-        self._represent, self._imagine, self._predict = represent, imagine, predict
-        self.n_actions, self.n_players, self.bounds = n_actions, n_players, bounds
-        self.state_bytes = state_bytes
-        self._all_legal, self._none_over = np.ones((0, n_actions), np.bool_), np.zeros(0, np.bool_)
+    def __post_init__(self) -> None:
+        self._all_legal, self._none_over = np.ones((0, self.n_actions), np.bool_), np.zeros(0, np.bool_)
 
     def begin(self, positions: Positions) -> Arrivals:
-        hidden = self._represent(positions.features)
-        logits, values = self._predict(hidden)
+        hidden = self.represent(positions.features)
+        logits, values = self.predict(hidden)
         rewards, is_over = np.zeros_like(values), np.zeros(len(hidden), np.bool_)
         return Arrivals(hidden, positions.to_play, positions.legal, logits, values, rewards, is_over)
 
     def advance(self, states: States, actions: Integers, movers: Integers) -> Arrivals:
-        hidden, rewards, turns, logits, values = self._imagine(states, actions)
+        hidden, rewards, turns, logits, values = self.imagine(states, actions)
         if len(hidden) > len(self._none_over):
             self._all_legal = np.ones((len(hidden), self.n_actions), np.bool_)
             self._none_over = np.zeros(len(hidden), np.bool_)

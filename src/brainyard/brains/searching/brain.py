@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from brainyard.brains.searching.joint_actions import JointActions
 from brainyard.core.specs import ActionSpec
@@ -40,7 +39,7 @@ class SearchBrain:
 
     def positions(self, steps: Steps) -> Positions:
         features = np.concatenate([each.reshape(len(steps), -1) for each in steps.observations], axis=1)
-        legal: NDArray[np.bool_] = self.joint.legal(steps.action_masks, len(steps))
+        legal = self.joint.legal(steps.action_masks, len(steps))
         legal[steps.terminated | (steps.truncated & ~legal.any(axis=1))] = True
         seats = steps.agent_ids % (rules.n_players if (rules := rules_in(steps)) else 1)
         return Positions(features, legal, seats, steps.states)
@@ -54,10 +53,5 @@ class SearchBrain:
 
 def uct_brain(rules: Rules, simulations: int, seed: int) -> SearchBrain:
     """The baseline: plain UCT, with one random playout per leaf."""
-    rng = np.random.default_rng(seed)
-    return SearchBrain(
-        lambda _: RandomPlayouts(rules, rng),
-        rules.spec.actions,
-        SearchSettings(simulations, "uct", solve=False),
-        rng,
-    )
+    rng, settings = np.random.default_rng(seed), SearchSettings(simulations, "uct", solve=False)
+    return SearchBrain(lambda _: RandomPlayouts(rules, rng), rules.spec.actions, settings, rng)

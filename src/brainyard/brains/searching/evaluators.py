@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -12,15 +13,68 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from brainyard.brains.batcher import Batcher
+from brainyard.brains.model import Model
 from brainyard.brains.search_info import DYNAMICS, PREDICTION, REPRESENTATION
-from brainyard.brains.searching.generations import Generation, Generations
+from brainyard.brains.searching.networks import SearchNetworks
+from brainyard.brains.sessions import read_model
+from brainyard.brains.watcher import ModelWatcher
 from brainyard.core.errors import InputError
+from brainyard.core.specs import BehaviorSpec, require_fit
+from brainyard.core.system.closing import Closing
 from brainyard.search.worlds import Floats
 
 SEARCH = "search"
 
 
-class Evaluators:
+@dataclass(frozen=True, eq=False)
+class Generation:
+    """All the networks of one reading of the file. Its methods answer a batch of single requests."""
+
+    number: int
+    spec: BehaviorSpec
+    networks: SearchNetworks
+
+    def represent(self, features: Sequence[Floats]) -> list[Floats]:
+        return [*self.networks.represent(np.array(features))]
+
+    def imagine(self, moves: Sequence[tuple[Floats, int]]) -> list[tuple[Floats, Floats, int]]:
+        hidden, actions = zip(*moves, strict=True)
+        after, rewards, turns, _, _ = self.networks.imagine(np.array(hidden), np.array(actions, np.int64))
+        return [*zip(after, rewards, turns, strict=True)]
+
+    def predict(self, hidden: Sequence[Floats]) -> list[tuple[Floats, Floats]]:
+        return [*zip(*self.networks.predict(np.array(hidden)), strict=True)]
+
+
+class Generations:
+    """The latest good reading of a search model's file. An evaluator set shares it with its clones."""
+
+    def __init__(self, path: Path, *, watch: bool, device: str) -> None:
+        self.path, self._device = path, device
+        self._watcher = ModelWatcher(known=path) if watch else None
+        self._current = self._read(0)
+
+    def current(self) -> Generation:
+        """The networks to use now. When watching, this first takes up a changed file."""
+        if self._watcher:
+            self._watcher.poll(self.path, self._reload)
+        return self._current
+
+    def _reload(self) -> None:
+        old, new = self._current, self._read(self._current.number + 1)
+        require_fit(new.spec, old.spec, str(self.path))
+        if new.networks.info.n_players != old.networks.info.n_players:
+            raise InputError(f"{self.path} is now for another number of players.")
+        self._current = new
+
+    def _read(self, number: int) -> Generation:
+        model = Model(read_model(self.path), str(self.path))
+        if model.search is None:
+            raise InputError(f"{self.path} has no search networks. Train it with alphazero or muzero.")
+        return Generation(number, model.info.spec, SearchNetworks(model.search, str(self.path), self._device))
+
+
+class Evaluators(Closing):
     """A queue for each network, and one for whole searches, which is where players send their boards.
 
     Use it in a `with` block, or call `close`. With `watch_models` it follows the model file.
@@ -55,12 +109,6 @@ class Evaluators:
     def close(self) -> None:
         for queue in self.queues.values():
             queue.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __str__(self) -> str:
         limits = ", ".join(f"{name} {value}" for name, value in self._new_queue.keywords.items())

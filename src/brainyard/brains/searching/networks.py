@@ -20,6 +20,7 @@ class SearchNetworks:
 
     def __init__(self, info: SearchInfo, source: str = "The model", device: str = "cpu") -> None:
         self.info, self.source = info, source
+        self.needs_rules = DYNAMICS not in info.networks
         provider = provider_for(device)
         self._sessions = {
             name: open_session(data, source, None, provider) for name, data in info.networks.items()
@@ -28,10 +29,6 @@ class SearchNetworks:
             self.n_features, self.hidden_size = self._try_out()
         except Exception as error:  # onnxruntime's errors share no base class
             raise InputError(f"{source} has damaged search networks ({error}). Use another copy.") from error
-
-    @property
-    def needs_rules(self) -> bool:
-        return DYNAMICS not in self._sessions
 
     def represent(self, features: Floats) -> Floats:
         if self.needs_rules:
@@ -58,16 +55,11 @@ class SearchNetworks:
             raise InputError(
                 f"{self.source} cannot be used: {'; '.join(problems)}. Its bare policy is simulations=0."
             )
-        if not self.needs_rules:
-            sizes = {
-                "n_actions": info.n_actions,
-                "n_players": info.n_players,
-                "state_bytes": 4 * self.hidden_size,
-            }
-            bounds = OUTCOME_BOUNDS if info.is_game else None
-            return LearnedModel(self.represent, self.imagine, self.predict, **sizes, bounds=bounds)
-        assert rules
-        return RealGame(rules, PositionCache(self.predict, info.n_actions, info.n_players))
+        if rules and self.needs_rules:
+            return RealGame(rules, PositionCache(self.predict, info.n_actions, info.n_players))
+        sizes = info.n_actions, info.n_players, 4 * self.hidden_size
+        bounds = OUTCOME_BOUNDS if info.is_game else None
+        return LearnedModel(self.represent, self.imagine, self.predict, *sizes, bounds)
 
     def settings(self, **changes: object) -> SearchSettings:
         """The model's settings, with `changes`. Another method drops the constants of its own."""

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brainyard.brains.searching.evaluators import SEARCH, Evaluators
-from brainyard.brains.searching.generations import Generation
+from brainyard.brains.searching.evaluators import SEARCH, Evaluators, Generation
 from brainyard.core.errors import InputError
 from brainyard.core.specs import require_fit
 from brainyard.games.board import Board
@@ -39,11 +38,13 @@ class _Finished(NamedTuple):
             board.rules.n_players < 3 or board.to_play == self.board.to_play
         )
         tree = self.tree.after(board.moves[known:]) if self.tree and is_later and is_valid else None
-        if tree and np.array_equal(
-            Board(board.rules, tree.states[tree.top]).view.features, board.view.features
-        ):
-            return tree
-        return None
+        if tree is None:
+            return None
+        top = Board(board.rules, tree.states[tree.top])
+        return tree if np.array_equal(top.view.features, board.view.features) else None
+
+
+_Request = tuple[Board, _Finished | None]  # with the player's search before it
 
 
 class PlayerFactory:
@@ -83,9 +84,7 @@ class PlayerFactory:
         settings = {"model": self.evaluators, **self.settings.in_use()}
         return "\n".join(f"{name:20}{value}" for name, value in settings.items())
 
-    def _search_batch(
-        self, rules: Rules, requests: Sequence[tuple[Board, _Finished | None]]
-    ) -> list[_Finished]:
+    def _search_batch(self, rules: Rules, requests: Sequence[_Request]) -> list[_Finished]:
         """Searches a batch on the evaluators' thread, with one generation from start to end."""
         generation = self.evaluators.generations.current()
         networks = generation.networks
@@ -111,7 +110,7 @@ class _SearchWork:
     factory: PlayerFactory
     rules: Rules
 
-    def __call__(self, requests: Sequence[tuple[Board, _Finished | None]]) -> list[_Finished]:
+    def __call__(self, requests: Sequence[_Request]) -> list[_Finished]:
         return self.factory._search_batch(self.rules, requests)
 
 

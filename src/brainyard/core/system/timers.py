@@ -40,9 +40,5 @@ class Timer:
         children = {name: child.to_dict() for name, child in self._children.items()}
         parts = sum(child["total"] for child in children.values())
         total = max(self.elapsed, parts)  # a timer that only groups others never runs itself
-        return {
-            "total": total,
-            "count": self.count,
-            "self": total - parts,
-            **({"children": children} if children else {}),
-        }
+        times = {"total": total, "count": self.count, "self": total - parts}
+        return {**times, "children": children} if children else times
