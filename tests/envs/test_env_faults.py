@@ -15,6 +15,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit
 from pettingzoo import AECEnv, ParallelEnv
+from unity_players import free_port
 
 import brainyard
 from brainyard import Actions, ActionSpec, BehaviorSpec, ObservationSpec, RandomBrain, Steps, make_env
@@ -143,6 +144,47 @@ class SharedCounter(Counter):
 def test_check_finds_copies_that_share_their_state_but_allows_one_generator(findings):
     assert findings(make_env(SharedCounter, 2)) == ["shared_state"]
     assert findings(make_env(Counter, 2)) == []
+
+
+# A user's own layer around an adapter.
+
+
+class Forwarding:
+    def __init__(self, inner):
+        self.inner, self.specs = inner, inner.specs
+        self.reset, self.step, self.close = inner.reset, inner.step, inner.close
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+def test_a_forwarding_wrapper_offers_what_is_inside_it():
+    wrapper = Forwarding(make_env("tic-tac-toe", 3))
+    assert make_env(wrapper) is wrapper
+    boards = as_vec_env(wrapper)
+    assert boards.capabilities.is_contest and list(boards.teams()) == [0, 1]
+    assert [each.tolist() for each in boards.locate(np.array([1, 4]))] == [[0, 2], [1, 0]]
+    assert not boards.capabilities.is_resizable and boards.alone(0) is None  # those would bypass the wrapper
+
+
+def test_a_forwarding_wrapper_keeps_a_scenes_teams_and_bots():
+    scene, bot = make_env("soccer", 1, {"opponent": "agents"}), object()
+    scene.bot_brains = lambda: {("Bot", None): bot}
+    wrapped = as_vec_env(Forwarding(scene))
+    assert len(wrapped.teams()) == 2 and wrapped.bot_brains() == {("Bot", None): bot}
+
+
+def test_a_threshold_or_discount_that_is_set_on_an_adapter_counts():
+    env = make_env("CartPole-v1", 2)
+    env.reward_threshold, env.discount = 20, 0.5
+    capabilities = as_vec_env(env).capabilities
+    assert (capabilities.reward_threshold, capabilities.discount) == (20, 0.5)
+
+    class Solvable(brainyard.UnityEnv):
+        reward_threshold = 3
+
+    with Solvable(editor_port=free_port()) as editor:
+        assert as_vec_env(editor).capabilities.reward_threshold == 3
 
 
 # The old gym.

@@ -12,10 +12,10 @@ from brainyard.brains.teams import Teams
 from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
-from brainyard.core.steps import Actions, Steps, join_steps, parts_of
+from brainyard.core.steps import Actions, Steps
 from brainyard.distributed.pool import WorkerPool
 from brainyard.distributed.rollout_worker import EnvReport, EnvUpdate, left_to_the_heuristic
-from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
+from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv, join_batches, rows_of_each
 
 # So that limits and Ctrl-C are heeded while no worker answers.
 _SECONDS_PER_WAIT = 0.25
@@ -49,17 +49,12 @@ class WorkerEnv(VecEnv):
         self._asking: dict[int, Mapping[str, Steps]] = {}
         self._statistics: dict[str, list[float]] = defaultdict(list)
 
-    @property
-    def agent_counts(self) -> Mapping[str, int]:
-        return self._agent_counts
-
     def reset(self, seed: int) -> Batches:
         self.begin(seed)
         return self.step({})
 
     def step(self, actions: Mapping[str, Actions]) -> Batches:
-        sizes = ({name: len(steps) for name, steps in each.items()} for each in self._asking.values())
-        for slot, part in zip(self._asking, parts_of(sizes), strict=True):
+        for slot, part in zip(self._asking, rows_of_each(self._asking.values()), strict=True):
             own = {name: (actions[name].continuous[x], actions[name].discrete[x]) for name, x in part.items()}
             self.ask(slot, "step", own)
         answers: dict[int, Mapping[str, Steps]] = {}
@@ -69,12 +64,10 @@ class WorkerEnv(VecEnv):
                 self.ask(slot, "step", {})
             answers.update(self.answers())
         self._asking = dict(sorted(answers.items()))
-        parts = defaultdict(list)
-        for batches in self._asking.values():
-            for name, steps in batches.items():
-                steps.rules = self.capabilities.rules
-                parts[name].append(steps)
-        return {name: join_steps(each) for name, each in parts.items()}
+        batches = join_batches(self._asking.values())
+        for steps in batches.values():
+            steps.rules = self.capabilities.rules
+        return batches
 
     def heuristic(self, behavior: str) -> Brain | None:
         """It runs where the scene is, so here it only marks the rows that are for it."""

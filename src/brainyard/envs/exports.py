@@ -1,6 +1,6 @@
 """A scene as a Gymnasium or PettingZoo environment, for other libraries to train on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -10,21 +10,24 @@ from gymnasium import spaces
 from brainyard.agents.scene import Scene
 from brainyard.brains.simple import idle_actions
 from brainyard.core.errors import InputError
-from brainyard.core.spaces import MASK_KEY
+from brainyard.core.spaces import MASK_KEY, Nested
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.system.extras import import_extra
+from brainyard.envs.gym.spaces import GymEnv, GymSpace
 
-Outcome = tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, Any]]]
+Info = dict[str, Nested]
+# Each agent's observation, reward, terminated, truncated and info.
+Outcome = tuple[dict[str, Nested], dict[str, float], dict[str, bool], dict[str, bool], dict[str, Info]]
 
 
-def _one_or_dict(parts: Mapping[str, Any], container: Any = dict) -> Any:
+def _one_or_dict(parts: dict[str, Nested], container: Callable[..., Nested] = dict) -> Nested:
     return next(iter(parts.values())) if len(parts) == 1 else container(parts)
 
 
-def _spaces_of(spec: BehaviorSpec) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+def _spaces_of(spec: BehaviorSpec) -> tuple[GymSpace, GymSpace]:
     seen = {each.name: spaces.Box(-np.inf, np.inf, each.shape) for each in spec.observations}
-    done: dict[str, spaces.Space[Any]] = {}
+    done: dict[str, GymSpace] = {}
     if spec.actions.continuous_size:
         done["continuous"] = spaces.Box(-1, 1, (spec.actions.continuous_size,))
     if branches := spec.actions.discrete_branches:
@@ -52,31 +55,29 @@ class ParallelScene:
         self._specs = scene.specs
         self.possible_agents: list[str] = []
         self.agents: list[str] = []
-        self.observation_spaces: dict[str, spaces.Space[Any]] = {}
-        self.action_spaces: dict[str, spaces.Space[Any]] = {}
+        self.observation_spaces: dict[str, GymSpace] = {}
+        self.action_spaces: dict[str, GymSpace] = {}
         for behavior, count in scene.agent_counts.items():
             for slot in range(count):
                 self._name(behavior, slot)
         self._batches: Mapping[str, Steps] = {}
-        self._seen: dict[str, tuple[Any, dict[str, Any]]] = {}  # every agent of this episode
+        # The latest of every agent in this episode.
+        self._observations: dict[str, Nested] = {}
+        self._infos: dict[str, Info] = {}
 
-    def observation_space(self, agent: str) -> spaces.Space[Any]:
+    def observation_space(self, agent: str) -> GymSpace:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> spaces.Space[Any]:
+    def action_space(self, agent: str) -> GymSpace:
         return self.action_spaces[agent]
 
-    def reset(
-        self, seed: int | None = None, options: Any = None
-    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-        self.agents, self._seen = [], {}
+    def reset(self, seed: int | None = None, options: object = None) -> tuple[Nested, dict[str, Info]]:
+        self.agents, self._observations = [], {}
         observations, *_, infos = self._read(self.scene.reset(seed) or self.scene.step({}))
         return observations, infos
 
-    def step(self, actions: Mapping[str, Any]) -> Outcome:
-        answers = {
-            behavior: self._answer(behavior, steps, actions) for behavior, steps in self._batches.items()
-        }
+    def step(self, actions: Mapping[str, Nested]) -> Outcome:
+        answers = {name: self._answer(name, steps, actions) for name, steps in self._batches.items()}
         return self._read(self.scene.step(answers))
 
     def render(self) -> Any:
@@ -92,7 +93,7 @@ class ParallelScene:
             self.observation_spaces[name], self.action_spaces[name] = _spaces_of(self._specs[behavior])
         return name
 
-    def _answer(self, behavior: str, steps: Steps, actions: Mapping[str, Any]) -> Actions:
+    def _answer(self, behavior: str, steps: Steps, actions: Mapping[str, Nested]) -> Actions:
         spec = self._specs[behavior].actions
         answer = idle_actions(spec, len(steps))
         for row in np.flatnonzero(~steps.done):
@@ -106,63 +107,46 @@ class ParallelScene:
 
     def _read(self, batches: Mapping[str, Steps]) -> Outcome:
         self._batches = batches
-        outcomes = dict.fromkeys(self.agents, (0.0, False, False))
-        finished = self._seen.keys() - outcomes.keys()
+        rewards = dict.fromkeys(self.agents, 0.0)
+        terminated, truncated = dict.fromkeys(self.agents, False), dict.fromkeys(self.agents, False)
+        finished = self._observations.keys() - self.agents
         for behavior, steps in batches.items():
-            names = [each.name for each in self._specs[behavior].observations]
+            sensors, masks = self._specs[behavior].observations, steps.action_masks
             for row, slot in enumerate(steps.agent_ids):
                 if (name := self._name(behavior, slot)) in finished:
                     continue
-                observation = {
-                    key: values[row].copy() for key, values in zip(names, steps.observations, strict=True)
-                }
-                masks = steps.action_masks
-                self._seen[name] = (
-                    _one_or_dict(observation),
-                    {} if masks is None else {MASK_KEY: self._mask(behavior, masks[row])},
-                )
-                outcomes[name] = (
-                    float(steps.total_rewards[row]),
-                    bool(steps.terminated[row]),
-                    bool(steps.truncated[row]),
-                )
+                pairs = zip(sensors, steps.observations, strict=True)
+                self._observations[name] = _one_or_dict({each.name: x[row].copy() for each, x in pairs})
+                self._infos[name] = {} if masks is None else {MASK_KEY: self._mask(behavior, masks[row])}
+                rewards[name] = float(steps.total_rewards[row])
+                terminated[name], truncated[name] = bool(steps.terminated[row]), bool(steps.truncated[row])
                 if steps.done[row]:
                     finished.add(name)
-        self.agents = [name for name in outcomes if name not in finished]
-        observations, infos = ({name: self._seen[name][part] for name in outcomes} for part in (0, 1))
-        return (
-            observations,
-            {name: outcome[0] for name, outcome in outcomes.items()},
-            {name: outcome[1] for name, outcome in outcomes.items()},
-            {name: outcome[2] for name, outcome in outcomes.items()},
-            infos,
-        )
+        self.agents = [name for name in rewards if name not in finished]
+        observations = {name: self._observations[name] for name in rewards}
+        return observations, rewards, terminated, truncated, {name: self._infos[name] for name in rewards}
 
-    def _mask(self, behavior: str, legal: Any) -> Any:
-        """In the form that `Space.sample(mask)` takes."""
+    def _mask(self, behavior: str, legal: np.ndarray) -> Nested:
+        """A mask in the form that `Space.sample(mask)` takes."""
         actions = self._specs[behavior].actions
         branches = tuple(legal[part].astype(np.int8) for part in actions.branch_slices)
         mask = branches[0] if len(branches) == 1 else branches
         return {"continuous": None, "discrete": mask} if actions.continuous_size else mask
 
 
-class _GymScene(gymnasium.Env[Any, Any]):
+class _GymScene(GymEnv):
     def __init__(self, scene: ParallelScene) -> None:
         self._scene, (self._agent,) = scene, scene.possible_agents
         self.metadata, self.render_mode = scene.metadata, scene.render_mode
-        self.observation_space, self.action_space = (
-            scene.observation_space(self._agent),
-            scene.action_space(self._agent),
-        )
+        self.observation_space = scene.observation_space(self._agent)
+        self.action_space = scene.action_space(self._agent)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Nested, Info]:
         super().reset(seed=seed)
         observations, infos = self._scene.reset(int(self.np_random.integers(2**63)))
         return observations[self._agent], infos[self._agent]
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Nested) -> Nested:
         if not self._scene.agents:
             raise gymnasium.error.ResetNeeded("The episode is over. Call reset().")
         return tuple(part[self._agent] for part in self._scene.step({self._agent: action}))
@@ -174,7 +158,7 @@ class _GymScene(gymnasium.Env[Any, Any]):
         self._scene.close()
 
 
-def to_gymnasium(scene: Scene, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
+def to_gymnasium(scene: Scene, render_mode: str | None = None) -> GymEnv:
     """A scene with one agent as a `gymnasium.Env`."""
     parallel = ParallelScene(scene, render_mode)
     if len(parallel.possible_agents) != 1:

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.brains.teams import Teams
 from brainyard.core.errors import InputError
-from brainyard.core.steps import Actions, Ids, Steps
+from brainyard.core.steps import Actions, Steps
 from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
 from brainyard.games.rules import Rules, States
 
@@ -34,17 +33,17 @@ def moves_of(actions: Actions, legal: NDArray[np.bool_]) -> NDArray[np.int64]:
 
 
 class GameVecEnv(VecEnv):
-    """Each step gives a finished row for every seat of each game that ended, then one row per board.
+    """Many boards of one game.
 
+    A batch has a finished row for every seat of each game that ended, then one row per board.
     A game starts after up to `opening_moves` random moves, so that training sees many kinds of position.
     """
 
     def __init__(self, rules: Rules, num_envs: int | None, opening_moves: int = 0) -> None:
         self.rules, self._opening_moves = rules, opening_moves
-        self.num_envs = num_envs or (1024 if rules.is_compiled else 128)
-        capabilities = EnvCapabilities(
-            self.num_envs, discount=1.0, rules=rules, has_copies=True, is_resizable=True
-        )
+        self._n_seats = self._n_teams = rules.n_players
+        count = num_envs or (1024 if rules.is_compiled else 128)
+        capabilities = EnvCapabilities(count, discount=1.0, rules=rules, has_copies=True, is_resizable=True)
         super().__init__({rules.name: rules.spec}, capabilities)
         self._boards = np.arange(self.num_envs)
 
@@ -76,12 +75,6 @@ class GameVecEnv(VecEnv):
             rules=rules,
         )
         return {rules.name: steps}
-
-    def teams(self) -> Teams:
-        return dict.fromkeys(range(self.rules.n_players), frozenset(self.specs))
-
-    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
-        return divmod(ids, self.rules.n_players)
 
     def _opened(self, count: int) -> States:
         moves = self._rng.integers(self._opening_moves + 1, size=count)

@@ -1,6 +1,6 @@
 """A user's environment as pure JAX functions, and those of gymnax and pgx in the same form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -8,9 +8,11 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Int, PRNGKeyArray, PyTree
 
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.system.extras import import_extra
+from brainyard.envs.gym.spaces import GymSpace
 
 
 @dataclass(frozen=True)
@@ -22,16 +24,16 @@ class JaxEnv:
     `to_play(state)` says whose the observation is, and the reward has a value for each.
     """
 
-    reset: Callable[[Any], tuple[Any, Any]]
-    step: Callable[[Any, Any, Any], tuple[Any, ...]]
-    action_space: gymnasium.Space[Any]
+    reset: Callable[[PRNGKeyArray], tuple[PyTree, Array]]
+    step: Callable[[PRNGKeyArray, PyTree, Array], tuple[PyTree, ...]]
+    action_space: GymSpace
     _: KW_ONLY
     name: str = "JaxEnv"
     max_steps: int | None = None
     reward_threshold: float | None = None
-    legal: Callable[[Any], Any] | None = None
+    legal: Callable[[PyTree], Bool[Array, " choices"]] | None = None
     players: int = 1
-    to_play: Callable[[Any], Any] | None = None
+    to_play: Callable[[PyTree], Int[Array, ""]] | None = None
 
     def __post_init__(self) -> None:
         spaces = gymnasium.spaces
@@ -45,7 +47,7 @@ class JaxEnv:
 
 
 def from_gymnax(name: str, **arguments: Any) -> JaxEnv:
-    """Arguments change the environment's parameters or, if they are none of those, go to its constructor."""
+    """A gymnax environment. `arguments` change its parameters, and the others go to its constructor."""
     gymnax = import_extra("gymnax", "gymnax")
     name = _known(name, gymnax.registered_envs, "gymnax")
     defaults = vars(gymnax.make(name)[1])
@@ -53,46 +55,40 @@ def from_gymnax(name: str, **arguments: Any) -> JaxEnv:
     params = params.replace(**{key: each for key, each in arguments.items() if key in defaults})
     limit = params.max_steps_in_episode
 
-    def step(key: Any, state: Any, action: Any) -> tuple[Any, ...]:
+    def step(key: PRNGKeyArray, state: PyTree, action: Array) -> tuple[PyTree, ...]:
         observation, state, reward, done, _ = env.step_env(key, state, action, params)
         if hasattr(env, "is_truncated"):
             return state, observation, reward, done, env.is_truncated(state, params)
         is_late = state.time >= limit  # before 1.0, gymnax has one flag for both kinds of ending
         return state, observation, reward, done & ~is_late, done & is_late
 
-    def reset(key: Any) -> tuple[Any, Any]:
-        """Some of gymnax's states start as integers and go on as floats."""
+    def reset(key: PRNGKeyArray) -> tuple[PyTree, Array]:
         observation, state = env.reset_env(key, params)
+        # Some of gymnax's states start as integers and go on as floats.
         later = jax.eval_shape(step, key, state, theirs.sample(key))[0]
         return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, later), observation
 
     theirs = env.action_space(params)
     ones = np.ones(theirs.shape, np.float32)
-    space: gymnasium.Space[Any] = (
+    space: GymSpace = (
         gymnasium.spaces.Discrete(int(theirs.n))
         if hasattr(theirs, "n")
         else gymnasium.spaces.Box(ones * np.float32(theirs.low), ones * np.float32(theirs.high))
     )
     twin = None if arguments else gymnasium.registry.get(name)
-    return JaxEnv(
-        reset,
-        step,
-        space,
-        name=name,
-        max_steps=int(limit),
-        reward_threshold=twin.reward_threshold if twin else None,
-    )
+    threshold = twin.reward_threshold if twin else None
+    return JaxEnv(reset, step, space, name=name, max_steps=int(limit), reward_threshold=threshold)
 
 
 def from_pgx(name: str) -> JaxEnv:
     pgx = import_extra("pgx", "pgx")
     env = pgx.make(name := _known(name, pgx.available_envs(), "pgx"))
 
-    def reset(key: Any) -> tuple[Any, Any]:
+    def reset(key: PRNGKeyArray) -> tuple[PyTree, Array]:
         state = env.init(key)
         return state, state.observation
 
-    def step(key: Any, state: Any, action: Any) -> tuple[Any, ...]:
+    def step(key: PRNGKeyArray, state: PyTree, action: Array) -> tuple[PyTree, ...]:
         state = env.step(state, action, key)
         rewards = state.rewards if env.num_players > 1 else state.rewards[0]
         return state, state.observation, rewards, state.terminated, state.truncated
@@ -108,9 +104,9 @@ def from_pgx(name: str) -> JaxEnv:
     )
 
 
-def _known(name: str, names: Any, library: str) -> str:
+def _known(name: str, names: Collection[str], library: str) -> str:
     for known in names:
         if known.casefold() == name.strip().casefold():
-            return str(known)
+            return known
     hint = did_you_mean(name, names) or f" It has {', '.join(names)}."
     raise InputError(f"{library} has no environment '{name}'.{hint}")

@@ -1,6 +1,8 @@
 """What a target's name means in Python: a built-in task or game, a library's, or the user's own."""
 
+import importlib.util
 import pkgutil
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from brainyard.agents.agent import Agent
 from brainyard.core.errors import InputError, did_you_mean
-from brainyard.envs.pettingzoo_vec_env import find_factory
+from brainyard.core.system.extras import import_extra
 from brainyard.envs.user_code import find_attribute, import_module
 from brainyard.games import GAMES
 from brainyard.games.lookup import find_game
@@ -17,6 +19,7 @@ from brainyard.tasks import TASKS
 
 PETTINGZOO = "pettingzoo:"
 _JAX_LIBRARIES = ("gymnax", "pgx")
+_FAMILIES = ("mpe2", *(f"pettingzoo.{family}" for family in ("classic", "butterfly", "sisl", "atari")))
 
 
 def look_up(target: str) -> Any:
@@ -26,7 +29,7 @@ def look_up(target: str) -> Any:
     if game := find_game(target):
         return game
     if target.lower().startswith(PETTINGZOO):
-        return find_factory(target[len(PETTINGZOO) :])
+        return _pettingzoo_factory(target[len(PETTINGZOO) :])
     library, _, own = target.strip().partition(":")
     if own and library.lower() in _JAX_LIBRARIES:
         return partial(pkgutil.resolve_name(f"brainyard.envs.jax_env:from_{library.lower()}"), own)
@@ -60,3 +63,26 @@ def _registered(name: str) -> EnvSpec:
         or " Name a task from `brainyard tasks`, a Gymnasium id, file.py:name, module:name or a YAML config."
     )
     raise InputError(f"Unknown target '{name}'.{hint}")
+
+
+def _pettingzoo_factory(name: str) -> Any:
+    """The parallel form, where there is one, of a module such as `mpe2.simple_v3` or `tictactoe_v3`."""
+    library = import_extra("pettingzoo", "pettingzoo")
+    if "/" in name:  # newer releases have a registry, with ids such as `classic/tictactoe-v3`
+        for kind in ("parallel", "aec"):
+            if name in getattr(library, f"{kind}_registry", ()):
+                return partial(library.make, kind, name)
+        hint = did_you_mean(name, getattr(library, "aec_registry", ()))
+        raise InputError(f"PettingZoo has no environment '{name}'.{hint}")
+    module = import_module(_pettingzoo_module(name))
+    if factory := getattr(module, "parallel_env", None) or getattr(module, "env", None):
+        return factory
+    raise InputError(f"{module.__name__} has no parallel_env() and no env(). Name one environment's module.")
+
+
+def _pettingzoo_module(name: str) -> str:
+    for candidate in (name, f"pettingzoo.{name}", *(f"{family}.{name}" for family in _FAMILIES)):
+        with suppress(ImportError, ValueError):
+            if importlib.util.find_spec(candidate):
+                return candidate
+    return name

@@ -1,26 +1,29 @@
-"""Copies of a PettingZoo environment, parallel or turn-based, as one `Env`."""
+"""Copies of a PettingZoo environment, parallel or turn-based, as one `Env`.
 
-import importlib.util
+Games differ in how an agent ends: with a flag, by leaving `agents`, or both. `ParallelGame` and `TurnGame`
+take either, and give reports in which every agent that has played finishes exactly once.
+"""
+
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
 
-from brainyard.core.errors import EnvError, InputError, did_you_mean
+from brainyard.core.errors import EnvError, InputError
 from brainyard.core.seeds import derive_seed
+from brainyard.core.spaces import Nested
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Ids
-from brainyard.core.system.extras import import_extra
+from brainyard.core.steps import Actions
+from brainyard.envs.gym.single import check_reset, check_result
 from brainyard.envs.gym.spaces import behavior_spec
-from brainyard.envs.pettingzoo_games import ParallelGame, Report, TurnGame
-from brainyard.envs.rows import Row, answers, make_row, to_steps
-from brainyard.envs.time_limits import discount_within
-from brainyard.envs.user_code import import_module
-from brainyard.envs.vec_env import Batches, EnvCapabilities, SpacesVecEnv, VecEnv
+from brainyard.envs.rows import Row, answers, make_row, snapshot, to_steps
+from brainyard.envs.vec_env import Batches, EnvCapabilities, SpacesVecEnv, VecEnv, discount_within
 
-_FAMILIES = ("mpe2", *(f"pettingzoo.{family}" for family in ("classic", "butterfly", "sisl", "atari")))
+PettingZooEnv: TypeAlias = Any  # a user's `ParallelEnv` or `AECEnv`
+Moves = dict[Hashable, Nested]  # by agent name
+_EVERYONE = "__all__"  # RLlib's key
 
 
 def is_pettingzoo(env: object) -> bool:
@@ -28,44 +31,112 @@ def is_pettingzoo(env: object) -> bool:
     return library is not None and isinstance(env, library.ParallelEnv | library.AECEnv)
 
 
-def find_factory(name: str) -> Callable[..., Any]:
-    """The parallel form, where there is one, of a module such as `mpe2.simple_v3` or `tictactoe_v3`."""
-    import_extra("pettingzoo", "pettingzoo")
-    if "/" in name:
-        return _registered(name)
-    module = import_module(_full_name(name))
-    factory: Callable[..., Any] | None = getattr(module, "parallel_env", None) or getattr(module, "env", None)
-    if factory is None:
-        raise InputError(
-            f"{module.__name__} has no parallel_env() and no env(). Name one environment's module."
+class Report(NamedTuple):
+    """What a game says of one agent. One that has finished may have no observation."""
+
+    name: Hashable
+    observation: Nested
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: Mapping[str, Nested]
+
+    @property
+    def is_last(self) -> bool:
+        return bool(self.terminated or self.truncated)
+
+
+class ParallelGame:
+    def __init__(self, env: PettingZooEnv) -> None:
+        self._env = env
+        self._finished: set[Hashable] = set()
+
+    def start(self, seed: int | None) -> list[Report]:
+        check_result(self._env.unwrapped, "reset", result := _reset(self._env, seed))
+        self._finished.clear()
+        observations, infos = result
+        return [
+            Report(name, observations.get(name), 0.0, False, False, infos.get(name) or {})
+            for name in self._env.agents
+        ]
+
+    def play(self, moves: Moves) -> list[Report]:
+        acted = list(moves)
+        check_result(self._env.unwrapped, "step", result := self._env.step(moves))
+        observations, rewards, terminations, truncations, infos = result
+        reports, present = [], dict.fromkeys(self._env.agents)
+        for name in {**dict.fromkeys(acted), **present}:  # also those who have just joined
+            terminated = terminations.get(name) or terminations.get(_EVERYONE)
+            truncated = truncations.get(name) or truncations.get(_EVERYONE)
+            terminated = terminated or (not truncated and name not in present)
+            own = (observations.get(name), rewards.get(name, 0.0), bool(terminated), bool(truncated))
+            report = Report(name, *own, infos.get(name) or {})
+            is_back = not report.is_last and name in terminations and name in observations
+            if name not in self._finished or is_back:
+                (self._finished.add if report.is_last else self._finished.discard)(name)
+                reports.append(report)
+        return reports
+
+
+class TurnGame:
+    def __init__(self, env: PettingZooEnv) -> None:
+        self._env = env
+        self._playing: dict[Hashable, None] = {}  # in the order in which they joined
+
+    def start(self, seed: int | None) -> list[Report]:
+        _reset(self._env, seed)
+        self._playing = dict.fromkeys(self._env.agents)
+        return self._until_a_turn()
+
+    def play(self, moves: Moves) -> list[Report]:
+        self._env.step(*moves.values())
+        return self._until_a_turn()
+
+    def _until_a_turn(self) -> list[Report]:
+        """A report for each agent that has finished, and then for the one whose turn it is."""
+        env, reports = self._env, list[Report]()
+        for _ in range(2 * len(env.possible_agents) + 1):
+            if all(map(self._is_out, env.agents)):
+                return reports + [self._last_report(name) for name in list(self._playing)]
+            reports += [self._last_report(name) for name in list(self._playing) if name not in env.agents]
+            if not self._is_out(name := env.agent_selection):
+                self._playing[name] = None
+                observation, reward, terminated, truncated, info = env.last()
+                return [*reports, Report(name, observation, reward, terminated, truncated, info or {})]
+            if name in self._playing:
+                reports.append(self._last_report(name))
+            env.step(None)
+        raise EnvError(
+            f"In {type(env.unwrapped).__name__}, it stays the turn of {env.agent_selection!r}, who has "
+            "finished. For such an agent, step() must only call self._was_dead_step(action)."
         )
-    return factory
+
+    def _is_out(self, name: Hashable) -> bool:
+        env = self._env
+        return bool(name not in env.agents or env.terminations.get(name) or env.truncations.get(name))
+
+    def _last_report(self, name: Hashable) -> Report:
+        env, observation = self._env, None
+        del self._playing[name]
+        with suppress(Exception):  # the game may have forgotten this agent
+            observation = env.observe(name)
+        truncated = bool(env.truncations.get(name) and not env.terminations.get(name))
+        reward = env._cumulative_rewards.get(name, 0.0)
+        return Report(name, observation, reward, not truncated, truncated, env.infos.get(name) or {})
 
 
-def _registered(name: str) -> Callable[..., Any]:
-    """PettingZoo's newer releases have a registry, with ids such as `classic/tictactoe-v3`."""
-    library = importlib.import_module("pettingzoo")
-    for kind in ("parallel", "aec"):
-        if name in getattr(library, f"{kind}_registry", ()):
-            return partial(library.make, kind, name)
-    hint = did_you_mean(name, getattr(library, "aec_registry", ()))
-    raise InputError(f"PettingZoo has no environment '{name}'.{hint}")
-
-
-def _full_name(name: str) -> str:
-    for candidate in (name, f"pettingzoo.{name}", *(f"{family}.{name}" for family in _FAMILIES)):
-        try:
-            if importlib.util.find_spec(candidate):
-                return candidate
-        except (ImportError, ValueError):
-            continue
-    return name
+def _reset(env: PettingZooEnv, seed: int | None) -> Any:
+    try:
+        return env.reset(seed=seed)
+    except TypeError:
+        check_reset(env.unwrapped, with_options=env is not env.unwrapped, returns=not hasattr(env, "last"))
+        raise
 
 
 class PettingZooVecEnv(SpacesVecEnv):
-    """Agents whose names differ only in a final number, and whose spaces match, are one behaviour."""
+    """Copies of one game. Agents whose names differ only in a final number are one behaviour, if alike."""
 
-    def __init__(self, envs: Sequence[Any], *, restart: bool = True) -> None:
+    def __init__(self, envs: Sequence[PettingZooEnv], *, restart: bool = True) -> None:
         self._envs, self._restart = list(envs), restart
         first = self._envs[0]
         if not getattr(first, "possible_agents", None):
@@ -73,17 +144,15 @@ class PettingZooVecEnv(SpacesVecEnv):
         self._title = type(first.unwrapped).__name__
         self._names = list(first.possible_agents)
         self._seats = {name: seat for seat, name in enumerate(self._names)}
-        specs = [
-            behavior_spec(first.observation_space(name), first.action_space(name)) for name in self._names
-        ]
+        self._n_seats = len(self._names)
+        specs = [behavior_spec(first.observation_space(x), first.action_space(x)) for x in self._names]
         self._behaviors = _behavior_names(self._names, specs)
         takes_turns = hasattr(first, "last")
         self._games = [TurnGame(env) if takes_turns else ParallelGame(env) for env in self._envs]
         self._rows: dict[str, list[Row]] = {}
         self._asked: dict[int, Row] = {}  # each playing agent's latest row
-        self.num_envs = len(self._envs)
         capabilities = EnvCapabilities(
-            self.num_envs,
+            len(envs),
             discount=discount_within(getattr(first.unwrapped, "max_cycles", None)),
             frames_per_second=getattr(first, "metadata", {}).get("render_fps"),
             has_copies=True,
@@ -91,10 +160,7 @@ class PettingZooVecEnv(SpacesVecEnv):
             takes_turns=takes_turns,
         )
         super().__init__(dict(zip(self._behaviors, specs, strict=True)), capabilities)
-
-    @property
-    def agent_counts(self) -> Mapping[str, int]:
-        return {name: count * self.num_envs for name, count in Counter(self._behaviors).items()}
+        self._agent_counts = {name: count * self.num_envs for name, count in Counter(self._behaviors).items()}
 
     def reset(self, seed: int) -> Batches:
         self._asked.clear()
@@ -103,10 +169,10 @@ class PettingZooVecEnv(SpacesVecEnv):
         )
 
     def step(self, actions: Mapping[str, Actions]) -> Batches:
-        moves: dict[int, dict[Any, Any]] = {}
+        moves: dict[int, Moves] = {}
         for behavior, asked in self._rows.items():
             for row, action in answers(self._specs[behavior], asked, actions[behavior]):
-                copy, seat = divmod(row[0], len(self._names))
+                copy, seat = divmod(row[0], self._n_seats)
                 moves.setdefault(copy, {})[self._names[seat]] = action
         rows: list[Row] = []
         for copy, move in sorted(moves.items()):
@@ -117,9 +183,6 @@ class PettingZooVecEnv(SpacesVecEnv):
 
     def alone(self, copy: int) -> VecEnv | None:
         return PettingZooVecEnv([self._envs[copy]]) if copy < self.num_envs else None
-
-    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
-        return divmod(ids, len(self._names))
 
     def render(self) -> Any:
         return self._envs[0].render()
@@ -142,7 +205,7 @@ class PettingZooVecEnv(SpacesVecEnv):
         for report in reports:
             if (seat := self._seats.get(report.name)) is None:
                 raise EnvError(f"{self._title} has the agent {report.name!r}. Add it to possible_agents.")
-            agent = copy * len(self._names) + seat
+            agent = copy * self._n_seats + seat
             observation, earlier = report.observation, self._asked.pop(agent, None)
             if observation is None and not report.is_last:
                 raise EnvError(
@@ -153,7 +216,7 @@ class PettingZooVecEnv(SpacesVecEnv):
                 observation = earlier[1]
             if observation is not None:  # or it has finished before its first turn
                 spec, mask = self._specs[self._behaviors[seat]], earlier[5] if earlier else None
-                rows.append(row := make_row(spec, agent, observation, *report[2:], mask))
+                rows.append(row := make_row(spec, agent, (snapshot(observation), *report[2:]), mask))
                 if not report.is_last:
                     self._asked[agent] = row
         return rows
@@ -161,11 +224,11 @@ class PettingZooVecEnv(SpacesVecEnv):
     def _batches(self, rows: list[Row]) -> Batches:
         self._rows = {}
         for row in rows:
-            self._rows.setdefault(self._behaviors[row[0] % len(self._names)], []).append(row)
+            self._rows.setdefault(self._behaviors[row[0] % self._n_seats], []).append(row)
         return {behavior: to_steps(self._specs[behavior], own) for behavior, own in self._rows.items()}
 
 
-def _behavior_names(names: list[Any], specs: list[BehaviorSpec]) -> list[str]:
+def _behavior_names(names: list[Hashable], specs: list[BehaviorSpec]) -> list[str]:
     stems = [re.sub(r"[_\- ]?\d+$", "", str(name)) or "agent" for name in names]
     kinds = Counter(stem for stem, _ in set(zip(stems, specs, strict=True)))
     return [stem if kinds[stem] == 1 else str(name) for stem, name in zip(stems, names, strict=True)]

@@ -17,6 +17,7 @@ from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.core.protocols import Env
 from brainyard.envs.game_vec_env import GameVecEnv
 from brainyard.envs.grid_readings import detect_codes
+from brainyard.envs.gym.spaces import GymEnv, GymVectorEnv
 from brainyard.envs.gym.vec_env import GymVecEnv
 from brainyard.envs.gym.vector import GymVectorAdapter
 from brainyard.envs.lookup import PETTINGZOO, look_up
@@ -36,7 +37,7 @@ DEFAULT_NUM_ENVS = 16
 NEEDS_A_FACTORY = "Workers make their own environments, so they need a class, a function or a name."
 _RIVAL_AGENTS = 64  # only some of them learn at a time
 
-LiveEnv = Env | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+LiveEnv = Env | GymEnv | GymVectorEnv
 
 
 class PythonTarget(Target):
@@ -107,7 +108,7 @@ def _run_name(target: object) -> str:
     return str(getattr(spec, "id", None) or getattr(target, "__name__", type(target).__name__)).strip("<>")
 
 
-def _make_drawing(spec: EnvSpec, **env_args: Any) -> gymnasium.Env[Any, Any]:
+def _make_drawing(spec: EnvSpec, **env_args: Any) -> GymEnv:
     make = partial(gymnasium.make, spec, disable_env_checker=True)
     try:
         return make(**{"render_mode": "rgb_array", **env_args})
@@ -175,13 +176,13 @@ def _copies(first: Any, make: Callable[[], Any], count: int, *, may_be_one: bool
 
 
 def _is_jax(made: object) -> bool:
-    """Without importing JAX."""
+    """Whether it is a `JaxEnv`, found out without importing JAX."""
     module = sys.modules.get("brainyard.envs.jax_env")
     return module is not None and isinstance(made, module.JaxEnv)
 
 
 def _from_rules(made: Any, count: int | None) -> VecEnv | None:
-    """A JAX environment or a board game holds no state, so one serves for all copies."""
+    """The adapter of a JAX environment or a board game. It holds no state, so one serves for all copies."""
     if _is_jax(made):
         from brainyard.envs.jax_vec_env import JaxVecEnv
 
@@ -193,7 +194,7 @@ def _from_rules(made: Any, count: int | None) -> VecEnv | None:
     return None
 
 
-def _native_vector(spec: EnvSpec, count: int, env_args: EnvArgs) -> VectorEnv[Any, Any, Any] | None:
+def _native_vector(spec: EnvSpec, count: int, env_args: EnvArgs) -> GymVectorEnv | None:
     # Only gymnasium.make knows what a time limit of -1 or None means.
     if spec.vector_entry_point is None or spec.additional_wrappers or "max_episode_steps" in env_args:
         return None

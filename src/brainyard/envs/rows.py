@@ -1,4 +1,4 @@
-"""`Steps` from environments that report on one agent at a time."""
+"""What the adapters share whose environments report on one agent at a time, in a row each."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core import spaces
+from brainyard.core.spaces import Nested
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 
@@ -16,37 +17,33 @@ from brainyard.core.steps import Actions, Steps
 MASKS_NAME = "action_masks"
 
 Mask = NDArray[np.bool_] | None
-# Agent id, observation, reward, terminated, truncated, mask.
-Row = tuple[int, Any, Any, Any, Any, Mask]
+# Agent id, observation, reward, terminated, truncated, mask. A named tuple would be slower to make.
+Row = tuple[int, Nested, float, bool, bool, Mask]
+# An agent's observation, reward, terminated, truncated and info, as a user's `step` gives them.
+StepResult = tuple[Nested, Any, Any, Any, Mapping[str, Nested]]
 
 
-def snapshot(value: Any) -> Any:
+def snapshot(value: Nested) -> Nested:
     """A copy, since the next call to any environment may overwrite what one has returned."""
     if isinstance(value, np.ndarray):
         return value.copy()
     if isinstance(value, dict):
         return {key: snapshot(each) for key, each in value.items()}
-    return value if isinstance(value, int | float | np.generic) else copy.deepcopy(value)
+    return value if isinstance(value, (int, float, np.generic)) else copy.deepcopy(value)
 
 
-def make_row(
-    spec: BehaviorSpec,
-    agent: int,
-    observation: Any,
-    reward: Any,
-    terminated: Any,
-    truncated: Any,
-    info: Mapping[str, Any],
-    earlier: Mask = None,
-) -> Row:
-    """`earlier` is the mask of the agent's previous row."""
+def make_row(spec: BehaviorSpec, agent: int, result: StepResult, earlier: Mask = None) -> Row:
+    """A row from a result whose observation is a `snapshot`. `earlier` is the agent's previous mask."""
+    observation, reward, terminated, truncated, info = result
     legal = None
     if spec.actions.mask_size and not terminated:
         legal = mask_of(spec, (spaces.find_mask(observation, info), info.get(MASKS_NAME)), truncated, earlier)
-    return agent, snapshot(observation), _scalar(reward), _scalar(terminated), _scalar(truncated), legal
+    if isinstance(reward, np.ndarray):  # one that is computed from arrays often has a single element
+        reward = reward.item()
+    return agent, observation, reward, bool(terminated), bool(truncated), legal
 
 
-def mask_of(spec: BehaviorSpec, masks: Sequence[Any], is_last: bool, earlier: Mask) -> Mask:
+def mask_of(spec: BehaviorSpec, masks: Sequence[Nested], is_last: bool, earlier: Mask) -> Mask:
     """What all the masks that were given allow. An episode's last row may have none that is of use."""
     assert spec.action_space
     if is_last:
@@ -78,13 +75,8 @@ def to_steps(spec: BehaviorSpec, rows: Sequence[Row]) -> Steps:
     )
 
 
-def answers(spec: BehaviorSpec, rows: Sequence[Row], actions: Actions) -> list[tuple[Row, Any]]:
+def answers(spec: BehaviorSpec, rows: Sequence[Row], actions: Actions) -> list[tuple[Row, Nested]]:
     """Each row that asked for an action, with that action in the environment's own form."""
     assert spec.action_space
     decoded = spaces.decode_each(spec.action_space, actions.continuous, actions.discrete)
     return [(row, action) for row, action in zip(rows, decoded, strict=True) if not (row[3] or row[4])]
-
-
-def _scalar(value: Any) -> Any:
-    """Rewards and flags computed from arrays often come as arrays of one element."""
-    return value.item() if isinstance(value, np.ndarray) else value

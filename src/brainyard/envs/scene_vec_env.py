@@ -12,8 +12,8 @@ from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import ID_STRIDE, Actions, Ids, Steps, join_steps, parts_of
-from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
+from brainyard.core.steps import ID_STRIDE, Actions, Ids, Steps
+from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv, join_batches, rows_of_each
 
 
 class _InOwnScene:
@@ -32,30 +32,24 @@ class _InOwnScene:
 
 
 class SceneVecEnv(VecEnv):
-    """With `restart=False`, a copy whose agents have all had an episode rests until the next `reset`."""
+    """Copies of a scene, in which an agent's id is `slot * num_envs + copy`.
+
+    With `restart=False`, a copy whose agents have all had an episode rests until the next `reset`.
+    """
 
     def __init__(self, scenes: Sequence[Scene], *, restart: bool = True) -> None:
         self._scenes, self._rays, self._restart = list(scenes), RayBatch(), restart
         for scene in self._scenes:
             scene.ray_batch = self._rays
         self._has_ended: list[dict[tuple[str, int], bool]] = []  # by copy, then by agent
-        self._batches: list[Mapping[str, Steps]] = []
+        self._batches: list[Batches] = []
         self._heuristics: dict[str, Brain | None] = {}
-        first, self.num_envs = self._scenes[0], len(scenes)
-        capabilities = EnvCapabilities(
-            self.num_envs,
-            first.reward_threshold,
-            first.discount,
-            has_copies=True,
-            is_resizable=True,
-            skips_idle_steps=True,
+        first = self._scenes[0]
+        facts = len(scenes), first.reward_threshold, first.discount
+        super().__init__(
+            {}, EnvCapabilities(*facts, has_copies=True, is_resizable=True, skips_idle_steps=True)
         )
-        super().__init__({}, capabilities)
         self._agent_counts = {name: count * self.num_envs for name, count in first.agent_counts.items()}
-
-    @property
-    def agent_counts(self) -> Mapping[str, int]:
-        return self._agent_counts
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
@@ -66,15 +60,11 @@ class SceneVecEnv(VecEnv):
         return self._joined([scene.reset(derive_seed(seed, copy)) for copy, scene in enumerate(self._scenes)])
 
     def step(self, actions: Mapping[str, Actions]) -> Batches:
-        parts = parts_of({name: len(steps) for name, steps in each.items()} for each in self._batches)
-        return self._joined(
-            [
-                {}
-                if self._rests(copy)
-                else self._scenes[copy].step({name: actions[name].rows(own) for name, own in part.items()})
-                for copy, part in enumerate(parts)
-            ]
-        )
+        batches = []
+        for copy, rows in enumerate(rows_of_each(self._batches)):
+            own = {name: actions[name].rows(each) for name, each in rows.items()}
+            batches.append({} if self._rests(copy) else self._scenes[copy].step(own))
+        return self._joined(batches)
 
     def locate(self, ids: Ids) -> tuple[Ids, Ids]:
         seats, copies = divmod(ids % ID_STRIDE, self.num_envs)
@@ -106,10 +96,8 @@ class SceneVecEnv(VecEnv):
 
     def statistics(self) -> dict[str, float]:
         means = [scene.statistics() for scene in self._scenes]
-        return {
-            name: float(np.mean([each[name] for each in means if name in each]))
-            for name in set().union(*means)
-        }
+        names = {name for each in means for name in each}
+        return {name: float(np.mean([each[name] for each in means if name in each])) for name in names}
 
     def close(self) -> None:
         for scene in self._scenes:
@@ -124,19 +112,13 @@ class SceneVecEnv(VecEnv):
                 ended[name, agent] = done or ended.get((name, agent), False)
         return all(ended.values()) and {name for name, _ in ended} >= self.agent_counts.keys()
 
-    def _joined(self, batches: list[Mapping[str, Steps]]) -> Batches:
+    def _joined(self, batches: list[Batches]) -> Batches:
         self._rays.cast()
         self._batches = batches
-        names = dict.fromkeys(name for each in batches for name in each)
-        return {
-            name: self._join({copy: each[name] for copy, each in enumerate(batches) if name in each})
-            for name in names
-        }
-
-    def _join(self, by_copy: Mapping[int, Steps]) -> Steps:
-        joined = shallow_copy(join_steps(list(by_copy.values())))
-        copies = np.repeat(list(by_copy), [len(steps) for steps in by_copy.values()])
-        joined.agent_ids = joined.agent_ids * self.num_envs + copies
-        if (groups := joined.group_ids) is not None:
-            joined.group_ids = np.where(groups, groups * self.num_envs + copies, 0)
+        joined = {name: shallow_copy(steps) for name, steps in join_batches(batches).items()}
+        for name, steps in joined.items():
+            copies = np.arange(self.num_envs).repeat([len(each.get(name, ())) for each in batches])
+            steps.agent_ids = steps.agent_ids * self.num_envs + copies
+            if (groups := steps.group_ids) is not None:
+                steps.group_ids = np.where(groups, groups * self.num_envs + copies, 0)
         return joined

@@ -1,36 +1,41 @@
 """A user's own `Env` or `Scene` as a `VecEnv`. Its optional members are looked for here and nowhere else."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-
-from numpy.typing import ArrayLike
+from typing import Any
 
 from brainyard.agents.scene import Scene
 from brainyard.brains.keyboard import Keys
-from brainyard.brains.teams import Role, Teams
+from brainyard.brains.teams import Teams
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.samplers import Parameter
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions
-from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv
+from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
 
 _OPTIONAL_FACTS = ("num_envs", "reward_threshold", "discount", "frames_per_second")
+_OPTIONAL_METHODS = ("statistics", "render", "bot_brains")
 
 
 def as_vec_env(env: Env) -> VecEnv:
-    if isinstance(env, VecEnv):
-        return env
-    return SceneEnv(env) if isinstance(env, Scene) else UserEnv(env)
+    if not isinstance(env, VecEnv):
+        return SceneEnv(env) if isinstance(env, Scene) else UserEnv(env)
+    env.capabilities = replace(env.capabilities, reward_threshold=env.reward_threshold, discount=env.discount)
+    return env
 
 
 class UserEnv(VecEnv):
+    """Any object with the members of `Env`. Its own optional methods replace those of `VecEnv`."""
+
     def __init__(self, env: Env) -> None:
-        facts = {name: getattr(env, name) for name in _OPTIONAL_FACTS if hasattr(env, name)}
-        super().__init__({}, EnvCapabilities(**facts))
+        capabilities, methods = EnvCapabilities(), list(_OPTIONAL_METHODS)
+        # A wrapper with `__getattr__` offers all that the adapter inside it does.
+        if isinstance(inner := getattr(env, "capabilities", None), EnvCapabilities):
+            capabilities = replace(inner, is_resizable=False)
+            methods += ["teams", "locate"]
+        super().__init__({}, replace(capabilities, **_members(env, _OPTIONAL_FACTS)))
+        vars(self).update(_members(env, methods))
         self._env = env
-        self._set_parameters = getattr(env, "set_parameters", super().set_parameters)
-        self._statistics = getattr(env, "statistics", super().statistics)
-        self._render = getattr(env, "render", super().render)
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
@@ -53,18 +58,17 @@ class UserEnv(VecEnv):
     def agent_counts(self) -> Mapping[str, int]:
         return getattr(self._env, "agent_counts", {})
 
+    def teams(self) -> Teams:
+        return getattr(self._env, "team_rosters", dict)() or super().teams()
+
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
         if values:
-            self._set_parameters(values)
-
-    def statistics(self) -> Statistics:
-        return self._statistics()
-
-    def render(self) -> ArrayLike | None:
-        return self._render()
+            getattr(self._env, "set_parameters", super().set_parameters)(values)
 
 
 class SceneEnv(UserEnv):
+    """One scene, which may hold many arenas."""
+
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
         self._scene = scene
@@ -72,16 +76,14 @@ class SceneEnv(UserEnv):
 
     @property
     def arenas(self) -> int:
-        return 1 if self._scene.shares_draws() else self.capabilities.num_envs or 1
-
-    def teams(self) -> Teams:
-        return self._scene.team_rosters() or super().teams()
+        return 1 if self._scene.shares_draws() else self.num_envs
 
     def heuristic(self, behavior: str) -> Brain | None:
         return self._scene.heuristic(behavior)
 
-    def bot_brains(self) -> Mapping[Role, Brain]:
-        return self._scene.bot_brains()
-
     def keyboard_keys(self, behavior: str) -> Keys:
         return self._scene.keyboard(behavior).keys
+
+
+def _members(env: Env, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(env, name) for name in names if hasattr(env, name)}

@@ -1,7 +1,7 @@
 """An environment as the rest of Brainyard sees it: `Env`, with everything else that one may offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
@@ -12,11 +12,13 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.samplers import Parameter
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Ids, Steps
+from brainyard.core.steps import Actions, Ids, Steps, join_steps, parts_of
 from brainyard.games.rules import Rules
 
 Batches = Mapping[str, Steps]  # by behaviour
 Statistics = Mapping[str, float]
+
+_SHORT_TIME_LIMIT = 200
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,15 @@ class EnvCapabilities:
 class VecEnv(ABC):
     """The base of every adapter. It overrides `reset`, `step`, and whatever else it has to offer."""
 
+    # With `has_copies`, an agent's id is `copy * _n_seats + seat`.
+    _n_seats = _n_teams = 1
+
     def __init__(self, specs: Mapping[str, BehaviorSpec], capabilities: EnvCapabilities) -> None:
-        self._specs, self.capabilities = dict(specs), capabilities
-        # As in any `Env`, for users who wrap what `make_env` gives.
-        self.reward_threshold, self.discount = capabilities.reward_threshold, capabilities.discount
+        self._specs, self.capabilities, self.num_envs = dict(specs), capabilities, capabilities.num_envs or 1
+        self._agent_counts = dict.fromkeys(specs, self.num_envs)
+        # As in any `Env`, a user may read and set these, also in a subclass. `as_vec_env` reads them back.
+        self.reward_threshold: float | None = getattr(self, "reward_threshold", capabilities.reward_threshold)
+        self.discount: float | None = getattr(self, "discount", capabilities.discount)
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
@@ -80,8 +87,8 @@ class VecEnv(ABC):
 
     @property
     def agent_counts(self) -> Mapping[str, int]:
-        """By behaviour, as far as it is known."""
-        return dict.fromkeys(self.specs, self.capabilities.num_envs or 1)
+        """How many agents each behaviour has, as far as that is known."""
+        return self._agent_counts
 
     @property
     def arenas(self) -> int:
@@ -89,11 +96,11 @@ class VecEnv(ABC):
         return 1
 
     def teams(self) -> Teams:
-        return {0: frozenset(self.specs)}
+        return dict.fromkeys(range(self._n_teams), frozenset(self.specs))
 
     def locate(self, ids: Ids) -> tuple[Ids, Ids]:
         """Each agent's copy of the world, and its seat there."""
-        return 0 * ids, ids
+        return divmod(ids, self._n_seats) if self.capabilities.has_copies else (0 * ids, ids)
 
     def alone(self, copy: int) -> "VecEnv | None":
         """One of its copies, if that can play by itself. Afterwards this environment needs a reset."""
@@ -128,5 +135,30 @@ class SpacesVecEnv(VecEnv):
     """An adapter whose specs come from Gymnasium's spaces, which leave open how a grid is to be read."""
 
     def set_spec(self, behavior: str, spec: BehaviorSpec) -> None:
-        """It holds from the next reset on."""
+        """Changes how a behaviour's observations are read, from the next reset on."""
         self._specs[behavior] = spec
+
+
+def join_batches(parts: Iterable[Batches]) -> dict[str, Steps]:
+    """One batch for each behaviour, with the rows of all the parts in order."""
+    by_behavior: dict[str, list[Steps]] = {}
+    for batches in parts:
+        for name, steps in batches.items():
+            by_behavior.setdefault(name, []).append(steps)
+    return {name: join_steps(each) for name, each in by_behavior.items()}
+
+
+def rows_of_each(parts: Iterable[Batches]) -> Iterator[dict[str, slice]]:
+    """Where each part's rows lie in what `join_batches` gives, and so in the answer to that."""
+    return parts_of({name: len(steps) for name, steps in batches.items()} for batches in parts)
+
+
+def discount_within(limit: object) -> float | None:
+    """A discount that looks half a short time limit ahead, or None where the learner's default suits.
+
+    With a horizon far past the limit, values are mostly bootstrapped from states that no episode
+    leaves, and the critic's errors drown the rewards.
+    """
+    if not isinstance(limit, int) or limit >= _SHORT_TIME_LIMIT:
+        return None
+    return round(1 - 2 / max(limit, 10), 4)

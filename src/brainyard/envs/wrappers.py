@@ -4,15 +4,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from brainyard.brains.keyboard import Keys
-from brainyard.brains.simple import idle_actions
-from brainyard.brains.teams import Role, Teams, clear_memory, roles_in, teams_from, teams_of
+from brainyard.brains.simple import HeuristicBrain
+from brainyard.brains.teams import Role, SplitBrain, Teams, clear_memory, roles_in, teams_from, teams_of
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.samplers import Parameter
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Ids
+from brainyard.core.steps import Actions, Ids, Steps
 from brainyard.envs.vec_env import Batches, Statistics, VecEnv
 
 
@@ -101,7 +101,6 @@ class WithBots(EnvWrapper):
         super().__init__(inner)
         self._make_bots, self.bots = make_bots, make_bots(0)
         self._asking: Batches = {}
-        self._shown: dict[str, NDArray[np.bool_]] = {}
 
     def teams(self) -> Teams:
         roles = roles_in(self.inner.teams())
@@ -114,7 +113,7 @@ class WithBots(EnvWrapper):
 
     @property
     def agent_counts(self) -> Mapping[str, int]:
-        """An estimate, for teams of one size."""
+        """The agents that are left, if all teams have one size."""
         counts = self.inner.agent_counts
         left, every = ([name for name, _ in roles_in(env.teams())] for env in (self, self.inner))
         return {name: max(1, counts.get(name, 1) * left.count(name) // every.count(name)) for name in left}
@@ -130,28 +129,19 @@ class WithBots(EnvWrapper):
 
     def completed(self, actions: Mapping[str, Actions]) -> Mapping[str, Actions]:
         """The answer to the last batches, given that to the rows that were shown."""
-        answers = dict(actions)
-        for name, shown in self._shown.items():
-            steps = self._asking[name]
-            answers[name] = answer = idle_actions(self.inner.specs[name].actions, len(steps))
-            parts, waiting = [(shown, actions[name])] if shown.any() else [], ~shown
-            for team in (*np.unique(teams_of(steps)).tolist(), None):
-                rows = waiting if team is None else waiting & (teams_of(steps) == team)
-                if (brain := self.bots.get((name, team))) and rows.any():
-                    parts.append((rows, brain.decide(steps.rows(rows))))
-                    waiting = waiting & ~rows
-            for rows, given in parts:
-                answer.continuous[rows], answer.discrete[rows] = given.continuous, given.discrete
-        return answers
+        with_bots = {name for name, _ in self.bots}
+        asked = {name: steps for name, steps in self._asking.items() if name in with_bots and len(steps)}
+        return {**actions, **{name: self._answer(name, steps, actions) for name, steps in asked.items()}}
+
+    def _answer(self, behavior: str, steps: Steps, given: Mapping[str, Actions]) -> Actions:
+        teams = sorted(team for name, team in self.bots if name == behavior and team is not None)
+        by_team = {team: self.bots[behavior, team] for team in teams}
+        others = self.bots.get((behavior, None)) or HeuristicBrain(lambda _: given[behavior])
+        return SplitBrain(self.inner.specs[behavior].actions, by_team, others).decide(steps)
 
     def without_bots(self, batches: Batches) -> Batches:
-        self._asking, self._shown, visible = batches, {}, dict(batches)
+        self._asking, shown = batches, dict(batches)
         for name, team in self.bots:
-            if name in batches:
-                is_shown = (
-                    np.zeros(len(batches[name]), bool) if team is None else teams_of(batches[name]) != team
-                )
-                self._shown[name] = self._shown.get(name, is_shown) & is_shown
-        for name, shown in self._shown.items():
-            visible[name] = batches[name].rows(shown)
-        return {name: steps for name, steps in visible.items() if len(steps)}
+            if steps := shown.get(name):
+                shown[name] = steps.rows([] if team is None else teams_of(steps) != team)
+        return {name: steps for name, steps in shown.items() if len(steps)}

@@ -68,7 +68,7 @@ class CompiledCollector:
             if "choices" in extras:
                 extras["choices"] = extras["choices"].astype(np.int64)
             for time in range(len(continuous)):
-                steps, copies = env.steps(Outcome(*(None if x is None else x[time] for x in outcomes)))
+                steps, copies = env.steps(Outcome._make(None if x is None else x[time] for x in outcomes))
                 own = {key: column[time][copies] for key, column in extras.items()}
                 actions = Actions(continuous[time][copies], discrete[time][copies], own)
                 yield {name: (self._checked.checked({name: steps})[name], actions)}

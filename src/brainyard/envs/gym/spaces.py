@@ -3,8 +3,10 @@
 import logging
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces as gym_spaces
+from numpy.typing import ArrayLike
 
 from brainyard.core.errors import InputError
 from brainyard.core.spaces import MASK_KEY, Space, name_of, pick
@@ -12,15 +14,17 @@ from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 
 log = logging.getLogger("brainyard")
 
+GymSpace = gymnasium.Space[Any]
+GymEnv = gymnasium.Env[Any, Any]
+GymVectorEnv = gymnasium.vector.VectorEnv[Any, Any, Any]
+
 MAX_CHOICES = 100_000
 # A bound this large is an environment's way of writing "unbounded".
 _HUGE_BOUND = 1e30
 _MOST_COLOURS = 4
 
 
-def behavior_spec(
-    observation_space: gym_spaces.Space[Any], action_space: gym_spaces.Space[Any]
-) -> BehaviorSpec:
+def behavior_spec(observation_space: GymSpace, action_space: GymSpace) -> BehaviorSpec:
     if isinstance(observation_space, gym_spaces.Dict) and len(observation_space) > 1:
         # The mask reaches the model through its own input.
         kept = [(key, space) for key, space in observation_space.items() if key != MASK_KEY]
@@ -36,7 +40,7 @@ def behavior_spec(
     return BehaviorSpec(observations, ActionSpec(len(low), branches, low, high, starts), seen, done)
 
 
-def _bound(value: np.floating[Any], inward: int) -> float:
+def _bound(value: np.floating, inward: int) -> float:
     """The nearest float32 that is not outside, since that is what a model can emit."""
     if abs(float(value)) >= _HUGE_BOUND:
         return float(np.copysign(np.inf, value))
@@ -45,7 +49,7 @@ def _bound(value: np.floating[Any], inward: int) -> float:
     return float(np.nextafter(near, np.float32(inward * np.inf)) if is_outside else near)
 
 
-def _convert(space: gym_spaces.Space[Any], *, is_action: bool) -> Space:
+def _convert(space: GymSpace, *, is_action: bool) -> Space:
     if isinstance(space, gym_spaces.Dict):
         children = tuple(_convert(child, is_action=is_action) for child in space.values())
         return Space("dict", keys=tuple(space.keys()), children=children)
@@ -82,12 +86,12 @@ def _convert(space: gym_spaces.Space[Any], *, is_action: bool) -> Space:
     )
 
 
-def _shape(space: gym_spaces.Space[Any]) -> tuple[int, ...]:
+def _shape(space: GymSpace) -> tuple[int, ...]:
     return tuple(map(int, space.shape or ()))
 
 
-def _choice(space: gym_spaces.Space[Any], sizes: Any, starts: Any) -> Space:
-    if np.sum(sizes, dtype=np.float64) > MAX_CHOICES:
+def _choice(space: GymSpace, sizes: ArrayLike, starts: ArrayLike) -> Space:
+    if np.sum(np.asarray(sizes, np.float64)) > MAX_CHOICES:
         raise InputError(
             f"{space!r:.80} has over {MAX_CHOICES:,} discrete values. Use a Box of floats for it."
         )

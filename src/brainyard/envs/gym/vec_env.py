@@ -4,51 +4,44 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import gymnasium
-
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
-from brainyard.core.steps import Actions, Ids
+from brainyard.core.steps import Actions
 from brainyard.core.system.files import safe_name
 from brainyard.envs.gym.single import SingleGymEnv
-from brainyard.envs.gym.spaces import behavior_spec
+from brainyard.envs.gym.spaces import GymEnv, GymVectorEnv, behavior_spec
 from brainyard.envs.rows import Row, answers, make_row, to_steps
-from brainyard.envs.time_limits import discount_within
-from brainyard.envs.vec_env import Batches, EnvCapabilities, SpacesVecEnv, VecEnv
+from brainyard.envs.vec_env import Batches, EnvCapabilities, SpacesVecEnv, VecEnv, discount_within
 
 
-def behavior_name(env: Any) -> str:
+def behavior_name(env: GymEnv | GymVectorEnv) -> str:
     """The registered id, or else the class name."""
     return safe_name(env.spec.id if env.spec else type(env.unwrapped).__name__)
 
 
-def capabilities_from(env: Any, num_envs: int) -> EnvCapabilities:
-    """What its registration and its metadata say."""
+def capabilities_from(env: GymEnv | GymVectorEnv, num_envs: int) -> EnvCapabilities:
+    """The capabilities that an environment's registration and metadata state."""
     threshold, limit = (env.spec.reward_threshold, env.spec.max_episode_steps) if env.spec else (None, None)
     rate = env.metadata.get("render_fps")
     return EnvCapabilities(num_envs, threshold, discount_within(limit), rate, has_copies=True)
 
 
 class GymVecEnv(SpacesVecEnv):
-    """Each copy is one agent. Stepping them directly is faster than `SyncVectorEnv`.
+    """Copies that are one agent each. Stepping them directly is faster than `SyncVectorEnv`.
 
     With `restart=False` a finished copy rests until the next `reset`, so that an evaluation pays
     only for the episodes that it counts.
     """
 
-    def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]], *, restart: bool = True) -> None:
-        self._envs = list(envs)
-        self._restart = restart
-        first = self._envs[0]
+    def __init__(self, envs: Sequence[GymEnv], *, restart: bool = True) -> None:
+        first, self._restart = envs[0], restart
         for name in ("observation_space", "action_space"):
             if not hasattr(first, name):
                 raise InputError(f"{type(first.unwrapped).__name__} has no {name}. Set it in __init__.")
         self._name, spec = behavior_name(first), behavior_spec(first.observation_space, first.action_space)
-        self._copies = [SingleGymEnv(env, can_mask=bool(spec.actions.mask_size)) for env in self._envs]
+        self._copies = [SingleGymEnv(env, can_mask=bool(spec.actions.mask_size)) for env in envs]
         self._rows: list[Row] = []
-        self.num_envs = len(self._envs)
-        capabilities = capabilities_from(first, self.num_envs)
-        super().__init__({self._name: spec}, replace(capabilities, is_resizable=True))
+        super().__init__({self._name: spec}, replace(capabilities_from(first, len(envs)), is_resizable=True))
 
     def reset(self, seed: int) -> Batches:
         self._rows = [self._start(index, derive_seed(seed, index)) for index in range(self.num_envs)]
@@ -58,26 +51,23 @@ class GymVecEnv(SpacesVecEnv):
         rows, spec = [], self._specs[self._name]
         for asked, action in answers(spec, self._rows, actions[self._name]) if self._rows else ():
             index = asked[0]
-            observation, reward, terminated, truncated, info = self._copies[index].step(action)
-            rows.append(make_row(spec, index, observation, reward, terminated, truncated, info, asked[5]))
+            _, _, terminated, truncated, _ = result = self._copies[index].step(action)
+            rows.append(make_row(spec, index, result, asked[5]))
             if (terminated or truncated) and self._restart:
                 rows.append(self._start(index, None))
         self._rows = rows
         return {self._name: to_steps(spec, rows)} if rows else {}
 
     def alone(self, copy: int) -> VecEnv | None:
-        return GymVecEnv([self._envs[copy]]) if copy < self.num_envs else None
-
-    def locate(self, ids: Ids) -> tuple[Ids, Ids]:
-        return divmod(ids, 1)
+        return GymVecEnv([self._copies[copy].env]) if copy < self.num_envs else None
 
     def render(self) -> Any:
-        return self._envs[0].render()
+        return self._copies[0].env.render()
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        for each in self._copies:
+            each.env.close()
 
     def _start(self, index: int, seed: int | None) -> Row:
         observation, info = self._copies[index].reset(seed=seed)
-        return make_row(self._specs[self._name], index, observation, 0.0, False, False, info)
+        return make_row(self._specs[self._name], index, (observation, 0.0, False, False, info))
