@@ -17,7 +17,7 @@ from brainyard.learners.registry import BUILT_IN
 from brainyard.runs.checkpoints import Checkpoint
 from brainyard.runs.stored import StoredRun
 from brainyard.training.build import build_trainer
-from brainyard.tuning.ledger import Ledger
+from brainyard.tuning.state import TuningState
 
 FOLDERS = sorted(FORMATS.iterdir())
 RUNS = [
@@ -56,7 +56,9 @@ def test_other_stored_files_open(folder, command):
     model = next(folder.glob("muzero/*-best.onnx"))
     analysed = command("analyse", "tic-tac-toe", model, "--positions", folder / "positions.txt", "--json")
     assert len(analysed.json["positions"]) == 2
-    assert [each.state for each in Ledger.read(folder / "tuning" / "tuning.json").trials] == ["complete"] * 2
+    assert [each.state for each in TuningState.read(folder / "tuning" / "tuning.json").trials] == [
+        "complete"
+    ] * 2
 
 
 @pytest.mark.parametrize("algo", BUILT_IN)

@@ -9,9 +9,9 @@ from worlds import FILE, QUICK_FLAGS, Forbidden
 import brainyard
 from brainyard.config.layers import layer_of
 from brainyard.learners.registry import BUILT_IN
-from brainyard.tuning.ledger import Ledger, Trial
 from brainyard.tuning.space import Range, check_space, default_space, read_space
-from brainyard.tuning.study import Study
+from brainyard.tuning.state import Trial, TuningState
+from brainyard.tuning.study import propose, should_prune
 
 POOR = f"""
 target: {FILE}:Forbidden
@@ -28,12 +28,14 @@ def test_a_killed_search_resumes_and_mends_a_poor_config(command):
     arguments = ["tune", "poor.yaml", "--space=space.yaml", "--run-id=search", "--parallel=1"]
     path = Path("results/search/tuning.json")
     with running([sys.executable, "-m", "brainyard", *arguments, "--trials=500"]) as first:
-        wait_until(lambda: first.poll() is not None or (path.exists() and len(Ledger.read(path).trials) > 2))
-    before = Ledger.read(path).trials
+        wait_until(
+            lambda: first.poll() is not None or (path.exists() and len(TuningState.read(path).trials) > 2)
+        )
+    before = TuningState.read(path).trials
     assert "other settings" in command(*arguments, "--resume", "--max-steps=9").err
     assert "Add --resume" in command(*arguments).err
     result = command(*arguments, "--resume", f"--trials={len(before) + 1}", "--json").json
-    after = Ledger.read(path)
+    after = TuningState.read(path)
     assert after.trials[:2] == before[:2] and after.trials[len(before) - 1].values == before[-1].values
     assert sum(result["trials"].values()) == len(before) + 1
     assert result["start"] < 3.5 and result["confirmed"] == [4, 4, 4]
@@ -44,15 +46,14 @@ def test_a_killed_search_resumes_and_mends_a_poor_config(command):
 
 
 def test_proposals_close_in_on_a_peak_and_laggards_are_pruned():
-    ledger = Ledger(settings={}, space={"x": Range(low=0.0, high=1.0)}, n_trials=50)
-    study = Study(ledger, 0)
+    state = TuningState(settings={}, space={"x": Range(low=0.0, high=1.0)}, n_trials=50)
     for number in range(50):
-        values = study.propose()
+        values = propose(state)
         scores = [-abs(values["x"] - 0.7)] * 4
-        ledger.trials.append(Trial(name=str(number), seed=0, values=values, state="complete", scores=scores))
-    assert sorted(abs(each.values["x"] - 0.7) for each in ledger.trials[-20:])[10] < 0.12  # at random, 0.25
+        state.trials.append(Trial(name=str(number), seed=0, values=values, state="complete", scores=scores))
+    assert sorted(abs(each.values["x"] - 0.7) for each in state.trials[-20:])[10] < 0.12  # at random, 0.25
     verdicts = [
-        study.should_prune(Trial(name="new", seed=0, values={"x": 0.5}, scores=scores))
+        should_prune(state, Trial(name="new", seed=0, values={"x": 0.5}, scores=scores))
         for scores in ([-9], [-9, -9], [-9, 0])
     ]
     assert verdicts == [False, True, False]

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -12,22 +13,17 @@ from types import FrameType
 from cyclopts import App, CycloptsError, Parameter
 
 from brainyard import __version__
-from brainyard.cli.advice import with_config_keys
+from brainyard.cli import commands
 from brainyard.cli.commands import learn, player, train
-from brainyard.cli.commands.analyse import analyse_command
-from brainyard.cli.commands.arena import arena_command
-from brainyard.cli.commands.board import board_command
-from brainyard.cli.commands.check import check_command
-from brainyard.cli.commands.eval import eval_command
-from brainyard.cli.commands.inspect import inspect_command
-from brainyard.cli.commands.keep_best import keep_best_command
-from brainyard.cli.commands.play import play_command
-from brainyard.cli.commands.record import record_command
-from brainyard.cli.commands.report import report_command
-from brainyard.cli.commands.serve import serve_command
-from brainyard.cli.commands.tasks import tasks_command
-from brainyard.cli.commands.tune import tune_command
-from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, showing_warnings
+from brainyard.cli.flags import with_config_keys
+from brainyard.cli.output import (
+    EXIT_BAD_INPUT,
+    EXIT_FAILED,
+    EXIT_INTERRUPTED,
+    Output,
+    printing_output,
+    showing_warnings,
+)
 from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.core.system.interrupts import ENDING_SIGNALS, leave_terminal
 
@@ -41,22 +37,11 @@ app = App(
     help_format="plaintext",  # rendering Markdown would take a fifth of the time
     default_parameter=Parameter(negative=()),
 )
-app.command(train.train_command, name="train")
-app.command(learn.learn_command, name="learn")
-app.command(tune_command, name="tune")
-app.command(keep_best_command, name="keep-best")
-app.command(player.player_command, name="player")
-app.command(board_command, name="board")
-app.command(report_command, name="report")
-app.command(serve_command, name="serve")
-app.command(eval_command, name="eval")
-app.command(inspect_command, name="inspect")
-app.command(check_command, name="check")
-app.command(play_command, name="play")
-app.command(record_command, name="record")
-app.command(arena_command, name="arena")
-app.command(analyse_command, name="analyse")
-app.command(tasks_command, name="tasks")
+for _module in pkgutil.iter_modules(commands.__path__):
+    _command = pkgutil.resolve_name(f"{commands.__name__}.{_module.name}:{_module.name}_command")
+    if _command.__annotations__["return"] is Output:
+        _command = printing_output(_command)
+    app.command(_command, name=_module.name.replace("_", "-"))
 # These take command lines that the parser would not.
 _RESPELLINGS = {"learn": learn.respell, "player": player.respell, "train": train.respell}
 
@@ -75,15 +60,14 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most characters
         sys.stdout.reconfigure(errors="backslashreplace")
-    reworded = partial(
-        with_config_keys, command=app[arguments[0]] if arguments and arguments[0] in app else None
-    )
+    named = app[arguments[0]] if arguments and arguments[0] in app else None
+    reworded = partial(with_config_keys, command=named)
     try:
         command = parse(arguments)
         with showing_warnings(reworded):
             return command() or 0
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print("Interrupted.", *interrupt.args, file=sys.stderr)
         return EXIT_INTERRUPTED
     except Exception as error:
         if os.environ.get("BRAINYARD_TRACEBACK"):

@@ -1,25 +1,54 @@
 """Results go to stdout, and everything else to stderr."""
 
-import json
+import inspect
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import wraps
+from json import dumps
+from typing import NamedTuple
 
+from brainyard.cli.flags import Json
 from brainyard.core.system.interrupts import leave_terminal
+
+log = logging.getLogger("brainyard")
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 
 
-def show(data: object, lines: list[str], *, as_json: bool) -> None:
-    print(json.dumps(data, default=str, allow_nan=False) if as_json else "\n".join(lines))
+class Output(NamedTuple):
+    """A command's result, as `data` for --json and as `lines` for a person."""
+
+    data: object
+    lines: Iterable[str]
+    status: int = 0
+    error: Exception | None = None  # a failure that must not cost the result, so it is raised afterwards
+
+
+def printing_output(command: Callable[..., Output]) -> Callable[..., int]:
+    """The command with a --json flag. Its `Output` is printed, and nothing else reaches stdout."""
+
+    @wraps(command)
+    def run(*arguments: object, json: bool = False, **flags: object) -> int:
+        with _quiet_stdout():
+            output = command(*arguments, **flags)
+            text = dumps(output.data, default=str, allow_nan=False) if json else "\n".join(output.lines)
+        print(text)
+        if output.error:
+            raise output.error
+        return output.status
+
+    flag = inspect.Parameter("json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json)
+    vars(run)["__signature__"] = inspect.Signature([*inspect.signature(command).parameters.values(), flag])
+    return run
 
 
 @contextmanager
-def quiet_stdout() -> Iterator[None]:
+def _quiet_stdout() -> Iterator[None]:
     """Send what an environment prints, from Python or from C, to stderr."""
     sys.stdout.flush()
     original, was_a_terminal = os.dup(1), os.isatty(1)
@@ -36,40 +65,34 @@ def quiet_stdout() -> Iterator[None]:
 
 
 class _StderrHandler(logging.Handler):
-    """Shows warnings, and the notices that a user must not miss. `verbose` adds all that is logged."""
+    """Shows warnings and the notices that a user must not miss, or after `show_progress` everything."""
 
-    verbose = False
-    reworded: Callable[[str], str] = str
+    def __init__(self, reworded: Callable[[str], str]) -> None:
+        super().__init__()
+        self._reworded = reworded
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = self.reworded(record.getMessage())
+        message = self._reworded(record.getMessage())
         # sys.stderr is looked up each time, since the live view swaps it to print above itself.
         if record.levelno >= logging.WARNING and not getattr(record, "is_notice", False):
             print(f"Warning: {message}", file=sys.stderr)
-        elif self.verbose:
+        elif log.level in (logging.INFO, logging.DEBUG):
             print(f"[{'DEBUG' if record.levelno < logging.INFO else 'INFO'}] {message}", file=sys.stderr)
         elif record.levelno >= logging.WARNING:
             print(message, file=sys.stderr)
 
 
-_handler = _StderrHandler()
-
-
 @contextmanager
-def showing_warnings(reworded: Callable[[str], str] = str) -> Iterator[None]:
-    _handler.reworded = reworded
-    log = logging.getLogger("brainyard")
-    level = log.level
-    log.addHandler(_handler)
+def showing_warnings(reworded: Callable[[str], str]) -> Iterator[None]:
+    level, handler = log.level, _StderrHandler(reworded)
+    log.addHandler(handler)
     try:
         yield
     finally:
-        log.removeHandler(_handler)
+        log.removeHandler(handler)
         log.setLevel(level)
-        _handler.verbose = False
 
 
 def show_progress() -> None:
     """For the rest of this command, show what is logged below a warning too."""
-    logging.getLogger("brainyard").setLevel(logging.INFO)
-    _handler.verbose = True
+    log.setLevel(logging.INFO)

@@ -2,6 +2,7 @@
 
 import sys
 
+from brainyard.cli.output import Output
 from brainyard.cli.search_report import describe_outcome, describe_search
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain
@@ -12,8 +13,8 @@ from brainyard.play.board_players import decided
 _HELP = "Type a move, or: moves, hint, undo, quit."
 
 
-def play_board(rules: Rules, brain: Brain, seat: int) -> tuple[dict[str, object], list[str]]:
-    """Plays one game on stderr, the person in `seat` and the brain in the others. Gives what to `show`."""
+def play_board(rules: Rules, brain: Brain, seat: int) -> Output:
+    """Plays one game on stderr, the person in `seat` and the brain in the others."""
     if seat not in range(rules.n_players):
         raise InputError(f"--seat must be from 0 to {rules.n_players - 1}, not {seat}.")
     _say(f"You are player {seat}. {_HELP}")
@@ -32,7 +33,7 @@ def play_board(rules: Rules, brain: Brain, seat: int) -> tuple[dict[str, object]
         board = board.play(answer) if isinstance(answer, int) else turns.pop()
     moves = f"Moves: {','.join(map(str, board.moves))}"
     lines = ["", str(board), "", describe_outcome(board.outcome), moves] if board.outcome else [moves]
-    return {"moves": board.moves, "outcome": board.outcome}, lines
+    return Output({"moves": board.moves, "outcome": board.outcome}, lines)
 
 
 def _think(board: Board, brain: Brain, words: str) -> int:

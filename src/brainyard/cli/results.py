@@ -6,15 +6,15 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from brainyard.cli.output import EXIT_INTERRUPTED, show
+from brainyard.cli.output import EXIT_INTERRUPTED, Output
 from brainyard.runs.endings import REASONS
 
 if TYPE_CHECKING:
     from brainyard.training.results import TrainResult
 
 
-def show_result(result: "TrainResult", *, as_json: bool) -> int:
-    """Shows one run, and gives the exit status. Leaving Play mode is an ordinary way to end."""
+def run_output(result: "TrainResult") -> Output:
+    """What is said of one run. Leaving Play mode is an ordinary way to end."""
     can_resume = result.stopped_by == "interrupt" and result.behaviors
     reason = "The player closed. Stopped" if result.env_closed else REASONS[result.stopped_by]
     saved = " and saved" if can_resume else ""
@@ -29,25 +29,24 @@ def show_result(result: "TrainResult", *, as_json: bool) -> int:
         lines.append(f"Report: {report}")
     if can_resume:
         lines.append("Add --resume to the same command to go on.")
-    show(asdict(result), lines, as_json=as_json)
-    return EXIT_INTERRUPTED if result.stopped_by == "interrupt" and not result.env_closed else 0
+    is_interrupted = result.stopped_by == "interrupt" and not result.env_closed
+    return Output(asdict(result), lines, EXIT_INTERRUPTED if is_interrupted else 0)
 
 
-def show_seeds(runs: Mapping[Path, "TrainResult | None"], *, as_json: bool) -> int:
-    """Shows several seeds' runs and their report, and gives the exit status."""
+def seeds_output(runs: Mapping[Path, "TrainResult | None"]) -> Output:
+    """What is said of several seeds' runs, and of their report."""
     results = [each for each in runs.values() if each]
     lines = [f"{own.best_model}: {own}" for each in results for own in each.behaviors.values()]
     if is_interrupted := results[-1].stopped_by == "interrupt":
         lines.append("Interrupted and saved. Add --resume to the same command to go on.")
     data, summary = report_on([*runs], results[0].run_dir.parent / "report.html")
-    show({**data, "results": [*map(asdict, results)]}, lines + summary, as_json=as_json)
-    return EXIT_INTERRUPTED if is_interrupted else 0
+    data["results"] = [*map(asdict, results)]
+    return Output(data, lines + summary, EXIT_INTERRUPTED if is_interrupted else 0)
 
 
 def report_on(paths: Sequence[Path], output: Path) -> tuple[dict[str, object], list[str]]:
-    """Writes the report on some run folders, and gives what to `show` of it."""
+    """Writes the report on some run folders, and gives the data and the lines of its `Output`."""
     from brainyard.diagnostics.diagnosis import diagnose
-    from brainyard.runs.findings import Finding
     from brainyard.runs.report.comparison import compared
     from brainyard.runs.report.html import write_report
     from brainyard.runs.stored import StoredRun
@@ -55,11 +54,12 @@ def report_on(paths: Sequence[Path], output: Path) -> tuple[dict[str, object], l
     # Each is named by its path from the folder that holds them all.
     levels = zip(*(path.resolve().parent.parts for path in paths), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    stored = [StoredRun(path, "/".join(path.resolve().parts[shared:])).refresh() for path in paths]
-    write_report(output, view := compared(stored, diagnose))
-    runs, seeds = view["runs"], []
-    lines = [f"{run['name']}: {run['ending']['text']}" for run in runs if run["failure"] and run["ending"]]
-    lines += [f"{run['name']}: {Finding(**finding)}" for run in runs for finding in run["findings"]]
+    runs = [StoredRun(path, "/".join(path.resolve().parts[shared:])).refresh() for path in paths]
+    findings = {run: diagnose(run) for run in runs}
+    write_report(output, view := compared(findings))
+    lines = [f"{run.name}: {failure}" for run in runs if (failure := run.failure())]
+    lines += [f"{run.name}: {finding}" for run in runs for finding in findings[run]]
+    seeds = []
     for each in view["seeds"]:
         if each["best"]:
             (mean, low, high), behavior = each["best"], each["behavior"]
@@ -70,9 +70,9 @@ def report_on(paths: Sequence[Path], output: Path) -> tuple[dict[str, object], l
             )
     data: dict[str, object] = {
         "report": output,
-        "runs": [run["name"] for run in runs],
-        "endings": {run["name"]: run["ending"] for run in runs},
+        "runs": [run.name for run in runs],
+        "endings": {each["name"]: each["ending"] for each in view["runs"]},
         "seeds": seeds,
-        "findings": [{"run": run["name"], **finding} for run in runs for finding in run["findings"]],
+        "findings": [{"run": run.name, **asdict(finding)} for run in runs for finding in findings[run]],
     }
     return data, [*lines, f"Report: {output}"]

@@ -1,20 +1,49 @@
-"""A search's statistics, in words for a terminal."""
+"""A search's statistics, in words for a terminal and as JSON."""
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Iterator, Sequence
 
-if TYPE_CHECKING:
-    from brainyard.games.board import Board
-    from brainyard.search.results import SearchStats
+from brainyard.cli.output import Output
+from brainyard.games.board import Board, legal_stretch
+from brainyard.search.results import SearchStats
 
+Positions = Sequence[tuple[Board, SearchStats | None]]  # a finished game has no search
 _MOVES_SHOWN = 7
 _LINE_SHOWN = 10
 _BAR_WIDTH = 20
 _CERTAIN = {1.0: "a certain win", 0.0: "a certain draw", -1.0: "a certain loss"}
 
 
-def describe_search(board: "Board", stats: "SearchStats") -> list[str]:
-    from brainyard.games.board import legal_stretch
+def analysis_of(positions: Positions) -> Output:
+    return Output({"positions": [_entry(*each) for each in positions]}, _paragraphs(positions))
 
+
+def _entry(board: Board, stats: SearchStats | None) -> dict[str, object]:
+    if stats is None:
+        no_search = {"action": None, "value": None, "visits": [0] * board.rules.n_actions}
+        return {"moves": board.moves, **no_search, "outcome": board.outcome}
+    return {
+        "moves": board.moves,
+        "action": stats.action,
+        "value": stats.value,
+        "visits": stats.visits.tolist(),
+        "priors": stats.priors.tolist(),
+        "q_values": [None if math.isnan(q) else q for q in stats.q_values.tolist()],
+        "principal_line": stats.principal_line,
+        "is_solved": stats.is_solved,
+    }
+
+
+def _paragraphs(positions: Positions) -> Iterator[str]:
+    for number, (board, stats) in enumerate(positions):
+        if number:
+            yield ""
+        yield f"After {','.join(map(str, board.moves))}" if board.moves else "At the start"
+        yield str(board)
+        yield from describe_search(board, stats) if stats else [describe_outcome(board.outcome or ())]
+
+
+def describe_search(board: Board, stats: SearchStats) -> list[str]:
     verdict = _CERTAIN.get(stats.value, "certain")
     line = legal_stretch(board, stats.principal_line[:_LINE_SHOWN])
     lines = [

@@ -84,7 +84,7 @@ class RunMonitor:
         """Examines the run once more, and writes its report.html."""
         findings = self.examine()
         try:
-            write_report(self._folder.report, compared([self._stored], diagnose))
+            write_report(self._folder.report, compared({self._stored: diagnose(self._stored)}))
         except OSError as error:
             log.warning("Could not write the report: %s.", error)
         return findings

@@ -5,12 +5,12 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from brainyard.config.launch import MAX_PROCESSES
+from brainyard.config.launch import MAX_PROCESSES, Launch
 from brainyard.config.layers import Layer, assignment_layer, dump_yaml, layer_of, overlaid
 from brainyard.config.schema import RunConfig, learner_layer
 from brainyard.config.sources import gather_settings
@@ -22,10 +22,9 @@ from brainyard.core.system.machine import usable_cores
 from brainyard.distributed.process_pool import ProcessPool
 from brainyard.envs.target import Target
 from brainyard.runs.folder import choose_folder, locked
-from brainyard.tuning.ledger import Ledger, Trial
 from brainyard.tuning.space import check_space, default_space, is_set, read_space, with_values
+from brainyard.tuning.state import Trial, TuningState
 from brainyard.tuning.trial_worker import TrialWorker
-from brainyard.tuning.tuner import Tuner
 
 log = logging.getLogger("brainyard")
 
@@ -37,7 +36,7 @@ _ENDINGS = ("complete", "pruned", "failed")
 
 @dataclass(frozen=True)
 class TuneResult:
-    """`confirmed` has the winner's score on each fresh seed, and `start` that of the config as given."""
+    """The winner of a search. `confirmed` has its score on each fresh seed, and `start` the first trial's."""
 
     config: Path
     trial: str
@@ -51,51 +50,47 @@ class TuneResult:
 
 def tune(
     target: str,
+    launch: Launch,
     settings: Mapping[str, object],
-    *,
     config: Path | None,
     overrides: Sequence[str],
     space: Path | None,
     trials: int | None,
     parallel: int | None,
-    run_id: str | None,
-    results_dir: Path,
-    resume: bool,
-    force: bool,
-    device: str,
 ) -> TuneResult:
+    """Searches for better values, confirms the winner on fresh seeds, and writes it as best.yaml."""
     import_extra("optuna", "tune")
+    from brainyard.tuning.tuner import Tuner  # it needs Optuna
+
     found, layer = gather_settings(target, config, settings, overrides)
     most = 1 if found.is_external else MAX_PROCESSES  # players would share their ports
     for flag, value, limit in (("--trials", trials, MAX_TRIALS), ("--parallel", parallel, most)):
         if value is not None and not 1 <= value <= limit:
             raise InputError(f"{flag} must be from 1 to {limit:,} here, not {value}.")
-    name = f"{found.name}-tune"
-    results = results_dir.expanduser()
-    folder = choose_folder(results, run_id, name, reuse=resume or force).path
+    name, results = f"{found.name}-tune", launch.results
+    folder = choose_folder(results, launch.run_id, name, reuse=launch.resume or launch.force).path
     path = folder / "tuning.json"
-    _check_folder(path, resume=resume, force=force)
+    _check_folder(path, resume=launch.resume, force=launch.force)
     fixed = overlaid(Layer(), *map(assignment_layer, overrides))
-    ledger = _resumed(path, layer, space) if resume else _planned(found, layer, fixed, space)
-    ledger.n_trials = trials or ledger.n_trials
-    pool = ProcessPool(
-        partial(TrialWorker, device, results, folder.relative_to(results).as_posix()), _SECONDS_PER_QUARTER
-    )
+    state = _resumed(path, layer, space) if launch.resume else _planned(found, layer, fixed, space)
+    state.n_trials = trials or state.n_trials
+    group = replace(launch, run_id=folder.relative_to(results).as_posix(), resume=False, force=True)
+    pool = ProcessPool(partial(TrialWorker, group), _SECONDS_PER_QUARTER)
     with locked(folder, "tuning"), closing(pool):
-        if force:
+        if launch.force:
             _clear(folder)
-        pool.grow(min(parallel or min(usable_cores(), most, 8), max(3, ledger.n_trials)))
-        tuner = Tuner(ledger, path, pool, partial(_announce, ledger))
+        pool.grow(min(parallel or min(usable_cores(), most, 8), max(3, state.n_trials)))
+        tuner = Tuner(state, path, pool)
         tuner.search()
-        if (winner := ledger.winner) is None:
-            raise BrainyardError(f"No trial finished. The first failed with: {ledger.trials[0].error}")
-        best = with_values(layer_of(ledger.settings), winner.values).values
+        if (winner := state.winner) is None:
+            raise BrainyardError(f"No trial finished. The first failed with: {state.trials[0].error}")
+        best = with_values(layer_of(state.settings), winner.values).values
         write_atomically(folder / "best.yaml", dump_yaml(best))
         tuner.confirm(winner)
-    return _result(ledger, winner, folder / "best.yaml")
+    return _result(state, winner, folder / "best.yaml")
 
 
-def _planned(target: Target, layer: Layer, fixed: Layer, space_file: Path | None) -> Ledger:
+def _planned(target: Target, layer: Layer, fixed: Layer, space_file: Path | None) -> TuningState:
     run = layer.build(RunConfig)
     behaviors = [learner_layer(layer, name) for name in run.behaviors or [None]]
     if run.model_dir or target.is_recording:
@@ -109,28 +104,25 @@ def _planned(target: Target, layer: Layer, fixed: Layer, space_file: Path | None
         defaults["max_steps"] = _DEFAULT_STEPS
     if usual == "ppo" and run.eval_interval and (run.eval_target or not target.is_external):
         defaults["n_episodes_per_eval"] = _EPISODES
-    layer = (
-        layer_of(defaults)
-        .under(layer)
-        .under(layer_of(run.model_dump(include={"max_steps"}, exclude_none=True)))
-    )
+    limit = run.model_dump(include={"max_steps"}, exclude_none=True)
+    layer = layer_of(defaults).under(layer).under(layer_of(limit))
     space = read_space(space_file) if space_file else default_space(algo)
     if not (space := {key: values for key, values in space.items() if not is_set(fixed, key)}):
         raise InputError("--set fixes every key of the search space, so there is nothing to tune.")
     check_space(space, layer)
-    return Ledger(settings=layer.values, space=space, n_trials=DEFAULT_TRIALS)
+    return TuningState(settings=layer.values, space=space, n_trials=DEFAULT_TRIALS)
 
 
-def _resumed(path: Path, layer: Layer, space_file: Path | None) -> Ledger:
-    ledger = Ledger.read(path)
-    stored, space = layer_of(ledger.settings), read_space(space_file) if space_file else ledger.space
+def _resumed(path: Path, layer: Layer, space_file: Path | None) -> TuningState:
+    state = TuningState.read(path)
+    stored, space = layer_of(state.settings), read_space(space_file) if space_file else state.space
     layer = with_words_of(stored, layer)
-    if stored.under(layer).values != stored.values or any(space.get(k) != v for k, v in ledger.space.items()):
+    if stored.under(layer).values != stored.values or any(space.get(k) != v for k, v in state.space.items()):
         raise InputError(
             f"{path.parent} was begun with other settings, and its trials could not be compared with new "
             "ones. Change only --trials and --parallel, or start again with another --run-id."
         )
-    return ledger
+    return state
 
 
 def _check_folder(path: Path, *, resume: bool, force: bool) -> None:
@@ -153,26 +145,14 @@ def _clear(folder: Path) -> None:
     (folder / "best.yaml").unlink(missing_ok=True)
 
 
-def _announce(ledger: Ledger, trial: Trial) -> None:
-    outcome = trial.error or f"{trial.scores[-1]:.5g}"
-    if trial in ledger.trials:
-        values = ", ".join(f"{key.rpartition('.')[2]} {_short(each)}" for key, each in trial.values.items())
-        outcome += f"{' (best so far)' * (trial is ledger.winner)}\n  {values or 'the config as given'}"
-    log.warning("%s, %s: %s", trial.name, trial.state, outcome, extra={"is_notice": True})
-
-
-def _short(value: object) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def _result(ledger: Ledger, winner: Trial, config: Path) -> TuneResult:
-    if failed := [each for each in ledger.confirmations if each.state == "failed"]:
+def _result(state: TuningState, winner: Trial, config: Path) -> TuneResult:
+    if failed := [each for each in state.confirmations if each.state == "failed"]:
         raise BrainyardError(f"The winner, in {config}, failed on a fresh seed: {failed[0].error}")
-    confirmed, first = [each.scores[-1] for each in ledger.confirmations], ledger.trials[0]
+    confirmed, first = [each.scores[-1] for each in state.confirmations], state.trials[0]
     start = first.scores[-1] if first.state == "complete" else None
     if winner is not first and start is not None and fmean(confirmed) <= start:
         log.warning("On fresh seeds the winner is no better than the config as given. Try more --trials.")
-    counts = {state: sum(each.state == state for each in ledger.trials) for state in _ENDINGS}
+    counts = {ending: sum(each.state == ending for each in state.trials) for ending in _ENDINGS}
     return TuneResult(
         config, winner.name, winner.values, winner.scores[-1], confirmed, fmean(confirmed), start, counts
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -14,7 +14,7 @@ from brainyard.core.settings import Settings
 
 
 class Range(Settings):
-    """Whole numbers, if both ends are written as such."""
+    """The numbers from `low` to `high`. They are whole, if both ends are written as such."""
 
     low: int | float
     high: int | float
@@ -39,7 +39,7 @@ def _logarithmic(low: float, high: float) -> Range:
     return Range(low=low, high=high, log=True)
 
 
-def _one_of(*choices: Any) -> Choices:
+def _one_of(*choices: float) -> Choices:
     return Choices(choices=choices)
 
 
@@ -62,7 +62,7 @@ def default_space(algo: str) -> Space:
         "batch_size": _one_of(64, 128, 256),
         "steps_per_update": _one_of(1, 2, 4, 8),
     }
-    planning: Space = {
+    search: Space = {
         "learning_rate": _logarithmic(5e-4, 2e-2),
         "replay_ratio": _logarithmic(2.0, 16.0),
         "value_weight": _logarithmic(0.25, 4.0),
@@ -74,8 +74,8 @@ def default_space(algo: str) -> Space:
         "sac": {**off_policy, "init_entcoef": _logarithmic(0.02, 1.0)},
         "dqn": {**off_policy, "exploration_steps": _logarithmic(2000, 100_000)},
         "bc": {"learning_rate": _logarithmic(1e-4, 1e-2), "batch_size": _one_of(32, 128, 512)},
-        "alphazero": planning,
-        "muzero": planning,
+        "alphazero": search,
+        "muzero": search,
     }
     if algo not in spaces:
         raise InputError(f"There is no default search space for '{algo}'. Give one with --space.")
@@ -83,7 +83,7 @@ def default_space(algo: str) -> Space:
 
 
 def read_space(path: Path) -> Space:
-    """Laid out like a config, with a list of choices or `{low, high, log}` for each value."""
+    """Reads a file that is laid out like a config, with choices or `{low, high, log}` for each value."""
     if not (space := dict(_entries(read_layer(path), ()))):
         raise InputError(
             f"{path} has nothing to search. Write, for example: hyperparameters.gamma: [0.9, 0.99]"
@@ -107,7 +107,7 @@ def _entries(layer: Layer, path: tuple[str, ...]) -> Iterator[tuple[str, Range |
             raise layer.error([(own, "write a list of choices, or {low: 1e-4, high: 1e-2, log: true}.")])
 
 
-def with_values(layer: Layer, values: Mapping[str, Any]) -> Layer:
+def with_values(layer: Layer, values: Mapping[str, object]) -> Layer:
     for key, value in values.items():
         layer = layer.under(dotted_layer(key, value, "The search space's"))
     return layer

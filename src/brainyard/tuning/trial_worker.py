@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from pathlib import Path
+from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -13,11 +13,13 @@ from brainyard.config.resolve import resolve_config
 from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.training.build import build_trainer
 
-RUNGS = 4
+QUARTERS = 4
 _NEVER = 2**40
 
 
 class Report(NamedTuple):
+    """How a trial stands after a quarter."""
+
     score: float | None = None
     is_last: bool = True
     error: str | None = None
@@ -29,24 +31,20 @@ def _failure(error: Exception) -> Report:
 
 
 class TrialWorker:
-    """Every trial is evaluated at the same points of its budget, however often it optimises."""
+    """Runs trials inside the folder of `group`, and evaluates each at the same points of its budget."""
 
-    def __init__(self, device: str, results_dir: Path, group: str, _slot: int, _serial: int) -> None:
+    def __init__(self, group: Launch, _slot: int, _serial: int) -> None:
         logging.getLogger("brainyard").setLevel(logging.ERROR)  # each trial's report has its diagnosis
-        self._device, self._stack = device, ExitStack()
-        self._results_dir, self._group = results_dir, group
+        self._group, self._stack = group, ExitStack()
 
     def begin(self, settings: Mapping[str, object], name: str) -> Report:
         self.stop()
-        self._rung = 0
+        self._quarter = 0
         settings = {**settings, "eval_interval": _NEVER} if settings.get("eval_interval", 1) else settings
+        launch = replace(self._group, run_id=f"{self._group.run_id}/{name}")
         try:
-            launch = Launch(
-                f"{self._group}/{name}", self._results_dir, force=True, workers=0, device=self._device
-            )
-            self._trainer = build_trainer(
-                resolve_config(str(settings["target"]), launch, settings), self._stack
-            )
+            resolved = resolve_config(str(settings["target"]), launch, settings)
+            self._trainer = build_trainer(resolved, self._stack)
         except Exception as error:
             return _failure(error)._replace(is_bad_input=isinstance(error, InputError))
         self._run = self._trainer.exchanges(resume=False, force=True)
@@ -54,20 +52,19 @@ class TrialWorker:
         return self.go_on()
 
     def go_on(self) -> Report:
-        self._rung += 1
+        self._quarter += 1
         is_last = False
         try:
             next(self._run)
-            while self._rung == RUNGS or self._trainer.spent < self._rung / RUNGS:
+            while self._quarter == QUARTERS or self._trainer.spent < self._quarter / QUARTERS:
                 next(self._run)
             self._trainer.evaluate_now()
         except StopIteration:
             is_last = True
         except Exception as error:  # such as running out of memory, which other values may not
             return _failure(error)
-        ratings = [
-            each.best_reward if each.elo is None else each.elo for each in self._trainer.results().values()
-        ]
+        results = self._trainer.results().values()
+        ratings = [each.best_reward if each.elo is None else each.elo for each in results]
         scores = [rating for rating in ratings if rating is not None]
         if is_last and not scores:
             return Report(error="No episode ended, so it has no score. Raise --max-steps.")

@@ -4,12 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from brainyard.cli.output import quiet_stdout, show
+from brainyard.cli.flags import refuse
+from brainyard.cli.output import Output
 from brainyard.core.errors import InputError
 
 if TYPE_CHECKING:
     from brainyard.core.scores import Returns
-    from brainyard.games.protocol import Game
 
 MAX_GAMES = 100_000
 _DEFAULT_SIMULATIONS = 200
@@ -26,8 +26,7 @@ def arena_command(
     opening_moves: int | None = None,
     save: Path | None = None,
     seed: int = 0,
-    json: bool = False,
-) -> None:
+) -> Output:
     """Play two players against each other, in every seat, and give A's lead in Elo.
 
     Parameters
@@ -48,44 +47,20 @@ def arena_command(
         Write the board games to this file, one a line, for analyse --positions.
     seed
         The same seed gives the same games.
-    json
-        Print the result as one JSON object.
     """
-    from brainyard.core.scores import Score
+    from brainyard.core.scores import Returns, Score
     from brainyard.evaluation.api import played_by
     from brainyard.play.setup import setup_of
 
     if not 1 <= games <= MAX_GAMES:
         raise InputError(f"--games must be from 1 to {MAX_GAMES:,}, not {games}.")
-    with quiet_stdout():
-        setup = setup_of(game, seed)
-        board_game = setup.game()
-    if board_game:
-        return _board_games(board_game, a, b, games, simulations, opening_moves, save, seed, as_json=json)
-    for flag, value in (("--simulations", simulations), ("--opening-moves", opening_moves), ("--save", save)):
-        if value is not None:
-            raise InputError(f"{flag} is for board games. Leave it out.")
-    with quiet_stdout():
+    setup = setup_of(game, seed)
+    if not (board_game := setup.game()):
+        refuse("is for board games", simulations=simulations, opening_moves=opening_moves, save=save)
         returns, _ = played_by(a, setup, games, seed, against=b)
-    data, lines = _summary(a, b, returns)
-    score = Score.of(returns)
-    lines.append(f"Mean reward {score}")
-    return show({**data, "reward": asdict(score)}, lines, as_json=json)
+        (data, lines), score = _summary(a, b, returns), Score.of(returns)
+        return Output({**data, "reward": asdict(score)}, [*lines, f"Mean reward {score}"])
 
-
-def _board_games(
-    game: "Game",
-    a: str,
-    b: str,
-    games: int,
-    simulations: int | None,
-    opening_moves: int | None,
-    save: Path | None,
-    seed: int,
-    *,
-    as_json: bool,
-) -> None:
-    from brainyard.core.scores import Returns
     from brainyard.evaluation.board_games import playing_match
     from brainyard.evaluation.requests import to_the_end
     from brainyard.games.checks import rules_of
@@ -99,21 +74,22 @@ def _board_games(
             read_positions(save)
         except InputError:
             raise InputError(f"{save} exists, and is no file of games. Give --save another name.") from None
-    with quiet_stdout():
-        rules = rules_of(game)
-        if rules.n_players == 1:
-            raise InputError(f"{rules.name} has one player. Score a model on it with `brainyard eval`.")
-        first, second = board_players([a, b], rules, simulations, _DEFAULT_SIMULATIONS, seed)
-        match = to_the_end(playing_match(rules, (first, second), games, seed, opening_moves=opening_moves))
+    rules = rules_of(board_game)
+    if rules.n_players == 1:
+        raise InputError(f"{rules.name} has one player. Score a model on it with `brainyard eval`.")
+    first, second = board_players([a, b], rules, simulations, _DEFAULT_SIMULATIONS, seed)
+    match = to_the_end(playing_match(rules, (first, second), games, seed, opening_moves=opening_moves))
     returns = Returns.of(match.outcomes, match.openings, match.points - 0.5)
     data, lines = _summary(a, b, returns)
     lines[-1] += f", from {returns.n_games} opening{'s' * (returns.n_games > 1)}"
-    try:
-        if save:
+    data["openings"] = returns.n_games
+    if save:
+        try:
             write_positions(save, match.moves)
-            lines.append(f"Wrote {save}")
-    finally:  # a file that cannot be written does not cost the result
-        show({**data, "openings": returns.n_games}, lines, as_json=as_json)
+        except OSError as error:
+            return Output(data, lines, error=error)
+        lines.append(f"Wrote {save}")
+    return Output(data, lines)
 
 
 def _summary(a: str, b: str, returns: "Returns") -> tuple[dict[str, object], list[str]]:

@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from brainyard.cli.output import EXIT_FAILED, quiet_stdout, show
+from brainyard.cli.output import EXIT_FAILED, Output
 from brainyard.core.errors import EnvError, InputError
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ _MOST_GAMES = 500
 _MOVES_TO_TRY = 3000
 
 
-def check_command(model_or_target: str, target: str | None = None, /, *, json: bool = False) -> int:
+def check_command(model_or_target: str, target: str | None = None, /) -> Output:
     """List every way in which a model does not fit a target. Or, given only a target, look for its faults.
 
     Parameters
@@ -24,18 +24,14 @@ def check_command(model_or_target: str, target: str | None = None, /, *, json: b
         An ONNX file made by Brainyard or ML-Agents; or an environment or board game, named as for train.
     target
         For a model: anything that train takes.
-    json
-        Print the result as one JSON object.
     """
-    with quiet_stdout():
-        if target is None:
-            problems, verdict = _check_target(model_or_target)
-        else:
-            problems = _model_problems(Path(model_or_target), target)
-            verdict = model_or_target + (f" does not fit {target}:" if problems else f" fits {target}.")
+    if target is None:
+        problems, verdict = _check_target(model_or_target)
+    else:
+        problems = _model_problems(Path(model_or_target), target)
+        verdict = model_or_target + (f" does not fit {target}:" if problems else f" fits {target}.")
     lines = [verdict, *(f"  - {each}" for each in problems)]
-    show({"ok": not problems, "problems": problems}, lines, as_json=json)
-    return EXIT_FAILED if problems else 0
+    return Output({"ok": not problems, "problems": problems}, lines, EXIT_FAILED if problems else 0)
 
 
 def _model_problems(model: Path, target: str) -> list[str]:

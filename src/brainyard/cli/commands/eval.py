@@ -3,19 +3,13 @@
 from dataclasses import asdict
 
 import brainyard
-from brainyard.cli.output import quiet_stdout, show
+from brainyard.cli.flags import EpisodeSeed
+from brainyard.cli.output import Output
 
 
 def eval_command(
-    model: str,
-    target: str,
-    /,
-    *,
-    against: str | None = None,
-    episodes: int = 100,
-    seed: int = 0,
-    json: bool = False,
-) -> None:
+    model: str, target: str, /, *, against: str | None = None, episodes: int = 100, seed: EpisodeSeed = 0
+) -> Output:
     """Score a model on fresh episodes.
 
     Parameters
@@ -28,13 +22,8 @@ def eval_command(
         Among rivals, who has the other seats: a model, heuristic, random or, in a board game, uct:N.
     episodes
         How many episodes to play.
-    seed
-        The same seed gives the same episodes.
-    json
-        Print the result as one JSON object.
     """
-    with quiet_stdout():
-        score = brainyard.evaluate(model, target, episodes=episodes, seed=seed, against=against)
+    score = brainyard.evaluate(model, target, episodes=episodes, seed=seed, against=against)
     whom = f" against {score.opponent}:" if score.opponent else ""
     lines = [f"Mean reward{whom} {score}", f"  min {score.min:.5g}, max {score.max:.5g}"]
-    show(asdict(score), lines, as_json=json)
+    return Output(asdict(score), lines)

@@ -3,21 +3,19 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from brainyard.cli.output import show
+from brainyard.cli.output import Output
 
 
-def inspect_command(model: Path, /, *, json: bool = False) -> None:
+def inspect_command(model: Path, /) -> Output:
     """Show a model's behaviour, step, score and tensors, or what demonstrations hold.
 
     Parameters
     ----------
     model
         An ONNX file, a .demo file, or a folder of those.
-    json
-        Print the result as one JSON object.
     """
     if model.suffix.lower() == ".demo" or any(model.glob("*.[dD][eE][mM][oO]")):
-        return show_demos(model, as_json=json)
+        return demos_output(model)
     from brainyard.brains.model import Model
     from brainyard.brains.sessions import read_model
 
@@ -54,10 +52,11 @@ def inspect_command(model: Path, /, *, json: bool = False) -> None:
         for tensor in listed:
             name, shape = tensor["name"], ", ".join(map(str, tensor["shape"]))
             lines.append(f"  {name:34}{tensor['type']:9}[{shape}]  {notes.get(name, '')}".rstrip())
-    return show(data, lines, as_json=json)
+    return Output(data, lines)
 
 
-def show_demos(path: Path, *, as_json: bool) -> None:
+def demos_output(path: Path) -> Output:
+    """What a .demo file holds, or each of those in a folder."""
     from brainyard.engines.unity.demos import demo_files, read_outline
 
     summaries, lines = [], []
@@ -73,4 +72,4 @@ def show_demos(path: Path, *, as_json: bool) -> None:
             f"  Observations  {seen}",
             f"  Actions       {actions.continuous_size} continuous, branches {[*actions.discrete_branches]}",
         ]
-    show({"demos": summaries}, lines, as_json=as_json)
+    return Output({"demos": summaries}, lines)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import brainyard
-from brainyard.cli.output import show, show_progress
+from brainyard.cli.output import Output, show_progress
 
 
 def keep_best_command(
@@ -18,8 +18,7 @@ def keep_best_command(
     smoothing: float = 0.0,
     lesson_first: bool = False,
     interval: float = 1.0,
-    json: bool = False,
-) -> None:
+) -> Output:
     """Keep the best checkpoint of a run of mlagents-learn as <Behavior>-best.onnx.
 
     Parameters
@@ -41,24 +40,13 @@ def keep_best_command(
         A later lesson outranks any score in an earlier one, also with --rule nearest.
     interval
         Seconds between looks at a run that is followed.
-    json
-        Print the result as one JSON object.
     """
     show_progress()
-    kept = brainyard.keep_best(
-        run_dir,
-        watch=watch,
-        until_end=until_end,
-        rule=rule,
-        tag=tag,
-        smoothing=smoothing,
-        lesson_first=lesson_first,
-        interval=interval,
-    )
+    kept = brainyard.keep_best(**locals())
     lines = [
         f"{each.best_model}: step {each.best_step:,}, {each.measure} {each.best_reward:.6g}"
         if each.best_model
         else f"{name}: no best model yet"
         for name, each in kept.items()
     ]
-    show({"behaviors": {name: asdict(each) for name, each in kept.items()}}, lines, as_json=json)
+    return Output({"behaviors": {name: asdict(each) for name, each in kept.items()}}, lines)

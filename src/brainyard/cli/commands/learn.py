@@ -2,13 +2,14 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import brainyard
-from brainyard.cli.output import quiet_stdout, show_progress
-from brainyard.cli.results import show_result
+from brainyard.cli.flags import FloatImages, Force, Resume, given
+from brainyard.cli.output import Output, show_progress
+from brainyard.cli.results import run_output
 from brainyard.core.errors import InputError
 
 log = logging.getLogger("brainyard")
@@ -31,8 +32,8 @@ def learn_command(
     *,
     run_id: str | None = None,
     results_dir: str | None = None,
-    resume: bool = False,
-    force: bool = False,
+    resume: Resume = False,
+    force: Force = False,
     initialize_from: str | None = None,
     inference: bool = False,
     deterministic: bool = False,
@@ -61,13 +62,12 @@ def learn_command(
     side_channel: list[str] | None = None,
     editor_port: int | None = None,
     host: str | None = None,
-    float_images: Literal["channels_last", "channels_first"] | None = None,
-    json: bool = False,
+    float_images: FloatImages = None,
     load: _Hidden = False,
     train: _Hidden = False,
     torch: _Hidden = False,
     tensorflow: _Hidden = False,
-) -> int:
+) -> Output:
     """Train a Unity project, with the config and flags of mlagents-learn, and keep its best model.
 
     Parameters
@@ -78,10 +78,6 @@ def learn_command(
         The run folder's name. By default ppo.
     results_dir
         Where run folders go. By default results.
-    resume
-        Continue the run from its newest checkpoint.
-    force
-        Replace the run. Its best model moves to a previous-N folder.
     initialize_from
         Start from a run id, run folder or model, of Brainyard or of ML-Agents.
     inference
@@ -138,22 +134,14 @@ def learn_command(
         By default 5004, as in Unity's project settings.
     host
         The address to listen on. By default loopback alone.
-    float_images
-        The order of Unity's uncompressed images. By default the package version or the pictures tell it.
-    json
-        Print the result as one JSON object.
     """
-    flags = {key: value for key, value in locals().items() if value is not None and value is not False}
+    flags = given(**locals())
     show_progress()
     for removed in ("torch", "tensorflow"):
         if flags.pop(removed, None):
             log.warning("--%s has no effect, in ML-Agents too.", removed)
-    flags.pop("json", None)
-    with quiet_stdout():
-        result = brainyard.learn(
-            side_channels=list(map(_side_channel, flags.pop("side_channel", ()))), **flags
-        )
-    return show_result(result, as_json=json)
+    channels = [_side_channel(each) for each in flags.pop("side_channel", ())]
+    return run_output(brainyard.learn(side_channels=channels, **flags))
 
 
 def _side_channel(reference: str) -> Any:

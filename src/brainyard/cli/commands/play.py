@@ -2,16 +2,12 @@
 
 import math
 import sys
-from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from brainyard.cli.output import quiet_stdout, show
+from brainyard.cli.flags import EpisodeSeed, Turns, refuse
+from brainyard.cli.output import Output
 from brainyard.core.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 _VIDEO_SECONDS = 10.0
 _BOARD_SIMULATIONS = 600
@@ -23,14 +19,13 @@ def play_command(
     *,
     model: str | None = None,
     human: bool = False,
-    turns: bool = False,
+    turns: Turns = False,
     video: Path | None = None,
     seconds: float | None = None,
     seat: int | None = None,
     simulations: int | None = None,
-    seed: int = 0,
-    json: bool = False,
-) -> None:
+    seed: EpisodeSeed = 0,
+) -> Output:
     """Watch a model play, take the keys yourself, or write a video. Or play a board game in the terminal.
 
     Parameters
@@ -42,8 +37,6 @@ def play_command(
         In a board game it is your opponent, and may be uct:N. By default uct:1000.
     human
         Steer the first agent by keyboard. In a board game you always play.
-    turns
-        With --human, the game waits for each of your keys, and 0 makes the choice that had none.
     video
         Write a .gif or .mp4. Without --human, no window opens.
     seconds
@@ -52,10 +45,6 @@ def play_command(
         Yours, in a board game. By default 0, which moves first.
     simulations
         Per move of a search model, in a board game. By default 600.
-    seed
-        The same seed gives the same episodes.
-    json
-        Print the result as one JSON object.
     """
     from brainyard.cli.screens import Window, open_video
     from brainyard.play import players
@@ -65,22 +54,17 @@ def play_command(
 
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"--seconds must be above 0, not {seconds:g}.")
-    with quiet_stdout():
-        env = setup_of(target, seed).open_for_play(visible=True, behavior=players.behavior_named(model))
+    env = setup_of(target, seed).open_for_play(visible=True, behavior=players.behavior_named(model))
     if rules := env.capabilities.rules:
-        _refuse("a board game", {"--video": video, "--seconds": seconds, "--turns": turns or None})
+        refuse("has no meaning for a board game", video=video, seconds=seconds, turns=turns)
         from brainyard.cli.play_board import play_board
         from brainyard.play.board_players import board_players
 
-        with quiet_stdout():
-            (brain,) = board_players(
-                [model or "uct:1000"], rules, simulations, _BOARD_SIMULATIONS, seed, watch=True
-            )
-            result = play_board(rules, brain, seat or 0)
-        show(*result, as_json=json)
-        return
-    with quiet_stdout(), closing(env), ExitStack() as stack:
-        _refuse("this target", {"--seat": seat, "--simulations": simulations})
+        opponent = model or "uct:1000"
+        (brain,) = board_players([opponent], rules, simulations, _BOARD_SIMULATIONS, seed, watch=True)
+        return play_board(rules, brain, seat or 0)
+    with closing(env), ExitStack() as stack:
+        refuse("has no meaning for this target", seat=seat, simulations=simulations)
         check_player(model, human=human, turns=turns)
         rate, person = env.capabilities.frame_rate, None
         lead, brains = players.brains_for(env, model, seed, watch=video is None)
@@ -93,12 +77,10 @@ def play_command(
         seconds = seconds or (_VIDEO_SECONDS if video and not human else math.inf)
         frames, returns = play_frames(env, brains, lead, screens, seed, seconds * rate, person=person)
     mean = sum(returns) / len(returns) if returns else None
-    lines = [
-        f"{len(returns)} episodes ended in {frames} frames"
-        + ("." if mean is None else f", with a mean reward of {mean:.5g}.")
-    ]
+    reward = "" if mean is None else f", with a mean reward of {mean:.5g}"
+    lines = [f"{len(returns)} episodes ended in {frames} frames{reward}."]
     data = {"frames": frames, "episodes": len(returns), "mean": mean, "video": video}
-    show(data, lines + ([f"Wrote {video}"] if video else []), as_json=json)
+    return Output(data, [*lines, f"Wrote {video}"] if video else lines)
 
 
 def check_player(model: str | None, *, human: bool, turns: bool) -> None:
@@ -106,9 +88,3 @@ def check_player(model: str | None, *, human: bool, turns: bool) -> None:
         raise InputError("Give either --model or --human.")
     if turns and not human:
         raise InputError("--turns waits for your keys, so it needs --human.")
-
-
-def _refuse(where: str, flags: Mapping[str, object]) -> None:
-    for flag, value in flags.items():
-        if value is not None:
-            raise InputError(f"{flag} has no meaning for {where}. Leave it out.")

@@ -5,8 +5,10 @@ import sys
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from brainyard.cli.commands.inspect import show_demos
-from brainyard.cli.output import quiet_stdout
+from brainyard.cli.commands.inspect import demos_output
+from brainyard.cli.commands.play import check_player
+from brainyard.cli.flags import EpisodeSeed, Turns
+from brainyard.cli.output import Output
 from brainyard.core.errors import EnvClosedError, InputError, did_you_mean
 from brainyard.core.system.files import write_atomically
 
@@ -20,12 +22,11 @@ def record_command(
     output: Path | None = None,
     model: str | None = None,
     human: bool = False,
-    turns: bool = False,
+    turns: Turns = False,
     episodes: int = 20,
     behavior: str | None = None,
-    seed: int = 0,
-    json: bool = False,
-) -> None:
+    seed: EpisodeSeed = 0,
+) -> Output:
     """Save demonstrations as an ML-Agents .demo file.
 
     Parameters
@@ -38,18 +39,11 @@ def record_command(
         An ONNX file that plays, or random. By default the heuristic does.
     human
         Steer the first agent by keyboard. Your pauses are left out. Escape ends early, and saves.
-    turns
-        With --human, the game waits for each of your keys, and 0 makes the choice that had none.
     episodes
         How many to record.
     behavior
         Whose, if there are several. By default the model's, or the first.
-    seed
-        The same seed gives the same episodes.
-    json
-        Print the summary as one JSON object.
     """
-    from brainyard.cli.commands.play import check_player
     from brainyard.cli.screens import Window
     from brainyard.play import players
     from brainyard.play.person import Person
@@ -62,12 +56,9 @@ def record_command(
     if output and (output.exists() or output.suffix.lower() != ".demo"):
         raise InputError(f"--output {output}: name a new file that ends in .demo.")
     check_player(model, human=human, turns=turns)
-    with quiet_stdout(), ExitStack() as stack:
-        setup = setup_of(target, seed)
-        own = behavior or players.behavior_named(model)
-        env = stack.enter_context(
-            closing(setup.open_for_play(episodes=episodes, visible=human, behavior=own))
-        )
+    setup, own = setup_of(target, seed), behavior or players.behavior_named(model)
+    env = setup.open_for_play(episodes=episodes, visible=human, behavior=own)
+    with closing(env), ExitStack() as stack:
         if behavior and behavior not in env.specs:
             raise InputError(f"The target has no behaviour {behavior!r}.{did_you_mean(behavior, env.specs)}")
         first, brains = players.brains_for(env, None if human else model or "heuristic", seed)
@@ -78,13 +69,12 @@ def record_command(
             screens.append(stack.enter_context(closing(window)))
             brains[lead] = person = Person(env, lead, brains[lead], window.is_pressed, in_turns=turns)
             print(f"Keys: {person.keys}. Escape ends.", file=sys.stderr)
-        brains[lead] = recording = Recording(
-            brains[lead], env.specs[lead], episodes, setup.eval_max_steps, only_first=human
-        )
+        recording = Recording(brains[lead], env.specs[lead], episodes, setup.eval_max_steps, only_first=human)
+        brains[lead] = recording
         with suppress(KeyboardInterrupt, EnvClosedError):
             play_frames(
                 env, brains, lead, screens, seed, math.inf, lambda: recording.is_complete, person=person
             )
     output = output or free_demo_path(Path("demos"), lead)
     write_atomically(output, recording.to_demo(output.stem, lead))
-    show_demos(output, as_json=json)
+    return demos_output(output)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from brainyard.cli.output import show
+from brainyard.cli.output import Output
 from brainyard.cli.results import report_on
 from brainyard.core.errors import InputError
 
 _MAX_RUNS = 100
 
 
-def report_command(*runs: Path, output: Path | None = None, json: bool = False) -> None:
+def report_command(*runs: Path, output: Path | None = None) -> Output:
     """Write one self-contained HTML file about some runs. Seeds of one config are summed up together.
 
     Parameters
@@ -19,14 +19,12 @@ def report_command(*runs: Path, output: Path | None = None, json: bool = False) 
         Run folders, ours or ML-Agents'; folders of them; or run ids in results/.
     output
         By default report.html: in the run's folder, or for several runs, here.
-    json
-        Print the result as one JSON object.
     """
     paths = _run_folders(runs)
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--output {output}: the name must end in .html.")
     output = output or (paths[0] if len(paths) == 1 else Path()) / "report.html"
-    show(*report_on(paths, output), as_json=json)
+    return Output(*report_on(paths, output))
 
 
 def _run_folders(given: Sequence[Path]) -> list[Path]:

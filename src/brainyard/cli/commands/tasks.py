@@ -3,19 +3,13 @@
 import inspect
 import pkgutil
 
-from brainyard.cli.output import show
+from brainyard.cli.output import Output
 from brainyard.games import GAMES
 from brainyard.tasks import TASKS
 
 
-def tasks_command(*, json: bool = False) -> None:
-    """List the built-in tasks and board games.
-
-    Parameters
-    ----------
-    json
-        Print the result as one JSON object.
-    """
+def tasks_command() -> Output:
+    """List the built-in tasks and board games."""
     tasks, lines = {}, []
     for name, place in TASKS.items():
         scene = pkgutil.resolve_name(place)(num_envs=1)
@@ -42,4 +36,4 @@ def tasks_command(*, json: bool = False) -> None:
         written = ",".join(f"{key}={value}" for key, value in options.items())
         lines += [f"{name:14}{kind.__doc__}", f"{'':14}A board game. With its options: {name}({written})"]
     hint = "Try: brainyard play balance, then brainyard train balance"
-    show({"tasks": tasks, "games": games}, [*lines, "", hint], as_json=json)
+    return Output({"tasks": tasks, "games": games}, [*lines, "", hint])

@@ -1,14 +1,12 @@
 """`brainyard train`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from cyclopts import Parameter
 
 import brainyard
-from brainyard.cli.counts import Count
-from brainyard.cli.output import quiet_stdout
-from brainyard.cli.results import show_result, show_seeds
+from brainyard.cli.flags import Count, Device, FloatImages, Force, Overrides, Resume, given
+from brainyard.cli.output import Output
+from brainyard.cli.results import run_output, seeds_output
+from brainyard.config.launch import Launch
 
 
 def train_command(
@@ -29,14 +27,13 @@ def train_command(
     num_envs: int | None = None,
     workers: int | None = None,
     ray: str | None = None,
-    device: str = "auto",
-    resume: bool = False,
-    force: bool = False,
+    device: Device = "auto",
+    resume: Resume = False,
+    force: Force = False,
     initialize_from: str | None = None,
-    float_images: Literal["channels_last", "channels_first"] | None = None,
-    overrides: Annotated[list[str] | None, Parameter(name="--set")] = None,
-    json: bool = False,
-) -> int:
+    float_images: FloatImages = None,
+    overrides: Overrides = None,
+) -> Output:
     """Train a brain and keep its best model.
 
     Parameters
@@ -73,45 +70,22 @@ def train_command(
         Processes, or Ray actors, that share the copies. 0 for none. By default a slow environment gets some.
     ray
         Play on a Ray cluster: --ray ADDRESS, or --ray alone for a local one.
-    device
-        Where to learn: auto, cpu, gpu, or gpu:N for one of several.
-    resume
-        Continue the run from its newest checkpoint.
-    force
-        Replace the run. Its best model moves to a previous-N folder.
     initialize_from
         Start from the best weights of a run id, run folder, model or checkpoint.
-    float_images
-        The order of Unity's uncompressed images. By default the package version or the pictures tell it.
     overrides
         KEY=VALUE for any config key, such as hyperparameters.gamma=0.9. May be repeated.
-    json
-        Print the result as one JSON object.
     """
-    flags = {
-        "algo": algo or (demos and "bc"),
-        "hyperparameters": demos and {"demo_path": demos},
-        "seed": seed,
-        "max_steps": max_steps,
-        "max_opts": max_opts,
-        "max_time": max_time,
-        "eval_threshold": eval_threshold,
-        "num_envs": num_envs,
-        "initialize_from": initialize_from,
-    }
-    settings: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
-    options: dict[str, Any] = {"config": config, "overrides": overrides or (), "results_dir": results_dir}
-    options |= {"run_id": run_id, "resume": resume, "force": force}
-    options |= {"workers": workers, "ray": ray or False, "device": device, "float_images": float_images}
-    if seeds is not None:
-        from brainyard.tuning.seeds import train_seeds
+    settings = given(max_steps=max_steps, max_opts=max_opts, max_time=max_time, eval_threshold=eval_threshold)
+    settings |= given(algo=algo, seed=seed, num_envs=num_envs, initialize_from=initialize_from)
+    if demos:
+        settings |= {"algo": algo or "bc", "hyperparameters": {"demo_path": demos}}
+    launch = Launch(run_id, results_dir, resume, force, workers, ray or False, device)
+    sources = given(config=config, overrides=overrides, float_images=float_images)
+    if seeds is None:
+        return run_output(brainyard.train(target, **vars(launch), **sources, **settings))
+    from brainyard.tuning.seeds import train_seeds
 
-        with quiet_stdout():
-            results = dict(train_seeds(target, seeds, settings, **options))
-        return show_seeds(results, as_json=json)
-    with quiet_stdout():
-        result = brainyard.train(target, **options, **settings)
-    return show_result(result, as_json=json)
+    return seeds_output(train_seeds(target, seeds, launch, settings, **sources))
 
 
 def respell(arguments: list[str]) -> list[str]:

@@ -1,14 +1,11 @@
 """`brainyard tune`."""
 
-import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from brainyard.cli.counts import Count
-from brainyard.cli.output import EXIT_INTERRUPTED, quiet_stdout, show
+from brainyard.cli.flags import Count, Device, Overrides, given
+from brainyard.cli.output import Output
+from brainyard.config.launch import Launch
 
 
 def tune_command(
@@ -23,14 +20,13 @@ def tune_command(
     max_steps: Count = None,
     max_time: float | None = None,
     seed: int | None = None,
-    device: str = "auto",
+    device: Device = "auto",
     run_id: str | None = None,
     results_dir: Path = Path("results"),
     resume: bool = False,
     force: bool = False,
-    overrides: Annotated[list[str] | None, Parameter(name="--set")] = None,
-    json: bool = False,
-) -> int:
+    overrides: Overrides = None,
+) -> Output:
     """Search for good hyperparameters, confirm the winner on fresh seeds, and write it as a config.
 
     Parameters
@@ -53,8 +49,6 @@ def tune_command(
         Each trial's budget in seconds.
     seed
         For the search and its trials. By default 0.
-    device
-        Where to learn: auto, cpu, gpu, or gpu:N for one of several.
     run_id
         The folder's name. By default the target's name and -tune, numbered if that is taken.
     results_dir
@@ -65,22 +59,15 @@ def tune_command(
         Replace the search, with its trials.
     overrides
         KEY=VALUE for any config key, which is then not searched. May be repeated.
-    json
-        Print the result as one JSON object.
     """
     from brainyard.tuning.api import tune
 
-    flags = {"algo": algo, "max_steps": max_steps, "max_time": max_time, "seed": seed}
+    settings = given(algo=algo, max_steps=max_steps, max_time=max_time, seed=seed)
+    launch = Launch(run_id, results_dir, resume, force, workers=0, device=device)
     try:
-        with quiet_stdout():
-            result = tune(
-                target, {key: value for key, value in flags.items() if value is not None}, config=config,
-                overrides=overrides or (), space=space, trials=trials, parallel=parallel, run_id=run_id,
-                results_dir=results_dir, resume=resume, force=force, device=device,
-            )  # fmt: skip
+        result = tune(target, launch, settings, config, overrides or (), space, trials, parallel)
     except KeyboardInterrupt:
-        print("Interrupted. Add --resume to the same command to go on.", file=sys.stderr)
-        return EXIT_INTERRUPTED
+        raise KeyboardInterrupt("Add --resume to the same command to go on.") from None
     seeds = ", ".join(f"{score:.5g}" for score in result.confirmed)
     lines = [
         f"Trials: {', '.join(f'{count} {state}' for state, count in result.trials.items())}.",
@@ -88,5 +75,4 @@ def tune_command(
         *([] if result.start is None else [f"The config as given scored {result.start:.5g}."]),
         f"Train with it: brainyard train {result.config}",
     ]
-    show(asdict(result), lines, as_json=json)
-    return 0
+    return Output(asdict(result), lines)

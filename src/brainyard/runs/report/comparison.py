@@ -1,7 +1,7 @@
 """Several runs side by side. Seeds of one config are summed up by their interquartile mean."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from brainyard.core.scores import t_quantile
 from brainyard.runs.findings import Finding
 from brainyard.runs.history.series import BEST, EVALUATION, Series
-from brainyard.runs.report.views import RunDetails, details_of
+from brainyard.runs.report.views import details_of
 from brainyard.runs.stored import StoredRun
 
 _CURVE_POINTS = 100
@@ -29,7 +29,7 @@ class SeedSummary(TypedDict):
 
 
 class Comparison(TypedDict):
-    runs: list[RunDetails]
+    runs: list[dict[str, object]]
     differences: list[str]  # the config keys in which they differ
     seeds: list[SeedSummary]
 
@@ -53,10 +53,9 @@ def with_interval(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.array([mean, mean - margin, mean + margin])
 
 
-def compared(runs: Sequence[StoredRun], diagnose: Callable[[StoredRun], Sequence[Finding]]) -> Comparison:
-    """All that a page shows of these runs."""
-    details = [details_of(run, diagnose(run)) for run in runs]
-    configs = [each["config"] for each in details]
+def compared(runs: Mapping[StoredRun, Sequence[Finding]]) -> Comparison:
+    """All that a page shows of these runs, each of which comes with its diagnosis."""
+    configs = [run.settings() for run in runs]
     keys = dict.fromkeys(key for config in configs for key in config)
     groups: dict[tuple[object, str], dict[object, StoredRun]] = defaultdict(dict)
     for run, config in zip(runs, configs, strict=True):
@@ -65,7 +64,7 @@ def compared(runs: Sequence[StoredRun], diagnose: Callable[[StoredRun], Sequence
             # A repeat of a seed adds no evidence.
             groups[shared, behavior].setdefault(_seed_of(config) or run.path, run)
     return {
-        "runs": details,
+        "runs": [details_of(run, findings) for run, findings in runs.items()],
         "differences": [key for key in keys if len({config.get(key) for config in configs}) > 1],
         "seeds": [
             _over_seeds(behavior, [*own.values()]) for (_, behavior), own in groups.items() if len(own) > 1

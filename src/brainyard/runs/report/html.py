@@ -23,7 +23,7 @@ def write_report(path: Path, view: Comparison) -> None:
     runs = [{**run, "is_live": False} for run in view["runs"]]
     data = json.dumps({**view, "runs": runs, "format_version": REPORT_FORMAT_VERSION}, separators=(",", ":"))
     data = data.replace("<", "\\u003c")  # or a name could end the element
-    title = html.escape(view["runs"][0]["name"] if len(runs) == 1 else f"{len(runs)} runs")
+    title = html.escape(str(runs[0]["name"]) if len(runs) == 1 else f"{len(runs)} runs")
     page = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TypedDict
 
 from brainyard.runs.findings import Finding
 from brainyard.runs.history.series import EVALUATION, Series
@@ -11,58 +10,42 @@ from brainyard.runs.stored import MODELS, StoredRun
 _INTERVAL = ("eval_ci95_low", "eval_ci95_high")
 
 
-class RunSummary(TypedDict):
+def summary_of(run: StoredRun) -> dict[str, object]:
     """A run in the board's list."""
+    return {
+        "name": run.name,
+        "trainer": run.trainer,
+        "is_live": run.is_live,
+        "written": run.written,  # when this changes, the page tries a failed move again
+        "failure": failure.reason if (failure := run.failure()) else None,
+        "behaviors": {name: _progress(series) for name, series in run.behaviors.items()},
+    }
 
-    name: str
-    trainer: str
-    is_live: bool
-    written: float  # when this changes, the page tries a failed move again
-    failure: str | None
-    behaviors: dict[str, dict[str, object]]
 
-
-class RunDetails(RunSummary):
+def details_of(run: StoredRun, findings: Sequence[Finding] = ()) -> dict[str, object]:
     """A run that is being looked at. Its behaviours also have their curves and models."""
-
-    birth: str
-    ending: dict[str, str] | None
-    config: dict[str, str]
-    seconds: dict[str, float]
-    findings: list[dict[str, str]]
-
-
-def summary_of(run: StoredRun) -> RunSummary:
-    return RunSummary(
-        name=run.name,
-        trainer=run.trainer,
-        is_live=run.is_live,
-        written=run.written,
-        failure=failure.reason if (failure := run.failure()) else None,
-        behaviors={
-            name: {"steps": series.steps, "best": series.best, "best_key": series.best_key}
-            for name, series in run.behaviors.items()
-        },
-    )
-
-
-def details_of(run: StoredRun, findings: Sequence[Finding] = ()) -> RunDetails:
-    summary, ending = summary_of(run), run.ending()
-    for name, series in run.behaviors.items():
-        summary["behaviors"][name] |= {
+    behaviors = {
+        name: {
+            **_progress(series),
             "curves": _thinned(series),
             "against": series.against,
             "lessons": series.lesson_changes(),
             "models": [which for which in MODELS if run.model(name, which)],
         }
-    return RunDetails(
-        **summary,
-        birth=run.birth,
-        ending={"reason": ending.reason, "text": str(ending)} if ending else None,
-        config=run.settings(),
-        seconds=run.seconds(),
-        findings=[*map(asdict, findings)],
-    )
+        for name, series in run.behaviors.items()
+    }
+    return summary_of(run) | {
+        "behaviors": behaviors,
+        "birth": run.birth,
+        "ending": {"reason": ending.reason, "text": str(ending)} if (ending := run.ending()) else None,
+        "config": run.settings(),
+        "seconds": run.seconds(),
+        "findings": [*map(asdict, findings)],
+    }
+
+
+def _progress(series: Series) -> dict[str, object]:
+    return {"steps": series.steps, "best": series.best, "best_key": series.best_key}
 
 
 def _thinned(series: Series) -> dict[str, tuple[list[int], list[float]]]:

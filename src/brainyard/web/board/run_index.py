@@ -11,7 +11,7 @@ from brainyard.core.errors import InputError
 from brainyard.diagnostics.diagnosis import diagnose
 from brainyard.runs.discovery import find_runs
 from brainyard.runs.report.comparison import compared
-from brainyard.runs.report.views import RunSummary, summary_of
+from brainyard.runs.report.views import summary_of
 from brainyard.runs.stored import StoredRun
 
 MAX_COMPARED = 20
@@ -31,7 +31,7 @@ class RunIndex:
         self._listed: dict[str, StoredRun] = {}
         self._opened: dict[str, StoredRun] = {}  # the last viewed is last
 
-    def summaries(self) -> list[RunSummary]:
+    def summaries(self) -> list[dict[str, object]]:
         """All runs: live ones by their start, so that they keep their places, then the rest by their end."""
         with self._lock:
             self._scan()
@@ -68,7 +68,9 @@ class RunIndex:
                 if run.share_read is not None:
                     return {"reading": run.name, "share": run.share_read}
             stamp = f"{hash(tuple((run.name, run.stamp()) for run in runs)):x}"
-            return {"stamp": stamp, **({} if stamp == known else compared(runs, diagnose))}
+            if stamp == known:
+                return {"stamp": stamp}
+            return {"stamp": stamp, **compared({run: diagnose(run) for run in runs})}
 
     def _require(self, name: str) -> None:
         if name not in self._listed or self._listed[name].path.resolve() != self._listed[name].path:
