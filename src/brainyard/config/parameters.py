@@ -99,14 +99,8 @@ class CurriculumSettings(Settings):
     def _check_chain(self) -> Self:
         for index, lesson in enumerate(self.curriculum[:-1]):
             if lesson.completion_criteria is None:
-                raise SettingsError(
-                    [
-                        (
-                            ("curriculum", str(index), "name"),
-                            "every lesson but the last needs completion_criteria.",
-                        )
-                    ]
-                )
+                place = "curriculum", str(index), "name"
+                raise SettingsError([(place, "every lesson but the last needs completion_criteria.")])
         return self
 
 

@@ -40,9 +40,10 @@ class Panel:
 
 
 class Arena:
-    """`behaviors` are those that can be scored. With several `teams`, `baselines` are the fixed opponents.
+    """Asks for candidates' episodes, in batches of `episodes` against one opponent, and counts their cost.
 
-    The `latest` models fill in for any that a candidate lacks. A batch is `episodes` against one opponent.
+    `behaviors` are those that can be scored. With several `teams`, `baselines` are the fixed opponents. The
+    `latest` models fill in for any that a candidate lacks.
     """
 
     def __init__(self, episodes: int) -> None:
@@ -76,7 +77,7 @@ class Arena:
         return [name for name in self.behaviors if all(panel.has_met(each, name) for each in candidates)]
 
     def cost(self, panel: Panel) -> float:
-        """Of one candidate's batch against every opponent, in decisions."""
+        """The cost of one candidate's batch against every opponent, in decisions."""
         usual = fmean(self._costs.values()) if self._costs else 1.0
         return max(1.0, sum(self._costs.get(name, usual) for name in panel.opponents))
 

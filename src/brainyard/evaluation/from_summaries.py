@@ -13,7 +13,7 @@ Points = Mapping[int, float]  # by step
 
 
 class Curve:
-    """`smoothing` is the weight of the past, as on TensorBoard's slider. With no point, a value is NaN."""
+    """A scalar by step. `smoothing` is the weight of the past, as on TensorBoard's slider."""
 
     def __init__(self, points: Points, smoothing: float = 0.0) -> None:
         self.steps = sorted(points)
@@ -25,7 +25,7 @@ class Curve:
                 self._values[index] = total / weight
 
     def nearest(self, step: int) -> float:
-        """On a tie, the later point's value."""
+        """The nearest point's value, or on a tie the later one's. With no point it is NaN."""
         after = bisect_left(self.steps, step)
         near = [index for index in (after, after - 1) if 0 <= index < len(self.steps)]
         return self._values[min(near, key=lambda index: abs(self.steps[index] - step))] if near else math.nan
@@ -39,7 +39,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Rule:
-    """With `is_plain`, a checkpoint has the value of the nearest summary."""
+    """What to rank by. With `is_plain`, a checkpoint has the value of the nearest summary."""
 
     tag: str
     smoothing: float
@@ -52,17 +52,17 @@ class Rule:
         )
 
     def tags_in(self, curves: Mapping[str, Points]) -> Sequence[str]:
-        """Those whose sum is ranked. In self-play the reward says nothing, and a group's is plotted apart."""
+        """The tags to add up. In self-play the reward says nothing, and a group's is plotted apart."""
         if self.tag != AUTOMATIC:
             return [self.tag]
         return [ELO] if curves.get(ELO) else [REWARD, GROUP] if curves.get(GROUP) else [REWARD]
 
 
 class Ranking:
-    """A summary is the mean of a stretch of updates, and a checkpoint lies inside one.
+    """Scores for checkpoints. Each is sure only of the lower of the two summaries around it.
 
-    Its policy may have fallen since the summary before it, or have only then got as good as the one after it.
-    So it is sure only of the lower of the two.
+    A summary is the mean of a stretch of updates. The policy may have fallen since the one before, or have
+    only later got as good as the one after.
     """
 
     def __init__(self, curves: Mapping[str, Points], rule: Rule) -> None:
@@ -88,6 +88,6 @@ class Ranking:
         return min(values) if values and all(map(math.isfinite, values)) else math.nan
 
     def best_first(self, steps: Iterable[int]) -> list[int]:
-        """Those that have a score. A later one must be strictly higher."""
+        """The steps that have a score. A later one must be strictly higher."""
         scored = (step for step in steps if math.isfinite(self.score(step)))
         return sorted(scored, key=lambda step: (-self.lesson(step), -self.score(step), step))

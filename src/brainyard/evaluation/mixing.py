@@ -12,7 +12,7 @@ _SHORT_GAME = 50
 
 
 class Verdict(NamedTuple):
-    """`exploiters` are opponents that profit from a model that does not mix. In most games there is none."""
+    """A candidate as it plays best, and the opponents, if any, that profit when it does not mix."""
 
     candidate: Candidate
     exploiters: dict[str, Lineup]
@@ -21,7 +21,7 @@ class Verdict(NamedTuple):
 def in_better_mode(
     arena: Arena, given: Candidate, panel: Panel, batches: int, limit: float
 ) -> Asking[Verdict]:
-    """A behaviour takes its likeliest actions only if that earns more, and no fixed reply exploits it.
+    """Finds how to play: by the likeliest actions only if that earns more, and no fixed reply exploits it.
 
     A narrow lead is played again only while the arena's decisions stay within `limit`.
     """

@@ -20,7 +20,7 @@ Side = tuple[str, bool]  # a behaviour, and whether these agents of it are on th
 
 
 class Round:
-    """The agents' first episodes. Counting those that finish first would favour short ones.
+    """The agents' first episodes after one reset. Counting those that finish first would favour short ones.
 
     Where the environment has separate copies or arenas, each is one episode, with the mean of its agents,
     and up to `wanted` of them count. Otherwise its agents may all share their luck: each has an episode, up

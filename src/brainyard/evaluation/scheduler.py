@@ -39,7 +39,7 @@ class Behavior(Protocol):
     def snapshot(self) -> Snapshot: ...
 
     def saved_snapshots(self, most: int) -> Sequence[Snapshot]:
-        """Of its lasting checkpoints in this lesson, newest first."""
+        """Those of its lasting checkpoints in this lesson, newest first."""
 
     def keep_as_best(self, best: BestModel, source: str | None) -> None: ...
 
@@ -97,14 +97,14 @@ class EvalScheduler:
         self._update_selector()
 
     def defend(self, behavior: str, snapshot: Snapshot) -> None:
-        """A model from before this start. It stays the best until another beats it in the present game."""
+        """Makes a model from before this start the best, until another beats it in the present game."""
         self.wait()
         self.selector.defend(behavior, snapshot)
         self._known_to_end |= {behavior} if snapshot.info.score else set()
         self._update_selector()
 
     def watch(self, exchange: Exchange) -> None:
-        """Before the learners see it."""
+        """Notes an exchange of training, before the learners see it."""
         for name, (steps, _) in exchange.items():
             self._trained += steps.n_decisions
             if self._is_in_place:
@@ -116,7 +116,7 @@ class EvalScheduler:
             self._sides = self._sides or self._reward_watch.sides_after(exchange) or {}
 
     def note_update(self) -> None:
-        """After any learner's optimisation step."""
+        """Call it after any learner's optimisation step."""
         for nominator in self._nominators.values():
             nominator.count_episodes(self._snapshots if self._nominates else None)
 
@@ -178,7 +178,7 @@ class EvalScheduler:
         return {}
 
     def concluding(self, steps: int, opts: int, *, is_solved: bool) -> Evaluating:
-        """At a limit or at the threshold."""
+        """The last evaluation and the final, at a limit or at the threshold."""
         selector, figures = self.selector, {}
         if is_solved:
             return (yield from self._applied(selector.rescore()))
@@ -195,7 +195,7 @@ class EvalScheduler:
         return figures
 
     def wait(self) -> Figures:
-        """For the evaluation that is running, if any."""
+        """Waits for the evaluation that is running, if any."""
         if not self._running:
             return {}
         with self._timer["evaluating"]:
@@ -208,7 +208,7 @@ class EvalScheduler:
         return self._outcome
 
     def stop(self) -> Figures:
-        """At an early end, when nothing can be played any more. What was complete still counts."""
+        """Ends early, when nothing can be played any more. What was complete still counts."""
         self._is_stopping = True
         if self._running:
             self._running.join(_SECONDS_TO_STOP)
@@ -242,7 +242,7 @@ class EvalScheduler:
         return _INTERRUPTING_SHARE if schedule.interval or looks_solved else TRIAL_SHARE
 
     def _batches(self) -> int:
-        """Short games leave most of a given share unused, and say little one by one."""
+        """How many batches to play. Short games leave most of a share unused, and say little one by one."""
         spare = (self._schedule.share or 0.0) * (self._trained + self._spent) - self._spent
         return max(1, min(_MAX_BATCHES, int(spare / self._last_cost))) if self._last_cost else 1
 
@@ -251,7 +251,7 @@ class EvalScheduler:
         return sum(max(episodes, x.agents) * (x.episode_length or 0) for x in self._nominators.values())
 
     def _scored(self) -> tuple[str, ...]:
-        """In place, an episode that never ends would hold up the training for nothing."""
+        """The behaviours to score. In place, an episode that never ends would hold up the training."""
         ended = self._known_to_end | {name for name, each in self._nominators.items() if each.episode_length}
         return tuple(name for name in self._behaviors if name in ended or not self._is_in_place)
 

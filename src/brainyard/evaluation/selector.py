@@ -38,9 +38,10 @@ _SCORE_GAMES, _FINAL_GAMES, _FINAL_EPISODES = 3, 10, 400
 
 @dataclass(frozen=True)
 class SelectionRules:
-    """`episodes` are played at a time against each opponent, and `confirming` at a time for a threshold.
+    """The settings of the selector.
 
-    With `is_thrifty` they are taken from training, so a clear winner's first episodes are also its score.
+    `episodes` are played at a time against each opponent, and `confirming` at a time for a threshold. With
+    `is_thrifty` they are taken from training, so a clear winner's first episodes are also its score.
     """
 
     episodes: int
@@ -81,7 +82,7 @@ class BestModelSelector:
         self._challenges, self._is_score_fresh = 0, True
 
     def set_game(self, behaviors: tuple[str, ...], teams: Teams, baselines: Mapping[str, Lineup]) -> None:
-        """Results from a game with other teams count no more."""
+        """Says who plays. Results from a game with other teams count no more."""
         arena = self.arena
         if (teams, baselines) != (arena.teams, arena.baselines):
             self._ratings.clear()
@@ -195,14 +196,14 @@ class BestModelSelector:
             yield from self._make_best(best, max(1, batches), is_final=True)
 
     def rescore(self) -> Asking[None]:
-        """For a run that ends at its threshold, where the episodes that got it there would flatter it."""
+        """Scores the best afresh after a threshold, since the episodes that met it would flatter it."""
         if self.incumbent and not self._is_score_fresh:
             yield from self._make_best(self.incumbent, 1, is_final=True)
 
     # Choosing.
 
     def _panel(self) -> Panel:
-        """Where a fixed reply can profit, a model is only as good as its result against the best reply."""
+        """The opponents. Where a fixed reply can profit, only the result against the best reply counts."""
         if not self.arena.has_rivals:
             return self.arena.scoring
         opponents = {**self.arena.baselines, **self._exploiters}
@@ -343,7 +344,7 @@ class BestModelSelector:
         return opponent_name(behavior, arena.baselines.get(arena.scoring_opponent), arena.teams)
 
     def _confirm(self, challenger: Candidate, threshold: float) -> Asking[None]:
-        """Fresh episodes must put all of Student's 95 % interval at or above the threshold.
+        """Tests the threshold: fresh episodes must put all of Student's 95 % interval at or above it.
 
         Only failure can end the test early, so looking as it goes cannot make it pass more often.
         """
@@ -393,7 +394,7 @@ class BestModelSelector:
         return figures
 
     def _notice_changes(self) -> None:
-        """Once an inherited incumbent has played, its old score shows whether the game has changed."""
+        """Notes whether the game has changed, by an inherited incumbent's old score and its new one."""
         for name, snapshot in self._inherited.items():
             before, now = snapshot.info.trial_score, self.estimate_of_incumbent(name)
             if before is None or now is None or before.opponent != self._opponent_of(name):

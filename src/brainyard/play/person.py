@@ -14,7 +14,7 @@ _REACTION_SECONDS = 0.5
 
 
 class Person:
-    """The keys steer the first agent to appear, and `others` decides for the rest.
+    """A brain whose keys steer the first agent to appear. `others` decides for the rest.
 
     With `in_turns`, the first branch has no resting choice, so the game waits for a key.
     """
@@ -41,7 +41,7 @@ class Person:
         )
 
     def has_answer(self, steps: Steps | None) -> bool:
-        """Asked once a frame. False while the agent may not rest, and no key makes a legal move."""
+        """Whether the game may go on: the agent may rest, or a key makes a legal move. Ask once a frame."""
         if steps is None or not (rows := self._own_rows(steps) & ~steps.done).any():
             return True
         legal = np.ones_like(self._rests) if steps.action_masks is None else steps.action_masks[rows][0]

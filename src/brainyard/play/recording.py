@@ -17,29 +17,23 @@ from brainyard.play.person import Person
 
 
 def free_demo_path(folder: Path, behavior: str) -> Path:
-    paths = (
-        folder / f"{safe_name(behavior)}{f'-{number}' if number > 1 else ''}.demo" for number in count(1)
-    )
+    stem = safe_name(behavior)
+    paths = (folder / (f"{stem}-{number}.demo" if number > 1 else f"{stem}.demo") for number in count(1))
     return next(path for path in paths if not path.exists())
 
 
 class Recording:
-    """Keeps the first `episodes` to begin, since those that end first would be the short ones.
+    """A brain that records what another one decides, in the first `episodes` to begin.
 
-    With `only_first`, it keeps only those of the first agent to appear. One that outlasts `limit` is cut off.
-    A `Person`'s pauses are left out.
+    Those that end first would be the short ones. With `only_first`, it follows only the first agent to
+    appear. An episode that outlasts `limit` is cut off, and a `Person`'s pauses are left out.
     """
 
     def __init__(
         self, brain: Brain, spec: BehaviorSpec, episodes: int, limit: int, *, only_first: bool
     ) -> None:
-        self._brain, self._spec, self._wanted, self._limit, self._only_first = (
-            brain,
-            spec,
-            episodes,
-            limit,
-            only_first,
-        )
+        self._brain, self._spec = brain, spec
+        self._wanted, self._limit, self._only_first = episodes, limit, only_first
         self._episodes: list[list[tuple[Steps, Actions]]] = []
         self._open: dict[int, list[tuple[Steps, Actions]]] = {}
         self._asked: dict[int, list[tuple[Steps, Actions]]] = {}  # by row of the last batch
@@ -52,13 +46,11 @@ class Recording:
     def see(self, steps: Steps) -> None:
         """Keeps a batch before it is answered, so that the outcome of the last action is never missing."""
         self._asked, unanswered = {}, idle_actions(self._spec.actions, 1)
-        for row, (agent, is_done) in enumerate(
-            zip(steps.agent_ids.tolist(), steps.done.tolist(), strict=True)
-        ):
+        rows = zip(steps.agent_ids.tolist(), steps.done.tolist(), strict=True)
+        for row, (agent, is_done) in enumerate(rows):
             self.first_agent = agent if self.first_agent is None else self.first_agent
-            is_wanted = len(self._episodes) < self._wanted and (
-                agent == self.first_agent or not self._only_first
-            )
+            is_followed = agent == self.first_agent or not self._only_first
+            is_wanted = is_followed and len(self._episodes) < self._wanted
             if agent not in self._open and is_wanted and not is_done:
                 self._episodes.append(self._open.setdefault(agent, []))
             if (episode := self._open.get(agent)) is not None:
@@ -76,7 +68,7 @@ class Recording:
         return actions
 
     def to_demo(self, name: str, behavior: str) -> bytes:
-        """Unfinished episodes count as cut short."""
+        """A `.demo` file's bytes. Unfinished episodes count as cut short."""
         episodes, spec = [each for each in self._episodes if len(each) > 1], self._spec.actions
         if not episodes:
             raise EnvError("No agent took an action, so there is nothing to save.")

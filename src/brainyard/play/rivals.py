@@ -33,7 +33,7 @@ Pairs = NDArray[np.bool_]  # a square table
 
 @dataclass(frozen=True)
 class FoundTeams:
-    """`by_seat` has each behaviour's team numbers, unless its steps bring their own."""
+    """The teams, and each behaviour's team numbers by seat, unless its steps bring their own."""
 
     teams: Teams
     by_seat: Mapping[str, Sequence[int]] = field(default_factory=dict)

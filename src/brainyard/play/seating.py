@@ -34,7 +34,7 @@ class Seating:
 
     @classmethod
     def of(cls, bots: Mapping[Role, str], learners: Collection[str] = ()) -> "Seating":
-        """Models are read at once, since the run may replace their files."""
+        """Reads the bots' models at once, since the run may replace their files."""
         read = {
             role: built_in_player(name) or read_model(Path(name).expanduser()) for role, name in bots.items()
         }
@@ -44,7 +44,7 @@ class Seating:
         return replace(self, found=find_teams(env))
 
     def making_room_for(self, name: str | None) -> "Seating":
-        """Without a bot that has all the seats of this behaviour."""
+        """The same, without a bot that has all the seats of this behaviour."""
         if name is None:
             return self
         bots = {role: each for role, each in self.bots.items() if role != (name, None)}

@@ -84,7 +84,7 @@ class BehaviorState:
         self.earlier_seconds = 0.0
         self.is_deterministic = True  # how its models play
         self.has_scored_best = False  # whether its best model has earned its place
-        self.is_score_stale = False  # whether that model's score is from before a resume
+        self._is_score_stale = False  # whether that model's score is from before a resume
         self.is_status_stale = False
         model_dir = Path(config.model_dir).expanduser() if config.model_dir else None
         self.best_file = BestModelFile(context.folder, name, model_dir, context.previous)
@@ -137,6 +137,12 @@ class BehaviorState:
         return self.max_steps is not None and self.steps >= self.max_steps
 
     @property
+    def scored_best(self) -> ModelInfo | None:
+        """The best model, if it has a score in the game as it is now."""
+        best = self.best_file.saved
+        return best if best and best.score and not self._is_score_stale else None
+
+    @property
     def summary_is_due(self) -> bool:
         if self.summary_freq is None:
             return bool(self._unreported)
@@ -187,7 +193,7 @@ class BehaviorState:
         if saved and saved.score and score and is_saved and score.min == score.max == saved.score.mean:
             score = max(saved.score, score, key=lambda each: (each.min == each.max, each.episodes))
         info = replace(snapshot.info, score=score, score_source=source, standing=standing)
-        self.has_scored_best, self.is_score_stale, self.is_status_stale = True, False, True
+        self.has_scored_best, self._is_score_stale, self.is_status_stale = True, False, True
         self._keep(info, snapshot.model, None if is_saved else snapshot.checkpoint)
 
     def keep_latest_as_best(self) -> None:
@@ -249,7 +255,7 @@ class BehaviorState:
             self._restore(checkpoint)
         if best is None or not best.info.step:
             return None
-        self.has_scored_best, self.is_score_stale = "lesson" in best.info.standing, True
+        self.has_scored_best, self._is_score_stale = "lesson" in best.info.standing, True
         is_outranked = best.info.standing.get("lesson", self._curriculum.rank) < self._curriculum.rank
         return None if is_outranked else self._stored(best)
 
@@ -280,7 +286,7 @@ class BehaviorState:
     def result(self) -> BehaviorResult:
         best, path = self.best_file.saved, self.best_file.path
         assert best
-        if self.is_score_stale or best.score is None:
+        if not (self.scored_best and best.score):
             return BehaviorResult(path, best.step or 0, None, None)
         score, standing = best.score, best.standing
         rating, record = standing.get("elo"), standing.get("record")

@@ -30,9 +30,8 @@ class Checkpointer:
         self._interval = context.config.checkpoint_interval
         self._behaviors: list[BehaviorState] = []
         self._steps, self._seconds = 0, 0.0  # at the last save
-        self._earlier_status: dict[
-            str, Mapping[str, object]
-        ] = {}  # of a resumed run, whose behaviours may not all be back
+        # Of a resumed run, whose behaviours may not all be back.
+        self._earlier_status: dict[str, Mapping[str, object]] = {}
 
     def add(self, behavior: BehaviorState) -> None:
         self._behaviors.append(behavior)
@@ -59,14 +58,14 @@ class Checkpointer:
         return [failure for failure in failures if failure]
 
     def save_progress(self) -> None:
-        """What a page shows between checkpoints: the timers and the latest models."""
+        """Saves what a page shows between checkpoints: the timers and the latest models."""
         with suppress(OSError), self._timer["saving"]:  # the next checkpoint reports a disk that fails
             self._save_timers()
             for behavior in self._behaviors:
                 behavior.save_latest_model()
 
     def save_status_if_stale(self) -> None:
-        """The status names each best model's checkpoint, in case the model's own file is lost."""
+        """Saves which checkpoint each best model has, in case the model's own file is lost."""
         if any(each.is_status_stale for each in self._behaviors):
             with suppress(OSError):  # the next checkpoint reports a disk that fails
                 self._save_status()

@@ -48,7 +48,7 @@ class Curriculum:
 
     @property
     def rank(self) -> int:
-        """A model from a higher rank beats any from a lower one."""
+        """The number of lessons passed. A model from a higher rank beats any from a lower one."""
         return sum(self.lessons.values())
 
     def parameters(self) -> dict[str, Parameter]:
@@ -96,7 +96,7 @@ class Curriculum:
         return must_reset
 
     def restore(self, lessons: Mapping[str, int]) -> None:
-        """The config may have changed since, and several behaviours' checkpoints may differ."""
+        """Goes on to stored lessons. The config may have changed, and behaviours' checkpoints may differ."""
         for name in self.lessons.keys() & lessons.keys():
             self.lessons[name] = min(
                 max(self.lessons[name], int(lessons[name])), len(self._curricula[name]) - 1

@@ -21,7 +21,7 @@ class Limits:
         self._idle = 0, 0  # a number of steps, and for how many exchanges it has stood
 
     def add(self, behavior: BehaviorState) -> None:
-        """With what it had done before a resume."""
+        """Counts a behaviour in, with what it had done before a resume."""
         self._behaviors.append(behavior)
         self.steps, self.opts = self.steps + behavior.steps, self.opts + behavior.opts
 
@@ -54,15 +54,13 @@ class Limits:
     def progress(self, behavior: BehaviorState) -> float:
         """How far along a behaviour is, from 0 to 1. Time is not repeatable, so it counts only if alone."""
         config = self._config
-        if config.max_steps or config.max_opts or behavior.max_steps:
-            return min(
-                1.0,
-                max(
-                    self.steps / config.max_steps if config.max_steps else 0.0,
-                    self.opts / config.max_opts if config.max_opts else 0.0,
-                    behavior.steps / behavior.max_steps if behavior.max_steps else 0.0,
-                ),
-            )
+        counts = (
+            (self.steps, config.max_steps),
+            (self.opts, config.max_opts),
+            (behavior.steps, behavior.max_steps),
+        )
+        if shares := [count / limit for count, limit in counts if limit]:
+            return min(1.0, max(shares))
         assert config.max_time
         seconds = self.seconds
         return min(1.0, seconds / (seconds - self._timer.elapsed + config.max_time))

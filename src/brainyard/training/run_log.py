@@ -46,7 +46,7 @@ class RunLog:
 
     @contextmanager
     def without_statistics(self, names: Collection[str]) -> Iterator[None]:
-        """What the environment records meanwhile is not from training."""
+        """Drops what the environment records meanwhile, which is not from training."""
         self._held = {
             name: {**self._held.get(name, {}), **own} for name, own in self._env.statistics_for(names).items()
         }
@@ -56,14 +56,12 @@ class RunLog:
             self._env.statistics_for(names)
 
     def has_news(self, behavior: BehaviorState) -> bool:
-        best = behavior.best_file.saved
-        return bool(
-            best and best.score and not behavior.is_score_stale and best != self._announced[behavior.name]
-        )
+        return behavior.scored_best not in (None, self._announced[behavior.name])
 
     def write(self, behavior: BehaviorState, figures: Mapping[str, Any]) -> None:
+        name = behavior.name
         record = {
-            "behavior": behavior.name,
+            "behavior": name,
             "n_steps": behavior.steps,
             "n_opts": behavior.opts,
             "datetime": datetime.now().astimezone().isoformat(timespec="milliseconds"),
@@ -71,19 +69,17 @@ class RunLog:
         }
         if "training_elo" in figures or "elo" in figures:  # an untrained model plays at random, which is 0
             standing = behavior.best_file.saved.standing if behavior.best_file.saved else {}
-            earlier = self._ratings.get(
-                behavior.name, standing.get("elo", 0.0) if "results" in standing else 0.0
-            )
-            record["elo"] = self._ratings[behavior.name] = figures.get("elo", earlier)
-        best, announced = behavior.best_file.saved, self._announced[behavior.name]
-        if best and best.score and not behavior.is_score_stale:
+            earlier = self._ratings.get(name, standing.get("elo", 0.0) if "results" in standing else 0.0)
+            record["elo"] = self._ratings[name] = figures.get("elo", earlier)
+        best, announced = behavior.scored_best, self._announced[name]
+        if best and best.score:
             is_new = not (announced and announced.score and announced.step == best.step)
             record.update(best_step=best.step, best_reward=best.score.mean, new_best=is_new)
             if "elo" in best.standing:
                 record["best_elo"] = best.standing["elo"]
             if best.score.opponent:
                 record["best_opponent"] = best.score.opponent
-            self._announced[behavior.name] = best
+            self._announced[name] = best
         for recorder in self._files:
             try:
                 recorder.write(record)

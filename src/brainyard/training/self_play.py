@@ -70,7 +70,7 @@ class TeamSchedule:
         return max(_LOWEST_SHARE, _HIGHEST_SHARE * worth)
 
     def count(self, reward: float) -> None:
-        """The heuristic's last one in a game."""
+        """Counts a game of the heuristic's, by its last reward."""
         self.wins += ((reward > 0) - self.wins) / _GAMES_REMEMBERED
         self.losses += ((reward < 0) - self.losses) / _GAMES_REMEMBERED
 
@@ -197,7 +197,7 @@ class SelfPlayBrain:
         self._opponent, self._steps_since_swap = chosen, 0
 
     def _rate(self, steps: Steps) -> None:
-        """The sign of an episode's last reward says who won. Games that were cut short do not count."""
+        """Updates the Elo by the sign of each episode's last reward, unless the game was cut short."""
         counts = steps.terminated & self._is_rated
         if steps.group_ids is not None:  # nor one who drops out of a game that goes on
             ended = [(row, int(steps.group_ids[row])) for row in np.flatnonzero(steps.done)]
@@ -223,7 +223,7 @@ class SelfPlayBrain:
                 opponent.elo -= change
 
     def save_opponents(self, folder: Path) -> None:
-        """They are files beside the checkpoints, which only name them."""
+        """Writes each as a file beside the checkpoints, which only name them."""
         for opponent in self._past:
             if not opponent.is_saved:
                 write_atomically(folder / f"{opponent.step}.onnx", opponent.model)

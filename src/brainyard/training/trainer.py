@@ -136,7 +136,7 @@ class TrainingLoop:
         return TrainResult(folder.path, *counts, stopped_by, self.results(), env_closed, findings)
 
     def evaluate_now(self) -> None:
-        """Between two exchanges, whatever `eval_interval` says."""
+        """Evaluates between two exchanges, whatever `eval_interval` says."""
         self._report(self._scheduler.wait())
         if self._scheduler.has_new_models(self.opts):
             to_the_end(self._report_with({}, self._scheduler.evaluating(self.steps, self.opts)))
@@ -213,7 +213,7 @@ class TrainingLoop:
                     break
 
     def _do_what_is_due(self, figures: Figures, *, has_learned: bool) -> Pausing:
-        """Records, evaluation, lessons, saving and diagnosis."""
+        """Writes records, evaluates, begins lessons, saves and diagnoses, as each falls due."""
         scheduler = self._scheduler
         if figures and scheduler.is_due(self.opts):
             yield from self._report_with(
@@ -330,7 +330,7 @@ class TrainingLoop:
         return {**figures, "steps_per_second": self._log.speed(behavior, self._timer["training"].total)}
 
     def _last_summaries(self) -> Figures:
-        """Of the episodes since each behaviour's last record, if records are far apart or there is none."""
+        """Summaries of the episodes since each behaviour's last record, if records are rare."""
         pending = [each for each in self._behaviors.values() if each.steps > each.summarised_at]
         names = [each.name for each in pending if each.summary_freq or not each.opts]
         figures = {name: self._summarise(name) for name in names if not self.config.eval_interval}
