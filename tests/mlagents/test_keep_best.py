@@ -19,7 +19,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from brainyard import InputError, keep_best
-from brainyard.mlagents.keep_best import curves
+from brainyard.mlagents.keep_best import shortlist
 
 
 class Run:
@@ -238,9 +238,9 @@ def test_half_written_files_wait_and_only_what_is_new_is_read(monkeypatch):
         run.events.write_bytes(events[:size])
         assert run.best() == 100
     run.events.write_bytes(events)
-    read, real = [], curves.read_events
+    read, real = [], shortlist.events_in
     monkeypatch.setattr(
-        curves, "read_events", lambda *a: (read.append(each[0].step) or each for each in real(*a))
+        shortlist, "events_in", lambda *a: (read.append(each[0].step) or each for each in real(*a))
     )
     assert (run.best(), read) == (200, [200])
     run.log({300: 3})

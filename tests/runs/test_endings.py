@@ -214,3 +214,15 @@ def test_stored_runs_get_advice_that_fits():
         '"advice": "leave it out."}]}'
     )
     assert "keep it" in diagnose(stored("old"))[0].advice
+
+
+def test_a_config_edited_by_hand_is_shown_as_the_trainer_reads_it():
+    Path("run").mkdir()
+    text = "Target: Balance\nMax-Steps: 5\nBehaviors: {My-Agent: {Algo: sac}}\nenv_args: {Big-Map: true}\n"
+    Path("run/configuration.yaml").write_text(text)
+    assert StoredRun(Path("run")).refresh().settings() == {
+        "target": "Balance",
+        "max_steps": "5",
+        "behaviors.My-Agent.algo": "sac",
+        "env_args.Big-Map": "true",
+    }

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 
@@ -26,8 +26,7 @@ def stamped(model: onnx.ModelProto, info: ModelInfo) -> bytes:
     return data
 
 
-@dataclass(frozen=True)
-class _Unsaved:
+class _Unsaved(NamedTuple):
     info: ModelInfo
     model: bytes
     checkpoint: bytes | None  # None when it is already in the run folder
@@ -84,24 +83,23 @@ class BestModelFile:
         self.flush()
 
     def flush(self) -> None:
-        if (best := self._unsaved) is None:
+        if self._unsaved is None:
             return
-        checkpoint = self._folder.checkpoint(self._behavior, best.info.step or 0)
+        info, model, new_checkpoint = self._unsaved
+        checkpoint = self._folder.checkpoint(self._behavior, info.step or 0)
         try:
             # The checkpoint goes first, so that a best model never exists without it.
-            if best.checkpoint:
-                write_atomically(checkpoint, best.checkpoint)
-            if best.model != self._on_disk:
-                self._keep_previous(best.info)
-                write_atomically(self.path, best.model)
-                self.saved, self._on_disk = best.info, best.model
-                log.debug(
-                    "%s: best model at step %d, reward %s", self._behavior, best.info.step, best.info.score
-                )
-            if self._copy and (best.info.step or best.info.score):  # not the untrained model
-                self._write_copy(self._copy, best.model, checkpoint)
+            if new_checkpoint:
+                write_atomically(checkpoint, new_checkpoint)
+            if model != self._on_disk:
+                self._keep_previous(info)
+                write_atomically(self.path, model)
+                self.saved, self._on_disk = info, model
+                log.debug("%s: best model at step %d, reward %s", self._behavior, info.step, info.score)
+            if self._copy and (info.step or info.score):  # not the untrained model
+                self._write_copy(self._copy, model, checkpoint)
         except OSError as error:
-            failure = f"Could not save the best model of step {best.info.step:,}: {error}."
+            failure = f"Could not save the best model of step {info.step:,}: {error}."
             if failure != self.failure:
                 log.warning("%s Trying again after each optimisation step.", failure)
             self.failure = failure

@@ -5,14 +5,13 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
+from brainyard.core.errors import WRONG_SHAPE, InputError, JsonObject, too_new
 from brainyard.core.protocols import LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.weight_names import with_current_names
@@ -36,7 +35,7 @@ class Checkpoint:
     seconds: float
     recent_returns: list[float]
     learner: LearnerState
-    trainer: Mapping[str, Any] = field(default_factory=dict)  # lessons, ratings and opponents
+    trainer: JsonObject = field(default_factory=dict)  # lessons, ratings and opponents
 
     def to_bytes(self) -> bytes:
         arrays = {name: np.asarray(array, order="C") for name, array in self.learner.arrays.items()}

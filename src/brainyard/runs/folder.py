@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -111,11 +112,8 @@ class RunFolder:
             raise InputError("--resume continues a run and --force replaces it. Give only one of them.")
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, not a run folder. Choose another --run-id.")
-        if (
-            resume
-            and not self.stored_behaviors()
-            and any(map(self.model_steps, self.behaviors_with_models()))
-        ):
+        lacks_checkpoints = resume and not self.stored_behaviors()
+        if lacks_checkpoints and any(map(self.model_steps, self.behaviors_with_models())):
             raise InputError(
                 f"{self.path} has models but no Brainyard checkpoint, and ML-Agents' .pt files are not read. "
                 f"To train on from its models, use --initialize-from={self.path.name} with a new --run-id."
@@ -165,6 +163,10 @@ def start_time(path: Path) -> float:
     """When an event file was begun, as its name says."""
     digits = path.name.removeprefix(EVENT_FILES[:-1]).partition(".")[0]
     return float(digits) if digits.isdecimal() else 0.0
+
+
+def oldest_first(event_files: Iterable[Path]) -> list[Path]:
+    return sorted(event_files, key=lambda path: (start_time(path), path.name))
 
 
 def _written(path: Path) -> float:

@@ -7,15 +7,14 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from brainyard.core.errors import WRONG_SHAPE, InputError
+from brainyard.core.errors import WRONG_SHAPE, InputError, JsonObject
 from brainyard.core.system.files import read_bytes
 from brainyard.runs import yaml_text
 from brainyard.runs.discovery import event_files
 from brainyard.runs.endings import LIVE_SECONDS, RUNNING, Ending
 from brainyard.runs.findings import Finding
-from brainyard.runs.folder import RunFolder, start_time
+from brainyard.runs.folder import RunFolder, oldest_first, start_time
 from brainyard.runs.history.lineage import Lineage
 from brainyard.runs.history.series import BEST, History, Series
 from brainyard.runs.records import STATISTIC, TAGS, key_of
@@ -48,17 +47,16 @@ class StoredRun:
         self._sizes: dict[Path, int] = {}
         self._unread: list[Path] = []
         self._lineage: Lineage | None = None  # of a run that is not ours
-        self._config: tuple[float, dict[str, Any]] = (0.0, {})
-        self._parsed: dict[Path, tuple[object, dict[str, Any]]] = {}
+        self._config: tuple[float, JsonObject] = (0.0, {})
+        self._parsed: dict[Path, tuple[object, JsonObject]] = {}
 
     def refresh(self, deadline: float = math.inf) -> "StoredRun":
         """Reads what is new. What is left at the `deadline`, a `time.monotonic()`, is for the next call."""
         folder = self.folder
-        events = sorted(filter(self.owns, event_files(self.path)), key=lambda x: (start_time(x), x.name))
+        events = oldest_first(filter(self.owns, event_files(self.path)))
         has_records = self.owns(folder.metrics)
-        stats = {
-            path: stat for path in ([folder.metrics] if has_records else events) if (stat := _stat(path))
-        }
+        sources = [folder.metrics] if has_records else events
+        stats = {path: stat for path in sources if (stat := _stat(path))}
         sizes, birth = {path: stat.st_size for path, stat in stats.items()}, events[0].name if events else ""
         # --force begins a run with new event files.
         if birth != self.birth or any(sizes.get(path, 0) < size for path, size in self._sizes.items()):
@@ -159,14 +157,13 @@ class StoredRun:
         except FileNotFoundError:  # it was pruned just now
             return self.model(behavior, which)
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> JsonObject:
         if self._lineage and self._lineage.has_old_files:
             return {}
         if (written := self._written(self.folder.configuration)) != self._config[0]:
             self._config = written, {}
             with suppress(InputError):
-                self._config = written, yaml_text.read_plain(self.folder.configuration) if written else {}
-            self._config[1].pop("format_version", None)
+                self._config = written, yaml_text.read_stored(self.folder.configuration) if written else {}
         return self._config[1]
 
     def settings(self) -> dict[str, str]:
@@ -258,7 +255,7 @@ class StoredRun:
     def _written(self, path: Path) -> float:
         return stat.st_mtime if self.owns(path) and (stat := _stat(path)) else 0.0
 
-    def _json(self, path: Path) -> dict[str, Any]:
+    def _json(self, path: Path) -> JsonObject:
         if not (self.owns(path) and (stat := _stat(path))):
             return {}
         if (version := (stat.st_mtime_ns, stat.st_size, stat.st_ino)) != self._parsed.get(path, [None])[0]:
@@ -275,7 +272,7 @@ def _stat(path: Path) -> os.stat_result | None:
     return None
 
 
-def _add_timers(timer: Mapping[str, Any], totals: dict[str, float]) -> None:
+def _add_timers(timer: JsonObject, totals: dict[str, float]) -> None:
     for name, child in timer.get("children", {}).items():
         totals[name] = totals.get(name, 0.0) + float(child["total"])
         _add_timers(child, totals)

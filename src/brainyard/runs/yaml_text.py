@@ -17,7 +17,7 @@ from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarbool import ScalarBoolean
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, PlainScalarString, ScalarString
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, JsonObject
 from brainyard.core.spelling import AMBIGUOUS_NUMBER, grouping_advice, meaning_of
 from brainyard.core.system.files import read_bytes
 
@@ -113,23 +113,38 @@ def parse(text: str, source: str) -> Document:
         raise InputError(f"{source}: not valid YAML: {error}.") from None
 
 
-def read_plain(path: Path) -> dict[str, Any]:
-    """The values in a file that a trainer wrote, as JSON would hold them. Nothing is checked or respelled."""
+def standard_key(written: object, section: tuple[str, ...]) -> str:
+    """A key in its standard spelling. A name that the user chose, such as a behaviour's, stays as written."""
+    is_users_own = section in (("behaviors",), ("environment_parameters",)) or section[:1] == ("env_args",)
+    is_users_own |= section[-2:] == ("network_settings", "encoders")
+    return str(written) if is_users_own else str(written).strip().lower().replace("-", "_")
+
+
+def read_stored(path: Path) -> JsonObject:
+    """The settings in a file that a trainer wrote, as JSON would hold them. They are not checked."""
     visits = count()
 
-    def plain(value: object, depth: int) -> object:
-        if next(visits) > MAX_VALUES or depth > MAX_DEPTH:  # aliases let a short file be endless
+    def plain(value: object, section: tuple[str, ...]) -> object:
+        if next(visits) > MAX_VALUES or len(section) > MAX_DEPTH:  # aliases let a short file be endless
             raise InputError(f"{path} expands to more than {MAX_VALUES:,} values or {MAX_DEPTH} levels.")
         if isinstance(value, dict):
-            return {str(key): plain(each, depth + 1) for key, each in value.items()}
+            named = {standard_key(key, section): each for key, each in value.items()}
+            return {key: plain(each, (*section, key)) for key, each in named.items()}
         if isinstance(value, list):
-            return [plain(each, depth + 1) for each in value]
+            return [plain(each, (*section, str(index))) for index, each in enumerate(value)]
         if isinstance(value, ScalarBoolean):
             return bool(value)
         return value if isinstance(value, int | float | None) else str(value)
 
-    values = plain(parse(decoded(read_bytes(path, "config file", MAX_BYTES), str(path)), str(path)).root, 0)
-    return values if isinstance(values, dict) else {}
+    values = plain(parse(text_of(path), str(path)).root, ())
+    if not isinstance(values, dict):
+        return {}
+    values.pop("format_version", None)
+    return values
+
+
+def text_of(path: Path) -> str:
+    return decoded(read_bytes(path, "config file", MAX_BYTES), str(path))
 
 
 def dump(values: object) -> bytes:

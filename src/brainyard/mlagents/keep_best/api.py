@@ -22,7 +22,6 @@ log = logging.getLogger("brainyard")
 
 STATE_FORMAT_VERSION = 1
 _SHORT_TAGS = {"reward": REWARD, "elo": ELO, "group": GROUP, AUTOMATIC: AUTOMATIC}
-_RULES = ("both", "nearest")
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ class _Version:
 
 @dataclass
 class _State(_Version):
+    """The content of keep_best.json."""
+
     __pydantic_config__ = ConfigDict(ser_json_inf_nan="strings")
 
     rule: Rule | None = None
@@ -56,7 +57,6 @@ class _Follower:
 
     def __init__(self, folder: RunFolder, rule: Rule) -> None:
         self._folder, self._rule = folder, rule
-        self._path = folder.kept
         self._adapter = TypeAdapter(_State)
         self._state, self._stored = _State(), b""
         self.has_ended = False
@@ -92,7 +92,7 @@ class _Follower:
                     start_anew(folder, name)
                     lists[name] = Shortlist(own.curves)
             if (data := self._adapter.dump_json(self._state)) != self._stored:
-                write_atomically(self._path, data)
+                write_atomically(folder.kept, data)
                 self._stored = data
         return kept
 
@@ -105,13 +105,13 @@ class _Follower:
 
     def _load(self) -> _State:
         """The state, read again if another process has changed it."""
-        stored = self._path.read_bytes() if self._path.exists() else b""
+        stored = self._folder.kept.read_bytes() if self._folder.kept.exists() else b""
         if stored != self._stored:
             self._state, self._stored = _State(), stored
             with suppress(ValidationError):  # a damaged state is rebuilt from the run
                 version = TypeAdapter(_Version).validate_json(stored).format_version
                 if version > STATE_FORMAT_VERSION:
-                    raise too_new(self._path, version)
+                    raise too_new(self._folder.kept, version)
                 self._state = self._adapter.validate_json(stored)
         if self._state.rule != self._rule:  # look at everything again
             self._state.rule = self._rule
@@ -143,15 +143,13 @@ def keep_best(
     """
     if not 0 <= smoothing < 1 or not 0 < interval <= 3600:
         raise InputError("--smoothing must be at least 0 and below 1, and --interval from 0 to 3600 seconds.")
-    if (rule := rule.strip().lower()) not in _RULES:
+    if (rule := rule.strip().lower()) not in ("both", "nearest"):
         raise InputError(f"--rule must be 'both' or 'nearest', not {rule!r}.")
     is_plain = rule == "nearest"
     tag = tag or (REWARD if is_plain else AUTOMATIC)
-    path = Path(run_dir).expanduser()
-    follower = _Follower(
-        RunFolder(path, verbatim=True),
-        Rule(_SHORT_TAGS.get(tag.strip().lower(), tag), smoothing, lesson_first or not is_plain, is_plain),
-    )
+    tag = _SHORT_TAGS.get(tag.strip().lower(), tag)
+    path, ranking = Path(run_dir).expanduser(), Rule(tag, smoothing, lesson_first or not is_plain, is_plain)
+    follower = _Follower(RunFolder(path, verbatim=True), ranking)
     is_watching = watch or until_end
     inside = [each for each in find_runs(path) if each != path and any(each.glob(f"*/{EVENT_FILES}"))]
     if inside:

@@ -1,8 +1,9 @@
-"""One behaviour of an `mlagents-learn` run: copies of its checkpoints that may be best, and the choice."""
+"""One behaviour of an `mlagents-learn` run: its curves, copies of its checkpoints, and the best of them."""
 
 import logging
 import shutil
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,15 +13,39 @@ from google.protobuf.message import DecodeError
 
 from brainyard.core.system.files import write_atomically
 from brainyard.evaluation.from_summaries import Ranking, Rule
-from brainyard.mlagents.keep_best.curves import Curves
-from brainyard.runs.folder import RunFolder
-from brainyard.runs.history.lineage import Lineage
+from brainyard.runs.folder import EVENT_FILES, RunFolder, oldest_first
+from brainyard.runs.history.events import events_in
+from brainyard.runs.history.lineage import EventFiles, Lineage
 from brainyard.runs.previous import free_previous_name
 
 log = logging.getLogger("brainyard")
 
 # A resume can rewrite events, and another rule can be asked for, so the runners-up stay too.
 _RUNNERS_UP = 2
+
+
+@dataclass
+class Curves(EventFiles):
+    """One behaviour's `points`, by tag and then by step. Of a step that a resume repeats, the last holds."""
+
+    points: dict[str, dict[int, float]] = field(default_factory=dict)
+
+    def is_replaced(self, folder: Path) -> bool:
+        """Whether the files that were read are gone, and others have taken their place."""
+        present = {path.name for path in folder.glob(EVENT_FILES)}
+        return bool(self.files and present) and not present & self.files.keys()
+
+    def read(self, folder: Path, is_wanted: Callable[[str], bool]) -> None:
+        for path in oldest_first(folder.glob(EVENT_FILES)):
+            place = self.of(path)
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                for event, offset in events_in(file, place.offset):
+                    place.move_past(event, offset)
+                    for value in event.summary.values:
+                        if value.HasField("scalar"):
+                            points = self.points.setdefault(value.tag, {})
+                            if is_wanted(value.tag):
+                                points[event.step] = value.scalar
 
 
 @dataclass

@@ -29,11 +29,6 @@ def encode_event(**fields: object) -> bytes:
     return length + _checksum(length) + body + _checksum(body)
 
 
-def read_events(path: Path, offset: int = 0) -> Iterator[tuple[Any, int]]:
-    with path.open("rb") as file:
-        yield from events_in(file, offset)
-
-
 def events_in(file: BinaryIO, offset: int) -> Iterator[tuple[Any, int]]:
     """Each whole Event from `offset` on, with the offset after it. A damaged one is skipped."""
     file.seek(offset)

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from brainyard.core.errors import WRONG_SHAPE, JsonObject
 from brainyard.runs.folder import RunFolder, start_time
 
 # Some file systems round times down to this.
 _CLOCK_SLACK_SECONDS = 2.0
+ReadJson = Callable[[Path], JsonObject]
 
 
 @dataclass
@@ -53,10 +55,10 @@ class EventFiles:
         return {name.split(".", 4)[-1].rpartition(".")[0] for name in self.files}
 
 
-def _read_json(path: Path) -> Any:
+def _read_json(path: Path) -> JsonObject:
     try:
-        return json.loads(path.read_bytes())
-    except (OSError, RecursionError, ValueError):  # absent, or being written
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, *WRONG_SHAPE):  # absent, or being written
         return {}
 
 
@@ -64,15 +66,13 @@ class Lineage:
     """Tells the behaviours and models of the present run from those that earlier runs left behind."""
 
     def __init__(
-        self, folder: RunFolder, curves: Mapping[str, EventFiles], read: Callable[[Path], Any] = _read_json
+        self, folder: RunFolder, curves: Mapping[str, EventFiles], read: ReadJson = _read_json
     ) -> None:
         self._curves = curves
         self._listed, self._ended_at = _last_ending(folder, read)
-        newest_file = max(
-            (file.started for each in curves.values() for file in each.files.values()), default=0.0
-        )
+        starts = (file.started for each in curves.values() for file in each.files.values())
         # The status file is written only at exit, so while a run goes on it is an earlier one's.
-        self.has_ended = bool(self._listed) and newest_file <= self._ended_at
+        self.has_ended = bool(self._listed) and max(starts, default=0.0) <= self._ended_at
         self.behaviors = set(self._listed) if self.has_ended else self._living_behaviors()
 
     @property
@@ -116,7 +116,7 @@ class Lineage:
         }
 
 
-def _last_ending(folder: RunFolder, read: Callable[[Path], Any]) -> tuple[dict[str, dict[int, float]], float]:
+def _last_ending(folder: RunFolder, read: ReadJson) -> tuple[dict[str, dict[int, float]], float]:
     """Each behaviour's checkpoints, with their times, when the trainer last exited, and when that was."""
     try:
         entries = {
@@ -131,5 +131,5 @@ def _last_ending(folder: RunFolder, read: Callable[[Path], Any]) -> tuple[dict[s
         times = [time for own in listed.values() for time in own.values()]
         times.append(float(read(folder.timers).get("metadata", {}).get("end_time_seconds", -1)) + 1)
         return listed, max(times) or folder.status.stat().st_mtime
-    except (AttributeError, KeyError, OSError, TypeError, ValueError):
+    except (OSError, *WRONG_SHAPE):
         return {}, 0.0
