@@ -1,11 +1,10 @@
 """`--inference`: a run's models play in Unity, and nothing is learned or written."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from functools import cache
-from pathlib import Path
 from time import perf_counter
 
 from brainyard.brains.onnx_brain import OnnxBrain, load
@@ -46,32 +45,29 @@ def run_inference(
     if (path.is_dir() and not RunFolder(path).behaviors_with_models()) or not path.exists():
         raise InputError(f"There is no model in {path}. Check --run-id and --results-dir.")
     if not player.values["env_args"].get(FLOAT_IMAGES):
-        player = player.under(
-            order_layer(player, order_of_run(path) if path.is_dir() else order_of_model(load(path)))
-        )
+        order = order_of_run(path) if path.is_dir() else order_of_model(load(path))
+        player = player.under(order_layer(player, order))
     parameters = {"environment_parameters": options.sections.environment_parameters}
     run = player.under(Layer(layer_of(parameters).values, options.layer.places)).build(RunConfig)
     steps: Counter[str] = Counter()
-    episodes: dict[str, EpisodeTracker] = {}
+    episodes: dict[str, EpisodeTracker] = defaultdict(EpisodeTracker)
     started, env_closed = perf_counter(), False
-    settings = cache(options.behavior)
+    settings, prefer_best = cache(options.behavior), not launch.resume
 
     def brain_for(name: str) -> OnnxBrain:
         own = init_path(name, settings(name), options)
-        model = _model_of(
-            name, find_source(own, launch.results) if own else path, prefer_best=not launch.resume
-        )
+        place = find_source(own, launch.results) if own else path
+        model = RunFolder(place).trained_model(name, prefer_best=prefer_best) if place.is_dir() else place
+        if model is None:
+            raise InputError(f"{place} has no model for {name!r}. Train that behaviour first.")
         is_fixed = deterministic or settings(name).network_settings.deterministic
         brain = load(model, deterministic=is_fixed, seed=run.seed)
         brain.bind(env.specs[name])
         log.info("%s is played by %s.", name, model)
-        episodes[name] = EpisodeTracker()
         return brain
 
-    with ExitStack() as stack, suppress(KeyboardInterrupt):
-        env = stack.enter_context(
-            closing(target.open(run.num_envs, target.training_arguments(run.env_args, run.seed, None)))
-        )
+    arguments = target.training_arguments(run.env_args, run.seed, None)
+    with suppress(KeyboardInterrupt), closing(target.open(run.num_envs, arguments)) as env:
         env.set_parameters(run.parameters(final=True))
         collector = LocalCollector(env, {}, run.seed, newcomer=brain_for, phase="inference")
         try:
@@ -88,10 +84,3 @@ def run_inference(
         except EnvClosedError:
             env_closed = True
     return TrainResult(path, steps.total(), 0, perf_counter() - started, "interrupt", {}, env_closed)
-
-
-def _model_of(behavior: str, path: Path, *, prefer_best: bool) -> Path:
-    model = RunFolder(path).trained_model(behavior, prefer_best=prefer_best) if path.is_dir() else path
-    if model is None:
-        raise InputError(f"{path} has no model for {behavior!r}. Train that behaviour first.")
-    return model

@@ -12,14 +12,8 @@ from typing import Any
 
 from brainyard.config.image_order import FLOAT_IMAGES, order_layer, order_of_run
 from brainyard.config.launch import Launch
-from brainyard.config.layers import Layer, dump_yaml, layer_of, read_layer
-from brainyard.config.mlagents.options import (
-    CheckpointSettings,
-    Options,
-    flag_layer,
-    read_options,
-    without_idle_keys,
-)
+from brainyard.config.layers import dump_yaml, layer_of, read_layer
+from brainyard.config.mlagents.options import CheckpointSettings, Options, flag_layer, read_options
 from brainyard.config.mlagents.translation import learning_layer, player_layer
 from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.errors import InputError
@@ -36,10 +30,11 @@ log = logging.getLogger("brainyard")
 
 # ML-Agents has no flags for these settings of the Unity environment.
 _OUR_FLAGS = ("editor_port", "host", FLOAT_IMAGES)
+Config = str | os.PathLike[str] | Mapping[str, object] | None
 
 
 def learn(
-    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    config: Config = None,
     *,
     deterministic: bool = False,
     eval_env: str | os.PathLike[str] | None = None,
@@ -82,29 +77,27 @@ def learn(
         return trainer.train(resume=launch.resume, force=launch.force)
 
 
-def _options(config: str | os.PathLike[str] | Mapping[str, Any] | None, flags: Mapping[str, Any]) -> Options:
-    """With the seed and the way to start settled."""
+def _options(config: Config, flags: Mapping[str, object]) -> Options:
+    """The config under the flags, with the seed and the way to start settled."""
     if config is None:
         layer = layer_of({"default_settings": {}})
     elif isinstance(config, Mapping):
         layer = layer_of(config)
     else:
         layer = read_layer(Path(config).expanduser(), last_wins=lambda _: True)
-    layer = without_idle_keys(layer).under(flag_layer(flags))
-    sections = read_options(
-        layer.only(key for key in layer.values if key.endswith("_settings") and key != "default_settings")
-    ).sections
-    settled: dict[str, Any] = {"checkpoint_settings": _way_to_start(sections.checkpoint_settings, flags)}
-    if sections.env_settings.seed < 0:
-        settled["env_settings"] = {"seed": random.SystemRandom().randrange(10_000)}
-    options = read_options(layer.under(Layer(settled)))
+    options = read_options(layer.under(flag_layer(flags)))
+    env, modes = options.sections.env_settings, options.sections.checkpoint_settings
+    if env.seed < 0:
+        env = env.model_copy(update={"seed": random.SystemRandom().randrange(10_000)})
+    settled = {"env_settings": env, "checkpoint_settings": _way_to_start(modes, flags)}
+    options = replace(options, sections=options.sections.model_copy(update=settled))
     if options.sections.debug:
         log.setLevel(logging.DEBUG)
         log.debug("Configuration for this run:\n%s", dump_yaml(options.to_dict()).decode())
     return options
 
 
-def _way_to_start(modes: CheckpointSettings, flags: Mapping[str, Any]) -> dict[str, Any]:
+def _way_to_start(modes: CheckpointSettings, flags: Mapping[str, object]) -> CheckpointSettings:
     if modes.train_model:
         log.warning("--train has no effect: training is the default.")
     resume, source = modes.resume or modes.load_model, modes.initialize_from
@@ -112,11 +105,12 @@ def _way_to_start(modes: CheckpointSettings, flags: Mapping[str, Any]) -> dict[s
         # The command line beats the file, and otherwise resuming wins.
         resume = bool(flags.get("resume") or flags.get("load") or "initialize_from" not in flags)
         log.warning("Both resume and initialize_from are set. %s", "Resuming." if resume else "Not resuming.")
-    return {"resume": resume, "load_model": False, "initialize_from": None if resume else source}
+    source = None if resume else source
+    return modes.model_copy(update={"resume": resume, "load_model": False, "initialize_from": source})
 
 
 def _configuration(options: Options, order: str | None, behaviors: Sequence[str]) -> bytes:
-    """It says how to train, but not to overwrite or resume, so using it again harms no run."""
+    """The run's configuration.yaml. It never says to overwrite or resume, so using it again harms no run."""
     met = {name: options.behavior(name) for name in behaviors}
     values = replace(options, behaviors={**options.behaviors, **met}).to_dict()
     values["checkpoint_settings"].update(resume=False, force=False)
