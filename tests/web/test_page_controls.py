@@ -177,7 +177,7 @@ def test_a_change_of_scene_asks_before_it_discards(visit, server):
 
 
 def test_a_recording_outlasts_a_reload_and_other_tabs(visit, server, monkeypatch):
-    monkeypatch.setattr("brainyard.web.board.steering._MAX_EMPTY_DRIVES", 1)
+    monkeypatch.setattr("brainyard.web.board.steering._MAX_UNPLAYED", 1)
     page, questions = walked(visit, 2), []
     other = visit("steer")
     for scene in ("push", "soccer", "gridworld", "forager", "hallway"):

@@ -23,7 +23,7 @@ _FLAG = re.compile(rf"(?<![^ (])({'|'.join(_KEYS)})(?![\w-])(=| (?=\d))?")
 
 
 def _count(_: object, tokens: Sequence[Token]) -> float:
-    """Reads it as a float, so that 5e5 may be written."""
+    """Reads a count as a float, so that 5e5 may be written."""
     if GROUPED_NUMBER.fullmatch(text := tokens[0].value):
         raise ValueError(grouping_advice(text))
     return float(text)

@@ -25,7 +25,7 @@ def diagnose(run: StoredRun) -> list[Finding]:
 
 
 def _with_present_advice(finding: Finding) -> Finding:
-    """Runs of format version 1 advise removing a number that the agent may need."""
+    """A stored finding with today's advice. Version 1 advised removing a number that the agent may need."""
     is_constant = finding.code == "constant_observation"
     return replace(finding, advice=CONSTANT_OBSERVATION_ADVICE) if is_constant else finding
 

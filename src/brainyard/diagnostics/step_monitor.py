@@ -181,32 +181,27 @@ class ZeroSumCheck:
 
     def add(self, steps: Steps) -> None:
         if steps.n_decisions < len(steps) and steps.team_ids is not None:
-            rows = steps.terminated
-            for team, reward in zip(
-                steps.team_ids[rows].tolist(), steps.total_rewards[rows].tolist(), strict=True
-            ):
+            teams, rewards = steps.team_ids[steps.terminated], steps.total_rewards[steps.terminated]
+            for team, reward in zip(teams.tolist(), rewards.tolist(), strict=True):
                 self._teams[team].append(reward)
 
     def findings(self) -> Iterator[Finding]:
-        teams: Sequence[NDArray[np.float64]] = [np.array(each) for each in self._teams.values()]
+        teams = [np.array(each) for each in self._teams.values()]
         if len(teams) < 2 or min(map(len, teams)) < _MIN_ENDINGS:
             return
 
         def imbalance(values: Sequence[NDArray[np.float64]]) -> float:
-            return float(
-                abs(sum(each.mean() for each in values)) / (sum(abs(each).mean() for each in values) + 1e-12)
-            )
+            total, size = sum(each.mean() for each in values), sum(abs(each).mean() for each in values)
+            return float(abs(total) / (size + 1e-12))
 
         # A win that pays less the later it comes is usual, so sizes get more room than signs.
         if imbalance(teams) > 0.5 or (len(teams) == 2 and imbalance([*map(np.sign, teams)]) > 0.3):
-            means = ", ".join(
-                f"team {team} {np.mean(each):+.3g}" for team, each in sorted(self._teams.items())
-            )
+            means = [f"team {team} {np.mean(each):+.3g}" for team, each in sorted(self._teams.items())]
             yield Finding(
                 "not_zero_sum",
                 None,
                 "The teams' final rewards do not cancel",
-                f"Their means are: {means}.",
+                f"Their means are: {', '.join(means)}.",
                 "end each game with +1 for the winner, -1 for the loser and 0 for a draw. "
                 "Ratings rest on that.",
             )

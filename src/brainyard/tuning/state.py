@@ -19,7 +19,7 @@ class Trial(BaseModel):
 
     name: str
     seed: int
-    values: dict[str, Any]
+    values: dict[str, object]
     state: Literal["unfinished", "complete", "pruned", "failed"] = "unfinished"
     scores: list[float] = []
     error: str | None = None

@@ -78,6 +78,6 @@ class TrialWorker:
     close = stop
 
     def _interrupt(self) -> None:
-        """The run then saves, and writes its report."""
+        """Ends the run as Ctrl-C would, so that it saves and writes its report."""
         with suppress(StopIteration, KeyboardInterrupt, BrainyardError):
             self._run.throw(KeyboardInterrupt)

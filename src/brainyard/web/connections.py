@@ -21,7 +21,7 @@ _connections: WeakValueDictionary[object, "TimedConnection"] = WeakValueDictiona
 
 
 class TimedConnection(asyncio.Protocol):
-    """For uvicorn's `http` option: hands a new connection on to uvicorn, and closes it at its `deadline`."""
+    """For uvicorn's `http` option: passes a new connection to uvicorn, and closes it at its `deadline`."""
 
     def __init__(self, config: uvicorn.Config, **arguments: Any) -> None:
         self._http = H11Protocol(config, **arguments)

@@ -2,6 +2,8 @@
 
 import mimetypes
 import pkgutil
+import threading
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -28,7 +30,7 @@ from brainyard.web.messages import EXPLAINED, as_json, read_form
 def board_app(results: Path) -> Starlette:
     for kind, suffix in (("javascript", ".js"), ("css", ".css")):  # Windows' registry may say otherwise
         mimetypes.add_type(f"text/{kind}", suffix)
-    index = RunIndex(results)
+    index, locks = RunIndex(results), defaultdict[str, threading.Lock](threading.Lock)
 
     def runs(_: Request) -> Response:
         return as_json(
@@ -50,10 +52,13 @@ def board_app(results: Path) -> Starlette:
         return pkgutil.resolve_name(f"brainyard.web.board.{name}")(index)
 
     def action(path: str, owner: str, method: str, form: type[Settings]) -> Route:
+        """A route to a method of a `service`, which gets one request at a time."""
+        lock = locks[owner]
+
         def act(given: Settings) -> Response:
-            work = getattr(service(owner), method)
             try:
-                return as_json(work(given))
+                with lock:
+                    return as_json(getattr(service(owner), method)(given))
             except BrainyardError as error:  # for the page to show, such as a target that cannot draw
                 return as_json({"error": str(error)})
 

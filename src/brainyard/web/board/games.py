@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import threading
 from functools import lru_cache
 
 from brainyard.brains.model import Model
@@ -46,33 +45,31 @@ class Games:
     """Answers the Play page: what a position looks like, and what the opponent would do there."""
 
     def __init__(self, index: RunIndex) -> None:
-        self._index, self._lock = index, threading.Lock()
+        self._index = index
         self._models: dict[str, bytes] = {}
 
     def position(self, form: forms.Position) -> dict[str, object]:
-        with self._lock:
-            before = self._board(form.replace(moves=form.moves[:-1]))
-            board = before.after(form.moves[-1:])
-            return {
-                **grid_of(board),
-                **coordinates_of(board),
-                "stones_fall": board.rules.extras.stones_fall,
-                "to_play": board.to_play,
-                "outcome": board.outcome,
-                "legal": [move_of(board, action) for action in board.legal_moves],
-                "last": move_of(before, form.moves[-1]) if form.moves else None,
-            }
+        before = self._board(form.replace(moves=form.moves[:-1]))
+        board = before.after(form.moves[-1:])
+        return {
+            **grid_of(board),
+            **coordinates_of(board),
+            "stones_fall": board.rules.extras.stones_fall,
+            "to_play": board.to_play,
+            "outcome": board.outcome,
+            "legal": [move_of(board, action) for action in board.legal_moves],
+            "last": move_of(before, form.moves[-1]) if form.moves else None,
+        }
 
     def think(self, form: forms.Thinking) -> dict[str, object]:
-        with self._lock:
-            if (board := self._board(form)).outcome:
-                raise InputError("The game is over, so there is no move to make.")
-            pinned = self._pin(form) if form.run else None
-            brain = _brain(self._models[pinned] if pinned else None, board.rules, form.simulations)
-            moves, found = decided(brain, board.rules, board.rules.batch([board.state]))
-            step = brain.info.step if isinstance(brain, OnnxBrain) else None
-            search = _search(board, found.stats(0)) if found else None
-            return {"action": int(moves[0]), "pinned": pinned, "step": step, "search": search}
+        if (board := self._board(form)).outcome:
+            raise InputError("The game is over, so there is no move to make.")
+        pinned = self._pin(form) if form.run else None
+        brain = _brain(self._models[pinned] if pinned else None, board.rules, form.simulations)
+        moves, found = decided(brain, board.rules, board.rules.batch([board.state]))
+        step = brain.info.step if isinstance(brain, OnnxBrain) else None
+        search = _search(board, found.stats(0)) if found else None
+        return {"action": int(moves[0]), "pinned": pinned, "step": step, "search": search}
 
     def _board(self, form: forms.Position) -> Board:
         config = self._index.run(form.run).config() if form.run else {}

@@ -61,8 +61,6 @@ def _winning_cells(game: GridGame, state: GridState) -> list[int]:
 def move_of(board: Board, action: int) -> dict[str, object]:
     """The cell that a built-in game's move fills, and the one that it leaves, if any."""
     before, after = board.state[:MOVES], board.play(action).state[:MOVES]
-    (filled,), left = (
-        np.flatnonzero((after != before) & (after.astype(bool) == is_full)).tolist()
-        for is_full in (True, False)
-    )
+    (filled,) = np.flatnonzero((after != before) & (after != 0)).tolist()
+    left = np.flatnonzero((after != before) & (after == 0)).tolist()
     return {"action": action, "name": board.name_of(action), "to": filled, "from": left[0] if left else None}

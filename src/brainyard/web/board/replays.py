@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
 from contextlib import suppress
 
 import psutil
@@ -18,8 +17,10 @@ _MAX_SECONDS = 180
 
 
 class Replays:
+    """Answers the Replays tab: one episode of a run's first, best and latest model."""
+
     def __init__(self, index: RunIndex) -> None:
-        self._index, self._one_at_a_time = index, threading.Lock()
+        self._index = index
 
     def draw(self, form: forms.Replay) -> object:
         run = self._index.run(form.run)
@@ -33,10 +34,7 @@ class Replays:
         config = str(run.folder.configuration)
         job = {"config": config, "lead": form.behavior, "seed": form.episode, "models": models}
         command = [sys.executable, "-P", "-m", "brainyard.web.board.drawing"]
-        with (
-            self._one_at_a_time,
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process,
-        ):
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             _give_way(process.pid)
             try:
                 return json.loads(process.communicate(json.dumps(job).encode(), _MAX_SECONDS)[0])

@@ -92,10 +92,9 @@ class RunIndex:
         return self._listed[name].refresh()
 
     def _scan(self) -> None:
-        paths = {
-            path.relative_to(self.results.parent if path == self.results else self.results).as_posix(): path
-            for path in find_runs(self.results)
-        }
+        found = find_runs(self.results)
+        root = self.results.parent if found == [self.results] else self.results
+        paths = {path.relative_to(root).as_posix(): path for path in found}
         self._listed = {
             name: self._listed.get(name) or StoredRun(path, name, only_ends=True)
             for name, path in paths.items()

@@ -1,7 +1,6 @@
 """Steering a built-in scene from the page, and saving that as demonstrations."""
 
 import secrets
-import threading
 from typing import Any
 
 from brainyard.core.errors import InputError
@@ -17,14 +16,14 @@ from brainyard.web.board import forms
 from brainyard.web.board.pictures import data_url
 from brainyard.web.board.run_index import RunIndex
 
-_MAX_EMPTY_DRIVES, _MAX_STEPS = 32, 100_000
+_MAX_UNPLAYED, _MAX_STEPS = 32, 100_000
 _OVER: dict[str, object] = {
     "error": "That recording is over, and the board no longer has it. Start another.",
     "is_over": True,
 }
 
 
-class _Drive:
+class _SteeredScene:
     """One person's play of one scene, which is recorded as it goes."""
 
     def __init__(self, name: str) -> None:
@@ -33,9 +32,8 @@ class _Drive:
         seed = secrets.randbelow(2**31)
         self.lead, brains = brains_for(self._env, None, seed)
         self._person = Person(self._env, self.lead, brains[self.lead], self._down.__contains__)
-        self.recording = Recording(
-            self._person, self._env.specs[self.lead], _MAX_STEPS, _MAX_STEPS, only_first=True
-        )
+        spec = self._env.specs[self.lead]
+        self.recording = Recording(self._person, spec, _MAX_STEPS, _MAX_STEPS, only_first=True)
         self._playback = Playback(self._env, {**brains, self.lead: self.recording}, self.lead, seed)
         self.steps, self._returns, self._frame = 0, list[float](), data_url(picture_of(self._env))
 
@@ -64,8 +62,8 @@ class Steering:
     """Answers the Steer page. A recording that has any steps stays until its page saves or discards it."""
 
     def __init__(self, index: RunIndex) -> None:
-        self._folder, self._lock = index.results / "demos", threading.Lock()
-        self._drives: dict[str, _Drive] = {}
+        self._folder = index.results / "demos"
+        self._scenes: dict[str, _SteeredScene] = {}
         self._saved: dict[str, dict[str, object]] = {}
 
     def start(self, form: forms.SceneChoice) -> dict[str, object]:
@@ -73,37 +71,36 @@ class Steering:
             raise InputError(
                 f"The page steers {', '.join(TASKS)}. For other targets, use `brainyard record --human`."
             )
-        with self._lock:
-            if (name := form.resume) is None or name not in self._drives:
-                self._drives[name := secrets.token_hex(8)] = _Drive(form.scene)
-            drive = self._drives[name]
-            empty = [key for key, each in self._drives.items() if not each.steps and key != name]
-            for key in (form.discard or "", *empty[:-_MAX_EMPTY_DRIVES]):
-                self._drives.pop(key, None)
-            return {"drive": name, **drive.about(), **drive.state()}
+        if (name := form.resume) is None or name not in self._scenes:
+            self._scenes[name := secrets.token_hex(8)] = _SteeredScene(form.scene)
+        steered = self._scenes[name]
+        empty = [key for key, each in self._scenes.items() if not each.steps and key != name]
+        for key in (form.discard or "", *empty[:-_MAX_UNPLAYED]):
+            self._scenes.pop(key, None)
+        return {"drive": name, **steered.about(), **steered.state()}
 
     def step(self, form: forms.Keystroke) -> dict[str, object]:
-        with self._lock:
-            if (drive := self._drives.get(form.drive)) is None:
-                return _OVER
-            drive.step(form.keys)
-            return drive.state()
+        if (steered := self._scenes.get(form.drive)) is None:
+            return _OVER
+        steered.step(form.keys)
+        return steered.state()
 
     def save(self, form: forms.Drive) -> dict[str, object]:
         """Writes the recording as a .demo file. Asked again, it gives the same answer."""
-        with self._lock:
-            if drive := self._drives.get(form.drive):
-                self._saved[form.drive] = self._write(drive)
-                del self._drives[form.drive]
-            return self._saved.get(form.drive, _OVER)
+        if steered := self._scenes.get(form.drive):
+            self._saved[form.drive] = self._write(steered)
+            del self._scenes[form.drive]
+        return self._saved.get(form.drive, _OVER)
 
-    def _write(self, drive: _Drive) -> dict[str, object]:
+    def _write(self, steered: _SteeredScene) -> dict[str, object]:
         if self._folder.is_symlink():
             raise InputError(
                 f"{self._folder} is a link, and the board writes only inside the results folder."
             )
-        path = free_demo_path(self._folder, drive.lead)
-        write_atomically(path, drive.recording.to_demo(path.stem, drive.lead))
-        memory = " --set network_settings.memory=true" if getattr(drive.scene, "needs_memory", False) else ""
-        command = f'brainyard train {drive.name} --demos "{path}"{memory}'
+        path = free_demo_path(self._folder, steered.lead)
+        write_atomically(path, steered.recording.to_demo(path.stem, steered.lead))
+        memory = (
+            " --set network_settings.memory=true" if getattr(steered.scene, "needs_memory", False) else ""
+        )
+        command = f'brainyard train {steered.name} --demos "{path}"{memory}'
         return {"path": str(path), "steps": len(read_demo(path).decisions()[0]), "command": command}

@@ -18,7 +18,7 @@ class Access:
     def __init__(self, token: str | None, origins: Sequence[str], max_rate: float) -> None:
         self._token, self.origins, self._rate = token and token.encode(), origins, max_rate
         self.has_token = bool(token)
-        self._buckets: dict[str, tuple[float, float]] = {}  # by address: requests in hand, and when
+        self._buckets: dict[str, tuple[float, float]] = {}  # by address: requests left, and since when
 
     def admit(self, connection: HTTPConnection) -> None:
         headers = connection.headers

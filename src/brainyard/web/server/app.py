@@ -34,7 +34,7 @@ _POLICY_VIOLATION = 1008
 
 
 class ModelServer:
-    """Its `app` answers requests for decisions. Those that arrive together share a call of the model."""
+    """Answers requests for decisions, as `app`. Those that arrive together share a call of the model."""
 
     def __init__(self, decider: Decider, access: Access, batch_size: int) -> None:
         self._decider, self._access = decider, access
@@ -56,18 +56,14 @@ class ModelServer:
         cors = Middleware(
             CORSMiddleware, allow_origins=access.origins, allow_methods=["POST"], allow_headers=["*"]
         )
-        pages = [
-            Route("/model", self._model),
-            Route("/health", self._health),
-            Route("/metrics", self._metrics),
-        ]
+        pages = {"/model": self._model, "/health": self._health, "/metrics": self._metrics}
         self._api = describe_api(pages, None if decider.rules else decider.spec, has_token=access.has_token)
         self.app = Starlette(
             routes=[
                 Route("/decide", self._decide, methods=["POST"]),
                 WebSocketRoute("/ws", self._converse),
                 Route("/openapi.json", self._openapi),
-                *pages,
+                *(Route(path, page) for path, page in pages.items()),
             ],
             middleware=[cors] if access.origins else [],
             exception_handlers=EXPLAINED,
@@ -142,10 +138,8 @@ class ModelServer:
 
     async def _health(self, _: Request) -> Response:
         """Whether it serves the file's model."""
-        decider = self._decider
-        return as_json(
-            {"status": "stale" if decider.watcher.is_stale else "ok", "generation": decider.current[0]}
-        )
+        status = "stale" if self._decider.watcher.is_stale else "ok"
+        return as_json({"status": status, "generation": self._decider.current[0]})
 
     async def _model(self, request: Request) -> Response:
         """The model's behaviour, observations and actions."""

@@ -24,6 +24,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 class Asked(NamedTuple):
+    """One request, checked and ready for the model."""
+
     steps: Steps
     agents: Sequence[Asker]
     client: Hashable

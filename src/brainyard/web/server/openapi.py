@@ -1,10 +1,9 @@
 """The model server's OpenAPI description, from its forms and routes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
-from starlette.routing import Route
 
 from brainyard import __version__
 from brainyard.core.specs import BehaviorSpec
@@ -26,8 +25,10 @@ def _json(form: type[BaseModel], **more: object) -> dict[str, object]:
     return {"content": {"application/json": {"schema": {"$ref": _REF.format(model=form.__name__)}, **more}}}
 
 
-def describe_api(pages: Sequence[Route], spec: BehaviorSpec | None, *, has_token: bool) -> dict[str, object]:
-    """`pages` are the GET routes, which their docstrings describe. A small `spec` gets an example request."""
+def describe_api(
+    pages: Mapping[str, object], spec: BehaviorSpec | None, has_token: bool
+) -> dict[str, object]:
+    """The document. The docstrings of `pages` describe the GET routes. A small `spec` gets an example."""
     _, schemas = models_json_schema([(x, "validation") for x in (Question, Answer, Error)], ref_template=_REF)
     example = {}
     if spec and sum(each.size for each in spec.observations) <= 256:
@@ -44,9 +45,8 @@ def describe_api(pages: Sequence[Route], spec: BehaviorSpec | None, *, has_token
         },
     }
     paths: dict[str, dict[str, dict[str, object]]] = {"/decide": {"post": decide}}
-    for page in pages:
-        summary = page.endpoint.__doc__
-        paths[page.path] = {"get": {"summary": summary, "responses": {"200": {"description": summary}}}}
+    for path, page in pages.items():
+        paths[path] = {"get": {"summary": page.__doc__, "responses": {"200": {"description": page.__doc__}}}}
     paths["/health"]["get"]["security"] = []
     return {
         "openapi": "3.1.0",
