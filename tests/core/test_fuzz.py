@@ -35,11 +35,11 @@ from brainyard.brains.model_info import ModelInfo
 from brainyard.core.samplers import Sampler
 from brainyard.engines.unity import wire
 from brainyard.engines.unity.channels import EngineChannel, ParametersChannel, StatisticsChannel
-from brainyard.engines.unity.conversation import Conversation
 from brainyard.engines.unity.demos import encode_demo, read_demo
 from brainyard.engines.unity.encoding import AgentEncoder, describe_behavior
 from brainyard.engines.unity.float_order import FloatOrder
-from brainyard.engines.unity.side_channels import Switchboard
+from brainyard.engines.unity.session import Session
+from brainyard.engines.unity.side_channels import ChannelRouter
 from brainyard.runs.best_file import stamped
 from brainyard.runs.checkpoints import Checkpoint
 from brainyard.runs.history import events
@@ -129,7 +129,7 @@ def test_side_channels():
     )
     parameters.set({"mass": 1.0, "size": Sampler("uniform", (1.0, 2.0), 0)})
     statistics.record({"speed": 3.0})
-    board = Switchboard([parameters, statistics, engine])
+    board = ChannelRouter([parameters, statistics, engine])
     good = board.greetings() + board.outgoing()
     board.deliver(good)
     assert 0 < refusals(board.deliver, damaged(good)) < ROUNDS
@@ -147,9 +147,9 @@ def test_wire_messages():
     )
 
     def hear(*messages):
-        conversation = Conversation({}, Switchboard([]), 0, partial(FloatOrder.of_package, given=None))
+        session = Session({}, ChannelRouter([]), 0, partial(FloatOrder.of_package, given=None))
         calls = (SimpleNamespace(data=data, peer="", port=0, answers=queue.Queue()) for data in messages)
-        return [conversation.hear(call) for call in calls][-1]
+        return [session.receive(call) for call in calls][-1]
 
     assert hear(greeting, report, report)[0].steps.rewards.tolist() == [0, 1]
     for before in ((), (greeting,), (greeting, report)):

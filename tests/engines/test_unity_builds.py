@@ -12,7 +12,7 @@ from unity_players import BUILD, free_port
 
 import brainyard
 from brainyard import EnvError, InputError, UnityEnv
-from brainyard.engines.unity.builds import RestartLimits, find_build
+from brainyard.engines.builds import RestartLimits, find_build
 
 
 def started():

@@ -32,7 +32,7 @@ from brainyard.engines.unity.demos import read_demo
 from brainyard.engines.unity.encoding import ActionEncoder
 from brainyard.engines.unity.images import PngDecoder, encode_pngs
 from brainyard.engines.unity.remote_brain import RemoteBrain
-from brainyard.engines.unity.side_channels import Switchboard, packed
+from brainyard.engines.unity.side_channels import ChannelRouter, packed
 from brainyard.engines.unity.wire import messages
 from brainyard.tasks.balance import Balance
 
@@ -328,9 +328,9 @@ def test_side_channels_are_byte_for_byte_those_of_ml_agents():
     values["d"] = Sampler("multirangeuniform", (0, 1, 4, 6), 13)
     parameters, theirs = ParametersChannel(), bytes.fromhex(ask_peer("side_channels", None))
     parameters.set(values)
-    assert Switchboard([EngineChannel(engine), parameters]).greetings() == theirs
+    assert ChannelRouter([EngineChannel(engine), parameters]).greetings() == theirs
     heard = [EngineChannel(), ParametersChannel()]
-    Switchboard(heard).deliver(theirs)
+    ChannelRouter(heard).deliver(theirs)
     assert (heard[0].settings, heard[1].values) == (engine, values)
 
 

@@ -10,7 +10,7 @@ from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Steps
 from brainyard.envs.vec_env import SpacesVecEnv, VecEnv
 
-_TRIAL_STEPS = 100
+_RANDOM_STEPS = 100
 # A picture that stayed below this would look black.
 _CODE_LIMIT = 64
 
@@ -49,7 +49,7 @@ def detect_codes(env: SpacesVecEnv) -> SpacesVecEnv:
 def _random_play(env: Env) -> Iterator[Mapping[str, Steps]]:
     brains = {name: RandomBrain(spec.actions, 0) for name, spec in env.specs.items()}
     yield (batches := env.reset(0))
-    for _ in range(_TRIAL_STEPS):
+    for _ in range(_RANDOM_STEPS):
         yield (batches := env.step({name: brains[name].decide(steps) for name, steps in batches.items()}))
 
 

@@ -12,7 +12,7 @@ from brainyard.config.mlagents.behaviors import Behavior, Cloning, Memory, Netwo
 from brainyard.config.parameters import CompletionCriteria, ValueSettings, curricula
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.settings import Settings
-from brainyard.engines.unity.settings import Argument, Connection
+from brainyard.engines.unity.settings import Argument, Connection, Engine
 
 log = logging.getLogger("brainyard")
 
@@ -24,13 +24,7 @@ class EnvSettings(Connection):
     seed: int = Field(default=-1, ge=-1, lt=2**31)
 
 
-class EngineSettings(Settings):
-    width: int = 84
-    height: int = 84
-    quality_level: int = 5
-    time_scale: float = 20
-    target_frame_rate: int = -1
-    capture_frame_rate: int = 60
+class EngineSettings(Engine):
     no_graphics: bool = False
     no_graphics_monitor: bool = False
 

@@ -7,14 +7,6 @@ from brainyard.core.samplers import Parameter, Sampler, SamplerKind
 from brainyard.engines.unity.side_channels import Reader, SideChannel, packed
 from brainyard.engines.unity.wire import MalformedError
 
-ENGINE_DEFAULTS = {
-    "width": 84,
-    "height": 84,
-    "quality_level": 5,
-    "time_scale": 20.0,
-    "target_frame_rate": -1,
-    "capture_frame_rate": 60,
-}
 # A message's first number is its place here.
 _ENGINE_MESSAGES = (
     ("width", "height"),
@@ -23,6 +15,7 @@ _ENGINE_MESSAGES = (
     ("target_frame_rate",),
     ("capture_frame_rate",),
 )
+_ENGINE_KEYS = [key for keys in _ENGINE_MESSAGES for key in keys]
 _SAMPLER_KINDS: tuple[SamplerKind, ...] = ("uniform", "gaussian", "multirangeuniform")
 _CONSTANT, _SAMPLER = 0, 1
 _MEAN, _LATEST, _SUM = 0, 1, 2
@@ -34,11 +27,9 @@ class EngineChannel(SideChannel):
         super().__init__("e951342c-4f7e-11ea-b238-784f4387d1f7")
         self.settings: dict[str, float] = {}
         for key, value in (settings or {}).items():
-            if key not in ENGINE_DEFAULTS or not isinstance(value, int | float) or not abs(value) < 2**31:
-                raise InputError(
-                    f"{key}: {value!r} is no engine setting.{did_you_mean(key, ENGINE_DEFAULTS)}"
-                )
-            self.settings[key] = type(ENGINE_DEFAULTS[key])(value)
+            if key not in _ENGINE_KEYS or not isinstance(value, int | float) or not abs(value) < 2**31:
+                raise InputError(f"{key}: {value!r} is no engine setting.{did_you_mean(key, _ENGINE_KEYS)}")
+            self.settings[key] = float(value) if key == "time_scale" else int(value)
 
     def greeting(self) -> list[bytes]:
         return [
@@ -54,7 +45,7 @@ class EngineChannel(SideChannel):
 
 
 class ParametersChannel(SideChannel):
-    """A sampler is sent whole, and draws in the player."""
+    """Environment parameters. A sampler is sent whole, and draws in the player."""
 
     def __init__(self) -> None:
         super().__init__("534c891e-810f-11ea-a9d0-822485860400")

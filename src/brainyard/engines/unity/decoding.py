@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.engines.unity.float_order import FloatOrder
 from brainyard.engines.unity.images import PngDecoder
-from brainyard.engines.unity.wire import GOAL, PLAIN_AXIS, MalformedError, messages, parse
+from brainyard.engines.unity.wire import GOAL, PLAIN_AXIS, MalformedError, Message, messages, parse
 
 _SCALARS = attrgetter("id", "reward", "done", "interrupted", "group_id", "group_reward")
 MAX_OBSERVATION_SIZE = 2**24
@@ -25,13 +24,13 @@ _MAX_BATCH_SIZE = 2**30
 
 @dataclass(frozen=True)
 class ImageLayout:
-    """`in_shape` says that channels come first in an image's stated shape, as they do from package 3.0."""
+    """How images arrive. With `in_shape`, channels come first in their stated shape, as from package 3.0."""
 
     in_shape: bool
     floats: FloatOrder
 
 
-def action_spec(behavior: Any) -> ActionSpec:
+def action_spec(behavior: Message) -> ActionSpec:
     sizes, old = behavior.actions, tuple(behavior.old_action_sizes)
     continuous, branches = sizes.continuous, tuple(sizes.branches)
     if not continuous and not branches:
@@ -58,7 +57,7 @@ class AgentDecoder:
     """
 
     def __init__(
-        self, behavior: Any, first: Any, layout: ImageLayout, *, team: int = 0, id_offset: int = 0
+        self, behavior: Message, first: Message, layout: ImageLayout, *, team: int = 0, id_offset: int = 0
     ) -> None:
         self._layout, self._team, self._id_offset = layout, team, id_offset
         sensors = [each for each in first.observations if math.prod(each.shape)]
@@ -76,7 +75,7 @@ class AgentDecoder:
         ]
         self._size = sum(spec.size for spec in self.spec.observations)
 
-    def _observation_spec(self, observation: Any) -> ObservationSpec:
+    def _observation_spec(self, observation: Message) -> ObservationSpec:
         shape = tuple(observation.shape)
         if len(shape) == 3 and not self._layout.in_shape:
             shape = (shape[2], *shape[:2])
@@ -112,7 +111,7 @@ class AgentDecoder:
             group_rewards=group_rewards if has_groups else None,
         )
 
-    def _observations(self, columns: Any, count: int) -> list[NDArray[np.float32]]:
+    def _observations(self, columns: Message, count: int) -> list[NDArray[np.float32]]:
         packed, pngs = columns.floats.packed[:], columns.pngs[:]
         if list(map(len, packed)) != self._float_bytes * count or len(pngs) != self._n_pngs * count:
             shapes = [each.shape for each in self.spec.observations]
@@ -138,7 +137,7 @@ class AgentDecoder:
             for each, png in zip(observations, self._pngs, strict=True)
         ]
 
-    def _legal(self, agents: Sequence[Any], masks: Sequence[bytes]) -> NDArray[np.bool_]:
+    def _legal(self, agents: Sequence[Message], masks: Sequence[bytes]) -> NDArray[np.bool_]:
         size = self.spec.actions.mask_size
         if not masks:
             return np.ones((len(agents), size), bool)
@@ -149,8 +148,8 @@ class AgentDecoder:
         return np.asarray(np.frombuffer(b"".join(masks), np.uint8).reshape(-1, size) == 0)
 
 
-def decode_actions(actions: Sequence[Any], spec: ActionSpec) -> Actions:
-    """From Action messages, in their present form or in that from before hybrid actions."""
+def decode_actions(actions: Sequence[Message], spec: ActionSpec) -> Actions:
+    """Reads Action messages, in their present form or in that from before hybrid actions."""
     size, branches, count = spec.continuous_size, len(spec.discrete_branches), len(actions)
     try:
         if count and not (actions[0].continuous or actions[0].discrete):

@@ -5,7 +5,6 @@ from copy import copy
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,19 +14,12 @@ from brainyard.core.errors import InputError, too_new
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.system.files import read_bytes, shortened
+from brainyard.engines.unity import wire
 from brainyard.engines.unity.decoding import AgentDecoder, ImageLayout, decode_actions
 from brainyard.engines.unity.encoding import ActionEncoder, AgentEncoder, describe_behavior
 from brainyard.engines.unity.float_order import FloatOrder, Order
 from brainyard.engines.unity.images import png_size
-from brainyard.engines.unity.wire import (
-    SPATIAL_AXIS,
-    MalformedError,
-    messages,
-    parse,
-    split_name,
-    varint,
-    wire_name,
-)
+from brainyard.engines.unity.wire import MalformedError, Message, messages, parse, varint
 
 MAX_DEMO_BYTES = 2**30
 _DEMO_VERSIONS = (0, 1)
@@ -37,7 +29,7 @@ _MAX_NAME_BYTES = 12
 
 @dataclass(frozen=True)
 class Demo:
-    """The rows as they are stored.
+    """A demonstration, with its rows as they are stored.
 
     Unity's recorder puts in row t the action taken before row t was seen. Files converted from its
     oldest format `look_ahead`: they have the one taken after it, and so none in their last row.
@@ -56,23 +48,23 @@ class Demo:
         return rows, self.actions.rows(rows if self.look_ahead else rows + 1)
 
     def returns(self) -> NDArray[np.float64]:
-        """Of each episode, the last of which may be unfinished."""
+        """The return of each episode. The last may be unfinished."""
         episodes: NDArray[np.intp] = np.cumsum(self.steps.done) - self.steps.done
         return np.bincount(episodes, self.steps.total_rewards).astype(float)
 
 
 def demo_files(path: Path) -> list[Path]:
-    """A file, or those in a folder."""
-    files = (
-        sorted(each for each in path.iterdir() if each.suffix.lower() == ".demo") if path.is_dir() else [path]
-    )
+    """The `.demo` files of a folder, or else the one file that is named."""
+    if not path.is_dir():
+        return [path]
+    files = sorted(each for each in path.iterdir() if each.suffix.lower() == ".demo")
     if not files:
         raise InputError(f"The folder {path} has no .demo file.")
     return files
 
 
 def encode_demo(name: str, behavior: str, spec: BehaviorSpec, steps: Steps, earlier: Actions) -> bytes:
-    """`steps` go episode by episode. `earlier` has, from -1 to 1 and from 0, the action before each row."""
+    """A file of whole episodes. `earlier` has the action before each row, from -1 to 1 and from 0."""
     images = [each for each in steps.observations if each.ndim == 4]
     is_png = all(np.allclose(each, np.rint(each.clip(0, 1) * 255) / 255, atol=1e-6) for each in images)
     if not is_png:  # channels last, as `_layout` expects of our own files
@@ -96,18 +88,18 @@ def encode_demo(name: str, behavior: str, spec: BehaviorSpec, steps: Steps, earl
     ]
     head, *body = (
         varint(each.ByteSize()) + each.SerializeToString()
-        for each in (summary, describe_behavior(wire_name(behavior, 0), sizes), *rows)
+        for each in (summary, describe_behavior(wire.wire_name(behavior, 0), sizes), *rows)
     )
     return b"".join([head.ljust(_BEHAVIOR_OFFSET, b"\0"), *body])
 
 
 def read_outline(path: Path) -> Demo:
-    """For all but what its images show, so it never has to ask for their order."""
+    """A demonstration whose images may be scrambled, so that their order need not be known."""
     return read_demo(path, "channels_first")
 
 
 def read_demo(path: Path, float_images: Order | None = None) -> Demo:
-    """Without `float_images`, the order of uncompressed images is told from the file."""
+    """Reads a file. Without `float_images`, the order of uncompressed images is told from the pictures."""
     data = read_bytes(path, "demonstration", MAX_DEMO_BYTES)
     try:
         summary = parse(messages.DemoSummary, next(_records(data, 0), b""))
@@ -127,11 +119,11 @@ def read_demo(path: Path, float_images: Order | None = None) -> Demo:
         actions = decode_actions([row.action for row in rows[: len(rows) - look_ahead]], decoder.spec.actions)
     except MalformedError as error:
         raise InputError(f"{path} is not a whole .demo file: {error}. Record it again.") from None
-    return Demo(summary.name, split_name(behavior.name)[0], decoder.spec, steps, actions, look_ahead)
+    return Demo(summary.name, wire.split_name(behavior.name)[0], decoder.spec, steps, actions, look_ahead)
 
 
 def _records(data: bytes, place: int) -> Iterator[bytes]:
-    """Each has its length in front, as a varint."""
+    """The messages from `place` on. Each has its length in front, as a varint."""
     while True:
         size = 0
         for shift, byte in zip(range(0, 35, 7), data[place : place + 5], strict=False):
@@ -146,19 +138,19 @@ def _records(data: bytes, place: int) -> Iterator[bytes]:
         place += size
 
 
-def _layout(path: Path, behavior: Any, agent: Any, given: Order | None) -> ImageLayout:
-    """A file does not say which package wrote it."""
+def _layout(path: Path, behavior: Message, agent: Message, given: Order | None) -> ImageLayout:
+    """How a file's images are laid out. It does not say which package wrote it."""
     if behavior.is_training:  # Unity's recorder never sets it, and `encode_demo` always does
         return ImageLayout(True, FloatOrder(str(path), stated="channels_last"))
     in_shape = _has_channels_first(agent)
     return ImageLayout(in_shape, FloatOrder(str(path), given, None if in_shape else "channels_last"))
 
 
-def _has_channels_first(agent: Any) -> bool:
+def _has_channels_first(agent: Message) -> bool:
     for each in agent.observations:
         if len(shape := tuple(each.shape)) == 3:
             if each.is_png and shape[:2] != shape[1:]:
                 return png_size(each.pngs) == shape[1:]
             axes = list(each.axis_kinds)
-            return bool(axes[0] != SPATIAL_AXIS if SPATIAL_AXIS in axes else shape[0] < shape[2])
+            return bool(axes[0] != wire.SPATIAL_AXIS if wire.SPATIAL_AXIS in axes else shape[0] < shape[2])
     return True

@@ -1,7 +1,6 @@
 """From `Actions` and `Steps` to the bytes that ML-Agents reads."""
 
 import json
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,15 @@ from brainyard.core.errors import InputError
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Steps
 from brainyard.engines.unity.images import encode_pngs, padded_mapping
-from brainyard.engines.unity.wire import GOAL, PLAIN_AXIS, SPATIAL_AXIS, VARIABLE_AXIS, messages, varint
+from brainyard.engines.unity.wire import (
+    GOAL,
+    PLAIN_AXIS,
+    SPATIAL_AXIS,
+    VARIABLE_AXIS,
+    Message,
+    messages,
+    varint,
+)
 
 _AXIS_KINDS = {1: [PLAIN_AXIS], 2: [PLAIN_AXIS, PLAIN_AXIS], 3: [PLAIN_AXIS, SPATIAL_AXIS, SPATIAL_AXIS]}
 
@@ -45,19 +52,19 @@ class ActionEncoder:
         return rows.tobytes()
 
 
-def _field(message: Any, name: str, payload: bytes) -> bytes:
+def _field(message: Message, name: str, payload: bytes) -> bytes:
     return varint(message.DESCRIPTOR.fields_by_name[name].number << 3 | 2) + varint(len(payload)) + payload
 
 
 def layout_of(spec: BehaviorSpec) -> str:
-    """What ML-Agents' messages have no field for."""
+    """The sensors' geometry and the actuators as JSON, since ML-Agents' messages have no field for them."""
     geometry = [each.geometry for each in spec.observations]
     return json.dumps(
         {"geometry": geometry, "actuators": spec.actuators, "actuator_sizes": spec.actuator_sizes}
     )
 
 
-def describe_behavior(name: str, spec: ActionSpec, layout: str = "") -> Any:
+def describe_behavior(name: str, spec: ActionSpec, layout: str = "") -> Message:
     if spec != ActionSpec(spec.continuous_size, spec.discrete_branches):
         raise InputError(
             f"{name!r} has bounds or starts of its own, but ML-Agents' actions lie between -1 and 1, and "
@@ -77,7 +84,7 @@ class AgentEncoder:
         self._heads = [_float_head(*sensor) for sensor in self._sensors]
 
     def encode(self, steps: Steps, rows: Rows) -> bytes:
-        """An AgentList."""
+        """These rows as an AgentList."""
         parts = [self._observations(index, values[rows]) for index, values in enumerate(steps.observations)]
         agents = messages.AgentList()
         add = agents.agents.add
@@ -108,13 +115,13 @@ class AgentEncoder:
         return [head + data[start : start + size] for start in range(0, len(data), size)]
 
 
-def _float_head(spec: ObservationSpec, described: Any) -> bytes:
+def _float_head(spec: ObservationSpec, described: Message) -> bytes:
     """All of an `observations` field but its floats, which come last."""
     floats = _field(messages.Observation, "floats", _field(messages.Floats, "packed", bytes(4 * spec.size)))
     return _field(messages.Agent, "observations", described.SerializeToString() + floats)[: -4 * spec.size]
 
 
-def _describe(spec: ObservationSpec, is_png: bool) -> Any:
+def _describe(spec: ObservationSpec, is_png: bool) -> Message:
     return messages.Observation(
         name=spec.name,
         shape=spec.shape,

@@ -3,36 +3,30 @@
 import logging
 import os
 import time
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from brainyard.agents.parts import Rows
 from brainyard.brains.teams import Teams, teams_from
 from brainyard.core.errors import EnvClosedError, EnvError, InputError
 from brainyard.core.samplers import Parameter
 from brainyard.core.specs import BehaviorSpec, list_mismatches
-from brainyard.core.steps import Actions, Steps, join_steps
+from brainyard.core.steps import ID_STRIDE, Actions
+from brainyard.core.system.closing import Closing
+from brainyard.engines.builds import BuildProcess, RestartLimits, find_build
 from brainyard.engines.unity import wire
-from brainyard.engines.unity.builds import BuildProcess, RestartLimits, find_build
-from brainyard.engines.unity.channels import (
-    ENGINE_DEFAULTS,
-    EngineChannel,
-    ParametersChannel,
-    StatisticsChannel,
-)
-from brainyard.engines.unity.conversation import Conversation, Part
+from brainyard.engines.unity.channels import EngineChannel, ParametersChannel, StatisticsChannel
 from brainyard.engines.unity.float_order import FloatOrder
 from brainyard.engines.unity.port import Call, Port
-from brainyard.engines.unity.settings import UnitySettings
-from brainyard.engines.unity.side_channels import SideChannel, Switchboard
-from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv
+from brainyard.engines.unity.session import Part, Session
+from brainyard.engines.unity.settings import Engine, UnitySettings
+from brainyard.engines.unity.side_channels import ChannelRouter, SideChannel
+from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv, join_batches, rows_of_each
 
 log = logging.getLogger("brainyard")
 
@@ -40,22 +34,27 @@ log = logging.getLogger("brainyard")
 _PATIENCE_SECONDS = 0.25
 _SECONDS_TO_QUIT = 5.0
 _ALL_BEHAVIORS = ""
+_CAPABILITIES = EnvCapabilities(may_add_behaviors=True, samples_actions=True, can_reseed=False, may_wait=True)
 
 
-@dataclass
-class _Connection:
-    """One port, and whichever player is on it now."""
+@dataclass(eq=False)
+class _Player:
+    """The Editor or one build, on its port. A restart gives it a new session and process."""
 
     number: int
     port: Port
     limits: RestartLimits
-    conversation: Conversation
+    session: Session = field(init=False)
     process: BuildProcess | None = None
-    deadline: float = float("inf")
+
+    def stop(self, patience: float = 0.0) -> str:
+        """Ends its build, if one runs, and says how that ended."""
+        process, self.process = self.process, None
+        return process.stop(patience) if process else ""
 
 
-class UnityEnv(VecEnv):
-    """With no `build` it waits for the Editor. `settings` are those of `UnitySettings`.
+class UnityEnv(VecEnv, Closing):
+    """Unity as an environment: copies of a `build`, or else the Editor. `UnitySettings` has the `settings`.
 
     It listens at once, and starts its builds when `specs` or `reset` is first used. A Unity player
     takes its seed only then. `specs` grows as behaviours appear; the teams of one share a batch.
@@ -69,35 +68,31 @@ class UnityEnv(VecEnv):
         side_channels: Sequence[SideChannel] = (),
         **settings: Any,
     ) -> None:
-        self.settings = UnitySettings(**settings).checked(is_editor=build is None, num_envs=num_envs)
-        self.num_envs = num_envs
-        super().__init__(
-            {},
-            EnvCapabilities(
-                num_envs, may_add_behaviors=True, samples_actions=True, can_reseed=False, may_wait=True
-            ),
-        )
+        self.settings = own = UnitySettings(**settings)
+        ports = own.ports(num_envs, is_editor=build is None)
+        super().__init__({}, replace(_CAPABILITIES, num_envs=num_envs))
         self._command = None if build is None else find_build(build)
         self._parameters, self._statistics = ParametersChannel(), StatisticsChannel()
         self._statistics.subscribe(_ALL_BEHAVIORS)
-        engine = EngineChannel({**ENGINE_DEFAULTS, **self.settings.engine})
-        self._channels = Switchboard([engine, self._parameters, self._statistics, *side_channels])
+        engine = EngineChannel({**Engine().model_dump(), **own.engine})
+        self._channels = ChannelRouter([engine, self._parameters, self._statistics, *side_channels])
         self._inbox: SimpleQueue[Call] = SimpleQueue()
         self._roles: set[tuple[str, int]] = set()
-        self._seed = self.settings.seed
-        self._lives = count()
+        self._seed = own.seed
+        self._launches = count()
         # What one player's pictures have shown also holds for the other builds, and after a restart.
-        self._floats_of = cache(partial(FloatOrder.of_package, given=self.settings.float_images))
-        self._players: dict[int, _Connection] = {}
-        self._asked: dict[str, list[tuple[_Connection, Part]]] = {}
-        self._fresh: Mapping[str, Steps] | None = None  # the first batches, until someone takes them
+        self._floats_of = cache(partial(FloatOrder.of_package, given=own.float_images))
+        self._players: dict[int, _Player] = {}  # by port
+        self._asking: dict[_Player, list[Part]] = {}  # in the order of their rows
+        self._batches: Batches = {}  # those rows, joined
+        self._fresh: Batches | None = None  # the first batches, until someone takes them
         self._is_launched = self._has_started = False
         self._next_check = 0.0
-        self._ports: list[Port] = []
+        limits = own.max_lifetime_restarts, own.restarts_rate_limit_n, own.restarts_rate_limit_period_s
         try:
-            for number in range(num_envs):
-                self._ports.append(
-                    Port(self.settings.port_of(number, build is None), self.settings.host, self._inbox)
+            for number, port in enumerate(ports):
+                self._players[port] = _Player(
+                    number, Port(port, own.host, self._inbox), RestartLimits(*limits)
                 )
         except BaseException:
             self.close()
@@ -113,16 +108,10 @@ class UnityEnv(VecEnv):
         """Start the builds, without waiting for them."""
         if self._is_launched:
             return
-        self._is_launched, settings = True, self.settings
+        self._is_launched = True
         self._seed = seed if self._seed is None else self._seed
         self._parameters.outbox.clear()  # the greeting has them
-        for number, port in enumerate(self._ports):
-            limits = RestartLimits(
-                settings.max_lifetime_restarts,
-                settings.restarts_rate_limit_n,
-                settings.restarts_rate_limit_period_s,
-            )
-            self._players[port.number] = player = _Connection(number, port, limits, self._new_conversation())
+        for player in self._players.values():
             self._launch(player)
 
     def reset(self, seed: int) -> Batches:
@@ -130,14 +119,13 @@ class UnityEnv(VecEnv):
         if not self._has_started:
             self._has_started = True
             self.launch(seed)
-            self._post_mail()
-        elif self._post_mail() or fresh is None:
+            self._queue_side_channels()
+        elif self._queue_side_channels() or fresh is None:
             for player in self._players.values():
-                player.conversation.reset()
-                self._expect(player)
+                player.session.reset()
         else:
             return fresh
-        self._asked = {}
+        self._asking, self._batches = {}, {}
         while not (batches := self._collect()):
             pass
         return batches
@@ -146,32 +134,19 @@ class UnityEnv(VecEnv):
         """Answers the players that asked, and gives the agents of those that are ready by now."""
         if not self._has_started or self._fresh:
             raise InputError("Call reset() before step().")
-        answers: dict[int, dict[str, tuple[Actions, Rows]]] = {}
-        for behavior, parts in self._asked.items():
-            given, start = self._checked(actions.get(behavior), behavior), 0
-            for player, part in parts:
-                end, steps = start + len(part.steps), part.steps
-                rows = (
-                    slice(start, end)
-                    if steps.n_decisions == len(steps)
-                    else start + np.flatnonzero(~steps.done)
-                )
-                answers.setdefault(player.port.number, {})[part.wire_name] = given, rows
-                start = end
-        self._asked = {}
-        self._post_mail()
-        for port, own in answers.items():
-            self._players[port].conversation.answer(own)
-            self._expect(self._players[port])
+        self._check_shapes(actions)
+        asking, self._asking, self._batches = self._asking, {}, {}
+        self._queue_side_channels()
+        rows = rows_of_each(_batches_in(asking.values()))
+        for player, parts in asking.items():
+            player.session.answer([(x, actions[x.behavior].rows(next(rows)[x.behavior])) for x in parts])
         return self._collect()
 
     @property
     def agent_counts(self) -> Mapping[str, int]:
-        """An estimate, from the agents that ask now."""
-        return {
-            name: self.num_envs * sum(len(part.steps) for _, part in parts) // len({id(s) for s, _ in parts})
-            for name, parts in self._asked.items()
-        }
+        """An estimate of each behaviour's agents, from the players that ask now."""
+        players = Counter(name for parts in self._asking.values() for name in {x.behavior for x in parts})
+        return {name: self.num_envs * len(steps) // players[name] for name, steps in self._batches.items()}
 
     def teams(self) -> Teams:
         return teams_from(self._roles) if self.specs else {}
@@ -184,39 +159,33 @@ class UnityEnv(VecEnv):
         return self._statistics.take(_ALL_BEHAVIORS)
 
     def statistics_for(self, behaviors: Collection[str]) -> Mapping[str, Statistics]:
-        """The same, since the last call for each behaviour."""
+        """What the players recorded since the last call for each of these behaviours."""
         return {name: self._statistics.take(name) for name in behaviors}
 
     def close(self) -> None:
-        for port in self._ports:
-            port.say_goodbye()
+        for player in self._players.values():
+            player.port.say_goodbye()
         deadline = time.monotonic() + _SECONDS_TO_QUIT
+        for player in self._players.values():
+            if player.process:
+                player.stop(deadline - time.monotonic() if player.session.has_reported else 0.0)
         while self._players:
-            if process := (player := self._players.popitem()[1]).process:
-                process.stop(deadline - time.monotonic() if player.conversation.has_reported else 0.0)
-        while self._ports:
-            self._ports.pop().close()
+            self._players.popitem()[1].port.close()
 
-    def __enter__(self) -> Self:
-        return self
+    def _check_shapes(self, actions: Mapping[str, Actions]) -> None:
+        for behavior, steps in self._batches.items():
+            spec, given, rows = self._specs[behavior].actions, actions.get(behavior), len(steps)
+            wanted = ((rows, spec.continuous_size), (rows, len(spec.discrete_branches)))
+            if given is None or (given.continuous.shape, given.discrete.shape) != wanted:
+                raise InputError(
+                    f"{behavior!r} needs continuous and discrete actions of the shapes {wanted}."
+                )
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _checked(self, actions: Actions | None, behavior: str) -> Actions:
-        spec, rows = self._specs[behavior].actions, sum(len(part.steps) for _, part in self._asked[behavior])
-        wanted = ((rows, spec.continuous_size), (rows, len(spec.discrete_branches)))
-        if actions is None or (actions.continuous.shape, actions.discrete.shape) != wanted:
-            raise InputError(f"{behavior!r} needs continuous and discrete actions of the shapes {wanted}.")
-        return actions
-
-    def _new_conversation(self) -> Conversation:
-        life, settings = next(self._lives), self.settings
+    def _launch(self, player: _Player) -> None:
+        serial = next(self._launches)
         # A restarted build gets a new seed, or it would repeat its first episodes.
-        welcome = {"seed": ((self._seed or 0) + life) % 2**31, "num_areas": settings.num_areas}
-        return Conversation(welcome, self._channels, life << 32, self._floats_of)
-
-    def _launch(self, player: _Connection) -> None:
+        welcome = {"seed": ((self._seed or 0) + serial) % 2**31, "num_areas": self.settings.num_areas}
+        player.session = Session(welcome, self._channels, serial * ID_STRIDE, self._floats_of)
         if self._command:
             if self.settings.log_dir:
                 Path(self.settings.log_dir).mkdir(parents=True, exist_ok=True)
@@ -227,16 +196,13 @@ class UnityEnv(VecEnv):
                 player.port.number,
                 extra={"is_notice": True},
             )
-        self._expect(player)
 
-    def _expect(self, player: _Connection) -> None:
-        player.deadline = time.monotonic() + self.settings.timeout_wait
-
-    def _post_mail(self) -> bool:
-        if mail := self._channels.outgoing():
+    def _queue_side_channels(self) -> bool:
+        """Hands every player what the side channels have to send, and says whether there was anything."""
+        if data := self._channels.outgoing():
             for player in self._players.values():
-                player.conversation.mail += mail
-        return bool(mail)
+                player.session.outgoing += data
+        return bool(data)
 
     def _collect(self) -> Batches:
         if not self._players:
@@ -244,29 +210,29 @@ class UnityEnv(VecEnv):
         deadline = time.monotonic() + _PATIENCE_SECONDS
         try:
             # Everyone who is ready joins the batch, but nobody is waited for once there is one.
-            while not (self._asked and self._inbox.empty()) and (self._asked or time.monotonic() < deadline):
-                self._hear(self._inbox.get(timeout=_PATIENCE_SECONDS))
+            while (not self._inbox.empty()) if self._asking else time.monotonic() < deadline:
+                self._receive(self._inbox.get(timeout=_PATIENCE_SECONDS))
         except Empty:
             pass
         if time.monotonic() > self._next_check:
             self._check_players()
-        return {name: join_steps([part.steps for _, part in parts]) for name, parts in self._asked.items()}
+        self._batches = join_batches(_batches_in(self._asking.values()))
+        return dict(self._batches)
 
-    def _hear(self, call: Call) -> None:
+    def _receive(self, call: Call) -> None:
         player = self._players[call.port]
         try:
-            parts = player.conversation.hear(call)
+            parts = player.session.receive(call)
         except wire.MalformedError as error:
             raise EnvError(f"{self._name(player)} sent a malformed message: {error}.") from None
-        self._expect(player)
-        if player.conversation.has_left:
+        if player.session.has_left:
             if not player.process:
                 raise EnvClosedError("The Editor left Play mode.")
             self._restart(player, "quit", EnvClosedError)
-        while player.conversation.newcomers:
-            self._register(*player.conversation.newcomers.pop(0))
-        for part in parts:
-            self._asked.setdefault(part.behavior, []).append((player, part))
+        while player.session.new_specs:
+            self._register(*player.session.new_specs.pop(0))
+        if parts:
+            self._asking[player] = parts
 
     def _register(self, wire_name: str, spec: BehaviorSpec) -> None:
         behavior, team = wire.split_name(wire_name)
@@ -285,27 +251,25 @@ class UnityEnv(VecEnv):
         now = time.monotonic()
         self._next_check = now + _PATIENCE_SECONDS
         for player in self._players.values():
+            is_overdue = now > player.session.active_at + self.settings.timeout_wait
             if player.process and player.process.has_ended:
-                ending, player.process = player.process.stop(), None
-                self._restart(player, ending, EnvError)
-            elif now > player.deadline and not player.conversation.is_waiting and self._inbox.empty():
+                self._restart(player, player.stop(), EnvError)
+            elif is_overdue and not player.session.open_call and self._inbox.empty():
                 self._restart(player, self._silence(player), EnvError)
 
-    def _silence(self, player: _Connection) -> str:
+    def _silence(self, player: _Player) -> str:
         waited = f"for {self.settings.timeout_wait:g} s (--timeout-wait)"
-        if player.conversation.has_reported:
+        if player.session.has_reported:
             return f"sent nothing {waited}: it is paused, has hung or has crashed"
-        if not player.conversation.has_called:
+        if not player.session.has_called:
             fix = "" if self._command else "Press Play, and check the Editor Port in Project Settings. "
             return f"did not connect {waited}. {fix}The scene needs an agent with the Behavior Type 'Default'"
         return f"sent no agents {waited}. They need the Behavior Type 'Default', and must request decisions"
 
-    def _restart(self, player: _Connection, what: str, kind: type[EnvError]) -> None:
-        """Its agents' episodes are abandoned, and the new build's have other ids."""
-        if player.process:
-            player.process.stop(_SECONDS_TO_QUIT if player.conversation.has_left else 0.0)
-            player.process = None
-        player.conversation.end()
+    def _restart(self, player: _Player, what: str, kind: type[EnvError]) -> None:
+        """Restarts a build, or raises `kind`. Its episodes are abandoned, and new agents have other ids."""
+        player.stop(_SECONDS_TO_QUIT if player.session.has_left else 0.0)
+        player.session.end()
         log_file = self._command and self.settings.log_file(player.number)
         event = f"{self._name(player)} {what}.{f' Its log is {log_file}.' if log_file else ''}"
         if not self._command:
@@ -315,12 +279,12 @@ class UnityEnv(VecEnv):
         if refusal := player.limits.refusal():
             raise kind(f"{event} It is not restarted again: {refusal}.")
         log.warning("%s Restarting it.", event)
-        remaining = {
-            name: [each for each in parts if each[0] is not player] for name, parts in self._asked.items()
-        }
-        self._asked = {name: parts for name, parts in remaining.items() if parts}
-        player.conversation = self._new_conversation()
+        self._asking.pop(player, None)
         self._launch(player)
 
-    def _name(self, player: _Connection) -> str:
+    def _name(self, player: _Player) -> str:
         return f"The {'build' if self._command else 'Editor'} on port {player.port.number}"
+
+
+def _batches_in(calls: Iterable[list[Part]]) -> Iterator[Batches]:
+    return ({part.behavior: part.steps} for parts in calls for part in parts)

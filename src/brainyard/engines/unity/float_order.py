@@ -24,7 +24,7 @@ _MARGINS = (0.7, 0.8)
 
 
 def order_of_package(version: str) -> Order | None:
-    """None where the version does not say."""
+    """The order that a package writes, or None where its version does not say."""
     match = re.match(r"(\d{1,6})\.(\d{1,6})\.(\d{1,6})", version)
     if not match or (numbers := tuple(map(int, match.groups()))) == _LAST_OF_OLD_ORDER:
         return None
@@ -55,7 +55,7 @@ def _reordered(stored: Images) -> Images:
 
 
 def _depends_on_order(stored: Images) -> bool:
-    """Blank pictures, and those of one channel, are the same in both."""
+    """Whether the two orders differ. They do not for blank pictures, or for those of one channel."""
     return stored.shape[1] > 1 and not np.array_equal(stored, _reordered(stored), equal_nan=True)
 
 
@@ -83,7 +83,7 @@ class FloatOrder:
         return cls(f"The player, with package {version:.40},", given, order_of_package(version))
 
     def arranged(self, sensors: Sequence[Images]) -> list[Images]:
-        """`sensors` have their numbers as they came."""
+        """Each sensor's images with their channels first, given their numbers as they came."""
         if self._order is None and (telling := list(filter(_depends_on_order, sensors))):
             self._order = self._chosen(telling)
         return [_reordered(each) if self._order == "channels_last" else each for each in sensors]

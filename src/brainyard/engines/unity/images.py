@@ -23,7 +23,7 @@ def padded_mapping(channels: int) -> list[int]:
 
 
 class PngDecoder:
-    """`mapping` gives each decoded channel's target. Channels that share one are averaged."""
+    """Reads one sensor's PNGs. `mapping` gives each channel's target; those that share one are averaged."""
 
     def __init__(self, shape: tuple[int, ...], mapping: Sequence[int], sensor: str = "") -> None:
         self._shape, channels = shape, shape[0]
@@ -64,7 +64,7 @@ class PngDecoder:
 
 
 def _lacks_only_empty_frames(channels: NDArray[np.uint8], missing: int) -> bool:
-    """Before package 4.1.0, a stack sends one black PNG for an empty frame, however many a frame takes."""
+    """Whether empty frames explain the `missing` PNGs. Before package 4.1.0, a stack sends one for each."""
     count = len(channels) // 3
     for per_frame in (size for size in range(2, count) if count % size == 0):
         empty, rest = divmod(missing, per_frame - 1)

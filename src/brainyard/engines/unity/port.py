@@ -20,7 +20,7 @@ _GRACE_SECONDS = 0.5
 
 
 class Call:
-    __slots__ = ("answers", "data", "peer", "port")
+    """A player's message. The player waits until something is put in `answers`."""
 
     def __init__(self, port: int, peer: str, data: bytes) -> None:
         self.port, self.peer, self.data = port, peer, data
@@ -28,7 +28,7 @@ class Call:
 
 
 class _DaemonPool(ThreadPoolExecutor):
-    """Python waits for an ordinary pool at exit, so one unanswered call would hang it."""
+    """A pool of daemon threads. Python waits for others at exit, so one unanswered call would hang it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ class Port:
             self._open_calls.discard(call)
 
     def say_goodbye(self) -> None:
-        """To every call that is waiting, and to every later one."""
+        """Answers every call that is waiting, and every later one, with the message to close."""
         self._is_closed = True
         for call in self._open_calls.copy():
             call.answers.put(GOODBYE)
@@ -97,7 +97,7 @@ class Port:
 
 
 def _free_address(host: str, port: int, is_optional: bool) -> str | None:
-    """gRPC does not say why it cannot bind, so a plain socket tries first."""
+    """The address for gRPC. A plain socket tries it first, as gRPC does not say why it cannot bind."""
     try:
         with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
             if os.name == "posix":  # or a run that just ended would count as busy

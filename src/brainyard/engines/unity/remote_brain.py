@@ -3,9 +3,9 @@
 import atexit
 import logging
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from itertools import pairwise
 
 import grpc
 import numpy as np
@@ -17,14 +17,15 @@ from brainyard.core.errors import EnvError, InputError
 from brainyard.core.protocols import Env
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.closing import Closing
 from brainyard.engines.unity import wire
 from brainyard.engines.unity.channels import EngineChannel, ParametersChannel, StatisticsChannel
 from brainyard.engines.unity.decoding import decode_actions
 from brainyard.engines.unity.encoding import AgentEncoder, describe_behavior, layout_of
-from brainyard.engines.unity.side_channels import SideChannel, Switchboard
-from brainyard.engines.unity.wire import MalformedError, messages
+from brainyard.engines.unity.side_channels import ChannelRouter, SideChannel
+from brainyard.engines.unity.wire import MalformedError, Message, messages
 from brainyard.envs.user_env import as_vec_env
-from brainyard.envs.vec_env import VecEnv
+from brainyard.envs.vec_env import Batches, VecEnv
 
 log = logging.getLogger("brainyard")
 
@@ -40,8 +41,8 @@ _CHANNEL_OPTIONS = [
 ]
 
 
-class RemoteBrain:
-    """`engine`, `seed` and `num_areas` are what the trainer asked for. `brainyard.connect` makes one."""
+class RemoteBrain(Closing):
+    """A connection to a trainer, which asked for `engine`, `seed` and `num_areas`. `connect` makes one."""
 
     def __init__(
         self, port: int, *, wait: float = 0.0, png: bool = False, side_channels: Sequence[SideChannel] = ()
@@ -49,8 +50,8 @@ class RemoteBrain:
         if not 1 <= port <= 65_535:
             raise InputError(f"The port must be from 1 to 65535, not {port}.")
         engine, self._parameters, self._statistics = EngineChannel(), ParametersChannel(), StatisticsChannel()
-        self._channels = Switchboard([engine, self._parameters, self._statistics, *side_channels])
-        self._first_mail = self._channels.greetings()
+        self._channels = ChannelRouter([engine, self._parameters, self._statistics, *side_channels])
+        self._greetings = self._channels.greetings()
         self.engine: Mapping[str, float] = engine.settings
         self.seed = self._next_seed = 0
         self.num_areas = 1
@@ -60,11 +61,11 @@ class RemoteBrain:
         self._unused: set[str] = set()
         self._scene: Scene | None = None
         self._channel = grpc.insecure_channel(f"127.0.0.1:{port}", _CHANNEL_OPTIONS)
-        self._rpc: Any = self._channel.unary_unary(f"/{wire.SERVICE}/{wire.METHOD}")
+        self._rpc: Callable[..., bytes] = self._channel.unary_unary(f"/{wire.SERVICE}/{wire.METHOD}")
         self.is_connected = True
-        self._shake_hands(wait)
+        self._handshake(wait)
 
-    def _shake_hands(self, wait: float) -> None:
+    def _handshake(self, wait: float) -> None:
         if wait:
             with suppress(grpc.FutureTimeoutError):
                 grpc.channel_ready_future(self._channel).result(wait)
@@ -100,22 +101,16 @@ class RemoteBrain:
         if self.is_connected:
             with suppress(grpc.RpcError):
                 self._rpc(wire.GOODBYE, timeout=2)
-            self._hang_up()
+            self._disconnect()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         self.is_connected = False
         self._channel.close()
         if self._scene:
             self._scene.trainer = None
             atexit.unregister(self.close)
 
-    def _call(self, request: Any) -> Any:
+    def _call(self, request: Message) -> Message:
         """The trainer's answer, or None if it has gone."""
         request.header.status = wire.OK
         try:
@@ -129,14 +124,14 @@ class RemoteBrain:
                 raise EnvError("A message is too large for the trainer. Use fewer agents, or PNGs.") from None
         except MalformedError as error:
             raise self._broken(error) from None
-        self._hang_up()
+        self._disconnect()
         return None
 
     def _broken(self, error: MalformedError) -> EnvError:
         self.close()
         return EnvError(f"The trainer sent a malformed message: {error}.")
 
-    def _reset(self, env: VecEnv, seed: int) -> Mapping[str, Steps]:
+    def _reset(self, env: VecEnv, seed: int) -> Batches:
         self._apply_parameters(env)
         self._next_seed = seed + 2**32  # apart from the seeds of a run's other players
         return env.reset(seed)
@@ -151,40 +146,37 @@ class RemoteBrain:
                     self._unused.add(name)
                     log.warning("The trainer set the parameter %r, which this environment lacks.", name)
 
-    def _decide(self, env: VecEnv, batches: Mapping[str, Steps]) -> Mapping[str, Actions] | None:
-        while any(map(len, batches.values())):
-            if (reply := self._call(self._report(env, batches))) is None:
+    def _decide(self, env: VecEnv, batches: Batches) -> Mapping[str, Actions] | None:
+        """The trainer's actions, or None if it has gone. It may first ask for any number of resets."""
+        while asking := {name: steps for name, steps in batches.items() if len(steps)}:
+            if (reply := self._call(self._report(env, asking))) is None:
                 return None
             if reply.orders.command != wire.RESET:
                 self._apply_parameters(env)
                 try:
-                    return {
-                        name: self._actions(reply.orders, name, steps)
-                        for name, steps in batches.items()
-                        if len(steps)
-                    }
+                    return {name: self._actions(reply.orders, name, steps) for name, steps in asking.items()}
                 except MalformedError as error:
                     raise self._broken(error) from None
             batches = self._reset(env, self._next_seed)
         return {} if self.is_connected else None
 
-    def _report(self, env: VecEnv, batches: Mapping[str, Steps]) -> Any:
+    def _report(self, env: VecEnv, batches: Batches) -> Message:
         envelope = messages.Envelope()
-        said = envelope.from_player
+        sent = envelope.from_player
         for behavior, steps in batches.items():
             for name, rows in _teams(behavior, steps).items():
                 if name not in self._encoders:
                     spec = self._specs[behavior] = env.specs[behavior]
-                    said.introduction.behaviors.append(describe_behavior(name, spec.actions, layout_of(spec)))
+                    sent.introduction.behaviors.append(describe_behavior(name, spec.actions, layout_of(spec)))
                     # Unity's ids are unique across behaviours, and ML-Agents relies on that.
                     offset = list(self._specs).index(behavior) << 24
                     self._encoders[name] = AgentEncoder(spec, png=self._png, id_offset=offset)
-                said.report.agents[name] = self._encoders[name].encode(steps, rows)
+                sent.report.agents[name] = self._encoders[name].encode(steps, rows)
         self._statistics.record(env.statistics())
-        said.report.side_channels, self._first_mail = self._first_mail + self._channels.outgoing(), b""
+        sent.report.side_channels, self._greetings = self._greetings + self._channels.outgoing(), b""
         return envelope
 
-    def _actions(self, orders: Any, behavior: str, steps: Steps) -> Actions:
+    def _actions(self, orders: Message, behavior: str, steps: Steps) -> Actions:
         spec, count = self._specs[behavior].actions, len(steps)
         continuous = np.zeros((count, spec.continuous_size), np.float32)
         discrete = np.zeros((count, len(spec.discrete_branches)), np.int64)
@@ -202,7 +194,7 @@ class RemoteBrain:
 def _teams(behavior: str, steps: Steps) -> dict[str, Rows]:
     """The rows of each team, by wire name."""
     if (teams := steps.team_ids) is None:
-        return {wire.wire_name(behavior, 0): ALL} if len(steps) else {}
+        return {wire.wire_name(behavior, 0): ALL}
     return {wire.wire_name(behavior, team): np.flatnonzero(teams == team) for team in set(teams.tolist())}
 
 
@@ -217,9 +209,7 @@ def connect(
     if scene.trainer:
         raise InputError("A trainer is already attached to this scene. Close it first.")
     if port is None:
-        after_flag = dict(zip(sys.argv, sys.argv[1:], strict=False)).get(
-            wire.PORT_FLAG, str(wire.EDITOR_PORT)
-        )
+        after_flag = dict(pairwise(sys.argv)).get(wire.PORT_FLAG, str(wire.EDITOR_PORT))
         if not after_flag.isdecimal():
             raise InputError(f"{wire.PORT_FLAG} must be a number, not {after_flag!r}.")
         port = int(after_flag)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
@@ -14,7 +14,7 @@ from brainyard.engines.unity.wire import BASE_PORT, EDITOR_PORT, PORT_FLAG
 MAX_BUILDS = 256
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(value: object) -> object:
     return str(value) if isinstance(value, int | float) else value
 
 
@@ -32,6 +32,17 @@ class Connection(Settings):
     restarts_rate_limit_period_s: int = Field(default=60, ge=0)
 
 
+class Engine(Settings):
+    """What a player is told on the engine channel, with ML-Agents' defaults."""
+
+    width: int = 84
+    height: int = 84
+    quality_level: int = 5
+    time_scale: float = 20
+    target_frame_rate: int = -1
+    capture_frame_rate: int = 60
+
+
 class UnitySettings(Connection):
     arguments: tuple[Argument, ...] = ()
     editor_port: int = Field(default=EDITOR_PORT, ge=1, le=65_535)
@@ -44,15 +55,13 @@ class UnitySettings(Connection):
     log_dir: str | None = None
     log_name: str = "Player"
 
-    def checked(self, *, is_editor: bool, num_envs: int) -> Self:
+    def ports(self, num_envs: int, *, is_editor: bool) -> range:
         if is_editor and num_envs != 1:
             raise InputError("The Editor is one environment. For --num-envs, name a build with --env.")
         if not 1 <= num_envs <= MAX_BUILDS or self.base_port + num_envs > 65_536:
             raise InputError(f"--num-envs must be from 1 to {MAX_BUILDS}, and its ports below 65536.")
-        return self
-
-    def port_of(self, number: int, is_editor: bool) -> int:
-        return self.editor_port if is_editor else self.base_port + number
+        first = self.editor_port if is_editor else self.base_port
+        return range(first, first + num_envs)
 
     def log_file(self, number: int) -> Path | None:
         if not self.log_dir or "-logfile" in map(str.lower, self.arguments):

@@ -1,8 +1,8 @@
-"""Messages that ride along with an exchange: their framing, and who gets them."""
+"""Side channels, whose messages travel with each exchange: their framing, and who gets them."""
 
 import logging
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from uuid import UUID
 
 from brainyard.core.errors import BrainyardError, EnvError, InputError, describe
@@ -23,7 +23,7 @@ class SideChannel:
         self.outbox: list[bytes] = []
 
     def send(self, message: bytes) -> None:
-        """Goes to every player with its next exchange."""
+        """Queues a message, which goes to every player with its next exchange."""
         self.outbox.append(bytes(message))
 
     def receive(self, message: bytes) -> None:
@@ -34,8 +34,8 @@ class SideChannel:
         return ()
 
 
-class Greeter(SideChannel):
-    """Sets a player up as another channel would, and has no further part in its exchanges."""
+class GreetingOnly(SideChannel):
+    """A channel that sends the greeting of another, and nothing else."""
 
     def __init__(self, channel: SideChannel) -> None:
         super().__init__(channel.channel_id)
@@ -45,14 +45,16 @@ class Greeter(SideChannel):
         return self._channel.greeting()
 
 
-class Switchboard:
+class ChannelRouter:
+    """Frames the messages that its channels send, and hands each one that arrives to its channel."""
+
     def __init__(self, channels: Sequence[SideChannel]) -> None:
         if not all(isinstance(each, SideChannel) and hasattr(each, "outbox") for each in channels):
             raise InputError("A side channel must be a brainyard.SideChannel, and call super().__init__(id).")
         self._channels = {each.channel_id.bytes_le: each for each in channels}
         if len(self._channels) < len(channels):
             raise InputError("Two side channels have the same id. Give each its own.")
-        self._unheard = {_ANALYTICS}
+        self._ignored = {_ANALYTICS}
 
     def greetings(self) -> bytes:
         return b"".join(_framed(key, each.greeting()) for key, each in self._channels.items())
@@ -66,7 +68,9 @@ class Switchboard:
         return data
 
     def deliver(self, data: bytes) -> None:
-        for key, message in _unframed(data):
+        reader = Reader(data)
+        while not reader.is_empty:
+            key, message = reader.take(16), reader.take(reader.int32())
             if channel := self._channels.get(key):
                 try:
                     channel.receive(message)
@@ -74,8 +78,8 @@ class Switchboard:
                     raise
                 except Exception as error:
                     raise EnvError(f"Side channel {channel.channel_id} raised {describe(error)}") from error
-            elif key not in self._unheard:
-                self._unheard.add(key)
+            elif key not in self._ignored:
+                self._ignored.add(key)
                 log.warning(
                     "Nothing listens to side channel %s. Its messages are dropped.", UUID(bytes_le=key)
                 )
@@ -83,13 +87,6 @@ class Switchboard:
 
 def _framed(key: bytes, queued: Iterable[bytes]) -> bytes:
     return b"".join(_HEADER.pack(key, len(message)) + message for message in queued)
-
-
-def _unframed(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    reader = Reader(data)
-    while not reader.is_empty:
-        key = reader.take(16)
-        yield key, reader.take(reader.int32())
 
 
 class Reader:

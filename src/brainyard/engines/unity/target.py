@@ -5,7 +5,7 @@ from pathlib import Path
 
 from brainyard.core.errors import InputError
 from brainyard.engines.unity.env import UnityEnv
-from brainyard.engines.unity.side_channels import Greeter, SideChannel
+from brainyard.engines.unity.side_channels import GreetingOnly, SideChannel
 from brainyard.engines.unity.wire import BASE_PORT
 from brainyard.envs.target import EnvArgs, Target
 
@@ -37,5 +37,5 @@ class UnityTarget(Target):
             "seed": seed,
             "log_dir": log_dir,
             "log_name": "Evaluation",
-            "side_channels": [Greeter(each) for each in self._side_channels],
+            "side_channels": [GreetingOnly(each) for each in self._side_channels],
         }

@@ -2,13 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from google.protobuf.message import DecodeError
 
 from brainyard.core.errors import EnvError
 from brainyard.core.system.protos import load_messages
 
+# A protobuf message, or its class. The classes are made at run time, from `wire.proto`.
+Message: TypeAlias = Any
 messages = load_messages(Path(__file__).with_suffix(".binpb"))
 
 SERVICE, METHOD = "communicator_objects.UnityToExternalProto", "Exchange"
@@ -35,7 +37,7 @@ class MalformedError(EnvError):
     """Data that breaks the protocol. Whoever catches it says where it came from."""
 
 
-def parse(kind: Any, data: bytes) -> Any:
+def parse(kind: Message, data: bytes) -> Message:
     try:
         return kind.FromString(data)
     except (DecodeError, UnicodeDecodeError):

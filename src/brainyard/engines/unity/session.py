@@ -1,12 +1,12 @@
-"""The trainer's side of one player's life, from its first call to its last."""
+"""The trainer's side of the protocol, for one player from its first call to its last."""
 
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from brainyard import __version__
-from brainyard.agents.parts import Rows
+from brainyard.agents.parts import ALL
 from brainyard.core.errors import EnvError, InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -15,63 +15,58 @@ from brainyard.engines.unity.decoding import AgentDecoder, ImageLayout
 from brainyard.engines.unity.encoding import ActionEncoder
 from brainyard.engines.unity.float_order import FloatOrder
 from brainyard.engines.unity.port import Call
-from brainyard.engines.unity.side_channels import Switchboard
-from brainyard.engines.unity.wire import MalformedError, messages
+from brainyard.engines.unity.side_channels import ChannelRouter
+from brainyard.engines.unity.wire import MalformedError, Message, messages
 
 log = logging.getLogger("brainyard")
 
 # Parsing this is several times quicker than building it.
-_NO_ORDERS = messages.Envelope(header={"status": wire.OK}, from_trainer={"orders": {}}).SerializeToString()
+_EMPTY_ANSWER = messages.Envelope(header={"status": wire.OK}, from_trainer={"orders": {}}).SerializeToString()
 
 
-@dataclass
-class Part:
+class Part(NamedTuple):
     """The agents of one behaviour and team in one message."""
 
     behavior: str
     wire_name: str
     steps: Steps
+    encoder: ActionEncoder
 
 
-class Conversation:
-    """Takes each call with `hear`. One that has agents stays open until `answer` or `reset`."""
+class Session:
+    """Reads a player's calls and answers them. One that has agents stays open until `answer` or `reset`."""
 
     def __init__(
         self,
         welcome: Mapping[str, int],
-        channels: Switchboard,
+        channels: ChannelRouter,
         id_offset: int,
         floats_of: Callable[[str], FloatOrder],
     ) -> None:
         self._welcome, self._channels, self._id_offset = welcome, channels, id_offset
         self._floats_of = floats_of  # by package version
-        self._layout: ImageLayout | None = None
-        self._announced: dict[str, Any] = {}
+        self._layout: ImageLayout  # known from the handshake on
+        self._announced: dict[str, Message] = {}
         self._coders: dict[str, tuple[str, AgentDecoder, ActionEncoder]] = {}
-        self._strangers: set[str] = set()
-        self._open_call: Call | None = None
+        self._refused_peers: set[str] = set()
+        self.open_call: Call | None = None
         self._must_reset = True
-        self.mail = b""  # side-channel messages for its next answer
-        self.newcomers: list[tuple[str, BehaviorSpec]] = []  # by wire name, until someone takes them
-        self.has_reported = self.has_left = False
+        self.outgoing = b""  # side-channel messages for its next answer
+        self.new_specs: list[tuple[str, BehaviorSpec]] = []  # by wire name, until someone takes them
+        self.has_called = self.has_reported = self.has_left = False
+        self.active_at = time.monotonic()  # when a call last came or was answered
 
-    @property
-    def is_waiting(self) -> bool:
-        return self._open_call is not None
-
-    @property
-    def has_called(self) -> bool:
-        return self._layout is not None
-
-    def hear(self, call: Call) -> list[Part]:
+    def receive(self, call: Call) -> list[Part]:
+        """The agents that this call asks for, if any."""
+        self.active_at = time.monotonic()
         envelope = wire.parse(messages.Envelope, call.data)
         introduction = envelope.from_player.introduction
         is_hello = bool(introduction.api_version)
-        if is_hello and self._layout and call.peer not in self._strangers:
+        if is_hello and self.has_called and call.peer not in self._refused_peers:
             log.warning("A second player called port %d, and was turned away.", call.port)
-            self._strangers.add(call.peer)
+            self._refused_peers.add(call.peer)
         # Before a hello, a call can only be left over from an earlier player.
-        if call.peer in self._strangers or not (is_hello or self._layout):
+        if call.peer in self._refused_peers or not (is_hello or self.has_called):
             call.answers.put(wire.GOODBYE)
         elif envelope.header.status != wire.OK:
             if not envelope.header.status:
@@ -79,33 +74,35 @@ class Conversation:
             self.has_left = True
             call.answers.put(wire.GOODBYE)
         elif is_hello:
-            self._greet(call, introduction)
+            self._handshake(call, introduction)
         else:
-            return self._hear_report(call, envelope.from_player)
+            return self._read_report(call, envelope.from_player)
         return []
 
-    def answer(self, actions: Mapping[str, tuple[Actions, Rows]]) -> None:
-        """By wire name: the behaviour's actions, and the rows of them that this player asked for."""
-        envelope = self._envelope()
-        lists = envelope.from_trainer.orders.actions
-        for name, (each, rows) in actions.items():
-            if data := self._coders[name][2].encode(each.continuous[rows], each.discrete[rows]):
-                lists[name] = data
-        self._send(envelope)
+    def answer(self, parts: Iterable[tuple[Part, Actions]], command: int = wire.STEP) -> None:
+        """Answers the open call. Finished agents get no action."""
+        envelope = wire.parse(messages.Envelope, _EMPTY_ANSWER)
+        orders = envelope.from_trainer.orders
+        for part, actions in parts:
+            rows = ALL if part.steps.n_decisions == len(part.steps) else ~part.steps.done
+            if data := part.encoder.encode(actions.continuous[rows], actions.discrete[rows]):
+                orders.actions[part.wire_name] = data
+        orders.command, orders.side_channels, self.outgoing = command, self.outgoing, b""
+        assert self.open_call
+        self.open_call.answers.put(envelope.SerializeToString())
+        self.open_call, self.active_at = None, time.monotonic()
 
     def reset(self) -> None:
-        """Now if the player is waiting, or else at its next call."""
-        self._must_reset = not self._open_call
-        if self._open_call:
-            envelope = self._envelope()
-            envelope.from_trainer.orders.command = wire.RESET
-            self._send(envelope)
+        """Resets the player: now if it is waiting, or else at its next call."""
+        self._must_reset, self.active_at = not self.open_call, time.monotonic()
+        if self.open_call:
+            self.answer([], wire.RESET)
 
     def end(self) -> None:
-        if self._open_call:
-            self._open_call.answers.put(wire.GOODBYE)
+        if self.open_call:
+            self.open_call.answers.put(wire.GOODBYE)
 
-    def _greet(self, call: Call, hello: Any) -> None:
+    def _handshake(self, call: Call, hello: Message) -> None:
         if wire.major_version(hello.api_version) != wire.major_version(wire.API_VERSION):
             raise EnvError(
                 f"The player speaks communication API {hello.api_version!r:.40}, and Brainyard "
@@ -121,7 +118,7 @@ class Conversation:
             floats = FloatOrder("The player", stated="channels_first")
         else:
             floats = self._floats_of(hello.package_version)
-        self._layout = ImageLayout(major is None or major >= 3, floats)
+        self._layout, self.has_called = ImageLayout(major is None or major >= 3, floats), True
         log.info(
             "Connected to Unity environment with package version %.40s and communication version %.40s",
             hello.package_version,
@@ -131,30 +128,30 @@ class Conversation:
         welcome = {**self._welcome, **versions, "capabilities": wire.CAPABILITIES}
         envelope = messages.Envelope(header={"status": wire.OK}, from_trainer={"welcome": welcome})
         call.answers.put(envelope.SerializeToString())
-        self.mail = self._channels.greetings() + self.mail
+        self.outgoing = self._channels.greetings() + self.outgoing
 
-    def _hear_report(self, call: Call, said: Any) -> list[Part]:
-        if self._open_call:
+    def _read_report(self, call: Call, sent: Message) -> list[Part]:
+        if self.open_call:
             raise MalformedError("it came before the last one was answered")
-        self._open_call = call
-        for behavior in said.introduction.behaviors:
+        self.open_call = call
+        for behavior in sent.introduction.behaviors:
             self._announced[behavior.name] = behavior
-        if said.report.side_channels:
-            self._channels.deliver(said.report.side_channels)
-        parts, lists = [], said.report.agents
+        if sent.report.side_channels:
+            self._channels.deliver(sent.report.side_channels)
+        parts, lists = [], sent.report.agents
         for name in sorted(lists):
             if data := lists[name]:
-                behavior, decoder, _ = self._coders.get(name) or self._meet(name, data)
-                parts.append(Part(behavior, name, decoder.decode(data)))
+                behavior, decoder, encoder = self._coders.get(name) or self._add_behavior(name, data)
+                parts.append(Part(behavior, name, decoder.decode(data), encoder))
         self.has_reported |= bool(parts)
         if self._must_reset:
             self.reset()
             return []
         if not parts:
-            self.answer({})
+            self.answer([])
         return parts
 
-    def _meet(self, name: str, data: bytes) -> tuple[str, AgentDecoder, ActionEncoder]:
+    def _add_behavior(self, name: str, data: bytes) -> tuple[str, AgentDecoder, ActionEncoder]:
         behavior, team = wire.split_name(name)
         if not behavior.strip(". ") or not behavior.isprintable() or {"/", "\\"} & set(behavior):
             raise EnvError(
@@ -164,7 +161,6 @@ class Conversation:
         agents = wire.parse(messages.AgentList, data).agents
         if name not in self._announced or not agents:
             raise MalformedError(f"it has data for {name!r:.80}, which the player never described")
-        assert self._layout
         try:
             decoder = AgentDecoder(
                 self._announced[name], agents[0], self._layout, team=team, id_offset=self._id_offset
@@ -174,16 +170,5 @@ class Conversation:
         except InputError as error:
             raise EnvError(f"Behaviour {behavior!r:.80} cannot be trained. {error}") from None
         self._coders[name] = behavior, decoder, ActionEncoder(decoder.spec.actions)
-        self.newcomers.append((name, decoder.spec))
+        self.new_specs.append((name, decoder.spec))
         return self._coders[name]
-
-    def _envelope(self) -> Any:
-        envelope = wire.parse(messages.Envelope, _NO_ORDERS)
-        if self.mail:
-            envelope.from_trainer.orders.side_channels, self.mail = self.mail, b""
-        return envelope
-
-    def _send(self, envelope: Any) -> None:
-        call, self._open_call = self._open_call, None
-        assert call
-        call.answers.put(envelope.SerializeToString())

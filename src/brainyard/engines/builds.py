@@ -1,4 +1,4 @@
-"""Finding a build, running it, and deciding whether it may be restarted."""
+"""Finding a game's build, running it, and deciding whether it may be restarted."""
 
 import logging
 import os
@@ -35,10 +35,12 @@ def find_build(path: str | os.PathLike[str]) -> list[str]:
 
 
 class BuildProcess:
+    """A running build. It is started by `supervisor.py`, so that it cannot outlive this process."""
+
     def __init__(self, command: Sequence[str]) -> None:
         is_debugging = logging.getLogger("brainyard").isEnabledFor(logging.DEBUG)
-        self._warden = subprocess.Popen(
-            [sys.executable, "-I", "-S", str(Path(__file__).parents[1] / "supervisor.py"), *command],
+        self._supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if is_debugging else subprocess.DEVNULL,
@@ -49,13 +51,13 @@ class BuildProcess:
 
     @property
     def has_ended(self) -> bool:
-        return self._warden.poll() is not None
+        return self._supervisor.poll() is not None
 
     def stop(self, patience: float = 0.0) -> str:
         """Kills it, if it does not end by itself in `patience` seconds. Says how it ended."""
         with suppress(subprocess.TimeoutExpired):
-            self._warden.wait(max(patience, 0.0))
-        return self._warden.communicate()[0].decode(errors="backslashreplace").strip() or "was killed"
+            self._supervisor.wait(max(patience, 0.0))
+        return self._supervisor.communicate()[0].decode(errors="backslashreplace").strip() or "was killed"
 
 
 @dataclass
