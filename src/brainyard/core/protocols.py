@@ -30,7 +30,7 @@ class Env(Protocol):
 
     `reset` and `step` return only the agents that are ready, and may leave a behaviour out. The
     environment restarts finished agents itself. It may reuse its arrays from one call to the next.
-    An optional attribute `reward_threshold` gives the mean return at which the task is solved.
+    `envs/user_env.py` reads the optional members, such as `reward_threshold`.
     """
 
     @property
@@ -43,12 +43,14 @@ class Env(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
 class Brain(Protocol):
     """Decides for a whole batch of one behaviour's agents in one call."""
 
     def decide(self, steps: Steps) -> Actions: ...
 
 
+@runtime_checkable
 class Portable(Protocol):
     """A training brain's present weights, in a form that another process can run without JAX."""
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import fields, replace
-from typing import Any, Self
+from typing import Any
 
 from brainyard.agents.scene import Scene
 from brainyard.brains.onnx_brain import load
@@ -15,6 +15,7 @@ from brainyard.config.resolve import ResolvedConfig, resolve_config
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.closing import Closing
 from brainyard.envs.vec_env import Batches, VecEnv
 from brainyard.envs.wrappers import EnvWrapper, WithBots
 from brainyard.rollout.collector import Exchange
@@ -48,7 +49,7 @@ class DrivenScene(EnvWrapper):
         return self._batches
 
 
-class Attachment:
+class Attachment(Closing):
     """A trainer that advances with each `scene.step()`. When it stops, the best models take over."""
 
     def __init__(
@@ -74,12 +75,6 @@ class Attachment:
         if self.is_training:
             self._resume(KeyboardInterrupt())
         return self.result
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _driven(self, env: VecEnv) -> DrivenScene:
         self._env = DrivenScene(env)

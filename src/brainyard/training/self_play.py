@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.onnx_brain import OnnxBrain
-from brainyard.brains.simple import idle_actions
-from brainyard.brains.teams import clear_memory, teams_of
+from brainyard.brains.teams import clear_memory, decide_in_parts, teams_of
 from brainyard.config.schema import SelfPlaySettings
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain
@@ -107,13 +106,12 @@ class SelfPlayBrain:
 
     def decide(self, steps: Steps) -> Actions:
         roles, self.own = self._roles_of(steps), None
-        parts = (roles <= _LEARNS_UNRATED, self._play), (roles == _MODEL, self._oppose)
-        actions = idle_actions(self._actions, len(steps))
-        for rows, answer in (*parts, (roles == _HEURISTIC, self._follow_script)):
-            if count := np.count_nonzero(rows):
-                given = answer(steps if count == len(rows) else steps.rows(rows))
-                actions.continuous[rows], actions.discrete[rows] = given.continuous, given.discrete
-        return actions
+        parts = [
+            (roles <= _LEARNS_UNRATED, self._play),
+            (roles == _MODEL, self._oppose),
+            (roles == _HEURISTIC, self._follow_script),
+        ]
+        return decide_in_parts(self._actions, steps, parts)
 
     def clear_memory(self) -> None:
         self._roles, self._groups = AgentMemory(1), {}
