@@ -21,11 +21,14 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from brainyard import InputError, keep_best
 from brainyard.mlagents.keep_best import shortlist
 
+# A folder's name cannot end in a dot on Windows.
+AWKWARD_NAME = "My Agent-2.v1" if sys.platform == "win32" else "My Agent-2.v1."
+
 
 class Run:
     """Writes a folder as `mlagents-learn` does, on a clock of its own."""
 
-    def __init__(self, path="run", behavior="My Agent-2.v1."):
+    def __init__(self, path="run", behavior=AWKWARD_NAME):
         self.path, self.behavior, self.clock, self.steps = Path(path), behavior, 1_700_000_000.5, []
         self.folder = self.path / behavior
         self.folder.mkdir(parents=True)
