@@ -21,7 +21,7 @@ from brainyard.brains.model_info import ModelInfo
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.searching.networks import SearchNetworks
 from brainyard.core.protocols import LearnerState
-from brainyard.games.symmetries import Symmetries
+from brainyard.games.rules import Symmetries
 from brainyard.learners.buffers.sequence_replay import SequenceReplay
 from brainyard.learners.buffers.unrolling import TargetSettings
 from brainyard.learners.muzero.learner import AlphaZero, MuZero

@@ -15,15 +15,13 @@ from brainyard.core.specs import ActionSpec
 
 
 class _Segment(NamedTuple):
+    """An actuator's columns, and its views of the manager's buffers."""
+
     actuator: Actuator
     continuous: slice
     discrete: slice
-    mask: slice
-
-    def of(self, buffers: ActionBuffers) -> ActionBuffers:
-        return ActionBuffers(
-            buffers.continuous[..., self.continuous], buffers.discrete[..., self.discrete], buffers.active
-        )
+    stored: ActionBuffers
+    mask: ActionMask
 
 
 class ActuatorManager(Parts[Actuator]):
@@ -68,28 +66,17 @@ class ActuatorManager(Parts[Actuator]):
 
     def store(self, continuous: ArrayLike = (), discrete: ArrayLike = (), rows: Rows = ALL) -> None:
         """Keep new actions for `rows`. An empty part clears its buffer."""
-        parts = (
-            ("continuous", self.stored.continuous, continuous),
-            ("discrete", self.stored.discrete, discrete),
-        )
-        checked = []
-        for kind, buffer, given in parts:
-            values = np.asarray(given)
-            expected = buffer.shape if isinstance(rows, slice) else (len(rows), buffer.shape[-1])
-            if values.size and values.shape != expected:
-                raise InputError(
-                    f"Got {kind} actions of shape {values.shape}, but the actuators take {expected}."
-                )
-            checked.append((buffer, values if values.size else 0))
-        for buffer, values_or_zero in checked:
-            buffer[rows] = values_or_zero
+        stored = self.stored
+        checked = _fitting("continuous", continuous, stored.continuous, rows)
+        stored.discrete[rows] = _fitting("discrete", discrete, stored.discrete, rows)
+        stored.continuous[rows] = checked  # only now, so that a refusal changes nothing
 
     def collect_masks(self, deciding: NDArray[np.bool_] | bool = True) -> NDArray[np.bool_]:
         """Ask every actuator afresh. Only the `deciding` agents need a legal action in each branch."""
         self.legal[...] = True
-        for actuator, mask in self._masks:
-            actuator.write_mask(mask)
-            mask.check(deciding)
+        for segment in self._segments:
+            segment.actuator.write_mask(segment.mask)
+            segment.mask.check(deciding)
         return self.legal
 
     def apply_heuristic(self, actions: ActionBuffers) -> None:
@@ -100,13 +87,13 @@ class ActuatorManager(Parts[Actuator]):
                 f"The heuristic's buffers have shapes {shapes[0]}, but the actuators take {shapes[1]}."
             )
         for segment in self._segments:
-            segment.actuator.heuristic(segment.of(actions))
+            segment.actuator.heuristic(actions.columns(segment.continuous, segment.discrete))
 
     def execute(self, active: NDArray[np.bool_] | bool = True) -> None:
         """Let each actuator act on the stored actions."""
         self.stored.active[...] = active
-        for actuator, actions in self._views:
-            actuator.act(actions)
+        for segment in self._segments:
+            segment.actuator.act(segment.stored)
 
     def reset(self, rows: Rows = ALL) -> None:
         """Clear the buffers, the masks and every actuator's own data. Before the first use, nothing."""
@@ -138,16 +125,18 @@ class ActuatorManager(Parts[Actuator]):
             sizes = spec.continuous_size, len(spec.discrete_branches), spec.mask_size
             ends = np.add(starts, sizes).tolist()
             if ends != starts:
-                segments.append(_Segment(actuator, *map(slice, starts, ends)))
+                continuous, discrete, choices = map(slice, starts, ends)
+                stored = self.stored.columns(continuous, discrete)
+                mask = ActionMask(actuator, self.legal[..., choices])
+                segments.append(_Segment(actuator, continuous, discrete, stored, mask))
             starts = ends
         return segments
 
-    @cached_property
-    def _views(self) -> list[tuple[Actuator, ActionBuffers]]:
-        return [(segment.actuator, segment.of(self.stored)) for segment in self._segments]
 
-    @cached_property
-    def _masks(self) -> list[tuple[Actuator, ActionMask]]:
-        return [
-            (each.actuator, ActionMask(each.actuator, self.legal[..., each.mask])) for each in self._segments
-        ]
+def _fitting(kind: str, given: ArrayLike, buffer: np.ndarray, rows: Rows) -> np.ndarray | int:
+    """What to write to those rows of the buffer."""
+    values = np.asarray(given)
+    expected = buffer.shape if isinstance(rows, slice) else (len(rows), buffer.shape[-1])
+    if values.size and values.shape != expected:
+        raise InputError(f"Got {kind} actions of shape {values.shape}, but the actuators take {expected}.")
+    return values if values.size else 0

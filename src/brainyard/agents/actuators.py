@@ -29,6 +29,9 @@ class ActionBuffers:
         continuous = np.zeros((*rows, spec.continuous_size), np.float32)
         return cls(continuous, np.zeros((*rows, len(spec.discrete_branches)), np.int64), np.ones(rows, bool))
 
+    def columns(self, continuous: slice, discrete: slice) -> "ActionBuffers":
+        return ActionBuffers(self.continuous[..., continuous], self.discrete[..., discrete], self.active)
+
 
 class ActionMask:
     """One actuator's branches, numbered from 0. Every action is legal until it is forbidden."""

@@ -13,7 +13,6 @@ from brainyard.agents.parts import ALL, Parts, Rows
 from brainyard.agents.population import Population
 from brainyard.agents.scene import Scene, SingleAgent
 from brainyard.agents.sensors import Sensor, VectorSensor
-from brainyard.agents.spatial_sensors import RayBatch
 from brainyard.brains.keyboard import Keys
 from brainyard.core.errors import InputError
 from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
@@ -168,8 +167,8 @@ class AgentList(Population):
             self.spawn(agent._seat[1])  # removed and added again within one step
             return
         spec = combined_spec(self.behavior, agent.sensors, agent.actuators, 1)
-        if spec != self._spec:
-            differences = "; ".join(list_mismatches(self._spec, spec, ("the first agent", "this one")))
+        if spec != self.spec:
+            differences = "; ".join(list_mismatches(self.spec, spec, ("the first agent", "this one")))
             raise InputError(
                 f"All agents of {self.behavior!r} need the same sensors and actuators: {differences}."
             )
@@ -188,7 +187,7 @@ class AgentList(Population):
             self._vacate(np.array([slot]))
 
     def heuristic(self, steps: Steps) -> Actions:
-        chosen = ActionBuffers.zeros(self._spec.actions, len(steps))
+        chosen = ActionBuffers.zeros(self.spec.actions, len(steps))
         for row in np.flatnonzero(~steps.done):
             own = ActionBuffers(chosen.continuous[row], chosen.discrete[row], np.array(True))
             self._agents[int(steps.agent_ids[row]) % ID_STRIDE].actuators.apply_heuristic(own)
@@ -212,10 +211,7 @@ class AgentList(Population):
     def _observe(self, outs: Sequence[NDArray[np.float32]], rows: Rows) -> None:
         for row, agent in enumerate(self._members(rows)):
             for sensor, out in zip(agent.sensors, outs, strict=True):
-                if RayBatch.takes(sensor):
-                    agent.scene.ray_batch.add(sensor, out[row : row + 1])
-                else:
-                    sensor.write(out[row : row + 1], ALL)
+                agent.scene.ray_batch.write(sensor, out[row : row + 1])
 
     def _write_masks(self, out: NDArray[np.bool_], rows: Rows, deciding: NDArray[np.bool_]) -> None:
         decides = deciding[rows].tolist()

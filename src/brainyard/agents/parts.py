@@ -27,7 +27,7 @@ class Parts(MutableSequence[Part]):
     """An agent's sensors or actuators. Their first use sorts and freezes them, which fixes the layout."""
 
     def __init__(self, kind: type[Part], parts: Iterable[Part] = ()) -> None:
-        self._kind = kind
+        self._kind, self._noun = kind, f"{kind.__name__.lower()}s"
         self._parts: list[Part] = []
         self.is_frozen = False
         self.extend(parts)
@@ -40,10 +40,6 @@ class Parts(MutableSequence[Part]):
                 raise InputError(f"{count} {self._noun} are named {name!r}. Give each its own name.")
         self._parts.sort(key=lambda part: part.name)  # by code point, whatever the locale
         self.is_frozen = True
-
-    @property
-    def _noun(self) -> str:
-        return f"{self._kind.__name__.lower()}s"
 
     def _check_change(self, *new: object) -> None:
         if self.is_frozen:
@@ -69,12 +65,10 @@ class Parts(MutableSequence[Part]):
         return self._parts[index]
 
     def __setitem__(self, index: int | slice, value: Any) -> None:  # a user's object, which is checked here
-        new = list(value) if isinstance(index, slice) else [value]
-        self._check_change(*new)
-        if isinstance(index, slice):
-            self._parts[index] = new
-        else:
-            self._parts[index] = value
+        changed = self._parts.copy()
+        changed[index] = value
+        self._check_change(*changed)
+        self._parts = changed
 
     def __delitem__(self, index: int | slice) -> None:
         self._check_change()

@@ -14,7 +14,7 @@ from brainyard.agents.spatial_sensors import RayBatch
 from brainyard.brains.keyboard import KeyboardBrain, Keys, Pressed
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.simple import HeuristicBrain
-from brainyard.brains.teams import Role, SplitBrain, Teams, teams_from
+from brainyard.brains.teams import Role, SplitBrain, Teams, roles_in, teams_from
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter, Sampler
@@ -173,7 +173,7 @@ class Scene:
             if role not in self._trained and not (isinstance(brain, OnnxBrain) and brain.is_watching)
         }
         scripts = {role: brain for role, brain in bots.items() if not isinstance(brain, OnnxBrain)}
-        roles = [(name, team) for team, names in self.team_rosters().items() for name in names]
+        roles = roles_in(self.team_rosters())
         for kept in (bots, scripts):  # someone must be left to learn
             if any(role not in kept and (role[0], None) not in kept for role in roles):
                 return kept
@@ -191,10 +191,9 @@ class Scene:
         return KeyboardBrain(actions, population.actuators.keys or Keys.default(actions), pressed)
 
     def _brain_for(self, behavior: str) -> Brain:
-        population = self._population(behavior)
+        population, shared = self._population(behavior), self._brains.get((behavior, None))
         if not any(name == behavior and team is not None for name, team in self._brains):
-            return self._ready(behavior, self._brains.get((behavior, None)))
-        shared = self._brains.get((behavior, None))
+            return self._ready(behavior, shared)
         own = {team: self._brains.get((behavior, team), shared) for team in population.team_numbers}
         return SplitBrain(population.spec.actions, {key: self._ready(behavior, x) for key, x in own.items()})
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,12 +83,11 @@ class RayBatch:
         self.waiting = 0
         self._casts: dict[Hashable, tuple[RaySensor, list[Out], list[list[Out]]]] = {}
 
-    @staticmethod
-    def takes(sensor: Sensor) -> TypeGuard[RaySensor]:
-        return type(sensor).write is RaySensor.write
-
-    def add(self, sensor: RaySensor, out: Out) -> None:
-        """Notes what the sensor sees now. The next `cast` writes `out`."""
+    def write(self, sensor: Sensor, out: Out) -> None:
+        """Has a sensor write `out`. A ray sensor only looks now, and the next `cast` writes for it."""
+        if not isinstance(sensor, RaySensor) or type(sensor).write is not RaySensor.write:
+            sensor.write(out, ALL)
+            return
         seen = [each.astype(np.float32) for each in sensor.surroundings(ALL)]  # a game may reuse its arrays
         geometry = sensor.angles.tobytes(), *sensor.spec.geometry.values()
         kind = sensor.name, geometry, seen[1].shape, seen[2].shape

@@ -1,11 +1,10 @@
 """Breakthrough."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.games.grids import MOVES, WINNER, GridGame, GridState, require_size
+from brainyard.games.protocol import Images
 
 _WAYS = 3  # forward and left, straight on, forward and right
 
@@ -25,7 +24,7 @@ class Breakthrough(GridGame):
         self.n_actions = rows * columns * _WAYS  # (rank * columns + column) * 3 + way
 
     def start(self) -> GridState:
-        state, pawns = self._empty(), self.columns * (2 if self.rows >= 6 else 1)
+        state, pawns = super().start(), self.columns * (2 if self.rows >= 6 else 1)
         state[:pawns], state[MOVES - pawns : MOVES] = 1, 2
         return state
 
@@ -67,13 +66,8 @@ class Breakthrough(GridGame):
                 planes[1, rank, column] = owner == 2 - player
         return planes
 
-    def symmetries(
-        self, features: np.ndarray, actions: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def symmetries(self, features: np.ndarray, actions: np.ndarray) -> Images:
         yield features[..., ::-1], actions.reshape(self.rows, self.columns, _WAYS)[:, ::-1, ::-1]
-
-    def picture(self, state: GridState) -> str:
-        return self._drawn(state)
 
     def action_name(self, state: GridState, action: int) -> str:
         player, (rank, column) = self.to_play(state), divmod(action // _WAYS, self.columns)

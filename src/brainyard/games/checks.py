@@ -7,14 +7,12 @@ import numpy as np
 
 from brainyard.core.errors import InputError, describe, refusal_listing
 from brainyard.games.compiled import CompiledRules
-from brainyard.games.openspiel import OpenSpielGame
 from brainyard.games.peeking import NO_SEARCH, find_hidden, listed
 from brainyard.games.protocol import MAX_PLAYERS, REQUIRED, Game, GameExtras, State
-from brainyard.games.rules import MAX_MOVES, Rules, random_actions
-from brainyard.games.symmetries import Symmetries
+from brainyard.games.rules import MAX_MOVES, Rules, Symmetries, random_actions
 
 MAX_ACTIONS, MAX_FEATURES = 2**16, 2**20
-_LEAST_PEEKS, _PEEKS_PER_GAME = 600, 30  # moves, in the search for what is hidden
+_NO_CHANCE = f"a game may not use chance. {NO_SEARCH}"
 
 
 class _Fault(Exception):
@@ -34,10 +32,10 @@ class _Seen(NamedTuple):
     features: np.ndarray  # one flat row per player
 
     def differs(self, other: "_Seen") -> str | None:
-        pairs = zip(self._fields, self, other, strict=True)
-        return next(
-            (f"{name}()" for name, a, b in pairs if a.shape != b.shape or not np.allclose(a, b)), None
-        )
+        for name, ours, theirs in zip(self._fields, self, other, strict=True):
+            if ours.shape != theirs.shape or not np.allclose(ours, theirs):
+                return f"{name}()"
+        return None
 
 
 def rules_of(game: Game) -> Rules:
@@ -60,21 +58,14 @@ def find_problems(game: Game, games: int, seed: int = 0) -> list[str]:
                 tester.play(moves, rng)
                 moves.clear()
         except _WrongSymmetry:  # as a game's image also seems to be, if it starts from another seed
-            if not (hidden := _hidden_in(game, games, seed)):
+            if not (hidden := find_hidden(game, games, seed)):
                 raise
             return hidden
-        return _hidden_in(game, games, seed)
+        return find_hidden(game, games, seed)
     except Exception as error:
         text = str(error) if isinstance(error, _Fault | InputError) else f"it raised {describe(error)}"
         fault, advice, _ = text.partition(f". {NO_SEARCH}")
         return [f"{fault}, after the moves {listed(moves)}{advice}" if moves else text]
-
-
-def _hidden_in(game: Game, games: int, seed: int) -> list[str]:
-    if isinstance(game, OpenSpielGame):  # it declares what it hides
-        return []
-    hidden = find_hidden(game, max(_LEAST_PEEKS, _PEEKS_PER_GAME * games), seed)
-    return [hidden] if hidden else []
 
 
 def compiled_problems(game: Game, games: int) -> list[str]:
@@ -119,7 +110,7 @@ class _Tester:
         state, mirrored = game.start(), [game.start() for _ in self._symmetries]
         seen = self._look(state)
         if what := seen.differs(self._look(game.start())):
-            raise _Fault(f"two calls of start() differ in {what}; a game may not use chance. {NO_SEARCH}")
+            raise _Fault(f"two calls of start() differ in {what}; {_NO_CHANCE}")
         while True:
             self._compare_images(seen, mirrored, moves)
             if seen.outcome.size:
@@ -135,9 +126,7 @@ class _Tester:
                 raise _Fault("play() of a compiled game must keep the state's size and type")
             seen = self._look(after)
             if what := seen.differs(self._look(game.play(state, action))):
-                raise _Fault(
-                    f"one move played twice differs in {what}; a game may not use chance. {NO_SEARCH}"
-                )
+                raise _Fault(f"one move played twice differs in {what}; {_NO_CHANCE}")
             state = after
             mirrored = [
                 game.play(image, int(np.argmax(actions == action)))

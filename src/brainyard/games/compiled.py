@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from brainyard.core.errors import EnvError, InputError
 from brainyard.core.system.kernels import kernel
 from brainyard.games.protocol import Game, State
-from brainyard.games.rules import MAX_MOVES, STUCK, Rules, States, View
+from brainyard.games.rules import MAX_MOVES, STUCK, Playouts, Rules, States, View, blaming_the_game
 
 _METHODS = ("to_play", "legal", "play", "outcome", "features")
 _ADVICE = (
@@ -56,6 +56,7 @@ class CompiledRules(Rules):
     def batch(self, states: Sequence[State]) -> States:
         return np.array(states, self._state_type)
 
+    @blaming_the_game()
     def _call(self, loop: Callable[..., Result], *arrays: ndarray | int) -> Result:
         try:
             return loop(self._self, *arrays)
@@ -66,36 +67,33 @@ class CompiledRules(Rules):
                 raise
             raise InputError(f"numba cannot compile the game: it uses self.{name}.\n  {_ADVICE}") from error
 
-    def _play(self, states: States, actions: NDArray[np.int64]) -> States:
+    def play(self, states: States, actions: NDArray[np.int64]) -> States:
         after = np.empty_like(states)
         self._call(self._loops.play, states, np.ascontiguousarray(actions, np.int64), after)
         return after
 
-    def _fill_view(self, states: States, view: View) -> None:
+    def view(self, states: States) -> View:
+        view = self._blank_view(len(states))
         if not self._call(self._loops.view, states, *view):
             raise EnvError(STUCK)
+        return view
 
-    def _fill_features(self, states: States, players: NDArray[np.int64], out: NDArray[np.float32]) -> None:
-        self._call(self._loops.features, states, players, out)
+    def features(self, states: States, players: NDArray[np.int64]) -> NDArray[np.float32]:
+        features = np.empty((len(states), self.n_features), np.float32)
+        self._call(self._loops.features, states, players, features)
+        return features
 
-    def _play_out(
-        self,
-        states: States,
-        rng: np.random.Generator,
-        outcomes: NDArray[np.float32],
-        lengths: NDArray[np.int64],
-    ) -> None:
-        self._call(self._loops.play_out, states, int(rng.integers(2**62)), outcomes, lengths)
+    def play_out(self, states: States, rng: np.random.Generator) -> Playouts:
+        playouts = self._blank_playouts(len(states))
+        self._call(self._loops.play_out, states, int(rng.integers(2**62)), *playouts)
+        return playouts
 
 
 def _as_record(game: Game) -> NDArray[np.void]:
     """The game's numbers and arrays, in a form from which compiled code can read `self.name`."""
     values = {name: getattr(game, name, None) for name in dir(game) if not name.startswith("__")}
-    arrays = {
-        name: np.asarray(value)
-        for name, value in values.items()
-        if isinstance(value, int | float | np.generic | ndarray)
-    }
+    kinds = int, float, np.generic, ndarray
+    arrays = {name: np.asarray(value) for name, value in values.items() if isinstance(value, kinds)}
     arrays = {name: array for name, array in arrays.items() if array.dtype.kind in "biuf" and array.size}
     layout = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)
     return np.array([tuple(arrays.values())], layout)
@@ -105,9 +103,8 @@ def _place_of(error: NumbaError) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     places = re.findall(r'File "([^"]+)", line (\d+):', text)
     file, line = next((each for each in places if Path(each[0]).name != Path(__file__).name), ("", "0"))
-    place = (
-        f" at {Path(file).name}, line {line}: {linecache.getline(file, int(line)).strip()}" if file else "."
-    )
+    code = linecache.getline(file, int(line)).strip()
+    place = f" at {Path(file).name}, line {line}: {code}" if file else "."
     constant = re.search(r"(?:Untyped global name|assigned to variable) '(\w+)'", text)
     return place + (f"\n  It cannot use {constant[1]}." if constant else "")
 

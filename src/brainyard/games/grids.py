@@ -3,7 +3,6 @@
 A state is the cells (0 if empty, else the owner plus 1), then the moves so far, then the winner plus 1.
 """
 
-from collections.abc import Sequence
 from string import ascii_lowercase
 
 import numpy as np
@@ -27,24 +26,25 @@ class GridGame:
 
     compiled = True
     n_players = 2
+    stones_fall = False  # whether a move names only a column
     rows: int
     columns: int
 
     def to_play(self, state: GridState) -> int:
         return int(state[MOVES] % 2)
 
-    def _empty(self) -> GridState:
+    def start(self) -> GridState:
         return np.zeros(self.rows * self.columns + 2, np.int16)
 
     def _cell_name(self, cell: int) -> str:
         return f"{ascii_lowercase[cell % self.columns]}{self.rows - cell // self.columns}"
 
-    def _drawn(self, state: GridState, column_names: Sequence[str] | None = None) -> str:
-        """The grid as text. Rows are numbered unless the columns have names of their own."""
-        names = column_names or ascii_lowercase[: self.columns]
+    def picture(self, state: GridState) -> str:
+        """The grid as text, with the names that moves use along its sides."""
+        names = [*map(str, range(self.columns))] if self.stones_fall else ascii_lowercase[: self.columns]
         width = max(map(len, names))
         cells = [[".XO"[cell] for cell in row] for row in state[:MOVES].reshape(self.rows, -1)]
-        labels = ["" if column_names else str(self.rows - row) for row in range(self.rows)]
+        labels = ["" if self.stones_fall else str(self.rows - row) for row in range(self.rows)]
         return "\n".join(
             f"{label:>2} " + " ".join(each.rjust(width) for each in line)
             for label, line in zip([*labels, ""], [*cells, names], strict=True)

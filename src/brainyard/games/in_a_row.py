@@ -1,11 +1,10 @@
 """Games won by a straight line of stones."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.games.grids import MOVES, WINNER, GridGame, GridState, require_size
+from brainyard.games.protocol import Images
 
 
 class InARow(GridGame):
@@ -16,9 +15,6 @@ class InARow(GridGame):
         self.line = require_size("line", line, 2, max(rows, columns, 2))
         self.stones_fall = stones_fall
         self.n_actions = columns if stones_fall else rows * columns
-
-    def start(self) -> GridState:
-        return self._empty()
 
     def legal(self, state: GridState) -> NDArray[np.bool_]:
         is_free = np.empty(self.n_actions, np.bool_)
@@ -57,9 +53,7 @@ class InARow(GridGame):
             planes[2, cell] = player
         return planes.reshape(3, self.rows, self.columns)
 
-    def symmetries(
-        self, features: np.ndarray, actions: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def symmetries(self, features: np.ndarray, actions: np.ndarray) -> Images:
         if self.stones_fall:
             yield features[..., ::-1], actions[::-1]
             return
@@ -68,9 +62,6 @@ class InARow(GridGame):
             planes, grid = np.rot90(features, turns, (1, 2)), np.rot90(cells, turns)
             yield planes, grid
             yield planes[..., ::-1], grid[:, ::-1]
-
-    def picture(self, state: GridState) -> str:
-        return self._drawn(state, [*map(str, range(self.columns))] if self.stones_fall else None)
 
     def action_name(self, state: GridState, action: int) -> str:
         return str(action) if self.stones_fall else self._cell_name(action)

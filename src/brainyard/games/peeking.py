@@ -11,9 +11,11 @@ from collections.abc import Hashable, Mapping, Sequence, Set
 
 import numpy as np
 
+from brainyard.games.openspiel import OpenSpielGame
 from brainyard.games.protocol import Game, State
 
 NO_SEARCH = "Write a game of chance or secrets as a PettingZoo environment, which trains without search"
+_LEAST_MOVES, _MOVES_PER_GAME = 600, 30  # how long to look, for each game that the check plays
 _MOVES_COMPARED = 4  # of those that are legal in one position
 _MOST_MOVES = 300  # of one game
 # A count flips few bits at a time, and so does a board that is kept in bits.
@@ -22,20 +24,21 @@ _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 
 Line = Sequence[int]
 Shown = tuple[Hashable, ...]  # all that one player is shown of a state
+Views = Mapping[int, Sequence[Shown]]  # after each move, by player
 
 
-def find_hidden(game: Game, moves: int, seed: int) -> str | None:
-    """What is hidden, if this many moves of random games show anything."""
+def find_hidden(game: Game, games: int, seed: int) -> list[str]:
+    """The first hidden thing that random games show, if there is any."""
+    if isinstance(game, OpenSpielGame):  # it declares what it hides
+        return []
     finder = _Finder(game, np.random.default_rng(seed))
-    while finder.moves < moves:
+    while finder.moves < max(_LEAST_MOVES, _MOVES_PER_GAME * games):
         if found := finder.hidden_at_start():
-            return f"{found}, since search would know what is to come. {NO_SEARCH}"
+            return [f"{found}, since search would know what is to come. {NO_SEARCH}"]
         if found := finder.hidden_in_play():
-            return (
-                f"{found}. Search would read that, and cheat. If players may know it, show it in features(). "
-                + NO_SEARCH
-            )
-    return None
+            advice = "If players may know it, show it in features()"
+            return [f"{found}. Search would read that, and cheat. {advice}. {NO_SEARCH}"]
+    return []
 
 
 class _Finder:
@@ -72,9 +75,7 @@ class _Finder:
             state = options[actions[0]]
         return None
 
-    def _hidden_move(
-        self, state: State, options: Mapping[int, State], views: Mapping[int, Sequence[Shown]]
-    ) -> str | None:
+    def _hidden_move(self, state: State, options: Mapping[int, State], views: Views) -> str | None:
         mover, (first, *others) = self._game.to_play(state), options
         for player in set(range(self._game.n_players)) - {mover}:
             alike = (each for each in others if views[each][player] == views[first][player])
@@ -88,9 +89,7 @@ class _Finder:
                 )
         return None
 
-    def _seed_in(
-        self, state: State, options: Mapping[int, State], views: Mapping[int, Sequence[Shown]]
-    ) -> str | None:
+    def _seed_in(self, state: State, options: Mapping[int, State], views: Views) -> str | None:
         """A seed that is the same in every game. Only the way it changes tells it from a count."""
         seen = hash(self._views(state))
         for action, after in options.items():

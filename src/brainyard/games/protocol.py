@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_PLAYERS = 16
+REQUIRED = ("n_players", "n_actions", "start", "to_play", "legal", "play", "outcome", "features")
 # Whatever a game's own code uses for a position.
 State: TypeAlias = Any
+Images = Iterable[tuple[np.ndarray, np.ndarray]]  # of the features and the actions
 
 
 @runtime_checkable
@@ -51,7 +53,7 @@ class GameExtras:
     # Whether numba compiles the rules. States are then vectors of one type and size.
     compiled: bool
     # Given features and a number for each action, yields both as each mirror or rotation rearranges them.
-    symmetries: Callable[[np.ndarray, np.ndarray], Iterable[tuple[np.ndarray, np.ndarray]]]
+    symmetries: Callable[[np.ndarray, np.ndarray], Images]
     picture: Callable[[State], str]
     action_name: Callable[[State, int], str]  # what a person types for a move
     stones_fall: bool  # whether a move names a column, as in Connect Four
@@ -61,22 +63,11 @@ class GameExtras:
         return cls(
             name=str(getattr(game, "name", type(game).__name__)),
             compiled=bool(getattr(game, "compiled", False)),
-            symmetries=getattr(game, "symmetries", _no_symmetries),
+            symmetries=getattr(game, "symmetries", lambda features, actions: ()),
             picture=getattr(game, "picture", str),
-            action_name=getattr(game, "action_name", _action_number),
+            action_name=getattr(game, "action_name", lambda state, action: str(action)),
             stones_fall=bool(getattr(game, "stones_fall", False)),
         )
-
-
-def _no_symmetries(_features: np.ndarray, _actions: np.ndarray) -> tuple[()]:
-    return ()
-
-
-def _action_number(_state: State, action: int) -> str:
-    return str(action)
-
-
-REQUIRED = ("n_players", "n_actions", "start", "to_play", "legal", "play", "outcome", "features")
 
 
 def resembles_game(value: object) -> bool:

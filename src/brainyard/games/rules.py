@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.errors import BrainyardError, EnvError, describe
+from brainyard.core.errors import BrainyardError, EnvError, InputError, describe
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Steps
 from brainyard.games.protocol import Game, GameExtras, State
-from brainyard.games.symmetries import Symmetries
 
 # A random game that lasts longer is taken to be endless.
 MAX_MOVES = 20_000
 # One state per row: vectors for a compiled game, objects for any other.
 States = NDArray[State]
+Playouts = tuple[NDArray[np.float32], NDArray[np.int64]]  # each game's outcome, and its length
 STUCK = "An unfinished game has no legal move, or no player to make one. Run `brainyard check` on it."
 
 
@@ -30,6 +30,39 @@ class View(NamedTuple):
     features: NDArray[np.float32]  # flat, from the side of the player to move
     is_over: NDArray[np.bool_]
     outcomes: NDArray[np.float32]
+
+
+class Symmetries(NamedTuple):
+    """A row for each symmetry, the identity first. The image of flat features `x` is `x[features[row]]`."""
+
+    features: NDArray[np.int32]
+    actions: NDArray[np.int32]
+
+    @classmethod
+    def identity(cls, n_features: int, n_actions: int) -> "Symmetries":
+        return cls(np.arange(n_features, dtype=np.int32)[None], np.arange(n_actions, dtype=np.int32)[None])
+
+    @classmethod
+    def of(cls, game: Game, feature_shape: tuple[int, ...]) -> "Symmetries":
+        """A game's, found by letting it rearrange arrays that hold their own indices."""
+        (features,), (actions,) = cls.identity(int(np.prod(feature_shape)), game.n_actions)
+        rearrange = GameExtras.of(game).symmetries
+        images = [(features, actions), *rearrange(features.reshape(feature_shape).copy(), actions.copy())]
+        pairs = [(tuple(np.ravel(seen).tolist()), tuple(np.ravel(done).tolist())) for seen, done in images]
+        if any(sorted(seen) != features.tolist() or sorted(done) != actions.tolist() for seen, done in pairs):
+            raise InputError("symmetries() may only rearrange the entries of the two arrays that it is given")
+        distinct = dict.fromkeys(pairs)
+        return cls(*(np.array(side, np.int32) for side in zip(*distinct, strict=True)))
+
+
+@contextmanager
+def blaming_the_game() -> Iterator[None]:
+    try:
+        yield
+    except BrainyardError:
+        raise
+    except Exception as error:
+        raise EnvError(f"The game raised {describe(error)}. Run `brainyard check` on it.") from error
 
 
 class Rules:
@@ -61,38 +94,42 @@ class Rules:
     def start(self, count: int) -> States:
         return np.repeat(self.batch([self.game.start()]), count, axis=0)
 
+    @blaming_the_game()
     def play(self, states: States, actions: NDArray[np.int64]) -> States:
         """The states after one move each, which must be legal."""
-        with self._blaming_game():
-            return self._play(states, actions)
+        return self.batch([*map(self.game.play, states, actions.tolist())])
 
+    @blaming_the_game()
     def view(self, states: States) -> View:
-        count = len(states)
-        view = View(
-            np.zeros(count, np.int64),
-            np.zeros((count, self.n_actions), np.bool_),
-            np.zeros((count, self.n_features), np.float32),
-            np.zeros(count, np.bool_),
-            np.zeros((count, self.n_players), np.float32),
-        )
-        with self._blaming_game():
-            self._fill_view(states, view)
+        game, view = self.game, self._blank_view(len(states))
+        for row, state in enumerate(states):
+            if (outcome := game.outcome(state)) is not None:
+                view.is_over[row], view.outcomes[row] = True, outcome
+                continue
+            view.to_play[row] = player = game.to_play(state)
+            view.legal[row] = game.legal(state)
+            view.features[row] = np.ravel(game.features(state, player))
+            if not 0 <= player < self.n_players or not view.legal[row].any():
+                raise EnvError(STUCK)
         return view
 
+    @blaming_the_game()
     def features(self, states: States, players: NDArray[np.int64]) -> NDArray[np.float32]:
         features = np.empty((len(states), self.n_features), np.float32)
-        with self._blaming_game():
-            self._fill_features(states, players, features)
+        for row, player in enumerate(players.tolist()):
+            features[row] = np.ravel(self.game.features(states[row], player))
         return features
 
-    def play_out(
-        self, states: States, rng: np.random.Generator
-    ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-        """The outcome and length of one random game from each state. An endless one counts as a draw."""
-        outcomes = np.zeros((len(states), self.n_players), np.float32)
-        lengths = np.zeros(len(states), np.int64)
-        with self._blaming_game():
-            self._play_out(states, rng, outcomes, lengths)
+    @blaming_the_game()
+    def play_out(self, states: States, rng: np.random.Generator) -> Playouts:
+        """One random game from each state. An endless one counts as a draw."""
+        game, (outcomes, lengths) = self.game, self._blank_playouts(len(states))
+        for row, state in enumerate(states):
+            while (outcome := game.outcome(state)) is None and lengths[row] < MAX_MOVES:
+                (moves,) = np.asarray(game.legal(state)).nonzero()
+                state = game.play(state, int(moves[int(rng.random() * len(moves))]))
+                lengths[row] += 1
+            outcomes[row] = 0 if outcome is None else outcome
         return outcomes, lengths
 
     def play_randomly(self, states: States, moves: NDArray[np.int64], rng: np.random.Generator) -> States:
@@ -108,48 +145,17 @@ class Rules:
             rows, legal = rows[goes_on], view.legal[goes_on]
         return states
 
-    @contextmanager
-    def _blaming_game(self) -> Iterator[None]:
-        try:
-            yield
-        except BrainyardError:
-            raise
-        except Exception as error:
-            raise EnvError(f"The game raised {describe(error)}. Run `brainyard check` on it.") from error
+    def _blank_view(self, count: int) -> View:
+        return View(
+            np.zeros(count, np.int64),
+            np.zeros((count, self.n_actions), np.bool_),
+            np.zeros((count, self.n_features), np.float32),
+            np.zeros(count, np.bool_),
+            np.zeros((count, self.n_players), np.float32),
+        )
 
-    def _play(self, states: States, actions: NDArray[np.int64]) -> States:
-        return self.batch([*map(self.game.play, states, actions.tolist())])
-
-    def _fill_view(self, states: States, view: View) -> None:
-        game = self.game
-        for row, state in enumerate(states):
-            if (outcome := game.outcome(state)) is not None:
-                view.is_over[row], view.outcomes[row] = True, outcome
-                continue
-            view.to_play[row] = player = game.to_play(state)
-            view.legal[row] = game.legal(state)
-            view.features[row] = np.ravel(game.features(state, player))
-            if not 0 <= player < self.n_players or not view.legal[row].any():
-                raise EnvError(STUCK)
-
-    def _fill_features(self, states: States, players: NDArray[np.int64], out: NDArray[np.float32]) -> None:
-        for row, player in enumerate(players.tolist()):
-            out[row] = np.ravel(self.game.features(states[row], player))
-
-    def _play_out(
-        self,
-        states: States,
-        rng: np.random.Generator,
-        outcomes: NDArray[np.float32],
-        lengths: NDArray[np.int64],
-    ) -> None:
-        game = self.game
-        for row, state in enumerate(states):
-            while (outcome := game.outcome(state)) is None and lengths[row] < MAX_MOVES:
-                (moves,) = np.asarray(game.legal(state)).nonzero()
-                state = game.play(state, int(moves[int(rng.random() * len(moves))]))
-                lengths[row] += 1
-            outcomes[row] = 0 if outcome is None else outcome
+    def _blank_playouts(self, count: int) -> Playouts:
+        return np.zeros((count, self.n_players), np.float32), np.zeros(count, np.int64)
 
 
 def rules_in(steps: Steps) -> Rules | None:

@@ -3,13 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.agents.actuators import ActionBuffers, Actuator
-from brainyard.agents.batch import AgentBatch
-from brainyard.agents.scene import Scene
-from brainyard.agents.sensors import VectorSensor
-from brainyard.brains.keyboard import Keys
-from brainyard.core.specs import ActionSpec
+from brainyard import ActionBuffers, ActionSpec, Actuator, AgentBatch, Keys, VectorSensor
 from brainyard.tasks import canvas
+from brainyard.tasks.task import Task
 
 TIME_STEP = 1 / 30
 MAX_TILT = 0.35  # radians
@@ -17,7 +13,7 @@ TILT_PER_STEP = 0.05
 START_SPREAD = np.repeat([0.1, 0.7, 0.4], 2)[:, None]  # of the tilt, the position and the velocity
 
 
-class Balance(Scene):
+class Balance(Task):
     """Tilt a plate to bring a rolling ball to its middle."""
 
     reward_threshold = 185.0
@@ -29,17 +25,13 @@ class Balance(Scene):
         # One row per quantity keeps the arithmetic on contiguous memory. The plate spans -1 to 1.
         self.state = np.zeros((6, num_envs), np.float32)
         self.tilt, self.position, self.velocity = self.state[0:2], self.state[2:4], self.state[4:6]
+        eyes = VectorSensor("state", 6, lambda: self.state.T)
         keys = Keys(continuous=[("left", "right"), ("down", "up")])
-        self.plates = self.add(
-            AgentBatch(
-                "Balance",
-                num_envs,
-                sensors=[VectorSensor("state", 6, lambda: self.state.T)],
-                actuators=[Actuator("tilt", ActionSpec(2), self.turn, heuristic=self.steer, keys=keys)],
-                begin_episode=self.drop_ball,
-                max_steps=200,
-            )
+        hand = Actuator("tilt", ActionSpec(2), self.turn, heuristic=self.steer, keys=keys)
+        self.plates = AgentBatch(
+            "Balance", num_envs, sensors=[eyes], actuators=[hand], begin_episode=self.drop_ball, max_steps=200
         )
+        self.add(self.plates)
 
     def drop_ball(self, rows: NDArray[np.intp]) -> None:
         self.state[:, rows] = self.rng.uniform(-1, 1, (6, len(rows))) * START_SPREAD

@@ -3,13 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.agents.actuators import ActionBuffers, Actuator
-from brainyard.agents.batch import AgentBatch
-from brainyard.agents.scene import Scene
-from brainyard.agents.spatial_sensors import RaySensor
-from brainyard.brains.keyboard import Keys
-from brainyard.core.specs import ActionSpec
+from brainyard import ActionBuffers, ActionSpec, Actuator, AgentBatch, Keys, RaySensor
 from brainyard.tasks import canvas
+from brainyard.tasks.task import Task
 
 PER_ARENA = 4
 FOOD, POISON, WALL = 0, 1, 2
@@ -20,7 +16,7 @@ SIGHT = 1.0
 WALLS = np.array([(-1, -1, 1, -1, WALL), (1, -1, 1, 1, WALL), (1, 1, -1, 1, WALL), (-1, 1, -1, -1, WALL)])
 
 
-class Forager(Scene):
+class Forager(Task):
     """Eat green berries, and keep your mouth shut near red ones."""
 
     reward_threshold = 17.5
@@ -49,28 +45,19 @@ class Forager(Scene):
             circles=lambda: self.berries[self.arena_of],
             segments=lambda: WALLS,
         )
-        leg_keys = Keys(continuous=[("down", "up"), ("right", "left")])
-        mouth_keys = Keys(discrete=[("space", None)])
-        actuators = [
-            Actuator("legs", ActionSpec(2), self.walk, heuristic=self.chase_food, keys=leg_keys),
-            Actuator(
-                "mouth",
-                ActionSpec(discrete_branches=(2,)),
-                self.bite,
-                heuristic=self.avoid_poison,
-                keys=mouth_keys,
-            ),
-        ]
-        self.foragers = self.add(
-            AgentBatch(
-                "Forager",
-                slots,
-                sensors=[self.eyes],
-                actuators=actuators,
-                begin_episode=self.scatter,
-                max_steps=200,
-            )
+        keys = Keys(continuous=[("down", "up"), ("right", "left")])
+        legs = Actuator("legs", ActionSpec(2), self.walk, heuristic=self.chase_food, keys=keys)
+        shut_or_open, keys = ActionSpec(discrete_branches=(2,)), Keys(discrete=[("space", None)])
+        mouth = Actuator("mouth", shut_or_open, self.bite, heuristic=self.avoid_poison, keys=keys)
+        self.foragers = AgentBatch(
+            "Forager",
+            slots,
+            sensors=[self.eyes],
+            actuators=[legs, mouth],
+            begin_episode=self.scatter,
+            max_steps=200,
         )
+        self.add(self.foragers)
 
     def scatter(self, rows: NDArray[np.intp]) -> None:
         self.pose[rows] = self.rng.uniform(-1, 1, (len(rows), 3)) * (0.9, 0.9, np.pi)
@@ -104,9 +91,8 @@ class Forager(Scene):
     def chase_food(self, actions: ActionBuffers) -> None:
         """Head for the nearest food; with none in sight, turn."""
         distances = self.distances_to(FOOD)
-        bearing = np.where(
-            np.isfinite(distances.min(axis=1)), self.eyes.angles[distances.argmin(axis=1)], TURN
-        )
+        sees_food = np.isfinite(distances.min(axis=1))
+        bearing = np.where(sees_food, self.eyes.angles[distances.argmin(axis=1)], TURN)
         actions.continuous[:, 0] = 1
         actions.continuous[:, 1] = np.clip(bearing / TURN, -1, 1)
 
@@ -116,9 +102,9 @@ class Forager(Scene):
 
     def render(self) -> NDArray[np.uint8]:
         picture = canvas.Canvas(1.05, 1.05)
-        picture.box(np.zeros(2), 1, canvas.SLATE)
+        picture.box((0, 0), 1, canvas.SLATE)
         for *centre, radius, tag in self.berries[0]:
-            picture.circle(np.array(centre), radius, canvas.GREEN if tag == FOOD else canvas.RED)
+            picture.circle(centre, radius, canvas.GREEN if tag == FOOD else canvas.RED)
         for slot, (*centre, heading) in enumerate(self.pose[:PER_ARENA]):
             body, ahead = np.array(centre), np.array([np.cos(heading), np.sin(heading)])
             picture.circle(body, BODY_RADIUS, canvas.BLUE if slot else canvas.AMBER)

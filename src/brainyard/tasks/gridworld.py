@@ -3,21 +3,26 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.agents.actuators import ActionBuffers, ActionMask, Actuator
-from brainyard.agents.batch import AgentBatch
-from brainyard.agents.scene import Scene
-from brainyard.agents.sensors import ImageSensor, Sensor
-from brainyard.agents.spatial_sensors import GridSensor
-from brainyard.brains.keyboard import Keys
-from brainyard.core.errors import InputError
-from brainyard.core.specs import ActionSpec
+from brainyard import (
+    ActionBuffers,
+    ActionMask,
+    ActionSpec,
+    Actuator,
+    AgentBatch,
+    GridSensor,
+    ImageSensor,
+    InputError,
+    Keys,
+    Sensor,
+)
 from brainyard.tasks import canvas
+from brainyard.tasks.task import Task
 
 MOVES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
 WALKER, GOAL, PIT = 0, 1, 2
 
 
-class Gridworld(Scene):
+class Gridworld(Task):
     """Walk to the goal and keep out of the pits."""
 
     reward_threshold = 0.93
@@ -33,25 +38,17 @@ class Gridworld(Scene):
         self.cells = np.zeros((num_envs, len(self.kinds), 2), int)
         self.walker = self.cells[:, WALKER]
         keys = Keys(discrete=[("space", "left", "right", "down", "up")])  # no None, so it waits for a person
-        legs = Actuator(
-            "move",
-            ActionSpec(discrete_branches=(5,)),
-            self.move,
-            mask=self.mask_walls,
-            heuristic=self.find_path,
-            keys=keys,
+        moves = ActionSpec(discrete_branches=(len(MOVES),))
+        legs = Actuator("move", moves, self.move, mask=self.mask_walls, heuristic=self.find_path, keys=keys)
+        self.walkers = AgentBatch(
+            "Gridworld",
+            num_envs,
+            sensors=[self.eyes(observation)],
+            actuators=[legs],
+            begin_episode=self.scatter,
+            max_steps=6 * size,
         )
-        sensors = [self.eyes(observation)]
-        self.walkers = self.add(
-            AgentBatch(
-                "Gridworld",
-                num_envs,
-                sensors=sensors,
-                actuators=[legs],
-                begin_episode=self.scatter,
-                max_steps=6 * size,
-            )
-        )
+        self.add(self.walkers)
 
     def eyes(self, observation: str) -> Sensor:
         if observation == "image":
@@ -96,13 +93,9 @@ class Gridworld(Scene):
         distance = np.full((self.num_envs, self.size + 2, self.size + 2), np.inf)
         distance[grids[:, 0], x[:, GOAL], y[:, GOAL]] = 0
         for _ in range(3 * self.size):
-            neighbours = [
-                distance[:, :-2, 1:-1],
-                distance[:, 2:, 1:-1],
-                distance[:, 1:-1, :-2],
-                distance[:, 1:-1, 2:],
-            ]
-            distance[:, 1:-1, 1:-1] = np.minimum(distance[:, 1:-1, 1:-1], np.min(neighbours, axis=0) + 1)
+            along_x = np.minimum(distance[:, :-2, 1:-1], distance[:, 2:, 1:-1])
+            along_y = np.minimum(distance[:, 1:-1, :-2], distance[:, 1:-1, 2:])
+            distance[:, 1:-1, 1:-1] = np.minimum(distance[:, 1:-1, 1:-1], np.minimum(along_x, along_y) + 1)
             distance[grids, x[:, PIT:], y[:, PIT:]] = np.inf
         after_each_move = distance[grids, x[:, :1] + MOVES[:, 0], y[:, :1] + MOVES[:, 1]]
         actions.discrete[:, 0] = after_each_move.argmin(axis=1)

@@ -3,18 +3,23 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.agents.actuators import ActionBuffers, ActionMask, Actuator
-from brainyard.agents.batch import AgentBatch
-from brainyard.agents.scene import Scene
-from brainyard.agents.sensors import Sensor, StackedSensor, VectorSensor
-from brainyard.brains.keyboard import Keys
-from brainyard.core.specs import ActionSpec
+from brainyard import (
+    ActionBuffers,
+    ActionMask,
+    ActionSpec,
+    Actuator,
+    AgentBatch,
+    Keys,
+    StackedSensor,
+    VectorSensor,
+)
 from brainyard.tasks import canvas
+from brainyard.tasks.task import Task
 
 WAIT, FORWARD, DOWN, UP = range(4)
 
 
-class Hallway(Scene):
+class Hallway(Task):
     """Read the sign at the entrance, and take that door at the far end. Needs memory."""
 
     reward_threshold = 0.9
@@ -28,26 +33,19 @@ class Hallway(Scene):
         self.num_envs, self.length = num_envs, length
         self.position = np.zeros(num_envs, int)
         self.sign = np.zeros(num_envs, int)  # -1 for the lower door, 1 for the upper
-        eyes: Sensor = VectorSensor("view", 2, self.view)
+        eyes = StackedSensor(VectorSensor("view", 2, self.view), history)
         keys = Keys(discrete=[("space", "right", "down", "up")])  # no None, so it waits for a person
-        legs = Actuator(
-            "move",
-            ActionSpec(discrete_branches=(4,)),
-            self.move,
-            mask=self.mask_walls,
-            heuristic=self.follow_sign,
-            keys=keys,
+        moves = ActionSpec(discrete_branches=(4,))
+        legs = Actuator("move", moves, self.move, mask=self.mask_walls, heuristic=self.follow_sign, keys=keys)
+        self.walkers = AgentBatch(
+            "Hallway",
+            num_envs,
+            sensors=[eyes],
+            actuators=[legs],
+            begin_episode=self.enter,
+            max_steps=5 * length,
         )
-        self.walkers = self.add(
-            AgentBatch(
-                "Hallway",
-                num_envs,
-                sensors=[StackedSensor(eyes, history)],
-                actuators=[legs],
-                begin_episode=self.enter,
-                max_steps=5 * length,
-            )
-        )
+        self.add(self.walkers)
 
     def enter(self, rows: NDArray[np.intp]) -> None:
         self.position[rows] = 0
@@ -68,20 +66,17 @@ class Hallway(Scene):
         self.position[:] = np.minimum(self.position + (choice == FORWARD), self.length)
 
     def follow_sign(self, actions: ActionBuffers) -> None:
-        actions.discrete[:, 0] = np.where(
-            self.position < self.length, FORWARD, np.where(self.sign > 0, UP, DOWN)
-        )
+        door = np.where(self.sign > 0, UP, DOWN)
+        actions.discrete[:, 0] = np.where(self.position < self.length, FORWARD, door)
 
     def render(self) -> NDArray[np.uint8]:
         middle = self.length / 2
         picture = canvas.Canvas(middle + 0.8, 1.8)
         for cell in range(self.length + 1):
-            picture.box(np.array([cell - middle, 0]), 0.46, canvas.SLATE)
+            picture.box((cell - middle, 0), 0.46, canvas.SLATE)
         colours = {-1: canvas.RED, 1: canvas.GREEN}
         for side, colour in colours.items():
-            picture.box(np.array([middle, side]), 0.46, colour)
-        picture.box(
-            np.array([-middle, 1]), 0.3, colours[self.sign[0]] if self.position[0] == 0 else canvas.GREY
-        )
-        picture.circle(np.array([self.position[0] - middle, 0]), 0.32, canvas.BLUE)
+            picture.box((middle, side), 0.46, colour)
+        picture.box((-middle, 1), 0.3, colours[self.sign[0]] if self.position[0] == 0 else canvas.GREY)
+        picture.circle((self.position[0] - middle, 0), 0.32, canvas.BLUE)
         return picture.pixels()

@@ -3,13 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.agents.actuators import ActionBuffers, Actuator
-from brainyard.agents.batch import AgentBatch
-from brainyard.agents.scene import Scene
-from brainyard.agents.sensors import EntitySensor, VectorSensor
-from brainyard.brains.keyboard import Keys
-from brainyard.core.specs import ActionSpec
+from brainyard import ActionBuffers, ActionSpec, Actuator, AgentBatch, EntitySensor, Keys, VectorSensor
 from brainyard.tasks import canvas
+from brainyard.tasks.task import Task
 
 GROUP_SIZE = 3
 MATES = np.array([(1, 2), (0, 2), (0, 1)])
@@ -19,7 +15,7 @@ GATE_Y, GOAL_Y = 0.25, 0.65
 MAX_STEPS = 100
 
 
-class Push(Scene):
+class Push(Task):
     """Two must push the crate home, and a third must give itself up to open the gate."""
 
     reward_threshold = 0.8
@@ -39,20 +35,13 @@ class Push(Scene):
             EntitySensor("mates", 2, 3, self.see_mates, present=lambda: self.is_in[:, MATES].reshape(-1, 2)),
         ]
         keys = Keys(discrete=[(None, "left", "right", "down", "up")])
-        legs = Actuator(
-            "move", ActionSpec(discrete_branches=(5,)), self.move, heuristic=self.share_work, keys=keys
-        )
+        moves = ActionSpec(discrete_branches=(len(MOVES),))
+        legs = Actuator("move", moves, self.move, heuristic=self.share_work, keys=keys)
         groups = self.group_of.repeat(GROUP_SIZE)
-        self.pushers = self.add(
-            AgentBatch(
-                "Push",
-                num_envs * GROUP_SIZE,
-                sensors=sensors,
-                actuators=[legs],
-                begin_episode=self.set_out,
-                groups=groups,
-            )
+        self.pushers = AgentBatch(
+            "Push", len(groups), sensors=sensors, actuators=[legs], begin_episode=self.set_out, groups=groups
         )
+        self.add(self.pushers)
 
     @property
     def is_in(self) -> NDArray[np.bool_]:
@@ -115,8 +104,8 @@ class Push(Scene):
 
     def render(self) -> NDArray[np.uint8]:
         picture = canvas.Canvas(1.05, 1.05)
-        picture.box(np.zeros(2), 1, canvas.SLATE)
-        picture.box(np.array([0, 0.83]), (1, 0.17), canvas.GREEN)
+        picture.box((0, 0), 1, canvas.SLATE)
+        picture.box((0, 0.83), (1, 0.17), canvas.GREEN)
         if not self.is_open[0]:
             picture.line((-0.6, GATE_Y), (0.6, GATE_Y), canvas.RED, 4)
         picture.circle(self.switch[0, 0], SWITCH_RADIUS, canvas.GREY if self.is_open[0] else canvas.RED)

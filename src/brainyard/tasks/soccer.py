@@ -3,14 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.agents.actuators import ActionBuffers, Actuator
-from brainyard.agents.batch import AgentBatch
-from brainyard.agents.scene import Scene
-from brainyard.agents.sensors import EntitySensor, VectorSensor
-from brainyard.brains.keyboard import Keys
-from brainyard.core.errors import InputError
-from brainyard.core.specs import ActionSpec
+from brainyard import (
+    ActionBuffers,
+    ActionSpec,
+    Actuator,
+    AgentBatch,
+    EntitySensor,
+    InputError,
+    Keys,
+    VectorSensor,
+)
 from brainyard.tasks import canvas
+from brainyard.tasks.task import Task
 
 HALF_LENGTH, HALF_WIDTH, HALF_GOAL = 1.5, 1.0, 0.45
 PLAYER_RADIUS, BALL_RADIUS = 0.09, 0.06
@@ -30,7 +34,7 @@ def inside(points: np.ndarray, margin: float) -> np.ndarray:
     return np.asarray(np.clip(points.real, -x, x) + 1j * np.clip(points.imag, -y, y))
 
 
-class Soccer(Scene):
+class Soccer(Task):
     """Two against two. The first goal wins."""
 
     frames_per_second = 20.0
@@ -51,21 +55,18 @@ class Soccer(Scene):
         self.ball, self.ball_velocity = np.zeros((2, num_envs, 1), complex)
         self.group_of = 1 + 2 * np.arange(num_envs)[:, None] + TEAMS
         keys = Keys(continuous=[("left", "right"), ("down", "up")])
-        self.add(
-            AgentBatch(
-                "Soccer",
-                num_envs * self.seats,
-                sensors=[
-                    VectorSensor("ball", 6, self.see_ball),
-                    EntitySensor("players", 3, 3, self.see_players),
-                ],
-                actuators=[Actuator("run", ActionSpec(2), self.run, heuristic=self.follow_script, keys=keys)],
-                begin_episode=self.kick_off,
-                max_steps=300,
-                teams=np.tile(TEAMS[: self.seats], num_envs),
-                groups=self.by_slot(self.group_of),
-            )
+        legs = Actuator("run", ActionSpec(2), self.run, heuristic=self.follow_script, keys=keys)
+        agents = AgentBatch(
+            "Soccer",
+            num_envs * self.seats,
+            sensors=[VectorSensor("ball", 6, self.see_ball), EntitySensor("players", 3, 3, self.see_players)],
+            actuators=[legs],
+            begin_episode=self.kick_off,
+            max_steps=300,
+            teams=np.tile(TEAMS[: self.seats], num_envs),
+            groups=self.by_slot(self.group_of),
         )
+        self.add(agents)
 
     def by_slot(self, values: np.ndarray) -> np.ndarray:
         """From one row per pitch to one per agent."""
@@ -131,8 +132,8 @@ class Soccer(Scene):
     def render(self) -> NDArray[np.uint8]:
         picture = canvas.Canvas(HALF_LENGTH + 0.15, HALF_WIDTH + 0.1)
         for side, colour in ((-1, canvas.BLUE), (1, canvas.RED)):
-            picture.box(np.array([side * HALF_LENGTH, 0]), (0.08, HALF_GOAL), colour)
-        picture.box(np.zeros(2), (HALF_LENGTH, HALF_WIDTH), canvas.SLATE)
+            picture.box((side * HALF_LENGTH, 0), (0.08, HALF_GOAL), colour)
+        picture.box((0, 0), (HALF_LENGTH, HALF_WIDTH), canvas.SLATE)
         picture.line((0, -HALF_WIDTH), (0, HALF_WIDTH), canvas.GREY)
         colours = canvas.AMBER, canvas.BLUE, canvas.RED, canvas.RED
         for player, colour in zip(self.players[0], colours, strict=True):

@@ -5,7 +5,7 @@ from jaxtyping import Float, Int
 
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.table import NO_ROW
-from brainyard.games.symmetries import Symmetries
+from brainyard.games.rules import Symmetries
 from brainyard.learners.buffers import unrolling
 from brainyard.learners.buffers.ring import Ring
 from brainyard.learners.buffers.unrolling import REWARD, ROW, VALUE, StoredRows, TargetSettings, Unrolled

@@ -16,8 +16,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain, LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.games.rules import Rules
-from brainyard.games.symmetries import Symmetries
+from brainyard.games.rules import Rules, Symmetries
 from brainyard.learners.buffers.sequence_replay import SequenceReplay, Slots, searched_rows
 from brainyard.learners.buffers.unrolling import TargetSettings, Unrolled
 from brainyard.learners.common.minibatches import Dataset, Minibatches
