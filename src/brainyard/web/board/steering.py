@@ -1,7 +1,6 @@
 """Steering a built-in scene from the page, and saving that as demonstrations."""
 
 import secrets
-from typing import Any
 
 from brainyard.core.errors import InputError
 from brainyard.core.system.files import write_atomically
@@ -12,6 +11,7 @@ from brainyard.play.playback import Playback, picture_of
 from brainyard.play.players import brains_for
 from brainyard.play.recording import Recording, free_demo_path
 from brainyard.tasks import TASKS
+from brainyard.tasks.task import Task
 from brainyard.web.board import forms
 from brainyard.web.board.pictures import data_url
 from brainyard.web.board.run_index import RunIndex
@@ -28,7 +28,9 @@ class _SteeredScene:
 
     def __init__(self, name: str) -> None:
         self.name, self._env, self._down = name, PythonTarget(name).open_visible({}), set[str]()
-        self.scene: Any = self._env.unwrapped
+        task = self._env.unwrapped
+        assert isinstance(task, Task)
+        self.task = task
         seed = secrets.randbelow(2**31)
         self.lead, brains = brains_for(self._env, None, seed)
         self._person = Person(self._env, self.lead, brains[self.lead], self._down.__contains__)
@@ -38,7 +40,7 @@ class _SteeredScene:
         self.steps, self._returns, self._frame = 0, list[float](), data_url(picture_of(self._env))
 
     def about(self) -> dict[str, object]:
-        words = {"goal": self.scene.__doc__, "how_to_play": self.scene.how_to_play}
+        words = {"goal": self.task.__doc__, "how_to_play": self.task.how_to_play}
         return {"keys": str(self._person.keys), "rate": self._env.capabilities.frame_rate, **words}
 
     def step(self, keys: tuple[str, ...]) -> None:
@@ -99,8 +101,6 @@ class Steering:
             )
         path = free_demo_path(self._folder, steered.lead)
         write_atomically(path, steered.recording.to_demo(path.stem, steered.lead))
-        memory = (
-            " --set network_settings.memory=true" if getattr(steered.scene, "needs_memory", False) else ""
-        )
+        memory = " --set network_settings.memory=true" if steered.task.needs_memory else ""
         command = f'brainyard train {steered.name} --demos "{path}"{memory}'
         return {"path": str(path), "steps": len(read_demo(path).decisions()[0]), "command": command}
