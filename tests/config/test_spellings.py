@@ -28,8 +28,8 @@ from brainyard.engines.unity.side_channels import Reader
 from brainyard.games.positions import read_positions
 from brainyard.runs.folder import RunFolder
 from brainyard.tasks.balance import Balance
-from brainyard.tuning.ledger import Ledger
 from brainyard.tuning.space import check_space, read_space
+from brainyard.tuning.state import TuningState
 
 VERSION_1 = FORMATS / "version-1"
 
@@ -147,7 +147,7 @@ def test_every_text_file_reads_in_each_encoding_and_line_ending(encoding, ending
         with pytest.raises(InputError, match="Upgrade Brainyard"):
             read(saved(text))
     ledger = VERSION_1 / "tuning/tuning.json"
-    assert Ledger.read(saved(ledger.read_text())) == Ledger.read(ledger)
+    assert TuningState.read(saved(ledger.read_text())) == TuningState.read(ledger)
 
 
 def test_positions_read_as_numpy_excel_and_a_japanese_keyboard_write_them():

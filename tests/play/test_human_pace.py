@@ -113,12 +113,14 @@ def steer(monkeypatch):
     def run(scene, person, episodes):
         steering = Steering(RunIndex(Path()))
         state = steering.start(forms.SceneChoice(scene=scene))
-        drive, frame = state["drive"], None
+        recording, frame = state["recording"], None
         while state["episodes"] < episodes:
             if frame != (frame := state["frame"]):
                 picture = np.asarray(Image.open(io.BytesIO(b64decode(frame.partition(",")[2]))))
-            state = steering.step(forms.Keystroke(drive=drive, keys=[*filter(None, [person(picture)])]))
-        return steering.save(forms.Drive(drive=drive))
+            state = steering.step(
+                forms.Keystroke(recording=recording, keys=[*filter(None, [person(picture)])])
+            )
+        return steering.save(forms.RecordingChoice(recording=recording))
 
     return run
 

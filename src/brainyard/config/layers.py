@@ -16,9 +16,8 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 from brainyard.config.players import bot_named
 from brainyard.core.errors import InputError, Problem, SettingsError
 from brainyard.core.spelling import AMBIGUOUS_NUMBER
-from brainyard.core.system.files import read_bytes
 from brainyard.runs import yaml_text
-from brainyard.runs.yaml_text import MAX_BYTES, MAX_DEPTH, MAX_VALUES
+from brainyard.runs.yaml_text import MAX_DEPTH, MAX_VALUES
 
 if TYPE_CHECKING:
     from brainyard.core.settings import Settings
@@ -109,13 +108,9 @@ def _without(values: Any, given: Mapping[str, Any]) -> Any:
     }
 
 
-def _text_of(path: Path) -> str:
-    return yaml_text.decoded(read_bytes(path, "config file", MAX_BYTES), str(path))
-
-
 def read_layer(path: Path, *, last_wins: Callable[[Layer], bool] = lambda _: False) -> Layer:
     """`last_wins` says whether a file of this form may give a key twice."""
-    text = _text_of(path)
+    text = yaml_text.text_of(path)
     document = yaml_text.parse(text, str(path))
     if not isinstance(document.root, Mapping | None):
         raise InputError(f"{path} must hold 'key: value' lines, with a space after each colon.")
@@ -134,7 +129,7 @@ def read_layer(path: Path, *, last_wins: Callable[[Layer], bool] = lambda _: Fal
 
 def read_header(path: Path) -> dict[str, str]:
     """What a written config says of itself in its first lines: its version, and `dump_yaml`'s notes."""
-    text = _text_of(path)
+    text = yaml_text.text_of(path)
     return dict(re.findall(r"^(?:# |(?=format_version))(\w+): (\w+)\s*$", text, re.MULTILINE))
 
 
@@ -229,12 +224,10 @@ class _Reader:
         return str(text)
 
     def _mapping(self, mapping: Mapping[Any, Any], path: KeyPath) -> dict[Any, Any]:
-        is_users_own = path in (("behaviors",), ("environment_parameters",)) or path[:1] == ("env_args",)
-        is_users_own |= path[-2:] == ("network_settings", "encoders")
         lines = getattr(getattr(mapping, "lc", None), "data", None) or {}
         plain: dict[Any, Any] = {}
         for written, value in mapping.items():
-            key = str(written) if is_users_own else str(written).strip().lower().replace("-", "_")
+            key = yaml_text.standard_key(written, path)
             source = f"{self._source}:{lines[written][0] + 1}:" if written in lines else self._source
             place = self.places[*path, key] = f"{source} {'.'.join((*path, key))}".strip()
             if key in plain:

@@ -6,7 +6,7 @@ from typing import Self
 
 class Closing(ABC):
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> object: ...
 
     def __enter__(self) -> Self:
         return self

@@ -76,7 +76,7 @@ def board_app(results: Path) -> Starlette:
         action("think", "games:Games", "think", forms.Thinking),
         action("steer/start", "steering:Steering", "start", forms.SceneChoice),
         action("steer/step", "steering:Steering", "step", forms.Keystroke),
-        action("steer/save", "steering:Steering", "save", forms.Drive),
+        action("steer/save", "steering:Steering", "save", forms.RecordingChoice),
         Mount("/page", StaticFiles(directory=PAGE)),
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]

@@ -31,9 +31,9 @@ class SceneChoice(Settings):
     discard: str | None = None
 
 
-class Drive(Settings):
-    drive: str
+class RecordingChoice(Settings):
+    recording: str
 
 
-class Keystroke(Drive):
+class Keystroke(RecordingChoice):
     keys: tuple[str, ...] = Field(default=(), max_length=32)

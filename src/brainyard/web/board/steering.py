@@ -79,20 +79,20 @@ class Steering:
         empty = [key for key, each in self._scenes.items() if not each.steps and key != name]
         for key in (form.discard or "", *empty[:-_MAX_UNPLAYED]):
             self._scenes.pop(key, None)
-        return {"drive": name, **steered.about(), **steered.state()}
+        return {"recording": name, **steered.about(), **steered.state()}
 
     def step(self, form: forms.Keystroke) -> dict[str, object]:
-        if (steered := self._scenes.get(form.drive)) is None:
+        if (steered := self._scenes.get(form.recording)) is None:
             return _OVER
         steered.step(form.keys)
         return steered.state()
 
-    def save(self, form: forms.Drive) -> dict[str, object]:
+    def save(self, form: forms.RecordingChoice) -> dict[str, object]:
         """Writes the recording as a .demo file. Asked again, it gives the same answer."""
-        if steered := self._scenes.get(form.drive):
-            self._saved[form.drive] = self._write(steered)
-            del self._scenes[form.drive]
-        return self._saved.get(form.drive, _OVER)
+        if steered := self._scenes.get(form.recording):
+            self._saved[form.recording] = self._write(steered)
+            del self._scenes[form.recording]
+        return self._saved.get(form.recording, _OVER)
 
     def _write(self, steered: _SteeredScene) -> dict[str, object]:
         if self._folder.is_symlink():

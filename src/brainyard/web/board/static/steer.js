@@ -13,7 +13,7 @@ class SteerPage {
     this.counts = h("p", { class: "soft" });
     this.notice = h("div");
     this.trouble = h("p");
-    this.toggle = h("button", { class: "primary", onclick: () => (this.drive ? this.setRunning(!this.isRunning) : this.open()) });
+    this.toggle = h("button", { class: "primary", onclick: () => (this.recording ? this.setRunning(!this.isRunning) : this.open()) });
     this.saveButton = h("button", { onclick: () => this.save() }, "Save demonstrations");
     fill(element,
       card(null, h("div", { class: "spread" }, this.status, this.toggle), this.goal, h("div", { class: "stage" }, this.picture), this.pad.element, this.trouble),
@@ -25,28 +25,28 @@ class SteerPage {
   update({ scenes }) {
     if (this.scene.value) return;
     offer(this.scene, scenes.map((name) => [name, name]));
-    const { scene, drive, hasSteps } = recalled("steer");
+    const { scene, recording, hasSteps } = recalled("steer");
     if (scenes.includes(scene)) this.scene.value = scene;
-    this.open({ resume: drive }).then(() => {
-      if (hasSteps && this.drive && this.drive !== drive) fill(this.trouble, problem(new Error("The board no longer has the last recording, so this is a new one.")));
+    this.open({ resume: recording }).then(() => {
+      if (hasSteps && this.recording && this.recording !== recording) fill(this.trouble, problem(new Error("The board no longer has the last recording, so this is a new one.")));
     });
   }
 
   changeScene() {
     this.setRunning(false);
     if (this.steps && !confirm(`Discard the unsaved recording of ${this.opened}, with its ${counted(this.steps, "step")}?`)) this.scene.value = this.opened;
-    else this.open({ discard: this.drive });
+    else this.open({ discard: this.recording });
   }
 
   async open(options) {
     const request = (this.request = {});
-    Object.assign(this, { drive: null, steps: 0, opened: this.scene.value, isBusy: true });
+    Object.assign(this, { recording: null, steps: 0, opened: this.scene.value, isBusy: true });
     this.picture.hidden = true;
     this.setRunning(false);
     await this.explaining(async () => {
       const start = await ask("steer/start", { scene: this.opened, ...options });
       if (request !== this.request) return;
-      Object.assign(this, { drive: start.drive, rate: start.rate });
+      Object.assign(this, { recording: start.recording, rate: start.rate });
       this.pad.offer(start.keys.split(/\/|, /));
       fill(this.goal, h("b", null, start.goal), " ", start.how_to_play);
       this.show(start);
@@ -64,24 +64,24 @@ class SteerPage {
   }
 
   drawControls() {
-    const { drive, isBusy, isRunning } = this;
+    const { recording, isBusy, isRunning } = this;
     this.toggle.disabled = isBusy;
-    this.toggle.textContent = isRunning ? "Pause" : drive || isBusy ? "Start" : "Start another";
+    this.toggle.textContent = isRunning ? "Pause" : recording || isBusy ? "Start" : "Start another";
     this.saveButton.disabled = isBusy || !this.steps;
     this.status.ariaBusy = String(isBusy);
-    this.status.textContent = isBusy ? (drive ? "Saving…" : "Setting up…") : isRunning ? "Recording" : drive ? "Paused" : "Stopped";
+    this.status.textContent = isBusy ? (recording ? "Saving…" : "Setting up…") : isRunning ? "Recording" : recording ? "Paused" : "Stopped";
   }
 
   // A picture shows for the rest of its step before the keys that answer it are read.
   async run() {
-    const { drive } = this;
+    const { recording } = this;
     const loop = (this.loop = {});
     for (let due = pause(1000 / this.rate); ; ) {
       await due;
       if (!this.isRunning || loop !== this.loop) return;
       due = pause(1000 / this.rate);
-      const state = await ask("steer/step", { drive, keys: this.pad.take() });
-      if (drive === this.drive) this.show(state);
+      const state = await ask("steer/step", { recording, keys: this.pad.take() });
+      if (recording === this.recording) this.show(state);
     }
   }
 
@@ -89,17 +89,17 @@ class SteerPage {
     Object.assign(this.picture, { src: frame, hidden: false });
     this.steps = steps;
     this.saveButton.disabled = this.isBusy || !steps;
-    remember("steer", { scene: this.opened, drive: this.drive, hasSteps: steps > 0 });
+    remember("steer", { scene: this.opened, recording: this.recording, hasSteps: steps > 0 });
     fill(this.counts, `${counted(steps, "step")}, ${counted(episodes, "episode")}`, reward != null && `. The last one paid ${number(reward)}.`);
   }
 
   async save() {
-    const { drive } = this;
+    const { recording } = this;
     this.isBusy = true;
     this.setRunning(false);
-    const saved = await this.explaining(() => ask("steer/save", { drive }));
+    const saved = await this.explaining(() => ask("steer/save", { recording }));
     if (saved) fill(this.notice, h("p", null, `Saved ${counted(saved.steps, "step")}. To clone them: `, h("code", null, saved.command)));
-    if (this.drive && this.drive !== drive) return;
+    if (this.recording && this.recording !== recording) return;
     this.isBusy = false;
     if (saved) await this.open();
     else this.drawControls();
@@ -111,7 +111,7 @@ class SteerPage {
       return await work();
     } catch (error) {
       if (error.answer?.is_over) {
-        Object.assign(this, { drive: null, steps: 0 });
+        Object.assign(this, { recording: null, steps: 0 });
         remember("steer", { scene: this.opened });
       }
       this.setRunning(false);

@@ -1,5 +1,0 @@
-"""The earlier name of `TuningState`."""
-
-from brainyard.tuning.state import TuningState
-
-Ledger = TuningState
