@@ -3,11 +3,13 @@
 import subprocess
 import sys
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from deadlines import DEADLINE
 from jaxtyping import TypeCheckError
 
+from brainyard.learners.ppo.losses import value_loss
 from brainyard.nets.normalizer import Normalizer
 
 AS_A_USER = """
@@ -22,6 +24,12 @@ def test_a_network_refuses_an_array_without_its_batch_axis():
     assert normalizer(np.zeros((1, 3))).shape == (1, 3)
     with pytest.raises(TypeCheckError):
         normalizer(np.zeros(3))
+
+
+def test_a_loss_refuses_arrays_that_would_broadcast():
+    assert value_loss(jnp.zeros((4, 1)), jnp.ones((4, 1))) == 1
+    with pytest.raises(TypeCheckError):
+        value_loss(jnp.zeros((4, 1)), jnp.ones((1, 4)))
 
 
 def test_users_do_not_pay_for_the_checks():
