@@ -22,6 +22,7 @@ LossAndMetrics = tuple[Scalar, dict[str, Array]]
 History = dict[str, np.ndarray]  # each metric, with a row for each gradient step
 
 _ADAM = optax.scale_by_adam(eps=1e-5)
+_MUON = optax.contrib.scale_by_muon(ns_steps=4, beta=0.9)
 _MIN_MUON_SIDE = 32
 # Below this many multiplications per minibatch, sharing a product between cores costs more than it saves.
 _SMALL_PRODUCT = 2**24
@@ -61,7 +62,6 @@ class TrainState(Generic[Network]):
         packing = Packing.of(network)
         vector = packing.pack(network)
         is_packed = len(vector) <= _MAX_PACKED_WEIGHTS and not uses_muon  # Muon needs the matrices
-        is_packed = is_packed and not with_target
         weights = vector if is_packed else packing.unpack(vector)
         zeros = jax.tree.map(np.zeros_like, weights)
         adam = optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros)
@@ -202,34 +202,35 @@ def _loop(
 def _stepped(
     state: TrainState[Network], gradient: Array | Network, optimizer: Optimizer
 ) -> TrainState[Network]:
-    """One gradient step: clipping, Adam or Muon, and weight decay. Then a target network follows."""
-    if optimizer.max_grad_norm is not None:
-        scale = jnp.minimum(1.0, optimizer.max_grad_norm / (optax.tree.norm(gradient) + 1e-6))
-        gradient = jax.tree.map(lambda each: each * scale, gradient)
-    direction, adam = _ADAM.update(gradient, state.adam)
-    if state.uses_muon:
-        direction = jax.tree.map(lambda d, mu, g: _muon(d, 0.9 * mu + 0.1 * g), direction, adam.mu, gradient)
-    rate, decay = optimizer.learning_rate, optimizer.weight_decay
-    if state.target is None:
-        weights = jax.tree.map(lambda w, d: w - rate * (d + decay * w), state.weights, direction)
-        return replace(state, weights=weights, adam=adam)
-    weights = jax.tree.map(lambda w, d: w - rate * d, state.weights, direction)
-    share = optimizer.tau * (adam.count % optimizer.target_update_interval == 0)
-    target = jax.tree.map(lambda t, w: t + share * (w - t), state.target, weights)
+    """One gradient step, which a target network then follows."""
+    limit, stateless = optimizer.max_grad_norm, optax.EmptyState()
+    chain = optax.chain(
+        optax.identity() if limit is None else optax.clip_by_global_norm(limit),
+        optax.GradientTransformation(_ADAM.init, _scale_by_muon) if state.uses_muon else _ADAM,
+        optax.add_decayed_weights(optimizer.weight_decay),
+        optax.scale_by_learning_rate(optimizer.learning_rate),
+    )
+    updates, (_, adam, *_) = chain.update(
+        gradient, (stateless, state.adam, stateless, stateless), state.weights
+    )
+    weights, target = optax.apply_updates(state.weights, updates), state.target
+    if target is not None:
+        is_due = adam.count % optimizer.target_update_interval == 0
+        target = optax.incremental_update(weights, target, optimizer.tau * is_due)
     return replace(state, weights=weights, adam=adam, target=target)
 
 
-def _muon(adam_step: Array, momentum: Array) -> Array:
-    """Adam's step for one array; or for a large matrix, its momentum made nearly orthogonal.
+def _scale_by_muon(gradient: object, adam: optax.ScaleByAdamState, _: object) -> tuple[object, object]:
+    """Muon's step (Jordan et al., 2024) for each large matrix, and Adam's for the other arrays.
 
-    This is Muon (Jordan et al., 2024), scaled to the usual size of Adam's steps (arXiv:2502.16982).
+    Muon's momentum is Adam's first moment, so a checkpoint suits either optimiser.
     """
-    x = momentum
-    if x.ndim != 2 or min(x.shape) < _MIN_MUON_SIDE:
-        return adam_step
-    is_tall = x.shape[0] > x.shape[1]
-    x = (x.T if is_tall else x) / (jnp.linalg.norm(x) + 1e-12)
-    for _ in range(4):  # a Newton-Schulz iteration, which moves every singular value towards 1
-        gram = x @ x.T
-        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
-    return jnp.asarray(0.2 * max(x.shape) ** 0.5 * (x.T if is_tall else x))
+
+    def step(own: Array, momentum: Array, adam_step: Array) -> object:
+        if own.ndim != 2 or min(own.shape) < _MIN_MUON_SIDE:
+            return adam_step
+        direction, _ = _MUON.update(own, _MUON.init(own)._replace(count=adam.count, mu=momentum))
+        return 0.2 * max(own.shape) ** 0.5 * direction  # the usual size of Adam's steps (arXiv:2502.16982)
+
+    adam_steps, stepped = _ADAM.update(gradient, adam)
+    return jax.tree.map(step, gradient, adam.mu, adam_steps), stepped
