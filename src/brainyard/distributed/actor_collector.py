@@ -17,14 +17,11 @@ POLICY_LAG = "Workers/Policy lag"
 class Collected(Protocol):
     """What a collector needs of a behaviour in training."""
 
+    portable: Callable[[], Portable] | None
+    capabilities: LearnerCapabilities
+
     @property
     def brain(self) -> Brain: ...
-
-    @property
-    def portable(self) -> Callable[[], Portable] | None: ...
-
-    @property
-    def capabilities(self) -> LearnerCapabilities: ...
 
 
 class _Request(NamedTuple):
@@ -33,7 +30,7 @@ class _Request(NamedTuple):
 
 
 class ActorCollector:
-    """Has workers decide by themselves. Each request carries the newest weights.
+    """A collector whose workers decide by themselves. Each request carries the newest weights.
 
     All open requests add up to half an optimisation step, and one that is a whole step old is waited for. So
     no decision is more than two steps old when it is learned from, unless one exchange of all the agents is
@@ -51,13 +48,8 @@ class ActorCollector:
         timer: Timer,
         opts: Callable[[], int],
     ) -> None:
-        self._env, self._behaviors, self._newcomer, self._timer, self._opts = (
-            env,
-            dict(behaviors),
-            newcomer,
-            timer,
-            opts,
-        )
+        self._env, self._timer, self._opts = env, timer, opts
+        self._behaviors, self._newcomer = dict(behaviors), newcomer
         self._steps_per_opt = min(each.capabilities.steps_per_opt for each in behaviors.values())
         for each in behaviors.values():
             each.capabilities.expect_lag()
@@ -90,17 +82,14 @@ class ActorCollector:
         env = self._env
         self._send_requests()
         self._arrived.update(env.answers() if self._next_slot() is None else env.answers(0))
-        for silent in self._requests.keys() - self._arrived.keys():
-            if not env.is_working(silent):
-                del self._requests[silent]
+        for lost in self._requests.keys() - self._arrived.keys() - env.working():
+            del self._requests[lost]
         for name in env.specs.keys() - self._behaviors.keys():
             self._behaviors[name] = self._newcomer(name)
             self._behaviors[name].capabilities.expect_lag()
         if not all(each.portable for each in self._behaviors.values()):
-            brains, seed = (
-                {name: x.brain for name, x in self._behaviors.items()},
-                derive_seed(self._seed, "central"),
-            )
+            seed = derive_seed(self._seed, "central")
+            brains = {name: each.brain for name, each in self._behaviors.items()}
             self._central = LocalCollector(
                 env, brains, seed, newcomer=lambda name: self._newcomer(name).brain, timer=self._timer
             )
@@ -123,7 +112,7 @@ class ActorCollector:
     def _send_requests(self) -> None:
         env = self._env
         version = self._opts(), len(self._behaviors), env.losses  # a lost worker's successor has no weights
-        for slot in env.free - self._arrived.keys():
+        for slot in env.pool.free - self._arrived.keys():
             if self._shared[0] != version:
                 portables = {name: x.portable() for name, x in self._behaviors.items() if x.portable}
                 self._shared = version, env.pool.share(portables)

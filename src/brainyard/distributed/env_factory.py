@@ -17,8 +17,9 @@ from brainyard.play.seating import Seating
 
 @dataclass(frozen=True)
 class EnvFactory:
-    """`copies` has each slot's number, or None where the target fixes it. Later slots have the last.
+    """What a worker needs to open its environment.
 
+    `copies` has each slot's number, or None where the target fixes it. Later slots have the last.
     The `source` is pickled apart: loading it imports the user's modules, which `code` must first set up.
     """
 
@@ -32,11 +33,7 @@ class EnvFactory:
 
     @classmethod
     def of(
-        cls,
-        target: Target,
-        env_args: EnvArgs,
-        code: UserCode | None = None,
-        seating: Seating | None = None,
+        cls, target: Target, env_args: EnvArgs, code: UserCode | None = None, seating: Seating | None = None
     ) -> "EnvFactory":
         assert isinstance(target, PythonTarget)
         source = target.source  # an id may be registered in this process alone
@@ -53,15 +50,13 @@ class EnvFactory:
     def open(self, slot: int) -> VecEnv:
         if self.code:
             self.code.install()
-        target, copies = (
-            PythonTarget(cloudpickle.loads(self.source)),
-            self.copies[min(slot, len(self.copies) - 1)],
-        )
-        if not self.is_training:
-            return self.seating.applied(target.open_for_evaluation(copies or 1, self.env_args))
-        return self.seating.applied(
-            with_opening_moves(target.open(copies, self.env_args), self.opening_moves)
-        )
+        target = PythonTarget(cloudpickle.loads(self.source))
+        copies = self.copies[min(slot, len(self.copies) - 1)]
+        if self.is_training:
+            env = with_opening_moves(target.open(copies, self.env_args), self.opening_moves)
+        else:
+            env = target.open_for_evaluation(copies or 1, self.env_args)
+        return self.seating.applied(env)
 
 
 def shares(total: int, slots: int) -> tuple[int, ...]:

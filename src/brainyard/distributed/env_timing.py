@@ -15,25 +15,21 @@ from brainyard.rollout.collector import LocalCollector
 _FIRST_STEPS, _TIMED_STEPS, _TIMED_SECONDS = 3, 100, 0.5
 # Workers pay only if a step of all copies is slow, and the run is long.
 _SLOW_STEP_SECONDS = 2e-3
-_LONG_RUN_STEPS, _LONG_RUN_OPTS, _LONG_RUN_SECONDS = 10_000, 20, 10.0
+_LONG_RUN = 10_000, 20, 10.0  # steps, optimisation steps, seconds
 # A decision must also take the environment longer than the learner: PPO on vectors, or any other.
 _LIGHT_LEARNER_SECONDS, _HEAVY_LEARNER_SECONDS = 1.5e-4, 1.5e-3
 _BUSY_MACHINE_PERCENT = 85
 
 
 def workers_worth_having(config: ResolvedConfig, env: VecEnv, stack: ExitStack) -> int:
-    """It steps spare copies at random, since a game may count its steps.
+    """How many workers would pay, or 0. It times spare copies, since a game may count its steps.
 
     `stack` closes them at the end, as one copy's `close` may shut a library down for all.
     """
     capabilities, run = env.capabilities, config.run
-    if capabilities.rules or capabilities.is_jax or (copies := capabilities.num_envs or 1) < 2:
+    if capabilities.rules or capabilities.is_jax or (copies := env.num_envs) < 2:
         return 0
-    limits = (
-        (run.max_steps, _LONG_RUN_STEPS),
-        (run.max_opts, _LONG_RUN_OPTS),
-        (run.max_time, _LONG_RUN_SECONDS),
-    )
+    limits = zip((run.max_steps, run.max_opts, run.max_time), _LONG_RUN, strict=True)
     if any(limit and limit < long for limit, long in limits):
         return 0
     try:

@@ -2,8 +2,9 @@
 
 import logging
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.errors import BrainyardError, InputError
@@ -24,17 +25,14 @@ log = logging.getLogger("brainyard")
 _MAX_CHOSEN = 32
 
 
-@dataclass(frozen=True)
-class Workers:
+class Workers(NamedTuple):
     env: WorkerEnv
     evaluation: RemoteEvaluation | None
 
 
 def may_use_workers(config: ResolvedConfig) -> bool:
-    is_left_open = config.launch.workers is None and not (
-        config.run.repeatable or config.target.no_workers_reason
-    )
-    return config.launch.asks_for_workers or is_left_open
+    may_choose = not (config.run.repeatable or config.target.no_workers_reason)
+    return config.launch.asks_for_workers or (config.launch.workers is None and may_choose)
 
 
 def start_workers(
@@ -54,12 +52,9 @@ def start_workers(
         if launch.ray:
             stack.enter_context(ray_pool.cluster(ray_pool.LOCAL if launch.ray is True else launch.ray))
         return start(stack, launch.workers or ray_pool.room_for_actors())
-    count = (
-        min(workers_worth_having(config, local, stack), _MAX_CHOSEN)
-        if _can_split(config, local, seating)
-        else 0
-    )
-    if count < 2:
+    if not _can_split(config, local, seating):
+        return None
+    if (count := min(workers_worth_having(config, local, stack), _MAX_CHOSEN)) < 2:
         return None
     with ExitStack() as attempt:
         try:
@@ -86,43 +81,39 @@ def _start(
     stack: ExitStack,
     count: int,
 ) -> Workers:
-    run, launch = config.run, config.launch
-
-    def pool(make_worker: MakeWorker, size: int, *, is_training: bool) -> WorkerPool:
-        may_grow = is_training and not launch.workers
-        made: WorkerPool = (
-            ray_pool.RayPool(make_worker, run.worker_timeout, cores=int(is_training), may_grow=may_grow)
-            if launch.ray
-            else ProcessPool(make_worker, run.worker_timeout)
-        )
-        stack.enter_context(closing(made)).grow(size)
-        return made
-
+    run, parameters = config.run, config.run.parameters(final=False)
     own = total = local.capabilities.num_envs or run.num_envs
     copies: tuple[int | None, ...] = (run.num_envs,)
     scale: float = count
     if _can_split(config, local, seating):
-        if run.num_envs and run.num_envs < (launch.workers or 0):
+        if run.num_envs and run.num_envs < (config.launch.workers or 0):
             raise InputError(f"{count} workers cannot share {run.num_envs} copies. Raise --num-envs.")
         total = max(own or 1, count)
         copies, scale = shares(total, count), total / (own or 1)
     factory = replace(EnvFactory.of(config.target, run.env_args, code, seating), copies=copies)
-    training = pool(
-        partial(RolloutWorker, replace(factory, opening_moves=run.opening_moves)), count, is_training=True
-    )
-    env = WorkerEnv(training, local, scale, total, in_step=run.repeatable)
-    env.set_parameters(run.parameters(final=False))
+    make_worker: MakeWorker = partial(RolloutWorker, replace(factory, opening_moves=run.opening_moves))
+    stack.enter_context(closing(pool := _pool(config, make_worker, is_training=True))).grow(count)
+    env = WorkerEnv(pool, local, scale, total, in_step=run.repeatable)
+    env.set_parameters(parameters)
     if not evaluates:
         return Workers(env, None)
-    episodes, is_one_size = -(-run.n_episodes_per_eval // len(local.teams())), seating.fixes_size_of(local)
+
+    episodes = -(-run.n_episodes_per_eval // len(local.teams()))
     count = min(count, episodes, _MAX_CHOSEN)
     if config.eval_target:
-        factory = EnvFactory.of(config.eval_target, run.env_args, code, seating)
-    factory = replace(
-        factory, copies=copies if is_one_size else shares(episodes, count), is_training=is_one_size
-    )
-    evaluation = RemoteEvaluation(
-        pool(partial(EvalWorker, factory, run.eval_max_steps), count, is_training=False)
-    )
-    evaluation.set_parameters(run.parameters(final=False))
+        factory = replace(EnvFactory.of(config.eval_target, run.env_args, code, seating), copies=copies)
+    if not seating.fixes_size_of(local):
+        factory = replace(factory, copies=shares(episodes, count), is_training=False)
+    make_worker = partial(EvalWorker, factory, run.eval_max_steps)
+    stack.enter_context(closing(pool := _pool(config, make_worker, is_training=False))).grow(count)
+    evaluation = RemoteEvaluation(pool)
+    evaluation.set_parameters(parameters)
     return Workers(env, evaluation)
+
+
+def _pool(config: ResolvedConfig, make_worker: MakeWorker, *, is_training: bool) -> WorkerPool:
+    launch, timeout = config.launch, config.run.worker_timeout
+    if not launch.ray:
+        return ProcessPool(make_worker, timeout)
+    may_grow = is_training and not launch.workers
+    return ray_pool.RayPool(make_worker, timeout, cores=int(is_training), may_grow=may_grow)

@@ -33,15 +33,12 @@ class Reply(NamedTuple):
 
     slot: int
     kind: Literal["joined", "answered", "lost"]
-    value: Any = None
-
-
-class Failure(NamedTuple):
-    kind: type[BrainyardError]
-    message: str
+    value: Any = None  # whatever the method that was asked for gives
 
 
 class Lost(NamedTuple):
+    """What takes the place of the answer of a worker that has died or hung."""
+
     reason: str
 
 
@@ -51,20 +48,22 @@ class WorkerHost:
     def __init__(self) -> None:
         self._worker: Worker | None = None
 
-    def answer(self, method: str, *arguments: Any) -> Any:
+    def answer(self, method: str, *arguments: object) -> object:
+        """What the method gives, or its error as one of the plain kinds, which can be pickled."""
         try:
             if method == "join":
                 self.close()
-                self._worker = cloudpickle.loads(arguments[0])(*arguments[1:])
+                make_worker, slot, serial = arguments
+                self._worker = cloudpickle.loads(make_worker)(slot, serial)
                 return None
             if self._worker is None:
                 return Lost("was restarted")
             return getattr(self._worker, method)(*arguments)
         except BrainyardError as error:
             kinds = (InputError, EnvClosedError, EnvError, BrainyardError)
-            return Failure(next(kind for kind in kinds if isinstance(error, kind)), str(error))
+            return next(kind for kind in kinds if isinstance(error, kind))(str(error))
         except Exception as error:
-            return Failure(EnvError, f"A worker raised {describe(error)}")
+            return EnvError(f"A worker raised {describe(error)}")
 
     def close(self) -> None:
         worker, self._worker = self._worker, None
@@ -94,13 +93,18 @@ class WorkerPool(ABC):
     def __len__(self) -> int:
         return len(self._slots)
 
+    @property
+    def free(self) -> set[int]:
+        """The slots whose worker has joined, and has no request."""
+        return {slot for slot, state in enumerate(self._slots) if state.deadline is None}
+
     def grow(self, size: int) -> None:
         for slot in range(len(self), size):
             self._slots.append(_Slot())
             self._start(slot)
             self._join(slot)
 
-    def ask(self, slot: int, method: str, *arguments: Any) -> None:
+    def ask(self, slot: int, method: str, *arguments: object) -> None:
         self._start_clock(slot)
         self._send(slot, method, arguments)
 
@@ -112,12 +116,12 @@ class WorkerPool(ABC):
         """Forgets a loss that says nothing about the next request."""
         self._slots[slot].losses = 0
 
-    def share(self, value: Any) -> Any:
+    def share(self, value: object) -> object:
         """An argument in the form in which many workers can get it."""
         return value
 
     def replies(self, seconds: float) -> list[Reply]:
-        """Waits at most this long for the first. What a worker raised is raised here."""
+        """The replies that are ready, after at most this long. What a worker raised is raised here."""
         asked = {slot: state.deadline for slot, state in enumerate(self._slots) if state.deadline}
         now = monotonic()
         outcomes = dict(self._receive(list(asked), seconds))
@@ -126,11 +130,11 @@ class WorkerPool(ABC):
                 outcomes[slot] = Lost(f"gave no answer within worker_timeout ({self._timeout:g} s)")
         return [self._reply(slot, outcome) for slot, outcome in outcomes.items()]
 
-    def _reply(self, slot: int, outcome: Any) -> Reply:
+    def _reply(self, slot: int, outcome: object) -> Reply:
         state = self._slots[slot]
         state.deadline = None
-        if isinstance(outcome, Failure):
-            raise outcome.kind(outcome.message)
+        if isinstance(outcome, BrainyardError):
+            raise outcome
         if not isinstance(outcome, Lost):
             state.answers += 1
             if state.answers >= _FIRST_ANSWERS:
@@ -158,10 +162,10 @@ class WorkerPool(ABC):
     def _replace(self, slot: int) -> None: ...
 
     @abstractmethod
-    def _send(self, slot: int, method: str, arguments: tuple[Any, ...]) -> None: ...
+    def _send(self, slot: int, method: str, arguments: tuple[object, ...]) -> None: ...
 
     @abstractmethod
-    def _receive(self, slots: list[int], seconds: float) -> Iterable[tuple[int, Any]]:
+    def _receive(self, slots: list[int], seconds: float) -> Iterable[tuple[int, object]]:
         """What `WorkerHost.answer` gave, or a `Lost`, for those that are ready."""
 
     @abstractmethod

@@ -11,7 +11,6 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from time import monotonic
 from types import ModuleType
-from typing import Any
 
 import psutil
 
@@ -43,13 +42,13 @@ class ProcessPool(WorkerPool):
         _end(self._processes[slot], 0)
         self._start(slot)
 
-    def _send(self, slot: int, method: str, arguments: tuple[Any, ...]) -> None:
+    def _send(self, slot: int, method: str, arguments: tuple[object, ...]) -> None:
         with suppress(OSError):  # its death shows when the answer is read
             self._pipes[slot].send((method, *arguments))
 
-    def _receive(self, slots: list[int], seconds: float) -> Iterable[tuple[int, Any]]:
-        pipes: dict[Any, int] = {self._pipes[slot].pipe: slot for slot in slots}
-        for slot in map(pipes.__getitem__, wait(pipes, seconds)):
+    def _receive(self, slots: list[int], seconds: float) -> Iterable[tuple[int, object]]:
+        ready = set(wait([self._pipes[slot].pipe for slot in slots], seconds))
+        for slot in [slot for slot in slots if self._pipes[slot].pipe in ready]:
             try:
                 yield slot, self._pipes[slot].receive()
             except (EOFError, OSError):
@@ -66,7 +65,7 @@ class ProcessPool(WorkerPool):
 
 @contextmanager
 def _plain_start() -> Iterator[None]:
-    """Without this a new process would run the user's script again, and start workers of its own."""
+    """Hides the user's script, which a new process would run again, and limits that process's threads."""
     main, limits = sys.modules["__main__"], [name for name in _THREAD_LIMITS if name not in os.environ]
     sys.modules["__main__"] = ModuleType("__main__")
     os.environ.update(dict.fromkeys(limits, "1"))

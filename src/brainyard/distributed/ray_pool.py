@@ -7,13 +7,15 @@ import pickle
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.core.system.extras import import_extra
 from brainyard.distributed.pool import SECONDS_TO_CLOSE, Lost, MakeWorker, WorkerHost, WorkerPool
 
 log = logging.getLogger("brainyard")
+
+RayHandle: TypeAlias = Any  # to an actor or a call; Ray is optional, so its types cannot be named
 
 LOCAL = "local"
 _SECONDS_BETWEEN_COUNTS = 2.0
@@ -22,7 +24,7 @@ _SECONDS_BEFORE_WARNING = 60.0
 
 @contextmanager
 def cluster(address: str) -> Iterator[None]:
-    """A connection that the program made itself is used, and left open."""
+    """Connects to a Ray cluster. A connection that the program made itself is used, and left open."""
     if address == LOCAL:  # despite its name, this keeps a cluster on loopback on any system
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     ray = import_extra("ray", "ray")
@@ -44,32 +46,31 @@ def cluster(address: str) -> Iterator[None]:
 
 
 def room_for_actors() -> int:
-    """One for each of the cluster's cores, but for the learner's."""
+    """How many actors fit: one for each of the cluster's cores, but for the learner's."""
     return max(1, int(import_extra("ray", "ray").cluster_resources().get("CPU", 0)) - 1)
 
 
 class Actor(WorkerHost):
-    def packed_answer(self, method: str, *arguments: Any) -> bytes:
-        """Arrays straight from the object store would be read-only."""
+    def packed_answer(self, method: str, *arguments: object) -> bytes:
+        """The answer as bytes, since arrays straight from the object store would be read-only."""
         return pickle.dumps(self.answer(method, *arguments), 5)
 
 
 class RayPool(WorkerPool):
-    """Each actor reserves `cores`. With `may_grow` it takes on more actors as nodes join."""
+    """Workers as Ray actors, which each reserve `cores`. With `may_grow`, more are added as nodes join."""
 
     def __init__(self, make_worker: MakeWorker, timeout: float, *, cores: int, may_grow: bool) -> None:
         super().__init__(make_worker, timeout)
         self._ray, self._may_grow = import_extra("ray", "ray"), may_grow
-        self._actor_class = self._ray.remote(num_cpus=cores, max_restarts=-1, scheduling_strategy="SPREAD")(
-            Actor
-        )
-        self._actors: dict[int, Any] = {}
-        self._calls: dict[int, Any] = {}
-        self._unplaced: dict[int, tuple[Any, ...]] = {}  # what each will join with, once Ray has placed it
+        remote = self._ray.remote(num_cpus=cores, max_restarts=-1, scheduling_strategy="SPREAD")
+        self._actor_class = remote(Actor)
+        self._actors: dict[int, RayHandle] = {}
+        self._calls: dict[int, RayHandle] = {}
+        self._unplaced: dict[int, tuple[object, ...]] = {}  # what each will join with, once Ray has placed it
         self._dead: set[int] = set()
-        self._counted_at = self._heard_at = time.monotonic()
+        self._counted_at = self._answered_at = time.monotonic()
 
-    def share(self, value: Any) -> Any:
+    def share(self, value: object) -> object:
         return self._ray.put(value)
 
     def _start(self, slot: int) -> None:
@@ -80,7 +81,7 @@ class RayPool(WorkerPool):
             self._ray.kill(self._actors[slot], no_restart=False)
         self._dead.discard(slot)
 
-    def _send(self, slot: int, method: str, arguments: tuple[Any, ...]) -> None:
+    def _send(self, slot: int, method: str, arguments: tuple[object, ...]) -> None:
         actor = self._actors[slot]
         if method == "join":  # first it waits for a free core, however long that takes
             self._unplaced[slot], self._slots[slot].deadline = arguments, math.inf
@@ -88,12 +89,12 @@ class RayPool(WorkerPool):
         else:
             self._calls[slot] = actor.packed_answer.remote(method, *arguments)
 
-    def _receive(self, slots: list[int], seconds: float) -> Iterable[tuple[int, Any]]:
-        self._look_around()
+    def _receive(self, slots: list[int], seconds: float) -> Iterable[tuple[int, object]]:
+        self._check_cluster()
         ray, calls = self._ray, {self._calls[slot]: slot for slot in slots}
         ready, _ = ray.wait(list(calls), num_returns=len(calls), timeout=0)
         for call in ready or ray.wait(list(calls), timeout=seconds)[0]:
-            slot, self._heard_at = calls[call], time.monotonic()
+            slot, self._answered_at = calls[call], time.monotonic()
             try:
                 answer = ray.get(call)
             except ray.exceptions.RayError as error:
@@ -111,14 +112,14 @@ class RayPool(WorkerPool):
             else:
                 yield slot, pickle.loads(answer)
 
-    def _look_around(self) -> None:
+    def _check_cluster(self) -> None:
         if (now := time.monotonic()) - self._counted_at < _SECONDS_BETWEEN_COUNTS:
             return
         self._counted_at = now
         if self._may_grow:
             self.grow(room_for_actors())
-        if now - self._heard_at > _SECONDS_BEFORE_WARNING and len(self._unplaced) == len(self):
-            self._heard_at = now
+        if now - self._answered_at > _SECONDS_BEFORE_WARNING and len(self._unplaced) == len(self):
+            self._answered_at = now
             log.warning("No Ray actor has started. Each needs a free core; see `ray status`.")
 
     def close(self) -> None:

@@ -52,7 +52,6 @@ class RemoteEvaluation:
     def __init__(self, pool: WorkerPool) -> None:
         self.pool = pool
         self._parameters: dict[str, Parameter] = {}
-        self._free: set[int] = set()
 
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
         self._parameters |= values
@@ -62,12 +61,13 @@ class RemoteEvaluation:
         played: dict[int, Played] = {}
         while len(played) < len(parts):
             yield {}
-            for slot in self._free & parts.keys() - played.keys():
-                self._free.remove(slot)
+            for slot in pool.free & parts.keys() - played.keys():
                 pool.ask(slot, "begin", parts[slot], self._parameters)
             for slot, kind, answer in pool.replies(_SECONDS_PER_REPORT):
                 if kind == "answered" and answer is None:
                     pool.ask(slot, "go_on")
+                elif kind == "answered":
+                    played[slot] = answer
                 elif kind == "lost":
                     losses[slot] += 1
                     if losses[slot] == MAX_LOSSES_IN_A_ROW:  # the same episodes would lose the next one too
@@ -75,9 +75,6 @@ class RemoteEvaluation:
                             f"One evaluation lost its worker {losses[slot]} times. Use --workers 0 to see "
                             "the fault in this process."
                         )
-                else:
-                    self._free.add(slot)
-                    played |= {slot: answer} if kind == "answered" else {}
         returns: dict[str, Returns] = {}
         for slot in sorted(played):
             returns |= {name: returns.get(name, NO_RETURNS) + x for name, x in played[slot].returns.items()}
@@ -85,7 +82,7 @@ class RemoteEvaluation:
 
 
 def _parts(request: Request, slots: int) -> dict[int, Request]:
-    """Among rivals a worker takes whole sets of seats, so that none is played more than another."""
+    """Each worker's share. Among rivals it is whole sets of seats, so that all are played equally often."""
     seats = len(request.teams) if request.opponent else 1
     sets, rest = divmod(request.episodes, seats)
     episodes = [seats * each + rest * (slot == 0) for slot, each in enumerate(shares(sets, slots))]

@@ -89,7 +89,7 @@ class RolloutWorker:
     def play(
         self, update: EnvUpdate | None, portables: Mapping[str, Portable] | None, decisions: int
     ) -> tuple[EnvReport | None, Chunk]:
-        """Until there are this many decisions, or a behaviour appears that has no brain here."""
+        """Plays until there are this many decisions, or a behaviour appears that has no brain here."""
         if update and update.seed is not None:
             self._rng.bit_generator.state = np.random.PCG64(derive_seed(update.seed, "brains")).state
         for name, portable in (portables or {}).items():
@@ -125,7 +125,7 @@ class RolloutWorker:
 
 
 def _kept(steps: Steps, actions: Actions) -> tuple[Steps, Actions]:
-    """Copies, since environments and brains reuse their arrays."""
+    """Copies of an exchange's arrays, which environments and brains reuse."""
     kept = copy(steps)
     for name in Steps.__slots__:
         if isinstance(column := getattr(steps, name), np.ndarray):
@@ -136,8 +136,8 @@ def _kept(steps: Steps, actions: Actions) -> tuple[Steps, Actions]:
 
 
 def _without_rules(steps: Steps) -> Steps:
-    """The trainer has its own."""
+    """The batch without a board game's rules, of which the trainer has its own."""
     if steps.rules:
-        steps = steps.rows(slice(None))
+        steps = copy(steps)
         steps.rules = None
     return steps

@@ -14,18 +14,18 @@ _SHARED_MEMORY_FOLDER = Path("/dev/shm")
 
 
 class AskingEnd:
-    """Makes a block once an answer shows how much is needed."""
+    """The trainer's end. It makes a block of shared memory once an answer shows how much is needed."""
 
     def __init__(self, pipe: Connection) -> None:
         self.pipe = pipe
         self._block: SharedMemory | None = None
         self._is_named = False
 
-    def send(self, request: Any) -> None:
+    def send(self, request: object) -> None:
         name = self._block.name if self._block and self._is_named else None
         self.pipe.send_bytes(pickle.dumps((name, request), 5))
 
-    def receive(self) -> Any:
+    def receive(self) -> object:
         data, sizes, needed = pickle.loads(self.pipe.recv_bytes())
         self._unname()
         buffers, start = [], 0
@@ -46,7 +46,7 @@ class AskingEnd:
         self._release()
 
     def _unname(self) -> None:
-        """Once both ends have it open. A block without a name cannot outlive them."""
+        """Unlinks the block once both ends have it open, so that it cannot outlive them."""
         if self._block and self._is_named:
             self._is_named = False
             self._block.unlink()
@@ -69,7 +69,7 @@ class AnsweringEnd:
             self._block = SharedMemory(name)
         return request
 
-    def send(self, answer: Any) -> None:
+    def send(self, answer: object) -> None:
         sizes: list[int] = []
         needed = 0
 
@@ -90,5 +90,5 @@ class AnsweringEnd:
 
 
 def _has_room(size: int) -> bool:
-    """Containers often have only 64 MB of it, and writing past that kills the process."""
+    """Whether shared memory has room. Containers often have 64 MB, and writing past that is fatal."""
     return not _SHARED_MEMORY_FOLDER.is_dir() or shutil.disk_usage(_SHARED_MEMORY_FOLDER).free > 4 * size

@@ -10,7 +10,7 @@ import site
 import sys
 import sysconfig
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -35,7 +35,7 @@ Place = tuple[str, ...]  # a global's name, or a class's and its attribute's
 
 
 class Value(NamedTuple):
-    """`data` is None if it cannot be pickled. A function has the checksum of its `code`."""
+    """A global or attribute. `data` is None if it cannot be pickled, and `code` is a function's checksum."""
 
     kind: str
     data: bytes | None
@@ -44,22 +44,22 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True)
 class UserCode:
-    """`values` has each module's globals and class attributes, and `sources` its path and text."""
+    """The user's modules: `values` has their globals and class attributes, `sources` their paths and text."""
 
     values: Mapping[str, Mapping[Place, Value]]
     sources: Mapping[str, tuple[str, bytes]] = field(default_factory=dict)
 
     @classmethod
     def before_building(cls, target: Target) -> "UserCode":
-        """Before an environment has left traces in its modules."""
+        """The modules' values, taken before an environment has left traces in them."""
         assert isinstance(target, PythonTarget)
-        modules = _users_modules() | {
-            x: sys.modules[x] for x in _packages_of(target.given) if x in sys.modules
-        }
+        modules = _users_modules()
+        if (own := _module_of(target.given)) in sys.modules:
+            modules[own] = sys.modules[own]
         return cls({name: _values_of(module) for name, module in modules.items()})
 
     def with_sources(self) -> "UserCode":
-        """Once the target is built, and has imported what it needs."""
+        """The same with the modules' texts, read once the target has imported what it needs."""
         sources = {}
         for name, module in _users_modules().items():
             with suppress(OSError):
@@ -81,7 +81,7 @@ class _Importer(importlib.abc.MetaPathFinder):
         self._code, self._depth = code, 0
         self._waiting: list[ModuleType] = []
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if name in self._code.sources:
             file, text = self._code.sources[name]
         elif name in self._code.values:  # an installed module
@@ -94,7 +94,7 @@ class _Importer(importlib.abc.MetaPathFinder):
         return importlib.util.spec_from_file_location(name, file, loader=_Loader(name, file, text, self))
 
     def run(self, module: ModuleType, code: CodeType) -> None:
-        """Values are restored once the outermost import is over, since they may need any of its modules."""
+        """Runs a module. Values are restored after the outermost import, as they may need any of it."""
         self._depth += 1
         try:
             exec(code, vars(module))
@@ -115,7 +115,7 @@ class _Loader(SourceFileLoader):
 
 
 def _users_modules() -> dict[str, ModuleType]:
-    """Those that are neither Python's own nor installed. A script's objects are pickled whole."""
+    """The modules that are neither Python's own nor installed. A script's objects are pickled whole."""
     folders = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     installed = (*folders, str(Path(__file__).parents[1]) + str(Path("/")))
     return {
@@ -127,15 +127,14 @@ def _users_modules() -> dict[str, ModuleType]:
     }
 
 
-def _packages_of(target: Any) -> set[str]:
-    """The modules that define the target, wherever they are installed."""
+def _module_of(target: object) -> str:
+    """The name of the module that defines the target, wherever that is installed."""
     if isinstance(target, str):
-        place = target.rpartition(":")[0]
-        return {place} if place else _packages_of(look_up(target))
+        return target.rpartition(":")[0] or _module_of(look_up(target))
     if isinstance(target, EnvSpec | partial):
-        return _packages_of(target.entry_point if isinstance(target, EnvSpec) else target.func)
-    kinds = target.__mro__[:1] if isinstance(target, type) else [target]
-    return {str(getattr(each, "__module__", "")) for each in kinds} - {"__main__"}
+        return _module_of(target.entry_point if isinstance(target, EnvSpec) else target.func)
+    name = str(getattr(target, "__module__", ""))
+    return "" if name == "__main__" else name
 
 
 def _members(module: ModuleType) -> Iterator[tuple[Place, Any]]:
@@ -145,10 +144,8 @@ def _members(module: ModuleType) -> Iterator[tuple[Place, Any]]:
         yield (name,), value
         if isinstance(value, type) and value.__module__ == module.__name__ and not issubclass(value, Enum):
             for key, member in list(vars(value).items()):
-                is_internal = key.startswith("_abc_") or (
-                    key.startswith("__") and type(member) is not FunctionType
-                )
-                if not (is_internal or isinstance(member, _RANDOM_SOURCES)):
+                is_special = key.startswith("__") and type(member) is not FunctionType
+                if not (is_special or key.startswith("_abc_") or isinstance(member, _RANDOM_SOURCES)):
                     yield (name, key), member
 
 
@@ -157,9 +154,7 @@ def _values_of(module: ModuleType) -> dict[Place, Value]:
 
 
 def _value_of(member: Any, module: ModuleType) -> Value:
-    function = (
-        getattr(member, "__func__", member) if isinstance(member, staticmethod | classmethod) else member
-    )
+    function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
     function = function.fget if isinstance(function, property) else function
     if isinstance(function, FunctionType) and function.__globals__ is vars(module):
         # A test runner's loader rewrites functions, so only their names can be compared.
@@ -195,18 +190,20 @@ def _restore(module: ModuleType, values: Mapping[Place, Value]) -> None:
 
 
 def _assign(owner: Any, name: str, old: Any, new: Any) -> None:
-    """In place where that is possible, since other names may refer to the same object."""
+    """Sets a member, in place where that is possible, since other names may refer to the same object."""
     is_alike = type(old) is type(new) and old is not new
     if is_alike and isinstance(old, dict | set):
         old.clear()
         old.update(new)
-    elif is_alike and (isinstance(old, list) or (isinstance(old, np.ndarray) and _fits(old, new))):
-        old[slice(None) if isinstance(old, list) else ...] = new  # type: ignore[index]
+    elif is_alike and isinstance(old, list):
+        old[:] = new
+    elif is_alike and isinstance(old, np.ndarray) and _fits(old, new):
+        old[...] = new
     elif is_alike and hasattr(old, "__dict__") and not (callable(old) or isinstance(old, Enum)):
         vars(old).update(vars(new))
     else:
         setattr(owner, name, new)
 
 
-def _fits(old: Any, new: Any) -> bool:
-    return bool(old.flags.writeable and (old.shape, old.dtype) == (new.shape, new.dtype))
+def _fits(old: np.ndarray, new: np.ndarray) -> bool:
+    return old.flags.writeable and (old.shape, old.dtype) == (new.shape, new.dtype)

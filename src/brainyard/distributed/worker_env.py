@@ -12,7 +12,7 @@ from brainyard.brains.teams import Teams
 from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import Actions
 from brainyard.distributed.pool import WorkerPool
 from brainyard.distributed.rollout_worker import EnvReport, EnvUpdate, left_to_the_heuristic
 from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv, join_batches, rows_of_each
@@ -22,8 +22,9 @@ _SECONDS_PER_WAIT = 0.25
 
 
 class WorkerEnv(VecEnv):
-    """`step` gives the agents of whichever workers are ready or, `in_step`, of all in a fixed request.
+    """The environments of a pool's workers as one.
 
+    `step` gives the agents of whichever workers are ready or, `in_step`, of all in a fixed order.
     `like` is a local one of the same target, with `scale` times fewer agents. A lost worker's episodes
     never end, and `losses` counts them.
     """
@@ -33,20 +34,17 @@ class WorkerEnv(VecEnv):
     ) -> None:
         self.pool, self.in_step, self.losses = pool, in_step, 0
         own = like.capabilities
-        super().__init__(
-            like.specs,
-            EnvCapabilities(num_envs, own.reward_threshold, own.discount, rules=own.rules, may_wait=True),
-        )
+        facts = num_envs, own.reward_threshold, own.discount
+        super().__init__(like.specs, EnvCapabilities(*facts, rules=own.rules, may_wait=True))
         self._agent_counts = {name: round(scale * like.agent_counts.get(name, 1)) for name in self.specs}
         self._scripted = {name for name in self.specs if like.heuristic(name)}
         self._teams = like.teams()
-        self.free: set[int] = set()  # workers that have joined, and have no request
         self._seed = 0
         self._parameters: dict[str, Parameter] = {}
         self._starts: dict[int, int] = defaultdict(int)  # by slot, since the last reset
         self._begun: set[int] = set()  # those whose world belongs to the last reset
         self._informed: set[int] = set()  # those that have the parameters
-        self._asking: dict[int, Mapping[str, Steps]] = {}
+        self._asking: dict[int, Batches] = {}
         self._statistics: dict[str, list[float]] = defaultdict(list)
 
     def reset(self, seed: int) -> Batches:
@@ -57,10 +55,10 @@ class WorkerEnv(VecEnv):
         for slot, part in zip(self._asking, rows_of_each(self._asking.values()), strict=True):
             own = {name: (actions[name].continuous[x], actions[name].discrete[x]) for name, x in part.items()}
             self.ask(slot, "step", own)
-        answers: dict[int, Mapping[str, Steps]] = {}
+        answers: dict[int, Batches] = {}
         deadline = monotonic() + _SECONDS_PER_WAIT
         while len(answers) < len(self.pool) if self.in_step else not answers and monotonic() < deadline:
-            for slot in self.free - answers.keys():
+            for slot in self.pool.free - answers.keys():
                 self.ask(slot, "step", {})
             answers.update(self.answers())
         self._asking = dict(sorted(answers.items()))
@@ -70,7 +68,7 @@ class WorkerEnv(VecEnv):
         return batches
 
     def heuristic(self, behavior: str) -> Brain | None:
-        """It runs where the scene is, so here it only marks the rows that are for it."""
+        """A brain that only marks its rows, since the heuristic itself runs where the scene is."""
         spec = self.specs[behavior].actions
         return HeuristicBrain(partial(left_to_the_heuristic, spec)) if behavior in self._scripted else None
 
@@ -78,12 +76,12 @@ class WorkerEnv(VecEnv):
         return self._teams
 
     def begin(self, seed: int) -> None:
-        """Each worker resets at its next request. What it is doing now is dropped."""
+        """Has each worker reset at its next request. What it is doing now is dropped."""
         self._seed, self._asking = seed, {}
         self._begun.clear()
         self._starts.clear()
 
-    def ask(self, slot: int, method: str, *arguments: Any) -> None:
+    def ask(self, slot: int, method: str, *arguments: object) -> None:
         update = None
         if slot not in self._begun:
             update = EnvUpdate(derive_seed(self._seed, slot, self._starts[slot]), self._parameters)
@@ -92,7 +90,6 @@ class WorkerEnv(VecEnv):
             update = EnvUpdate(None, self._parameters)
         self._begun.add(slot)
         self._informed.add(slot)
-        self.free.remove(slot)
         self.pool.ask(slot, method, update, *arguments)
 
     def answers(self, seconds: float = _SECONDS_PER_WAIT) -> Iterator[tuple[int, Any]]:
@@ -100,9 +97,7 @@ class WorkerEnv(VecEnv):
             if kind == "lost":
                 self.losses += 1
                 self._begun.discard(slot)
-                continue
-            self.free.add(slot)
-            if kind == "answered":
+            elif kind == "answered":
                 report, answer = value
                 self.note(report)
                 if slot in self._begun:
@@ -110,11 +105,12 @@ class WorkerEnv(VecEnv):
 
     def wait_until_ready(self) -> None:
         """Raises what a worker raises when it opens its environment."""
-        while len(self.free) < len(self.pool):
+        while len(self.pool.free) < len(self.pool):
             list(self.answers())
 
-    def is_working(self, slot: int) -> bool:
-        return slot in self._begun and slot not in self.free
+    def working(self) -> set[int]:
+        """The slots that have a request from since the last reset."""
+        return self._begun - self.pool.free
 
     def note(self, report: EnvReport | None) -> None:
         if report:

@@ -19,7 +19,7 @@ from brainyard.core.steps import Actions
 from brainyard.envs.gym.single import check_reset, check_result
 from brainyard.envs.gym.spaces import behavior_spec
 from brainyard.envs.rows import Row, answers, make_row, snapshot, to_steps
-from brainyard.envs.vec_env import Batches, EnvCapabilities, SpacesVecEnv, VecEnv, discount_within
+from brainyard.envs.vec_env import Batches, CopiesVecEnv, EnvCapabilities, VecEnv, discount_within
 
 PettingZooEnv: TypeAlias = Any  # a user's `ParallelEnv` or `AECEnv`
 Moves = dict[Hashable, Nested]  # by agent name
@@ -133,12 +133,11 @@ def _reset(env: PettingZooEnv, seed: int | None) -> Any:
         raise
 
 
-class PettingZooVecEnv(SpacesVecEnv):
+class PettingZooVecEnv(CopiesVecEnv):
     """Copies of one game. Agents whose names differ only in a final number are one behaviour, if alike."""
 
     def __init__(self, envs: Sequence[PettingZooEnv], *, restart: bool = True) -> None:
-        self._envs, self._restart = list(envs), restart
-        first = self._envs[0]
+        first, self._envs, self._restart = envs[0], envs, restart
         if not getattr(first, "possible_agents", None):
             raise InputError("A PettingZoo environment must list its possible_agents.")
         self._title = type(first.unwrapped).__name__
@@ -164,9 +163,8 @@ class PettingZooVecEnv(SpacesVecEnv):
 
     def reset(self, seed: int) -> Batches:
         self._asked.clear()
-        return self._batches(
-            [row for copy in range(self.num_envs) for row in self._start(copy, derive_seed(seed, copy))]
-        )
+        starts = [self._start(copy, derive_seed(seed, copy)) for copy in range(self.num_envs)]
+        return self._batches([row for rows in starts for row in rows])
 
     def step(self, actions: Mapping[str, Actions]) -> Batches:
         moves: dict[int, Moves] = {}
@@ -183,13 +181,6 @@ class PettingZooVecEnv(SpacesVecEnv):
 
     def alone(self, copy: int) -> VecEnv | None:
         return PettingZooVecEnv([self._envs[copy]]) if copy < self.num_envs else None
-
-    def render(self) -> Any:
-        return self._envs[0].render()
-
-    def close(self) -> None:
-        for env in self._envs:
-            env.close()
 
     def _start(self, copy: int, seed: int | None) -> list[Row]:
         reports = self._games[copy].start(seed)

@@ -1,8 +1,9 @@
 """An environment as the rest of Brainyard sees it: `Env`, with everything else that one may offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -137,6 +138,23 @@ class SpacesVecEnv(VecEnv):
     def set_spec(self, behavior: str, spec: BehaviorSpec) -> None:
         """Changes how a behaviour's observations are read, from the next reset on."""
         self._specs[behavior] = spec
+
+
+class CopiesVecEnv(SpacesVecEnv):
+    """Copies of a user's Gymnasium or PettingZoo environment, which are stepped one after another.
+
+    With `restart=False` a finished copy rests until the next `reset`, so that an evaluation pays
+    only for the episodes that it counts.
+    """
+
+    _envs: Sequence[Any]
+
+    def render(self) -> Any:
+        return self._envs[0].render()
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()
 
 
 def join_batches(parts: Iterable[Batches]) -> dict[str, Steps]:

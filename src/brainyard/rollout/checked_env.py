@@ -17,7 +17,6 @@ from brainyard.rollout.stalls import StallWatch
 _IDS_PER_RESET = ID_STRIDE * math.lcm(*range(1, MAX_PLAYERS + 1))
 _ID_LIMIT = 1024 * _IDS_PER_RESET
 
-Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
 
@@ -37,19 +36,20 @@ class CheckedEnv:
     def reset(self, seed: int) -> dict[str, Steps]:
         self._id_offset = (self._id_offset + _IDS_PER_RESET * self._has_begun) % _ID_LIMIT
         self._has_begun = True
-        return self._answer(self._env.reset, seed)
+        return self._answer(lambda: self._env.reset(seed))
 
     def step(self, actions: Mapping[str, Actions]) -> dict[str, Steps]:
-        return self._answer(self._env.step, actions)
+        return self._answer(lambda: self._env.step(actions))
 
-    def _answer(self, call: Callable[[Argument], Batches], argument: Argument) -> dict[str, Steps]:
+    def _answer(self, call: Callable[[], Batches]) -> dict[str, Steps]:
         if self._stalls is None:
-            return self.checked(self.guarded(call, argument))
-        ready = self.checked(self.guarded(self._stalls.timed, call, argument))
+            return self.checked(self.guarded(call))
+        ready = self.checked(self.guarded(self._stalls.timed, call))
         self._stalls.note(ready, self._step)
         return ready
 
     def guarded(self, call: Callable[..., Result], *arguments: object) -> Result:
+        """Makes a call into the environment, and says at which step anything that it raises came."""
         try:
             return call(*arguments)
         except BrainyardError:
@@ -59,8 +59,8 @@ class CheckedEnv:
                 f"At {self._phase} step {self._step:,}, the environment raised {describe(error)}"
             ) from error
 
-    def checked(self, batches: Mapping[str, Steps]) -> dict[str, Steps]:
-        ready: dict[str, Steps] = self.guarded(_without_empty, batches)
+    def checked(self, batches: Batches) -> dict[str, Steps]:
+        ready = self.guarded(_without_empty, batches)
         for behavior, steps in ready.items():
             if is_new := behavior not in self._specs:
                 if behavior not in (specs := self._env.specs):
@@ -78,5 +78,5 @@ class CheckedEnv:
         return ready
 
 
-def _without_empty(batches: Mapping[str, Steps]) -> dict[str, Steps]:
+def _without_empty(batches: Batches) -> dict[str, Steps]:
     return {behavior: steps for behavior, steps in batches.items() if len(steps)}

@@ -24,7 +24,7 @@ from brainyard.rollout.collector import Exchange
 def compiled_collector(
     env: VecEnv, brain: Brain, learner: LearnerCapabilities, seed: int, timer: Timer, first_step: int
 ) -> "CompiledCollector | None":
-    """None for a brain that cannot be compiled with the environment."""
+    """A collector that compiles the brain with the environment, or None if that cannot be done."""
     if not (isinstance(jax_env := env.unwrapped, JaxVecEnv) and isinstance(brain, PolicyBrain)):
         return None
     if brain.policy.actor.body.memory_size:
@@ -35,7 +35,7 @@ def compiled_collector(
 
 
 class CompiledCollector:
-    """Each call plays one optimisation step's decisions, which are then handed on an exchange at a time.
+    """Plays one optimisation step's decisions in each compiled call, and hands them on one by one.
 
     Players who take turns complete their transitions unevenly, so an update may fall inside a call.
     """

@@ -4,13 +4,12 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 from brainyard.core.errors import EnvError
-from brainyard.core.steps import Steps
+from brainyard.envs.vec_env import Batches
 
 log = logging.getLogger("brainyard")
 
@@ -25,9 +24,6 @@ _LOOP_SECONDS = 1e-3
 # One long call is no stall: the game may be loading, or the machine asleep.
 _CALL_SECONDS = 2.0
 
-Argument = TypeVar("Argument")
-Result = TypeVar("Result")
-
 _calls: dict[int, float] = {}  # by thread: when the call to an environment that is under way began
 
 
@@ -40,16 +36,16 @@ class StallWatch:
         self._has_warned = False
         _start_watching_calls()
 
-    def timed(self, call: Callable[[Argument], Result], argument: Argument) -> Result:
+    def timed(self, call: Callable[[], Batches]) -> Batches:
         began = _calls[thread := threading.get_ident()] = time.monotonic()
         try:
-            return call(argument)
+            return call()
         finally:
             _calls.pop(thread, None)
             waited, self._ended_at = min(began - self._ended_at, _LOOP_SECONDS), time.monotonic()
             self._seconds += waited + min(self._ended_at - began, _CALL_SECONDS)
 
-    def note(self, batches: Mapping[str, Steps], step: int) -> None:
+    def note(self, batches: Batches, step: int) -> None:
         for steps in batches.values():
             if steps.n_decisions:
                 self._seconds, self._endings = 0.0, 0

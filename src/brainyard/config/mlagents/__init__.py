@@ -1,1 +1,1 @@
-"""`mlagents-learn`'s options, and running them on the one trainer."""
+"""ML-Agents' configs and command-line options, and their translation into Brainyard's settings."""

@@ -124,7 +124,7 @@ TRAINERS: dict[str, type[Hyperparameters]] = {"ppo": PPO, "sac": SAC, "poca": PO
 _SIGNALS: dict[str, type[Signal]] = {"extrinsic": Signal, "curiosity": Curiosity, "rnd": RND, "gail": GAIL}
 
 
-def _signal(name: str, values: Any) -> Signal:
+def _signal(name: str, values: object) -> Signal:
     if name not in _SIGNALS:
         hint = did_you_mean(name, _SIGNALS) or f" There are {', '.join(_SIGNALS)}."
         raise SettingsError([((name,), f"unknown reward signal.{hint}")])
@@ -149,7 +149,7 @@ class Behavior(Settings):
 
     @classmethod
     def hint_for(cls, key: str) -> str:
-        """Before release 3, every key lay at this level."""
+        """Says where a key belongs now. Before release 3, every key lay at this level."""
         sections = {"hyperparameters": (PPO, SAC), "network_settings": (Network,)}
         for section, groups in sections.items():
             if any(key in group.model_fields for group in groups):
@@ -158,13 +158,13 @@ class Behavior(Settings):
 
     @field_validator("hyperparameters")
     @classmethod
-    def _suit_the_trainer(cls, values: Any, others: ValidationInfo) -> Any:
+    def _suit_the_trainer(cls, values: object, others: ValidationInfo) -> object:
         trainer = others.data.get("trainer_type")  # absent if it is wrong itself
         return nested(TRAINERS[trainer], values) if trainer else values
 
     @field_validator("reward_signals")
     @classmethod
-    def _known_signals(cls, signals: Mapping[str, Any]) -> dict[str, Signal]:
+    def _known_signals(cls, signals: Mapping[str, object]) -> dict[str, Signal]:
         return build_each(_signal, signals)
 
     @model_validator(mode="after")

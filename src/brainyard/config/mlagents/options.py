@@ -79,7 +79,7 @@ _LENIENT_SECTIONS: dict[str, type[Settings]] = {
 
 @dataclass(frozen=True)
 class Options:
-    """`layer` says where each value was written."""
+    """A checked config with its flags. `layer` says where each value was written."""
 
     sections: Sections
     default: Behavior | None
@@ -91,15 +91,13 @@ class Options:
 
     def to_dict(self) -> dict[str, Any]:
         """Every value, in the form of ML-Agents' configuration.yaml."""
-        parameters = curricula(self.sections.environment_parameters)
+        by_name = curricula(self.sections.environment_parameters)
+        parameters = {name: each.model_dump(mode="json") for name, each in by_name.items()}
         return {
             **self.sections.model_dump(mode="json"),
             "default_settings": self.default and self.default.model_dump(mode="json"),
             "behaviors": {name: each.model_dump(mode="json") for name, each in self.behaviors.items()},
-            "environment_parameters": {
-                name: each.model_dump(mode="json") for name, each in parameters.items()
-            }
-            or None,
+            "environment_parameters": parameters or None,
         }
 
 
@@ -113,7 +111,7 @@ def is_ml_agents(layer: Layer) -> bool:
 
 
 def flag_layer(flags: Mapping[str, Any]) -> Layer:
-    """`flags` are named as on the command line, with `_` for `-`."""
+    """The layer of the `flags`, which are named as on the command line, with `_` for `-`."""
     layer = Layer()
     homes = {key: section for section, group in _FLAG_SECTIONS.items() for key in group.model_fields}
     for flag, value in flags.items():
@@ -126,7 +124,7 @@ def flag_layer(flags: Mapping[str, Any]) -> Layer:
 
 
 def without_idle_keys(layer: Layer) -> Layer:
-    """Warns of each key that ML-Agents would pass over."""
+    """The layer without the keys that ML-Agents would pass over, with a warning for each."""
 
     def pruned(values: Any, path: KeyPath) -> Any:
         if isinstance(values, list):
@@ -157,25 +155,20 @@ def _idleness(section: KeyPath, values: Mapping[str, Any], key: str) -> str | No
 
 def read_options(layer: Layer) -> Options:
     layer = without_idle_keys(layer)
-    given = {
-        key: value for key, value in layer.values.items() if value is not None or key not in _FLAG_SECTIONS
-    }
+    given = {key: x for key, x in layer.values.items() if x is not None or key not in _FLAG_SECTIONS}
     sections = Layer(given, layer.places).build(Sections)
     with layer.naming_places():
         curricula(sections.environment_parameters)
-    default = None
-    if sections.default_settings is not None:
-        default = layer.section("default_settings").build(Behavior)
+    written = layer.section("default_settings")
+    default = None if sections.default_settings is None else written.build(Behavior)
     behaviors, places = {}, dict(layer.places)
     for name in sections.behaviors:
         own = layer.section("behaviors", name)
         if default:
             inherited = default.model_dump()
             if str(own.values.get("trainer_type", default.trainer_type)).lower() != default.trainer_type:
-                inherited["hyperparameters"] = dict(
-                    layer.values["default_settings"].get("hyperparameters", {})
-                )
-            own = Layer(inherited, layer.section("default_settings").places).under(own)
+                inherited["hyperparameters"] = dict(written.values.get("hyperparameters", {}))
+            own = Layer(inherited, written.places).under(own)
         behaviors[name] = own.build(Behavior)
         places.update({("behaviors", name, *path): place for path, place in own.places.items()})
     return Options(sections, default, behaviors, Layer(layer.values, places))

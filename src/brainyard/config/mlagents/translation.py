@@ -1,7 +1,6 @@
 """ML-Agents' options as Brainyard's settings."""
 
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ from brainyard.config.layers import Layer, layer_of, read_layer
 from brainyard.config.mlagents.behaviors import Behavior, Network, Signal
 from brainyard.config.mlagents.options import Options, is_ml_agents, read_options
 from brainyard.config.schema import OTHER_BEHAVIORS, BehaviorLimits
-from brainyard.core.errors import Problem
 from brainyard.engines.unity.settings import Connection
 from brainyard.runs.folder import is_a_runs_config
 
@@ -37,11 +35,9 @@ def read_config(path: Path, *, with_player: bool = False) -> Layer:
     if not is_ml_agents(layer):
         return layer
     options = read_options(layer)
-    unused = [
-        "checkpoint_settings",
-        "torch_settings",
-        *([] if with_player else ["env_settings", "engine_settings"]),
-    ]
+    unused = ["checkpoint_settings", "torch_settings"]
+    if not with_player:
+        unused += ["env_settings", "engine_settings"]
     for key in () if is_a_runs_config(path) else unused:  # that has them all
         if getattr(options.sections, key).model_dump(exclude_defaults=True):
             log.warning("%s is used only by `brainyard learn`.", layer.places[key,])
@@ -52,30 +48,25 @@ def read_config(path: Path, *, with_player: bool = False) -> Layer:
 def learning_layer(options: Options) -> Layer:
     """How the behaviours learn, and the environment's parameters."""
     behaviors = {**options.behaviors, **({OTHER_BEHAVIORS: options.default} if options.default else {})}
-    places = dict(options.layer.places)
-    defaults = options.layer.section("default_settings").places
+    places, defaults = dict(options.layer.places), options.layer.section("default_settings").places
     places.update({("behaviors", OTHER_BEHAVIORS, *path): place for path, place in defaults.items()})
-    located = Layer({}, places)
-    problems = [
-        (("behaviors", name, *path), text)
-        for name, each in behaviors.items()
-        for path, text in _refusals(each)
-    ]
-    if problems:
-        raise located.error(problems)
+    if unrewarded := [name for name, each in behaviors.items() if not each.reward_signals]:
+        advice = "there is nothing to learn from. Add 'extrinsic'."
+        raise Layer({}, places).error(
+            [(("behaviors", name, "reward_signals"), advice) for name in unrewarded]
+        )
     for name, each in behaviors.items():
         if each.threaded:
-            log.warning(
-                "%s has no effect: the player waits during an update.", places["behaviors", name, "threaded"]
-            )
+            place = places["behaviors", name, "threaded"]
+            log.warning("%s has no effect: the player waits during an update.", place)
         if each.network_settings.deterministic:
             log.warning(
                 "%s holds only for `brainyard learn --inference`: a policy that never explores cannot learn.",
                 places["behaviors", name, "network_settings", "deterministic"],
             )
         for ours, theirs in _ORIGINS.items():
-            if place := places.get(("behaviors", name, *theirs)):
-                places["behaviors", name, *ours] = place
+            if origin := places.get(("behaviors", name, *theirs)):
+                places["behaviors", name, *ours] = origin
     values = {
         "behaviors": {name: _behavior(name, each, options) for name, each in behaviors.items()},
         "only_named_behaviors": not options.default,
@@ -96,11 +87,6 @@ def player_layer(options: Options) -> Layer:
     target = f"unity:{env.env_path}" if env.env_path else "unity"
     seed = {"seed": env.seed} if env.seed >= 0 else {}
     return layer_of({"target": target, "num_envs": env.num_envs, "env_args": arguments, **seed})
-
-
-def _refusals(behavior: Behavior) -> Iterator[Problem]:
-    if not behavior.reward_signals:
-        yield ("reward_signals",), "there is nothing to learn from. Add 'extrinsic'."
 
 
 def _behavior(name: str, behavior: Behavior, options: Options) -> dict[str, Any]:
@@ -146,7 +132,7 @@ def _network(network: Network) -> dict[str, Any]:
 
 
 def init_path(name: str, behavior: Behavior, options: Options) -> str | None:
-    """A bare file name is one of the checkpoints of the run that `initialize_from` names."""
+    """A behaviour's starting weights. A bare file name is a checkpoint of the `initialize_from` run."""
     run, path = options.sections.checkpoint_settings, behavior.init_path
     if path and run.initialize_from and Path(path).name == path:
         return str(Path(run.results_dir, run.initialize_from, name, path).absolute())

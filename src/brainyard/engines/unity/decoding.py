@@ -63,16 +63,16 @@ class AgentDecoder:
         sensors = [each for each in first.observations if math.prod(each.shape)]
         self.spec = BehaviorSpec(tuple(map(self._observation_spec, sensors)), action_spec(behavior))
         self.spec = _with_layout(self.spec, behavior.layout) if behavior.layout else self.spec
-        pairs = list(zip(sensors, self.spec.observations, strict=True))
-        self._pngs = [
-            PngDecoder(spec.shape, each.channel_mapping, each.name) if each.is_png else None
-            for each, spec in pairs
-        ]
-        self._n_pngs = sum(each.is_png for each in sensors)
-        self._float_bytes = [4 * spec.size for each, spec in pairs if not each.is_png]
-        self._float_images = [
-            at for at, (each, spec) in enumerate(pairs) if spec.is_image and not each.is_png
-        ]
+        # Both are keyed by the sensor's place.
+        self._pngs: dict[int, PngDecoder] = {}
+        self._floats: dict[int, ObservationSpec] = {}
+        for index, (sensor, spec) in enumerate(zip(sensors, self.spec.observations, strict=True)):
+            if sensor.is_png:
+                self._pngs[index] = PngDecoder(spec.shape, sensor.channel_mapping, sensor.name)
+            else:
+                self._floats[index] = spec
+        self._float_bytes = [4 * spec.size for spec in self._floats.values()]
+        self._float_images = [index for index, spec in self._floats.items() if spec.is_image]
         self._size = sum(spec.size for spec in self.spec.observations)
 
     def _observation_spec(self, observation: Message) -> ObservationSpec:
@@ -113,29 +113,24 @@ class AgentDecoder:
 
     def _observations(self, columns: Message, count: int) -> list[NDArray[np.float32]]:
         packed, pngs = columns.floats.packed[:], columns.pngs[:]
-        if list(map(len, packed)) != self._float_bytes * count or len(pngs) != self._n_pngs * count:
+        if list(map(len, packed)) != self._float_bytes * count or len(pngs) != len(self._pngs) * count:
             shapes = [each.shape for each in self.spec.observations]
             raise MalformedError(
                 f"not every agent has observations of the shapes {shapes}. Give all agents of a behaviour "
                 "the same sensors"
             )
         floats = np.frombuffer(b"".join(packed), "<f4").reshape(count, sum(self._float_bytes) // 4)
-        observations, start, image = [], 0, 0
-        for spec, decoder in zip(self.spec.observations, self._pngs, strict=True):
-            if decoder:
-                observations.append(decoder.decode(pngs[image :: self._n_pngs]))
-                image += 1
-                continue
-            values, start = floats[:, start : start + spec.size], start + spec.size
-            observations.append(values.reshape(count, *spec.shape))
+        arrays, start = {}, 0
+        for index, spec in self._floats.items():
+            arrays[index] = floats[:, start : start + spec.size].reshape(count, *spec.shape)
+            start += spec.size
         if self._float_images:
-            arranged = self._layout.floats.arranged([observations[index] for index in self._float_images])
-            for index, images in zip(self._float_images, arranged, strict=True):
-                observations[index] = images
-        return [
-            each if png else np.array(each, order="C")
-            for each, png in zip(observations, self._pngs, strict=True)
-        ]
+            arranged = self._layout.floats.arranged([arrays[index] for index in self._float_images])
+            arrays.update(zip(self._float_images, arranged, strict=True))
+        arrays = {index: np.array(each, order="C") for index, each in arrays.items()}
+        for number, (index, decoder) in enumerate(self._pngs.items()):
+            arrays[index] = decoder.decode(pngs[number :: len(self._pngs)])
+        return [arrays[index] for index in range(len(arrays))]
 
     def _legal(self, agents: Sequence[Message], masks: Sequence[bytes]) -> NDArray[np.bool_]:
         size = self.spec.actions.mask_size

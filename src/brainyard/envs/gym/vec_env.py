@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
@@ -11,7 +10,7 @@ from brainyard.core.system.files import safe_name
 from brainyard.envs.gym.single import SingleGymEnv
 from brainyard.envs.gym.spaces import GymEnv, GymVectorEnv, behavior_spec
 from brainyard.envs.rows import Row, answers, make_row, to_steps
-from brainyard.envs.vec_env import Batches, EnvCapabilities, SpacesVecEnv, VecEnv, discount_within
+from brainyard.envs.vec_env import Batches, CopiesVecEnv, EnvCapabilities, VecEnv, discount_within
 
 
 def behavior_name(env: GymEnv | GymVectorEnv) -> str:
@@ -26,15 +25,11 @@ def capabilities_from(env: GymEnv | GymVectorEnv, num_envs: int) -> EnvCapabilit
     return EnvCapabilities(num_envs, threshold, discount_within(limit), rate, has_copies=True)
 
 
-class GymVecEnv(SpacesVecEnv):
-    """Copies that are one agent each. Stepping them directly is faster than `SyncVectorEnv`.
-
-    With `restart=False` a finished copy rests until the next `reset`, so that an evaluation pays
-    only for the episodes that it counts.
-    """
+class GymVecEnv(CopiesVecEnv):
+    """Copies that are one agent each. Stepping them directly is faster than `SyncVectorEnv`."""
 
     def __init__(self, envs: Sequence[GymEnv], *, restart: bool = True) -> None:
-        first, self._restart = envs[0], restart
+        first, self._envs, self._restart = envs[0], envs, restart
         for name in ("observation_space", "action_space"):
             if not hasattr(first, name):
                 raise InputError(f"{type(first.unwrapped).__name__} has no {name}. Set it in __init__.")
@@ -59,14 +54,7 @@ class GymVecEnv(SpacesVecEnv):
         return {self._name: to_steps(spec, rows)} if rows else {}
 
     def alone(self, copy: int) -> VecEnv | None:
-        return GymVecEnv([self._copies[copy].env]) if copy < self.num_envs else None
-
-    def render(self) -> Any:
-        return self._copies[0].env.render()
-
-    def close(self) -> None:
-        for each in self._copies:
-            each.env.close()
+        return GymVecEnv([self._envs[copy]]) if copy < self.num_envs else None
 
     def _start(self, index: int, seed: int | None) -> Row:
         observation, info = self._copies[index].reset(seed=seed)
