@@ -19,8 +19,7 @@ from brainyard.brains.search_info import SearchInfo
 from brainyard.brains.searching.networks import SearchNetworks
 from brainyard.core.system.machine import usable_cores
 from brainyard.nets.onnx.planner import PlannerExport
-from brainyard.nets.planner import Planner
-from brainyard.nets.support import Support
+from brainyard.nets.planner import Planner, Support
 from brainyard.search.search import Search
 from brainyard.search.settings import SearchSettings
 from brainyard.search.worlds import Positions

@@ -28,7 +28,7 @@ from brainyard.learners.muzero.learner import AlphaZero, MuZero
 from brainyard.learners.muzero.losses import unrolled_loss
 from brainyard.learners.muzero.settings import AlphaZeroSettings, MuZeroSettings
 from brainyard.learners.settings import Situation
-from brainyard.nets.support import Support
+from brainyard.nets.planner import Support
 from brainyard.play.board_players import decided
 from brainyard.runs.best_file import stamped
 from brainyard.search.forest import Forest

@@ -6,7 +6,7 @@ import pytest
 from jaxtyping import TypeCheckError
 
 from brainyard.nets.layers import Linear
-from brainyard.nets.support import Support
+from brainyard.nets.planner import Support
 
 
 def test_a_layer_whose_bias_would_broadcast_is_refused():

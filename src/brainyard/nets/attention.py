@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
+from onnx import TensorProto
 
-from brainyard.nets.graph import Graph
+from brainyard.nets.graph import Tensor, join
 from brainyard.nets.layers import Linear, activated, layer_norm, layer_norm_to_onnx
 from brainyard.nets.weights import AnyArray
 
@@ -42,28 +43,20 @@ class SelfAttention(eqx.Module):
         x = layer_norm(x + self.output(mixed)).reshape(batch, members, width)
         return jnp.sum(x * present[..., None], axis=1) / (present.sum(axis=1, keepdims=True) + 1e-7)
 
-    def to_onnx(self, graph: Graph, x: str, present: str, members: int) -> str:
+    def to_onnx(self, x: Tensor, present: Tensor, members: int) -> Tensor:
         width = len(self.output.bias)
-        x = layer_norm_to_onnx(graph, graph.reshape(x, -1, width))
+        x = layer_norm_to_onnx(x.reshape(-1, width))
         queries, keys, values = (
-            graph.node(
-                "Transpose", graph.reshape(each, -1, members, HEADS, width // HEADS), perm=[0, 2, 1, 3]
-            )
-            for each in graph.split(self.projections.to_onnx(graph, x), [width] * 3)
+            each.reshape(-1, members, HEADS, width // HEADS).transpose(0, 2, 1, 3)
+            for each in self.projections.to_onnx(x).split([width] * 3)
         )
         # In a second step, since Unity's importers take the two together for a change of image layout.
-        keys = graph.node("Transpose", keys, perm=[0, 1, 3, 2])
-        scores = graph.node("Mul", graph.node("MatMul", queries, keys), (width / HEADS) ** -0.5)
-        penalty = graph.node("Mul", graph.node("Sub", 1, present), _ABSENT_SCORE)
-        weights = graph.node(
-            "Softmax", graph.node("Add", scores, graph.reshape(penalty, -1, 1, 1, members)), axis=3
-        )
-        mixed = graph.node("Transpose", graph.node("MatMul", weights, values), perm=[0, 2, 1, 3])
-        x = graph.node("Add", x, self.output.to_onnx(graph, graph.reshape(mixed, -1, width)))
-        x = graph.node("Mul", layer_norm_to_onnx(graph, x), graph.reshape(present, -1, 1))
-        total = graph.node("ReduceSum", graph.reshape(x, -1, members, width), axes=[1], keepdims=0)
-        count = graph.node("Add", graph.node("ReduceSum", present, axes=[1]), 1e-7)
-        return graph.node("Div", total, count)
+        scores = (queries @ keys.transpose(0, 1, 3, 2)) * (width / HEADS) ** -0.5
+        penalty = (1 - present) * _ABSENT_SCORE
+        weights = (scores + penalty.reshape(-1, 1, 1, members)).apply("Softmax", axis=3)
+        mixed = (weights @ values).transpose(0, 2, 1, 3).reshape(-1, width)
+        x = layer_norm_to_onnx(x + self.output.to_onnx(mixed)) * present.reshape(-1, 1)
+        return x.reshape(-1, members, width).sum(1, keepdims=0) / (present.sum(1) + 1e-7)
 
 
 class EntityAttention(eqx.Module):
@@ -94,16 +87,14 @@ class EntityAttention(eqx.Module):
         present = jnp.concatenate([jnp.sum(each**2, axis=2) > _MIN_PRESENCE for each in lists], axis=1)
         return self.attention(jax.nn.silu(x), present)
 
-    def to_onnx(self, graph: Graph, lists: Sequence[str], context: str) -> str:
+    def to_onnx(self, lists: Sequence[Tensor], context: Tensor | None) -> Tensor:
         embedded, sizes = [], []
         for embed, each, limit in zip(self.embeddings, lists, self.limits, strict=True):
             size, width = embed.weight.shape
-            embedded.append(
-                graph.reshape(embed.to_onnx(graph, graph.reshape(each, -1, size)), -1, limit, width)
-            )
-            sizes.append(graph.node("ReduceSum", graph.node("Mul", each, each), axes=[2], keepdims=0))
-        x = graph.join(embedded)
-        if self.context:
-            x = graph.node("Add", x, graph.reshape(self.context.to_onnx(graph, context), -1, 1, width))
-        present = graph.as_float(graph.node("Greater", graph.join(sizes), _MIN_PRESENCE))
-        return self.attention.to_onnx(graph, activated(graph, x, "swish"), present, sum(self.limits))
+            embedded.append(embed.to_onnx(each.reshape(-1, size)).reshape(-1, limit, width))
+            sizes.append((each * each).sum(2, keepdims=0))
+        x = join(embedded)
+        if self.context and context:
+            x += self.context.to_onnx(context).reshape(-1, 1, width)
+        present = join(sizes).apply("Greater", _MIN_PRESENCE).apply("Cast", to=TensorProto.FLOAT)
+        return self.attention.to_onnx(activated(x, "swish"), present, sum(self.limits))

@@ -13,7 +13,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.specs import ObservationSpec
 from brainyard.nets.attention import HEADS, EntityAttention
 from brainyard.nets.encoders import Encoder, create_encoder
-from brainyard.nets.graph import Graph
+from brainyard.nets.graph import Tensor, join
 from brainyard.nets.layers import ACTIVATIONS, Linear, activated, layer_norm, layer_norm_to_onnx
 from brainyard.nets.lstm import LSTM, RecurrentState
 from brainyard.nets.normalizer import Features
@@ -48,13 +48,10 @@ class HyperLayer(eqx.Module):
         mix = layer_norm(jax.nn.silu(self.reader(goal)))
         return jnp.sum(self.choices(x).reshape(len(x), _HYPER_WIDTH, -1) * mix[..., None], axis=1)
 
-    def to_onnx(self, graph: Graph, x: str, goal: str) -> str:
-        mix = layer_norm_to_onnx(graph, activated(graph, self.reader.to_onnx(graph, goal), "swish"))
-        options = graph.reshape(
-            self.choices.to_onnx(graph, x), -1, _HYPER_WIDTH, len(self.choices.bias) // _HYPER_WIDTH
-        )
-        weighted = graph.node("Mul", options, graph.reshape(mix, -1, _HYPER_WIDTH, 1))
-        return graph.node("ReduceSum", weighted, axes=[1], keepdims=0)
+    def to_onnx(self, x: Tensor, goal: Tensor) -> Tensor:
+        mix = layer_norm_to_onnx(activated(self.reader.to_onnx(goal), "swish"))
+        options = self.choices.to_onnx(x).reshape(-1, _HYPER_WIDTH, len(self.choices.bias) // _HYPER_WIDTH)
+        return (options * mix.reshape(-1, _HYPER_WIDTH, 1)).sum(1, keepdims=0)
 
 
 class Body(eqx.Module):
@@ -91,17 +88,12 @@ class Body(eqx.Module):
             for kind, spec in zip(kinds, specs, strict=True)
         )
         lists = tuple(index for index, kind in enumerate(kinds) if kind == "attention")
-        sizes = {
-            i: encoder.size if encoder else specs[i].size
-            for i, encoder in enumerate(encoders)
-            if i not in lists
-        }
+        sizes = {i: (encoder or specs[i]).size for i, encoder in enumerate(encoders) if i not in lists}
         inputs, attention = sum(sizes.values()), None
         if lists:
-            attention = EntityAttention.create(
-                [specs[i].shape for i in lists], inputs, attention_width(settings), rng
-            )
-            inputs += attention_width(settings)
+            width = attention_width(settings)
+            attention = EntityAttention.create([specs[i].shape for i in lists], inputs, width, rng)
+            inputs += width
         goals = tuple(i for i in sizes if specs[i].is_goal and settings.goal_conditioning_type == "hyper")
         widths = [inputs + extra] + [hidden] * (settings.num_layers - 1)
         hyper = HyperLayer.create(widths.pop(), hidden, sum(sizes[i] for i in goals), rng) if goals else None
@@ -113,9 +105,8 @@ class Body(eqx.Module):
 
     def layers_on_top(self, settings: NetworkSettings, rng: np.random.Generator, extra: int = 0) -> "Body":
         """A new body of plain layers that reads this body's output."""
-        return Body.create(
-            [ObservationSpec((self.size,))], settings.replace(memory=None, encoders={}), rng, extra
-        )
+        plain = settings.replace(memory=None, encoders={})
+        return Body.create([ObservationSpec((self.size,))], plain, rng, extra)
 
     @property
     def is_costly(self) -> bool:
@@ -157,25 +148,23 @@ class Body(eqx.Module):
             x = self.memory(x, state)
         return x
 
-    def to_onnx(self, graph: Graph, observations: Sequence[str], memory: str = "") -> tuple[str, str]:
-        """The hidden vector and the new memory. Each observation has its own shape."""
-        flat = {}
-        for index, (x, encoder) in enumerate(zip(observations, self.encoders, strict=True)):
-            if index not in self.entity_lists:
-                flat[index] = (
-                    encoder.to_onnx(graph, x) if encoder else graph.flatten(x, len(self.shapes[index]))
-                )
-        parts = [graph.join(list(flat.values()))] if flat else []
+    def to_onnx(self, observations: Sequence[Tensor], memory: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The hidden vector, then what `hidden_and_cell` gives. Each observation has its own shape."""
+        flat = {
+            index: encoder.to_onnx(x.graph, x) if encoder else x.flatten(len(self.shapes[index]))
+            for index, (x, encoder) in enumerate(zip(observations, self.encoders, strict=True))
+            if index not in self.entity_lists
+        }
+        parts = [join(list(flat.values()))] if flat else []
         if self.attention:
             lists = [observations[index] for index in self.entity_lists]
-            parts.append(self.attention.to_onnx(graph, lists, "".join(parts)))
-        x = graph.join(parts)
+            parts.append(self.attention.to_onnx(lists, parts[0] if parts else None))
+        x = join(parts)
         for layer in self.layers:
-            x = activated(graph, layer.to_onnx(graph, x), self.activation)
+            x = activated(layer.to_onnx(x), self.activation)
         if self.hyper:
-            goal = graph.join([flat[index] for index in self.goals])
-            x = activated(graph, self.hyper.to_onnx(graph, x, goal), self.activation)
-        if not self.memory:
-            return x, ""
-        memory = self.memory.to_onnx(graph, x, memory)
-        return graph.columns(memory, 0, self.size), memory
+            x = activated(self.hyper.to_onnx(x, join([flat[index] for index in self.goals])), self.activation)
+        if not (self.memory and memory):
+            return x, x
+        memory = self.memory.to_onnx(x, memory)
+        return x.graph.columns(memory, 0, self.size), memory

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from brainyard.nets.graph import Graph
+from brainyard.nets.graph import Tensor
 from brainyard.nets.weights import AnyArray
 
 
@@ -47,10 +47,10 @@ class Convolution(eqx.Module):
         products = jnp.einsum("nk,ok->no", flat, kernel.reshape(outputs, -1))
         return jnp.add(products, self.bias).reshape(-1, height, width, outputs)
 
-    def to_onnx(self, graph: Graph, x: str) -> str:
+    def to_onnx(self, x: Tensor) -> Tensor:
         side = self.weight.shape[2]
         shape = {"kernel_shape": [side] * 2, "strides": [self.stride] * 2, "pads": [self.padding] * 4}
-        return graph.node("Conv", x, self.weight, self.bias, **shape)
+        return x.apply("Conv", self.weight, self.bias, **shape)
 
 
 def pooled_side(side: int) -> int:

@@ -1,18 +1,18 @@
-"""Which processors learn. With several, each takes its share of every minibatch."""
+"""How JAX runs, and on which processors. With several, each takes its share of every minibatch."""
 
 import os
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from platformdirs import user_cache_path
 
 from brainyard.core.errors import InputError
 from brainyard.core.system.machine import parse_device
-from brainyard.nets.runtime import configure_jax
 
 Batch = TypeVar("Batch")
 
@@ -25,6 +25,20 @@ class _Choice:
 
 _choice = _Choice()
 _lock = threading.Lock()
+
+
+def configure_jax() -> None:
+    """Process-wide settings that suit many small calls."""
+    # We wait for every result at once, so handing the call to another thread only adds latency.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if jax.config.jax_compilation_cache_dir is not None:  # type: ignore[attr-defined]
+        return
+    folder = user_cache_path("brainyard") / "jax"
+    with suppress(OSError):  # a read-only home only costs compile time
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def use_device(name: str) -> None:
@@ -64,3 +78,8 @@ def shard_rows(minibatch: Batch) -> Batch:
 def devices_lock() -> AbstractContextManager[object]:
     """Held around a call that uses every device. Two at once could wait for each other for ever."""
     return nullcontext() if _choice.mesh is None else _lock
+
+
+def bucket_size(rows: int) -> int:
+    """The size that a batch is padded to, so that a changing row count seldom recompiles."""
+    return max(32, 1 << (rows - 1).bit_length())

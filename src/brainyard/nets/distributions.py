@@ -78,9 +78,9 @@ class ActionDistribution(eqx.Module):
     def entropy(self, *, average_continuous: bool = False) -> Float[Array, " batch"]:
         """The entropy of the whole action. ML-Agents counts the continuous ones as one, by their average."""
         gaussian = jnp.sum(self.log_std + 0.5 + LOG_ROOT_TWO_PI, axis=1)
-        total = jnp.full(
-            len(self.mean), gaussian / max(self.mean.shape[1], 1) if average_continuous else gaussian
-        )
+        if average_continuous:
+            gaussian /= max(self.mean.shape[1], 1)
+        total = jnp.full(len(self.mean), gaussian)
         for logits in self.branch_logits:
             log_probs = jax.nn.log_softmax(logits)
             total -= jnp.sum(jnp.exp(log_probs) * log_probs, axis=1)

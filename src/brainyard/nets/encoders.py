@@ -14,7 +14,7 @@ from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.core.specs import ObservationSpec
 from brainyard.envs.user_code import find_attribute, import_module
 from brainyard.nets.convolution import Convolution, max_pool, pooled_side
-from brainyard.nets.graph import BATCH, Graph
+from brainyard.nets.graph import BATCH, Graph, Tensor
 from brainyard.nets.layers import Linear, activated
 from brainyard.nets.normalizer import CLIP
 from brainyard.nets.settings import ImageEncoding
@@ -41,7 +41,7 @@ class Encoder(Protocol):
 
     def __call__(self, x: Float[AnyArray, "batch ..."]) -> Float[Array, "batch size"]: ...
 
-    def to_onnx(self, graph: Graph, x: str) -> str: ...
+    def to_onnx(self, graph: Graph, x: Tensor) -> Tensor: ...
 
 
 class Stage(eqx.Module):
@@ -67,15 +67,10 @@ class Stage(eqx.Module):
             x += outer(jax.nn.silu(inner(jax.nn.silu(x))))
         return x
 
-    def to_onnx(self, graph: Graph, x: str) -> str:
-        x = graph.node(
-            "MaxPool", self.entry.to_onnx(graph, x), kernel_shape=[3, 3], strides=[2, 2], pads=[0] * 4
-        )
-        for block in self.blocks:
-            change = x
-            for convolution in block:
-                change = convolution.to_onnx(graph, activated(graph, change, "swish"))
-            x = graph.node("Add", x, change)
+    def to_onnx(self, x: Tensor) -> Tensor:
+        x = self.entry.to_onnx(x).apply("MaxPool", kernel_shape=[3, 3], strides=[2, 2], pads=[0] * 4)
+        for inner, outer in self.blocks:
+            x += outer.to_onnx(activated(inner.to_onnx(activated(x, "swish")), "swish"))
         return x
 
 
@@ -115,14 +110,14 @@ class ImageEncoder(eqx.Module):
             x = layer(x) if isinstance(layer, Stage) else jax.nn.leaky_relu(layer(x))
         return jax.nn.leaky_relu(self.dense(x.reshape(len(x), -1)))
 
-    def to_onnx(self, graph: Graph, x: str) -> str:
+    def to_onnx(self, graph: Graph, x: Tensor) -> Tensor:
         for layer in self.layers:
-            x = layer.to_onnx(graph, x)
-            x = x if isinstance(layer, Stage) else graph.node("LeakyRelu", x, alpha=0.01)
+            x = layer.to_onnx(x)
+            x = x if isinstance(layer, Stage) else x.apply("LeakyRelu", alpha=0.01)
         # In three axes, since Barracuda takes a model that turns four to channels-last for TensorFlow's.
-        pixels = graph.reshape(x, -1, self.channels, len(self.dense.weight) // self.channels)
-        flat = graph.reshape(graph.node("Transpose", pixels, perm=[0, 2, 1]), -1, len(self.dense.weight))
-        return graph.node("LeakyRelu", self.dense.to_onnx(graph, flat), alpha=0.01)
+        pixels = x.reshape(-1, self.channels, len(self.dense.weight) // self.channels)
+        flat = pixels.transpose(0, 2, 1).reshape(-1, len(self.dense.weight))
+        return self.dense.to_onnx(flat).apply("LeakyRelu", alpha=0.01)
 
 
 def create_encoder(kind: str, spec: ObservationSpec, size: int, rng: np.random.Generator) -> Encoder:
@@ -169,13 +164,13 @@ def _check_onnx_form(encoder: Encoder, kind: str, spec: ObservationSpec) -> None
             with jax.default_matmul_precision("highest"):
                 wanted, found = np.asarray(each(x)), session.run(None, {"x": x})[0]
             tolerance = _TOLERANCE * max(1e-3, float(np.abs(np.nan_to_num(wanted)).max()))
-            if found.shape != wanted.shape or not np.allclose(found, wanted, 0, tolerance, equal_nan=True):
-                gap = (
-                    f"they differ by up to {np.abs(found - wanted).max():.3g}"
-                    if found.shape == wanted.shape
-                    else f"it gives the shape {found.shape}, not {wanted.shape}"
-                )
-                raise InputError(
-                    f"The encoder {kind}: to_onnx does not compute what __call__ does ({gap}), so the model "
-                    "would not be the trained one. Give to_onnx every step, with its biases and activations."
-                )
+            if found.shape != wanted.shape:
+                gap = f"it gives the shape {found.shape}, not {wanted.shape}"
+            elif not np.allclose(found, wanted, 0, tolerance, equal_nan=True):
+                gap = f"they differ by up to {np.abs(found - wanted).max():.3g}"
+            else:
+                continue
+            raise InputError(
+                f"The encoder {kind}: to_onnx does not compute what __call__ does ({gap}), so the model "
+                "would not be the trained one. Give to_onnx every step, with its biases and activations."
+            )

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from brainyard.nets.graph import Graph
+from brainyard.nets.graph import Tensor
 from brainyard.nets.settings import Activation
 from brainyard.nets.weights import AnyArray
 
@@ -50,12 +50,11 @@ class Linear(eqx.Module):
         self, scale: Float[np.ndarray, " outputs"], shift: Float[np.ndarray, " outputs"] | float
     ) -> "Linear":
         """The layer whose outputs are this one's times `scale`, plus `shift`."""
-        return Linear(
-            np.asarray(self.weight * scale, np.float32), np.asarray(self.bias * scale + shift, np.float32)
-        )
+        weight, bias = self.weight * scale, self.bias * scale + shift
+        return Linear(np.asarray(weight, np.float32), np.asarray(bias, np.float32))
 
-    def to_onnx(self, graph: Graph, x: str) -> str:
-        return graph.node("Gemm", x, self.weight, self.bias)
+    def to_onnx(self, x: Tensor) -> Tensor:
+        return x.apply("Gemm", self.weight, self.bias)
 
 
 class Block(eqx.Module):
@@ -86,21 +85,18 @@ class Residual(eqx.Module):
             x = activate(x + activate(block.inner(x)) @ block.outer)
         return x
 
-    def to_onnx(self, graph: Graph, x: str) -> str:
-        x = activated(graph, x, self.activation)
+    def to_onnx(self, x: Tensor) -> Tensor:
+        x = activated(x, self.activation)
         for block in self.blocks:
-            inner = activated(graph, block.inner.to_onnx(graph, x), self.activation)
+            inner = activated(block.inner.to_onnx(x), self.activation)
             # Package 2.x drops a Gemm's last term unless it is constant. onnxruntime fuses these two.
-            change = graph.node("MatMul", inner, block.outer)
-            x = activated(graph, graph.node("Add", change, x), self.activation)
+            x = activated(inner @ block.outer + x, self.activation)
         return x
 
 
-def activated(graph: Graph, x: str, activation: Activation) -> str:
+def activated(x: Tensor, activation: Activation) -> Tensor:
     """The ONNX form of `ACTIVATIONS`."""
-    if activation == "swish":
-        return graph.node("Mul", x, graph.node("Sigmoid", x))
-    return graph.node(activation.capitalize(), x)
+    return x * x.apply("Sigmoid") if activation == "swish" else x.apply(activation.capitalize())
 
 
 def layer_norm(x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
@@ -109,11 +105,11 @@ def layer_norm(x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
     return centred * jax.lax.rsqrt((centred**2).mean(axis=-1, keepdims=True) + 1e-5)
 
 
-def layer_norm_to_onnx(graph: Graph, x: str) -> str:
+def layer_norm_to_onnx(x: Tensor) -> Tensor:
     """`layer_norm` of a matrix. Opset 9 has no operator for it."""
-    centred = graph.node("Sub", x, graph.node("ReduceMean", x, axes=[1]))
-    variance = graph.node("ReduceMean", graph.node("Mul", centred, centred), axes=[1])
-    return graph.node("Div", centred, graph.node("Sqrt", graph.node("Add", variance, 1e-5)))
+    centred = x - x.apply("ReduceMean", axes=[1])
+    variance = (centred * centred).apply("ReduceMean", axes=[1])
+    return centred / (variance + 1e-5).apply("Sqrt")
 
 
 def product(x: Float[AnyArray, "*batch inputs"], weight: Weight) -> Float[AnyArray, "*batch outputs"]:

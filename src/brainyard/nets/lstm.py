@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from brainyard.nets.graph import Graph
+from brainyard.nets.graph import Tensor, join
 from brainyard.nets.settings import MemorySettings
 from brainyard.nets.weights import AnyArray
 
@@ -105,9 +105,9 @@ class LSTM(eqx.Module):
         rows = tuple(each.reshape(self.sequence_length, -1, each.shape[1]) for each in columns)
         return jnp.reshape(_unroll(recurrent, *rows), (len(x), -1))
 
-    def to_onnx(self, graph: Graph, x: str, memory: str) -> str:
-        states = [graph.reshape(half, 1, -1, self.width) for half in graph.split(memory, [self.width] * 2)]
+    def to_onnx(self, x: Tensor, memory: Tensor) -> Tensor:
+        states = [half.reshape(1, -1, self.width) for half in memory.split([self.width] * 2)]
         weights = self.input_weight, self.state_weight, self.bias
-        x = graph.reshape(x, 1, -1, self.input_weight.shape[2])
-        _, *states = graph.node_with_outputs(3, "LSTM", x, *weights, "", *states, hidden_size=self.width)
-        return graph.join([graph.reshape(half, -1, self.width) for half in states])
+        x = x.reshape(1, -1, self.input_weight.shape[2])
+        _, *states = x.graph.node_with_outputs(3, "LSTM", x, *weights, "", *states, hidden_size=self.width)
+        return join([half.reshape(-1, self.width) for half in states])

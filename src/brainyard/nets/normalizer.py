@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Shaped
 
 from brainyard.brains.model_info import observation_name
 from brainyard.core.specs import ObservationSpec
-from brainyard.nets.graph import Graph
+from brainyard.nets.graph import Graph, Tensor
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import AnyArray
 
@@ -77,9 +77,8 @@ class Normalizer(eqx.Module):
     def __call__(self, x: Shaped[AnyArray, "batch size"]) -> Float[Array, "batch size"]:
         return jnp.clip((x - self.mean) / self.std, -CLIP, CLIP)
 
-    def to_onnx(self, graph: Graph, x: str) -> str:
-        x = graph.node("Div", graph.node("Sub", x, self.mean), self.std)
-        return graph.node("Clip", x, min=-CLIP, max=CLIP)
+    def to_onnx(self, x: Tensor) -> Tensor:
+        return ((x - self.mean) / self.std).apply("Clip", min=-CLIP, max=CLIP)
 
 
 class Inputs(eqx.Module):
@@ -100,13 +99,13 @@ class Inputs(eqx.Module):
         pairs = zip(self.normalizers, flat, strict=True)
         return jnp.concatenate([normalizer(x) if normalizer else x for normalizer, x in pairs], axis=1)
 
-    def to_onnx(self, graph: Graph, specs: Sequence[ObservationSpec]) -> list[str]:
+    def to_onnx(self, graph: Graph, specs: Sequence[ObservationSpec]) -> list[Tensor]:
         """Adds the graph's inputs, and gives each one normalised, in its own shape."""
         parts = []
         for index, (normalizer, spec) in enumerate(zip(self.normalizers, specs, strict=True)):
             x = graph.input(observation_name(index), spec.shape)
             if normalizer:
-                x = normalizer.to_onnx(graph, graph.flatten(x, len(spec.shape)))
-                x = graph.reshape(x, -1, *spec.shape) if len(spec.shape) > 1 else x
+                x = normalizer.to_onnx(x.flatten(len(spec.shape)))
+                x = x.reshape(-1, *spec.shape) if len(spec.shape) > 1 else x
             parts.append(x)
         return parts

@@ -1,19 +1,76 @@
 """MuZero's three networks (arXiv:1911.08265). They list the players from the one to move onwards."""
 
+import math
+from dataclasses import dataclass
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from brainyard.nets.graph import Graph
+from brainyard.nets.graph import Tensor
 from brainyard.nets.layers import Linear, Residual
 from brainyard.nets.normalizer import Features
 from brainyard.nets.settings import NetworkSettings
-from brainyard.nets.support import Support
 from brainyard.nets.weights import AnyArray
 
 Hidden = Float[Array, "batch hidden"]
+_EPSILON = 0.001
+
+
+def _squashed(x: Float[AnyArray, "*shape"]) -> Float[AnyArray, "*shape"]:
+    """The invertible transform of arXiv:1805.11593, under which large and small returns weigh alike."""
+    xp = np if isinstance(x, np.ndarray) else jnp
+    squashed: AnyArray = xp.sign(x) * (xp.sqrt(xp.abs(x) + 1) - 1) + _EPSILON * x
+    return squashed
+
+
+@dataclass(frozen=True)
+class Support:
+    """How a network states a value or a reward. Wide ranges are squashed.
+
+    It is a distribution over `size` bins from `-bound` to `bound`, or a plain number if `size` is 1.
+    """
+
+    size: int
+    bound: float
+
+    @property
+    def is_squashed(self) -> bool:
+        return self.bound > 1
+
+    @property
+    def bins(self) -> Float[np.ndarray, " bins"]:
+        edge = float(_squashed(np.array([self.bound], float))[0]) if self.is_squashed else self.bound
+        return np.linspace(-edge, edge, self.size, dtype=np.float32)
+
+    def loss(
+        self, outputs: Float[Array, "batch outputs"], targets: Float[AnyArray, "batch players"]
+    ) -> Float[Array, " batch"]:
+        """Cross-entropy against the target shared between its two nearest bins, or the squared error."""
+        targets = _squashed(targets) if self.is_squashed else targets
+        if self.size == 1:
+            return jnp.mean((outputs - targets) ** 2, axis=1)
+        bins = self.bins
+        distances = jnp.abs(jnp.clip(targets, bins[0], bins[-1])[..., None] - bins) / (bins[1] - bins[0])
+        log_probs = jax.nn.log_softmax(outputs.reshape(*targets.shape, self.size))
+        return -jnp.mean(jnp.sum(jnp.maximum(0, 1 - distances) * log_probs, axis=2), axis=1)
+
+    def to_onnx(self, outputs: Tensor, players: int) -> Tensor:
+        """From a network's outputs to one number per player, in units of reward."""
+        y = outputs
+        if self.size > 1:
+            chances = outputs.reshape(-1, self.size).apply("Softmax", axis=1)
+            y = (chances @ self.bins[:, None]).reshape(-1, players)
+        if not self.is_squashed:
+            return y.apply("Clip", min=-self.bound, max=self.bound)
+        # The quadratic's root, written so that float32 loses no digits in a difference.
+        one = y.graph.constant([1])
+        shifted = y.apply("Abs") + (1 + _EPSILON)
+        below = (shifted * (4 * _EPSILON) + one).apply("Sqrt") + one
+        root = (shifted + shifted) / below
+        return y.apply("Sign") * (root * root - one)
 
 
 def _scaled(hidden: Hidden) -> Hidden:
@@ -21,8 +78,8 @@ def _scaled(hidden: Hidden) -> Hidden:
     return hidden * jax.lax.rsqrt(jnp.mean(hidden**2, axis=1, keepdims=True) + 1e-12)
 
 
-def _scaled_onnx(graph: Graph, hidden: str, width: int) -> str:
-    return graph.node("Mul", graph.node("LpNormalization", hidden, axis=1, p=2), width**0.5)
+def _scaled_onnx(hidden: Tensor, width: int) -> Tensor:
+    return hidden.apply("LpNormalization", axis=1, p=2) * math.sqrt(width)
 
 
 class Representation(eqx.Module):
@@ -34,8 +91,8 @@ class Representation(eqx.Module):
     def __call__(self, features: Features) -> Hidden:
         return self.tower(self.entry(features))
 
-    def to_onnx(self, graph: Graph, features: str) -> str:
-        return self.tower.to_onnx(graph, self.entry.to_onnx(graph, features))
+    def to_onnx(self, features: Tensor) -> Tensor:
+        return self.tower.to_onnx(self.entry.to_onnx(features))
 
 
 class Prediction(eqx.Module):
@@ -49,9 +106,9 @@ class Prediction(eqx.Module):
         outputs = self.head(self.tower(hidden) if self.tower else hidden)
         return outputs[:, : self.n_actions], outputs[:, self.n_actions :]
 
-    def to_onnx(self, graph: Graph, hidden: str) -> list[str]:
-        outputs = self.head.to_onnx(graph, self.tower.to_onnx(graph, hidden) if self.tower else hidden)
-        return graph.split(outputs, [self.n_actions, len(self.head.bias) - self.n_actions])
+    def to_onnx(self, hidden: Tensor) -> list[Tensor]:
+        outputs = self.head.to_onnx(self.tower.to_onnx(hidden) if self.tower else hidden)
+        return outputs.split([self.n_actions, len(self.head.bias) - self.n_actions])
 
 
 class Dynamics(eqx.Module):
@@ -72,14 +129,11 @@ class Dynamics(eqx.Module):
         turns, rewards = jnp.split(self.head(after), [self.n_players], axis=1)
         return _scaled(after), turns, rewards
 
-    def to_onnx(self, graph: Graph, hidden: str, actions: str) -> list[str]:
-        moved = graph.node("Gemm", hidden, self.entry, graph.node("Gather", self.actions, actions))
-        after = self.tower.to_onnx(graph, moved)
+    def to_onnx(self, hidden: Tensor, actions: Tensor) -> list[Tensor]:
+        moved = hidden.apply("Gemm", self.entry, hidden.graph.node("Gather", self.actions, actions))
+        after = self.tower.to_onnx(moved)
         widths = [self.n_players, len(self.head.bias) - self.n_players]
-        return [
-            _scaled_onnx(graph, after, self.actions.shape[1]),
-            *graph.split(self.head.to_onnx(graph, after), widths),
-        ]
+        return [_scaled_onnx(after, self.actions.shape[1]), *self.head.to_onnx(after).split(widths)]
 
 
 class Planner(eqx.Module):
@@ -129,6 +183,6 @@ class Planner(eqx.Module):
         hidden = self.representation(features)
         return _scaled(hidden) if self.dynamics else hidden
 
-    def represent_onnx(self, graph: Graph, features: str) -> str:
-        hidden = self.representation.to_onnx(graph, features)
-        return _scaled_onnx(graph, hidden, len(self.representation.entry.bias)) if self.dynamics else hidden
+    def represent_onnx(self, features: Tensor) -> Tensor:
+        hidden = self.representation.to_onnx(features)
+        return _scaled_onnx(hidden, len(self.representation.entry.bias)) if self.dynamics else hidden

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from brainyard.core.specs import BehaviorSpec
+from brainyard.nets.devices import bucket_size
 from brainyard.nets.normalizer import Inputs
-from brainyard.nets.runtime import bucket_size
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import AnyArray
 

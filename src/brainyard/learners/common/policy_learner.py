@@ -10,10 +10,10 @@ from brainyard.core.protocols import Brain, LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.learners.common.policy_brain import PolicyBrain
 from brainyard.learners.common.stored import has_all, learner_state, moments_behind, require_same
+from brainyard.nets.devices import configure_jax
 from brainyard.nets.normalizer import Inputs, initial_moments
 from brainyard.nets.onnx.policy import export_policy
 from brainyard.nets.policy import Actor, Policy
-from brainyard.nets.runtime import configure_jax
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import named_arrays, with_arrays
 

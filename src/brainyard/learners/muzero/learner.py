@@ -26,13 +26,11 @@ from brainyard.learners.muzero.actor import ActorModel, SelfPlayActor
 from brainyard.learners.muzero.losses import unrolled_loss
 from brainyard.learners.muzero.settings import AlphaZeroSettings, MuZeroSettings, SearchLearnerSettings
 from brainyard.learners.settings import fit_settings, scheduled
-from brainyard.nets.devices import search_device
+from brainyard.nets.devices import configure_jax, search_device
 from brainyard.nets.normalizer import Inputs, Moments
 from brainyard.nets.onnx.planner import PlannerExport
-from brainyard.nets.planner import Planner
-from brainyard.nets.runtime import configure_jax
+from brainyard.nets.planner import Planner, Support
 from brainyard.nets.settings import NetworkSettings
-from brainyard.nets.support import Support
 from brainyard.nets.weights import named_arrays, with_arrays
 from brainyard.search.settings import SearchSettings
 

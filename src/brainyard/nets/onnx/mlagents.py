@@ -45,17 +45,15 @@ def _read(graph: onnx.GraphProto, spec: BehaviorSpec) -> tuple[Arrays, dict[str,
     # The means come first, and then each branch.
     weights, biases = zip(*(layer for name, layer in layers.items() if name not in activated), strict=True)
     actions = spec.actions
-    if [len(bias) for bias in biases] != [
-        size for size in (actions.continuous_size, *actions.discrete_branches) if size
-    ]:
+    sizes = [size for size in (actions.continuous_size, *actions.discrete_branches) if size]
+    if [len(bias) for bias in biases] != sizes:
         raise ValueError("its outputs do not match its actions")
     arrays = {"actor.head.weight": np.hstack(weights), "actor.head.bias": np.hstack(biases)}
     for index, (weight, bias) in enumerate(body):
         arrays |= {f"actor.body.layers.{index}.weight": weight, f"actor.body.layers.{index}.bias": bias}
     if actions.continuous_size:
-        arrays["actor.log_std"] = next(
-            v for name, v in constants.items() if name.endswith("log_sigma")
-        ).ravel()
+        log_std = next(values for name, values in constants.items() if name.endswith("log_sigma"))
+        arrays["actor.log_std"] = log_std.ravel()
     inputs = [each.name for each in graph.input if each.name.startswith(("obs_", "vector_observation"))]
     centred = {
         node.output[0]: node for node in graph.node if node.op_type == "Sub" and node.input[0] in inputs

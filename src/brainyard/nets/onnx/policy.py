@@ -14,7 +14,7 @@ from brainyard.brains.model_info import (
 from brainyard.brains.sampler import GUMBEL_NOISE, MEMORY, NEXT_MEMORY, NORMAL_NOISE
 from brainyard.core.specs import ActionSpec, BehaviorSpec
 from brainyard.nets.body import Body
-from brainyard.nets.graph import BATCH, Graph
+from brainyard.nets.graph import BATCH, Graph, Tensor, join
 from brainyard.nets.onnx.sampling import bounded, distribution
 from brainyard.nets.policy import Policy
 from brainyard.nets.weights import named_arrays
@@ -27,24 +27,24 @@ def export_policy(policy: Policy, spec: BehaviorSpec) -> onnx.ModelProto:
     """The model with ML-Agents' inputs, outputs and constants."""
     graph, actor, actions = Graph(named_arrays(policy)), policy.actor, spec.actions
     observations = policy.inputs.to_onnx(graph, spec.observations)
-    legal = graph.input(ACTION_MASKS, [actions.mask_size]) if actions.mask_size else ""
+    legal = graph.input(ACTION_MASKS, [actions.mask_size]) if actions.mask_size else None
     size = actor.body.memory_size
-    memory = graph.reshape(graph.input(RECURRENT_IN, [1, size]), -1, size) if size else ""
-    hidden, memory = actor.body.to_onnx(graph, observations, memory)
-    gaussian, branches = distribution(graph, actor, hidden, legal)
+    memory = graph.input(RECURRENT_IN, [1, size]).reshape(-1, size) if size else None
+    hidden, memory = actor.body.to_onnx(observations, memory)
+    gaussian, branches = distribution(actor, hidden, legal)
     add_version(graph, size)
     if gaussian:
         shape = (BATCH, actions.continuous_size)
-        sampled = gaussian.sample(graph.node("RandomNormalLike", gaussian.mean, dtype=_FLOAT))
-        graph.output(CONTINUOUS_ACTIONS, bounded(graph, actor, sampled), shape)
+        sampled = gaussian.sample(gaussian.mean.apply("RandomNormalLike", dtype=_FLOAT))
+        graph.output(CONTINUOUS_ACTIONS, bounded(actor, sampled), shape)
         graph.constant_output("continuous_action_output_shape", [actions.continuous_size])
-        graph.output(DETERMINISTIC + CONTINUOUS_ACTIONS, bounded(graph, actor, gaussian.mean), shape)
+        graph.output(DETERMINISTIC + CONTINUOUS_ACTIONS, bounded(actor, gaussian.mean), shape)
     if branches:
-        likeliest = graph.join([each.likeliest() for each in branches])
-        samples = likeliest if actor.form == "greedy" else graph.join([each.sample() for each in branches])
+        likeliest = join([each.likeliest() for each in branches])
+        samples = likeliest if actor.form == "greedy" else join([each.sample() for each in branches])
         add_choices(graph, actions, samples, likeliest)
     if size:
-        graph.output(RECURRENT_OUT, graph.reshape(memory, -1, 1, size), (BATCH, 1, size))
+        graph.output(RECURRENT_OUT, memory.reshape(-1, 1, size), (BATCH, 1, size))
     return graph.model()
 
 
@@ -54,12 +54,12 @@ def add_version(graph: Graph, memory_size: int = 0) -> None:
     graph.constant_output("memory_size", [memory_size])
 
 
-def add_choices(graph: Graph, actions: ActionSpec, sampled: str, likeliest: str) -> None:
+def add_choices(graph: Graph, actions: ActionSpec, sampled: Tensor, likeliest: Tensor) -> None:
     """Adds the discrete outputs, from choices that count from 0."""
 
-    def add(name: str, value: str) -> None:
+    def add(name: str, value: Tensor) -> None:
         if any(actions.starts):
-            value = graph.node("Add", value, graph.constant(actions.starts, np.int64))
+            value += graph.constant(actions.starts, np.int64)
         graph.output(name, value, (BATCH, len(actions.discrete_branches)), _INT64)
 
     add(DISCRETE_ACTIONS, sampled)
@@ -78,30 +78,28 @@ def export_sampler(
     """
     actor, actions = policy.actor, spec.actions
     observations = policy.inputs.to_onnx(graph, spec.observations)
-    legal = graph.input(ACTION_MASKS, [actions.mask_size]) if actions.mask_size else ""
+    legal = graph.input(ACTION_MASKS, [actions.mask_size]) if actions.mask_size else None
     bodies = [actor.body, *([critic_body] if critic_body else [])]
     sizes = [body.memory_size for body in bodies]
-    before = graph.split(graph.input(MEMORY, [sum(sizes)]), sizes) if any(sizes) else [""]
-    hidden, after = zip(
-        *(body.to_onnx(graph, observations, own) for body, own in zip(bodies, before, strict=True)),
-        strict=True,
-    )
+    before = graph.input(MEMORY, [sum(sizes)]).split(sizes) if any(sizes) else [None]
+    outputs = [body.to_onnx(observations, own) for body, own in zip(bodies, before, strict=True)]
+    hidden, after = zip(*outputs, strict=True)
     if any(sizes):
-        graph.output(NEXT_MEMORY, graph.join(after), (BATCH, sum(sizes)))
-    gaussian, branches = distribution(graph, actor, hidden[0], legal)
+        graph.output(NEXT_MEMORY, join(after), (BATCH, sum(sizes)))
+    gaussian, branches = distribution(actor, hidden[0], legal)
     log_probs, choices, entropies = [], [], []
     if gaussian:
         shape = (BATCH, actions.continuous_size)
         normal = graph.input(NORMAL_NOISE, [actions.continuous_size])
         sampled = gaussian.sample(normal)
-        graph.output("bounded", bounded(graph, actor, sampled), shape)
+        graph.output("bounded", bounded(actor, sampled), shape)
         graph.output("continuous", sampled, shape)
         if actor.form == "clipped":
             log_probs.append(gaussian.log_probs(normal))
         elif actor.form == "squashed":
             entropies.append(gaussian.squashed_entropy(sampled, normal))
     if branches:
-        noises = graph.split(graph.input(GUMBEL_NOISE, [actions.mask_size]), actions.discrete_branches)
+        noises = graph.input(GUMBEL_NOISE, [actions.mask_size]).split(actions.discrete_branches)
         for branch, noise in zip(branches, noises, strict=True):
             noisy = branch.with_noise(noise)
             choices.append(noisy.likeliest())
@@ -109,9 +107,9 @@ def export_sampler(
                 log_probs.append(branch.log_prob(noisy))
             elif actor.form == "squashed":
                 entropies.append(branch.entropy())
-        graph.output("choices", graph.join(choices), (BATCH, len(branches)), _INT64)
+        graph.output("choices", join(choices), (BATCH, len(branches)), _INT64)
     if log_probs:
-        graph.output("log_probs", graph.join(log_probs), (BATCH, actions.continuous_size + len(branches)))
+        graph.output("log_probs", join(log_probs), (BATCH, actions.continuous_size + len(branches)))
     if entropies:
-        graph.output("entropies", graph.join(entropies), (BATCH, len(entropies)))
+        graph.output("entropies", join(entropies), (BATCH, len(entropies)))
     return graph.model()
