@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from queue import Full
 from typing import Any, NamedTuple, TypeVar
 
 from brainyard.core.errors import BrainyardError, InputError
@@ -44,15 +45,30 @@ class Batcher:
         self._expected = 1
         self._is_closed = False
 
-    def submit(self, work: Work[Request, Answer], request: Request) -> Future[Answer]:
-        """Queues a request. It waits while the queue is full."""
-        future = self._enqueue(work, request, wait=True)
-        assert future
-        return future
+    def submit(self, work: Work[Request, Answer], request: Request, *, wait: bool = True) -> Future[Answer]:
+        """Queues a request. While the queue is full it waits, or else raises `Full`."""
+        with self._has_room:
+            while len(self._queue) >= self.max_queued and not self._is_closed:
+                if not wait:
+                    raise Full
+                self._has_room.wait()
+            if self._is_closed:
+                raise self._closed_error()
+            if self._thread is None:
+                self._thread = threading.Thread(
+                    target=self._serve, name=f"brainyard {self.name}", daemon=True
+                )
+                self._thread.start()
+            self._queue.append(entry := _Entry(work, request, Future()))
+            if len(self._queue) in (1, self._expected):
+                self._has_work.notify()
+        return entry.future
 
     async def ask(self, work: Work[Request, Answer], request: Request) -> Answer:
         """Like `submit(...).result()`, without ever blocking the event loop."""
-        if (future := self._enqueue(work, request, wait=False)) is None:
+        try:
+            future = self.submit(work, request, wait=False)
+        except Full:
             future = await asyncio.to_thread(lambda: self.submit(work, request))
         return await asyncio.wrap_future(future)
 
@@ -71,24 +87,6 @@ class Batcher:
 
     def _closed_error(self) -> BrainyardError:
         return BrainyardError(f"The {self.name} evaluator is closed.")
-
-    def _enqueue(self, work: Work[Request, Answer], request: Request, *, wait: bool) -> Future[Answer] | None:
-        with self._has_room:
-            while len(self._queue) >= self.max_queued and not self._is_closed:
-                if not wait:
-                    return None
-                self._has_room.wait()
-            if self._is_closed:
-                raise self._closed_error()
-            if self._thread is None:
-                self._thread = threading.Thread(
-                    target=self._serve, name=f"brainyard {self.name}", daemon=True
-                )
-                self._thread.start()
-            self._queue.append(entry := _Entry(work, request, Future()))
-            if len(self._queue) in (1, self._expected):
-                self._has_work.notify()
-        return entry.future
 
     def _serve(self) -> None:
         while taken := self._take():

@@ -14,7 +14,8 @@ ID_STRIDE = 2**32
 # An agent may vanish with no last row, and then looks like one that seldom decides. Whatever keeps a row for
 # each agent keeps this many for agents that it has not just heard from, and drops the longest silent.
 MAX_SILENT_AGENTS = 100_000
-_COLUMNS = ("rewards", "terminated", "truncated", "action_masks", "team_ids", "group_ids", "group_rewards")
+_OPTIONAL = ("action_masks", "team_ids", "group_ids", "group_rewards", "states")
+_COLUMNS = ("rewards", "terminated", "truncated", *_OPTIONAL)
 
 
 class Steps:
@@ -29,7 +30,7 @@ class Steps:
     the observations were read from an environment's own, for a model that reads them in another way.
     """
 
-    __slots__ = ("agent_ids", "observations", *_COLUMNS, "states", "rules", "space", "done", "n_decisions")
+    __slots__ = ("agent_ids", "observations", *_COLUMNS, "rules", "space", "done", "n_decisions")
 
     def __init__(
         self,
@@ -75,10 +76,7 @@ class Steps:
 
     def rows(self, chosen: RowIndex) -> "Steps":
         """A copy of some rows, by mask or by number."""
-        columns = {
-            name: None if (each := getattr(self, name)) is None else each[chosen]
-            for name in (*_COLUMNS, "states")
-        }
+        columns = {name: each[chosen] for name in _COLUMNS if (each := getattr(self, name)) is not None}
         observations = [each[chosen] for each in self.observations]
         return Steps(self.agent_ids[chosen], observations, rules=self.rules, space=self.space, **columns)
 
@@ -97,19 +95,16 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
         arrays = [getattr(steps, name) for steps in parts]
         if (like := next((array for array in arrays if array is not None), None)) is None:
             return None
-        default = name == "action_masks"
-        return np.concatenate(
-            [
-                np.full((len(steps), *like.shape[1:]), default) if array is None else array
-                for array, steps in zip(arrays, parts, strict=True)
-            ]
-        )
+        for index, steps in enumerate(parts):
+            if arrays[index] is None:  # zeros, but a missing mask allows everything
+                arrays[index] = np.full((len(steps), *like.shape[1:]), name == "action_masks")
+        return np.concatenate(arrays)
 
     ids = np.concatenate([steps.agent_ids for steps in parts])
     observations = [
         np.concatenate(each) for each in zip(*(steps.observations for steps in parts), strict=True)
     ]
-    columns = {name: column(name) for name in (*_COLUMNS, "states")}
+    columns = {name: column(name) for name in _COLUMNS}
     return Steps(ids, observations, rules=parts[0].rules, space=parts[0].space, **columns)
 
 

@@ -8,53 +8,44 @@ from brainyard.search.worlds import Floats, Predict
 
 _BYTES = 2**24
 _CACHED = -1
+# The rows of `places`: for each position its slot and the number of its miss, and each miss's position.
+_SLOT, _MISS, _ASKER = range(3)
 
 
 class PositionCache:
     """A `Predict` for one thread, keyed by a 64-bit hash of the features. New entries evict old ones."""
 
     def __init__(self, predict: Predict, n_actions: int, n_players: int) -> None:
-        self._predict, self._widths = predict, (n_actions, n_players)
+        self._predict = predict
         slots = 1 << max(0, (_BYTES // (4 * (n_actions + n_players) + 12)).bit_length() - 1)
         self._factors: ndarray = np.empty(0, np.uint64)
         self._keys = np.zeros(slots, np.uint64)
-        self._askers = np.zeros(slots, np.int32)
-        self._answers = np.empty((slots, n_actions + n_players), np.float32)
+        self._awaited = np.zeros(slots, np.int32)  # the miss that will fill each slot, or _CACHED
+        self._answers = [np.empty((slots, width), np.float32) for width in (n_actions, n_players)]
 
     def __call__(self, features: Floats) -> tuple[Floats, Floats]:
-        count = len(features)
-        logits, values = (np.empty((count, width), np.float32) for width in self._widths)
-        places, table = np.empty((3, count), np.int64), (self._keys, self._askers, self._answers)
         if len(self._factors) != features.shape[1]:
             rng = np.random.default_rng(0)
             self._factors = rng.integers(2**64, size=features.shape[1:2], dtype=np.uint64)
-        misses = _look_up(*table, self._factors, features.view(np.uint32), logits, values, places)
-        if misses:
-            try:
-                answers = self._predict(features.take(places[1, :misses], axis=0))
-            except BaseException:
-                self._keys[:] = 0  # slots were claimed for answers that never came
-                raise
-            _store(self._askers, self._answers, *answers, logits, values, places)
-        return logits, values
+        places = np.empty((3, len(features)), np.int64)
+        misses = _look_up(self._keys, self._awaited, self._factors, features.view(np.uint32), places)
+        try:
+            new = self._predict(features.take(places[_ASKER, :misses], axis=0)) if misses else self._answers
+        except BaseException:
+            self._keys[:] = 0  # slots were claimed for answers that never came
+            raise
+        return self._answer(places, self._answers[0], new[0]), self._answer(places, self._answers[1], new[1])
+
+    def _answer(self, places: ndarray, table: Floats, new: Floats) -> Floats:
+        out = np.empty((places.shape[1], table.shape[1]), np.float32)
+        _store_and_read(places, self._awaited, table, new, out)
+        return out
 
 
 @leaf_kernel
-def _look_up(
-    keys: ndarray,
-    askers: ndarray,
-    answers: ndarray,
-    factors: ndarray,
-    words: ndarray,
-    logits: ndarray,
-    values: ndarray,
-    places: ndarray,
-) -> int:
-    """Copies the cached answers out, and counts the misses. Equal rows share one miss.
-
-    `places` gets each row's miss number, then each miss's row and slot.
-    """
-    misses, width = 0, logits.shape[1]
+def _look_up(keys: ndarray, awaited: ndarray, factors: ndarray, words: ndarray, places: ndarray) -> int:
+    """Fills `places`, and counts the misses. Equal rows share one miss."""
+    misses = 0
     for row in range(len(words)):
         # A sum with random factors, whose terms need not wait for each other. Round floats end in zeros,
         # which would leave the key's low bits unused, so each is folded first.
@@ -64,41 +55,19 @@ def _look_up(
             key += factors[index] * (word ^ (word >> np.uint64(23)))
         slot = np.int64(key >> np.uint64(33)) & (len(keys) - 1)
         if keys[slot] != key | np.uint64(1):
-            keys[slot], askers[slot] = key | np.uint64(1), misses
-            places[1, misses], places[2, misses] = row, slot
+            keys[slot], awaited[slot], places[_ASKER, misses] = key | np.uint64(1), misses, row
             misses += 1
-        places[0, row] = askers[slot]
-        if askers[slot] == _CACHED:
-            for action in range(width):
-                logits[row, action] = answers[slot, action]
-            for seat in range(values.shape[1]):
-                values[row, seat] = answers[slot, width + seat]
+        places[_SLOT, row], places[_MISS, row] = slot, awaited[slot]
     return misses
 
 
 @leaf_kernel
-def _store(
-    askers: ndarray,
-    answers: ndarray,
-    new_logits: ndarray,
-    new_values: ndarray,
-    logits: ndarray,
-    values: ndarray,
-    places: ndarray,
-) -> None:
-    width = logits.shape[1]
-    for row in range(len(logits)):
-        miss = places[0, row]
-        if miss == _CACHED:
-            continue
-        slot = places[2, miss]
-        for action in range(width):
-            logits[row, action] = new_logits[miss, action]
-        for seat in range(values.shape[1]):
-            values[row, seat] = new_values[miss, seat]
-        if askers[slot] == miss:
-            askers[slot] = _CACHED
-            for action in range(width):
-                answers[slot, action] = new_logits[miss, action]
-            for seat in range(values.shape[1]):
-                answers[slot, width + seat] = new_values[miss, seat]
+def _store_and_read(places: ndarray, awaited: ndarray, table: ndarray, new: ndarray, out: ndarray) -> None:
+    """Goes in the order of `_look_up`, so each row reads its slot before a later one takes that over."""
+    for row in range(len(out)):
+        slot, miss = places[_SLOT, row], places[_MISS, row]
+        awaited[slot] = _CACHED
+        for column in range(out.shape[1]):
+            if miss != _CACHED:
+                table[slot, column] = new[miss, column]
+            out[row, column] = table[slot, column]
