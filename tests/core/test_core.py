@@ -35,7 +35,7 @@ def test_each_row_links_to_its_agents_next_row_in_the_episode(rows):
 @given(ROWS, st.floats(0, 1), st.floats(0, 1), st.none() | st.integers(1, 4))
 def test_advantages_equal_the_recursive_definition(rows, gamma, lambd, horizon):
     ids, rewards, endings = np.array(rows).T
-    values = np.random.default_rng(0).normal(size=len(rows))
+    rewards, values = rewards.astype(float), np.random.default_rng(0).normal(size=len(rows))
 
     def position(index):
         return next((position(i) + 1 for i in range(index) if next_row(rows, i) == index), 0)

@@ -16,7 +16,7 @@ OPSET = 9
 IR_VERSION = 4
 BATCH = "batch"
 # Numbers become a constant, and "" leaves an optional input out.
-Operand: TypeAlias = "Tensor | float | AnyArray | str"
+Operand: TypeAlias = "Tensor | int | float | AnyArray | str"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Tensor:
     def __sub__(self, other: Operand) -> "Tensor":
         return self.apply("Sub", other)
 
-    def __rsub__(self, other: float) -> "Tensor":
+    def __rsub__(self, other: Operand) -> "Tensor":
         return self.graph.node("Sub", other, self)
 
     def __mul__(self, other: Operand) -> "Tensor":
