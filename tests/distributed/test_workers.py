@@ -161,13 +161,13 @@ def test_a_late_behaviour_whose_brain_cannot_travel_is_decided_for_here():
 
 def test_trust_gives_the_targets_of_v_trace():
     rng = np.random.default_rng(0)
-    rewards, values, trust = rng.normal(size=7), rng.normal(size=7), rng.random(7)
+    rewards, values, rho = rng.normal(size=7), rng.normal(size=7), rng.random(7)
     expected = values.copy()
     for now in reversed(range(6)):
         error = rewards[now] + 0.9 * values[now + 1] - values[now]
-        expected[now] += trust[now] * (error + 0.9 * 0.8 * (expected[now + 1] - values[now + 1]))
+        expected[now] += rho[now] * (error + 0.9 * 0.8 * (expected[now + 1] - values[now + 1]))
     following, ends = np.array([1, 2, 3, 4, 5, 6, -1]), np.zeros(7, bool)
-    found = generalized_advantages(rewards, values, ends, following, gamma=0.9, lambd=0.8, trust=trust)
+    found = generalized_advantages(rewards, values, ends, following, gamma=0.9, lambd=0.8, rho=rho)
     assert values + found == pytest.approx(expected)
 
 

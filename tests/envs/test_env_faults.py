@@ -21,7 +21,7 @@ import brainyard
 from brainyard import Actions, ActionSpec, BehaviorSpec, ObservationSpec, RandomBrain, Steps, make_env
 from brainyard.core.errors import BrainyardError, EnvError
 from brainyard.envs.user_env import as_vec_env
-from brainyard.learners.buffers.on_policy import Experience
+from brainyard.learners.buffers.on_policy import RolloutBuffer
 from brainyard.play import checkup
 from brainyard.rollout import stalls
 from brainyard.rollout.checked_env import CheckedEnv
@@ -520,7 +520,7 @@ class Mayflies(FallsSilent):
 
 
 def rollouts(batches, size):
-    experience = Experience(SPEC, size)
+    experience = RolloutBuffer(SPEC, size)
     for steps in batches:
         experience.add(steps, Actions(None, np.zeros((len(steps), 1))))
         if rollout := experience.full_rollout():
@@ -547,7 +547,7 @@ def test_a_slow_agent_is_not_taken_for_one_that_has_vanished():
 
 def test_memory_is_bounded_even_if_every_agent_vanishes_at_once(monkeypatch, caplog):
     monkeypatch.setattr("brainyard.learners.buffers.on_policy._WAITING_ROWS", 100)
-    experience = Experience(SPEC, 32)
+    experience = RolloutBuffer(SPEC, 32)
     for number in range(200):
         experience.add(
             Steps(np.arange(16) + 16 * number, [np.zeros((16, 1))]), Actions(None, np.zeros((16, 1)))

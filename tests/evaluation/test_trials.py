@@ -85,7 +85,7 @@ def test_trials_take_a_tenth_of_the_steps_and_leave_nothing_behind():
     while trainer.steps < 29_000:
         next(run)
     assert 1.03 < Counted.steps / trainer.steps < 1.13
-    assert len(learner._experience._rows) < 200
+    assert len(learner._buffer._rows) < 200
     assert {record["episode_length"] for record in log.records} == {4}
     run.close()
 

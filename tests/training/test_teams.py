@@ -12,7 +12,7 @@ from worlds import SMALL, Crowd
 import brainyard
 from brainyard import ActionSpec, Actuator, AgentBatch, InputError, MemoryRecorder, Scene, Steps, VectorSensor
 from brainyard.core.table import NO_ROW, Table
-from brainyard.learners.ppo.groups import find_company
+from brainyard.learners.ppo.groups import find_groupmates
 from brainyard.training.curriculum import Curriculum
 
 QUIET = {"progress": False, "hyperparameters": SMALL}
@@ -98,10 +98,10 @@ def test_each_rows_company_is_found_as_by_walking_the_log(moments):
                         {latest.get(mate) for mate in mates} - {None},
                     )
                 )
-    members, heirs = find_company(table)
+    members, successors = find_groupmates(table)
     for row, present, living in expected:
         assert (members[row, 0], set(members[row]) - {NO_ROW}) == (row, present)
-        assert heirs[row] in (living or {NO_ROW})
+        assert successors[row] in (living or {NO_ROW})
 
 
 class Duel(Scene):

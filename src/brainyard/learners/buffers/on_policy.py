@@ -31,7 +31,7 @@ class Rollout:
         return self.columns[name] if name in self.columns else np.empty((len(self.columns), 0), dtype)
 
 
-class Experience:
+class RolloutBuffer:
     """The rollout buffer. Agents may decide at their own rates, and come and go."""
 
     def __init__(self, spec: BehaviorSpec, size: int, *, with_groups: bool = False) -> None:

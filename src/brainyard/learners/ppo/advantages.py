@@ -15,20 +15,20 @@ def generalized_advantages(
     gamma: float,
     lambd: float,
     horizon: int | None = None,
-    trust: Float[np.ndarray, " rows"] | float = 1.0,
+    rho: Float[np.ndarray, " rows"] | float = 1.0,
 ) -> Float[np.ndarray, " rows"]:
     """GAE (arXiv:1506.02438, eq. 16) for each row that has a following row, and 0 for the others.
 
     `rewards` and `terminates` are what each row's decision led to. Only termination zeroes the following
     row's value, so a truncated or unfinished episode bootstraps from its last observation. So does
-    each stretch of `horizon` rows. For decisions of an older policy, `trust` is V-trace's truncated
+    each stretch of `horizon` rows. For decisions of an older policy, `rho` is V-trace's truncated
     ratio (arXiv:1802.01561, eq. 1).
     """
     has_next = following != NO_ROW
     future = np.where(terminates, 0.0, values[following])
-    advantages = np.where(has_next, trust * (rewards + gamma * future - values), 0.0)
+    advantages = np.where(has_next, rho * (rewards + gamma * future - values), 0.0)
     # Each pass doubles the number of errors that a row has summed, so a chain of n rows takes log n.
-    weights = np.where(has_next, trust * gamma * lambd, 0.0)
+    weights = np.where(has_next, rho * gamma * lambd, 0.0)
     if horizon:
         weights[positions(following) % horizon == horizon - 1] = 0.0
     while weights.any():

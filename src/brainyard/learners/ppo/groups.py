@@ -15,7 +15,7 @@ class Groupmates(NamedTuple):
     successors: NDArray[np.intp]  # that of a groupmate whose episode goes on
 
 
-def find_company(rows: Table) -> Groupmates:
+def find_groupmates(rows: Table) -> Groupmates:
     ids, places = rows["id"], np.arange(len(rows))
     agents = np.unique(ids, return_inverse=True)[1]
     groups = np.unique(rows["group"], return_inverse=True)[1]

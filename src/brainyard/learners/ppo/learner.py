@@ -15,7 +15,7 @@ from brainyard.core.protocols import LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.table import continuations
-from brainyard.learners.buffers.on_policy import Experience, Rollout
+from brainyard.learners.buffers.on_policy import Rollout, RolloutBuffer
 from brainyard.learners.common.actions import action_features
 from brainyard.learners.common.exploration import has_locked, softened, unlocked
 from brainyard.learners.common.minibatches import Batcher, Dataset, outputs_of, sequence_length
@@ -103,7 +103,7 @@ class PPO(PolicyLearner):
         self._cloning = AuxiliaryCloning(
             settings.behavioral_cloning, spec, self._actor, rng, size, epochs, settings.learning_rate
         )
-        self._experience = Experience(spec, settings.buffer_size, with_groups=self._sees_groups)
+        self._buffer = RolloutBuffer(spec, settings.buffer_size, with_groups=self._sees_groups)
         length = sequence_length(self.network)
         self._batcher = Batcher(size, epochs, rng, spec, length, settings.buffer_size + 1)
         policy, body = self._policy(), self._recurrent_critic_body()
@@ -118,12 +118,12 @@ class PPO(PolicyLearner):
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
         """Collects a rollout, and learns from it once it is full."""
-        self._experience.add(steps, actions)
+        self._buffer.add(steps, actions)
         self._steps += steps.n_decisions
-        if (rollout := self._experience.full_rollout()) is None:
+        if (rollout := self._buffer.full_rollout()) is None:
             return None
         metrics = self._learn(rollout, progress)
-        self._experience.discard(rollout)
+        self._buffer.discard(rollout)
         return metrics
 
     def _learn(self, rollout: Rollout, progress: float) -> dict[str, float]:
@@ -177,7 +177,7 @@ class PPO(PolicyLearner):
                 gamma=gamma,
                 lambd=self.settings.lambd,
                 horizon=self.settings.time_horizon,
-                trust=row_rho,
+                rho=row_rho,
             )
         return returns.take(rows, axis=0)
 
@@ -311,7 +311,7 @@ class PPO(PolicyLearner):
         self._must_explore = True
 
     def abandon_episodes(self) -> None:
-        self._experience.abandon_episodes()
+        self._buffer.abandon_episodes()
 
     def state(self) -> LearnerState:
         arrays = self._actor_state.arrays("actor") | named_arrays(self._returns, "returns.")
@@ -334,7 +334,7 @@ class PPO(PolicyLearner):
             self._returns, self._steps = with_arrays(self._returns, arrays, "returns."), state.values["steps"]
             self._signals.restore(arrays)
             self._cloning.restore(arrays)
-        self._experience = Experience(self.spec, self.settings.buffer_size, with_groups=self._sees_groups)
+        self._buffer = RolloutBuffer(self.spec, self.settings.buffer_size, with_groups=self._sees_groups)
         self._training_brain.follow(self._policy(), self._recurrent_critic_body())
 
 

@@ -16,7 +16,7 @@ from brainyard.core.table import NO_ROW
 from brainyard.learners.buffers.on_policy import Rollout
 from brainyard.learners.common.minibatches import Dataset, outputs_of
 from brainyard.learners.common.optim import LossAndMetrics
-from brainyard.learners.ppo.groups import find_company
+from brainyard.learners.ppo.groups import find_groupmates
 from brainyard.learners.ppo.learner import PPO, ValueEstimates
 from brainyard.nets.attention import SelfAttention
 from brainyard.nets.body import Body, attention_width
@@ -85,7 +85,7 @@ class POCA(PPO):
 
     def _estimate_values(self, rollout: Rollout) -> ValueEstimates:
         columns, following, rows = rollout.columns, rollout.following.copy(), rollout.transitions
-        members, successors = find_company(columns)
+        members, successors = find_groupmates(columns)
         if (size := max(self._largest_group, members.shape[1])) > MAX_GROUP:
             raise InputError(f"POCA takes groups of up to {MAX_GROUP} agents, but one has {size}. Split it.")
         self._largest_group = size  # so that the shapes settle
