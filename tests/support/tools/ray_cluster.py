@@ -7,6 +7,14 @@ from contextlib import contextmanager
 import psutil
 
 
+def title(process):
+    """Ray shows an actor's class and present method there. It is empty if the process has just died."""
+    try:
+        return " ".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return ""
+
+
 class Cluster:
     """A head, and nodes of two cores that come and go. It listens on loopback alone."""
 
@@ -24,7 +32,11 @@ class Cluster:
     def actors(self):
         """Those on the nodes beside the head."""
         raylets = [psutil.Process(node.all_processes["raylet"][0].process.pid) for node in self.nodes]
-        return [each for raylet in raylets for each in raylet.children() if "ray::Actor" in each.name()]
+        return [each for raylet in raylets for each in raylet.children() if "ray::Actor" in title(each)]
+
+    def has_busy_actor(self):
+        """One that is still starting would be restarted by Ray, with no loss for the pool to see."""
+        return any("packed_answer" in title(each) for each in self.actors())
 
     def kill_actor(self):
         """The one that has worked most is sure to be playing, not evaluating."""
@@ -48,7 +60,7 @@ def two_nodes(**system):
 
 
 class Saboteur(logging.Handler):
-    """A recorder that does each deed at its step, once the node has actors, and counts the losses."""
+    """A recorder that does each deed at its step, once the node's actors work, and counts the losses."""
 
     def __init__(self, cluster, deeds):
         super().__init__()
@@ -56,7 +68,7 @@ class Saboteur(logging.Handler):
 
     def write(self, record):
         self.records.append(record)
-        if self.deeds and record["n_steps"] >= self.deeds[0][0] and self.cluster.actors():
+        if self.deeds and record["n_steps"] >= self.deeds[0][0] and self.cluster.has_busy_actor():
             self.deeds.pop(0)[1]()
 
     def emit(self, record):
