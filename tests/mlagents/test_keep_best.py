@@ -269,7 +269,7 @@ def test_smoothing_lessons_and_other_tags(caplog):
 
 def test_mistakes():
     Run("results/ppo")
-    for path, complaint in (("results", "such as results/ppo"), ("results/pp", "Did you mean 'ppo'")):
+    for path, complaint in (("results", r"such as results[/\\]ppo"), ("results/pp", "Did you mean 'ppo'")):
         with pytest.raises(InputError, match=complaint):
             keep_best(path)
     keep_best("results/ppo")
