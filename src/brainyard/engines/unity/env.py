@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import count
@@ -26,7 +26,7 @@ from brainyard.engines.unity.port import Call, Port
 from brainyard.engines.unity.session import Part, Session
 from brainyard.engines.unity.settings import Engine, UnitySettings
 from brainyard.engines.unity.side_channels import ChannelRouter, SideChannel
-from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv, join_batches, rows_of_each
+from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv, join_batches
 
 log = logging.getLogger("brainyard")
 
@@ -137,9 +137,13 @@ class UnityEnv(VecEnv, Closing):
         self._check_shapes(actions)
         asking, self._asking, self._batches = self._asking, {}, {}
         self._queue_side_channels()
-        rows = rows_of_each(_batches_in(asking.values()))
+        used = dict.fromkeys(actions, 0)  # rows, by behaviour
         for player, parts in asking.items():
-            player.session.answer([(x, actions[x.behavior].rows(next(rows)[x.behavior])) for x in parts])
+            answers = []
+            for part in parts:
+                answers.append((part, actions[part.behavior], used[part.behavior]))
+                used[part.behavior] += len(part.steps)
+            player.session.answer(answers)
         return self._collect()
 
     @property
@@ -216,7 +220,7 @@ class UnityEnv(VecEnv, Closing):
             pass
         if time.monotonic() > self._next_check:
             self._check_players()
-        self._batches = join_batches(_batches_in(self._asking.values()))
+        self._batches = join_batches({x.behavior: x.steps} for parts in self._asking.values() for x in parts)
         return dict(self._batches)
 
     def _receive(self, call: Call) -> None:
@@ -284,7 +288,3 @@ class UnityEnv(VecEnv, Closing):
 
     def _name(self, player: _Player) -> str:
         return f"The {'build' if self._command else 'Editor'} on port {player.port.number}"
-
-
-def _batches_in(calls: Iterable[list[Part]]) -> Iterator[Batches]:
-    return ({part.behavior: part.steps} for parts in calls for part in parts)

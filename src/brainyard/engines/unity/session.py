@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from brainyard import __version__
-from brainyard.agents.parts import ALL
+from brainyard.agents.parts import Rows
 from brainyard.core.errors import EnvError, InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -79,12 +81,14 @@ class Session:
             return self._read_report(call, envelope.from_player)
         return []
 
-    def answer(self, parts: Iterable[tuple[Part, Actions]], command: int = wire.STEP) -> None:
-        """Answers the open call. Finished agents get no action."""
+    def answer(self, parts: Iterable[tuple[Part, Actions, int]], command: int = wire.STEP) -> None:
+        """Answers the open call. Each part comes with its behaviour's actions, and its first row in them."""
         envelope = wire.parse(messages.Envelope, _EMPTY_ANSWER)
         orders = envelope.from_trainer.orders
-        for part, actions in parts:
-            rows = ALL if part.steps.n_decisions == len(part.steps) else ~part.steps.done
+        for part, actions, start in parts:
+            rows: Rows = slice(start, start + len(part.steps))
+            if part.steps.n_decisions < len(part.steps):  # finished agents get no action
+                rows = start + np.flatnonzero(~part.steps.done)
             if data := part.encoder.encode(actions.continuous[rows], actions.discrete[rows]):
                 orders.actions[part.wire_name] = data
         orders.command, orders.side_channels, self.outgoing = command, self.outgoing, b""
