@@ -1,6 +1,5 @@
 """A scene: every agent of a game, and the brains that decide for them."""
 
-import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -20,9 +19,8 @@ from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter, Sampler
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.log import log
 from brainyard.core.system.timers import Timer
-
-log = logging.getLogger("brainyard")
 
 # Answers a step's batches, or gives None once it has stopped training.
 TrainerHook = Callable[[Mapping[str, Steps]], Mapping[str, Actions] | None]

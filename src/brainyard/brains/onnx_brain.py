@@ -1,6 +1,5 @@
 """A brain that runs a model file through onnxruntime."""
 
-import logging
 import os
 from copy import copy
 from dataclasses import dataclass
@@ -28,12 +27,12 @@ from brainyard.core.readings import reread
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.system.closing import Closing
+from brainyard.core.system.log import log
 from brainyard.core.system.timers import Timer
 
 if TYPE_CHECKING:
     from brainyard.brains.searching.brain import SearchBrain
 
-log = logging.getLogger("brainyard")
 
 # Larger batches are run in pieces, whose activations stay in the processor's cache.
 _MAX_CPU_ROWS = 1024

@@ -1,6 +1,5 @@
 """The reload policy of everything that follows a model file."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -8,8 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from brainyard.core.errors import InputError
-
-log = logging.getLogger("brainyard")
+from brainyard.core.system.log import log
 
 SECONDS_BETWEEN_LOOKS = 0.25
 

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from brainyard.cli.flags import Json
 from brainyard.core.system.interrupts import leave_terminal
-
-log = logging.getLogger("brainyard")
+from brainyard.core.system.log import log
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2

@@ -1,6 +1,5 @@
 """Settings from YAML files, flags and arguments, each remembering where it was written."""
 
-import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,13 +15,13 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 from brainyard.config.players import bot_named
 from brainyard.core.errors import InputError, Problem, SettingsError
 from brainyard.core.spelling import AMBIGUOUS_NUMBER
+from brainyard.core.system.log import log
 from brainyard.runs import yaml_text
 from brainyard.runs.yaml_text import MAX_DEPTH, MAX_VALUES
 
 if TYPE_CHECKING:
     from brainyard.core.settings import Settings
 
-log = logging.getLogger("brainyard")
 
 CONFIG_FORMAT_VERSION = 2
 

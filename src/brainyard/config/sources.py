@@ -1,6 +1,5 @@
 """Gathering what a user gave: a target, a config file, keyword settings and `--set`."""
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,10 +9,9 @@ from brainyard.config.mlagents.translation import read_config
 from brainyard.config.schema import RunConfig, TrainerConfig
 from brainyard.config.targets import NamedTarget, find_target, is_config_file
 from brainyard.core.errors import InputError
+from brainyard.core.system.log import log
 from brainyard.envs.target import Target
 from brainyard.runs.folder import is_a_runs_config
-
-log = logging.getLogger("brainyard")
 
 GivenConfig = str | os.PathLike[str] | Mapping[str, object] | TrainerConfig | None
 

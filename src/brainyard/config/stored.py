@@ -1,6 +1,5 @@
 """The settings of a run that is resumed: those that it stored, under those given now."""
 
-import logging
 from typing import Any
 
 from brainyard.config.image_order import order_layer, order_of_run
@@ -9,10 +8,9 @@ from brainyard.config.mlagents.translation import read_config
 from brainyard.config.schema import LIMITS
 from brainyard.core.errors import InputError
 from brainyard.core.spelling import meaning_of
+from brainyard.core.system.log import log
 from brainyard.envs.target import Target
 from brainyard.runs.folder import RunFolder
-
-log = logging.getLogger("brainyard")
 
 
 def resumed_layer(folder: RunFolder, given: Layer, target: Target) -> Layer:

@@ -1,12 +1,12 @@
 """Diagnosis during a run, and its report at the end."""
 
-import logging
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.log import log
 from brainyard.diagnostics.diagnosis import diagnose
 from brainyard.diagnostics.step_monitor import StepMonitor, ZeroSumCheck
 from brainyard.runs.findings import Finding, write_findings
@@ -14,8 +14,6 @@ from brainyard.runs.folder import RunFolder
 from brainyard.runs.report.comparison import compared
 from brainyard.runs.report.html import write_report
 from brainyard.runs.stored import StoredRun
-
-log = logging.getLogger("brainyard")
 
 SECONDS_BETWEEN_CHECKS = 5.0
 

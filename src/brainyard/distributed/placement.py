@@ -1,6 +1,5 @@
 """Whether a run's environments run in workers, and starting them there. It is decided before training."""
 
-import logging
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.errors import BrainyardError, InputError
+from brainyard.core.system.log import log, notify
 from brainyard.distributed import ray_pool
 from brainyard.distributed.env_factory import EnvFactory, shares
 from brainyard.distributed.env_timing import workers_worth_having
@@ -19,8 +19,6 @@ from brainyard.distributed.user_code import UserCode
 from brainyard.distributed.worker_env import WorkerEnv
 from brainyard.envs.vec_env import VecEnv
 from brainyard.play.seating import Seating
-
-log = logging.getLogger("brainyard")
 
 _MAX_CHOSEN = 32
 
@@ -63,8 +61,7 @@ def start_workers(
             log.warning("The environment is slow, but does not run in workers, so it stays here: %s", error)
             return None
         stack.enter_context(attempt.pop_all())
-    notice = "The environment is slow, so it now runs in %d worker processes (--workers)."
-    log.warning(notice, count, extra={"is_notice": True})
+    notify("The environment is slow, so it now runs in %d worker processes (--workers).", count)
     return workers
 
 

@@ -1,6 +1,5 @@
 """Workers that answer requests, and are replaced when they die or hang."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,8 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import cloudpickle
 
 from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, InputError, describe
-
-log = logging.getLogger("brainyard")
+from brainyard.core.system.log import log
 
 MAX_LOSSES_IN_A_ROW = 3
 SECONDS_TO_CLOSE = 3.0

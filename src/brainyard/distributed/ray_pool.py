@@ -11,9 +11,8 @@ from typing import Any, TypeAlias
 
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.core.system.extras import import_extra
+from brainyard.core.system.log import log
 from brainyard.distributed.pool import SECONDS_TO_CLOSE, Lost, MakeWorker, WorkerHost, WorkerPool
-
-log = logging.getLogger("brainyard")
 
 RayHandle: TypeAlias = Any  # to an actor or a call; Ray is optional, so its types cannot be named
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.system.log import log
 
 _SUFFIXES = {"win32": (".exe", ".cmd"), "darwin": (".app",)}.get(sys.platform, (".x86_64", ".x86"))
 _ALL_SUFFIXES = (".exe", ".app", ".x86_64", ".x86")
@@ -38,7 +39,7 @@ class BuildProcess:
     """A running build. It is started by `supervisor.py`, so that it cannot outlive this process."""
 
     def __init__(self, command: Sequence[str]) -> None:
-        is_debugging = logging.getLogger("brainyard").isEnabledFor(logging.DEBUG)
+        is_debugging = log.isEnabledFor(logging.DEBUG)
         self._supervisor = subprocess.Popen(
             [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), *command],
             stdin=subprocess.PIPE,

@@ -1,7 +1,6 @@
 """A target that runs in this process, and the choice of its adapter."""
 
 import inspect
-import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -15,6 +14,7 @@ from gymnasium.vector import VectorEnv
 from brainyard.agents.scene import Scene
 from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.core.protocols import Env
+from brainyard.core.system.log import notify
 from brainyard.envs.game_vec_env import GameVecEnv
 from brainyard.envs.grid_readings import detect_codes
 from brainyard.envs.gym.spaces import GymEnv, GymVectorEnv
@@ -30,8 +30,6 @@ from brainyard.envs.vec_env import VecEnv
 from brainyard.games import GAMES
 from brainyard.games.protocol import Game, resembles_game
 from brainyard.tasks import TASKS
-
-log = logging.getLogger("brainyard")
 
 DEFAULT_NUM_ENVS = 16
 NEEDS_A_FACTORY = "Workers make their own environments, so they need a class, a function or a name."
@@ -162,8 +160,7 @@ def _copies(first: Any, make: Callable[[], Any], count: int, *, may_be_one: bool
             made.append(make())
     except Exception as error:
         if may_be_one and len(made) == 1:
-            notice = "A second copy of the environment failed with %s, so one is used."
-            log.warning(notice, describe(error), extra={"is_notice": True})
+            notify("A second copy of the environment failed with %s, so one is used.", describe(error))
             return made
         for each in made:
             with suppress(Exception):

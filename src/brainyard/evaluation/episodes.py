@@ -1,6 +1,5 @@
 """Playing episodes of an environment to score a lineup, alone or against an opponent."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Generator, Mapping
 from itertools import count
@@ -12,14 +11,13 @@ from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter
 from brainyard.core.scores import NO_RETURNS, Returns
 from brainyard.core.seeds import derive_seed
+from brainyard.core.system.log import log
 from brainyard.envs.vec_env import VecEnv
 from brainyard.evaluation.board_games import playing_match
 from brainyard.evaluation.requests import Played, Playing, Request
 from brainyard.evaluation.rounds import Round
 from brainyard.play.players import brain_of
 from brainyard.rollout.collector import Exchange, LocalCollector
-
-log = logging.getLogger("brainyard")
 
 WIDE_EPISODES = 50
 _MAX_SEATS = 8

@@ -4,7 +4,6 @@ The largest of many noisy scores is mostly luck. So the episodes that choose a m
 those that give its score.
 """
 
-import logging
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -15,6 +14,7 @@ from typing import Any
 from brainyard.brains.teams import Teams
 from brainyard.core.scores import NO_RETURNS, Returns, Score
 from brainyard.core.seeds import derive_seed
+from brainyard.core.system.log import notify
 from brainyard.evaluation.arena import Arena, Asking, Panel
 from brainyard.evaluation.baselines import opponent_name
 from brainyard.evaluation.candidates import CLEAR, LIKELY, BestModel, Candidate, Estimate, Snapshot
@@ -22,8 +22,6 @@ from brainyard.evaluation.mixing import in_better_mode
 from brainyard.evaluation.nomination import Nominator, Snapshots
 from brainyard.evaluation.rating_tables import Ratings
 from brainyard.play.players import Lineup
-
-log = logging.getLogger("brainyard")
 
 Figures = dict[str, dict[str, Any]]  # by behaviour
 
@@ -404,6 +402,6 @@ class BestModelSelector:
             if abs(now.mean - before.mean) > margin:
                 self.changes[name] = now.mean - before.mean
                 notice = "%s: the model to beat scored %.5g before, and scores %.5g in the game as it is now."
-                log.warning(notice, name, before.mean, now.mean, extra={"is_notice": True})
+                notify(notice, name, before.mean, now.mean)
             elif self.arena.has_rivals:
                 self._ratings.restore(name, snapshot.info.standing)

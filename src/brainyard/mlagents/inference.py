@@ -1,6 +1,5 @@
 """`--inference`: a run's models play in Unity, and nothing is learned or written."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -16,6 +15,7 @@ from brainyard.config.mlagents.translation import init_path
 from brainyard.config.schema import RunConfig
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.errors import EnvClosedError, InputError
+from brainyard.core.system.log import log
 from brainyard.envs.target import Target
 from brainyard.rollout.collector import LocalCollector
 from brainyard.runs.folder import RunFolder
@@ -23,8 +23,6 @@ from brainyard.runs.recorders.basic import Recorder
 from brainyard.runs.recorders.summaries import episode_figures
 from brainyard.training.results import TrainResult
 from brainyard.training.warm_start.sources import find_source
-
-log = logging.getLogger("brainyard")
 
 
 def run_inference(

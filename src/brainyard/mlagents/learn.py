@@ -17,6 +17,7 @@ from brainyard.config.mlagents.options import CheckpointSettings, Options, flag_
 from brainyard.config.mlagents.translation import learning_layer, player_layer
 from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.errors import InputError
+from brainyard.core.system.log import log
 from brainyard.engines.unity.side_channels import SideChannel
 from brainyard.engines.unity.target import UnityTarget
 from brainyard.mlagents.inference import run_inference
@@ -25,8 +26,6 @@ from brainyard.runs.recorders.basic import Recorder
 from brainyard.runs.recorders.summaries import SummaryRecorder
 from brainyard.training.build import build_trainer
 from brainyard.training.results import TrainResult
-
-log = logging.getLogger("brainyard")
 
 # ML-Agents has no flags for these settings of the Unity environment.
 _OUR_FLAGS = ("editor_port", "host", FLOAT_IMAGES)

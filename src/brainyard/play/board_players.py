@@ -1,6 +1,5 @@
 """The players of a board game, and their moves."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +13,12 @@ from brainyard.config.players import built_in_player
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.protocols import Brain
 from brainyard.core.seeds import check_seed, derive_seed
+from brainyard.core.system.log import log
 from brainyard.envs.game_vec_env import GameVecEnv, moves_of, steps_of
 from brainyard.games.rules import Rules, States
 from brainyard.play.players import BrainSource, brain_of
 from brainyard.search.results import SearchResults
 from brainyard.search.settings import MAX_SIMULATIONS
-
-log = logging.getLogger("brainyard")
 
 
 def board_brain(source: BrainSource, rules: Rules, seed: int) -> Brain:

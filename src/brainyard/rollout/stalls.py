@@ -1,6 +1,5 @@
 """Noticing an environment that runs, but gives nothing to decide."""
 
-import logging
 import sys
 import threading
 import time
@@ -9,9 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from brainyard.core.errors import EnvError
+from brainyard.core.system.log import log
 from brainyard.envs.vec_env import Batches
-
-log = logging.getLogger("brainyard")
 
 WARN_SECONDS, STOP_SECONDS, BLOCKED_SECONDS = 5.0, 60.0, 30.0
 ADVICE = (

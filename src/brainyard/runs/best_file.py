@@ -1,6 +1,5 @@
 """Getting a behaviour's best model onto disk, and keeping it there."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +11,9 @@ from brainyard.brains.model_info import METADATA_KEY, ModelInfo
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.core.errors import InputError
 from brainyard.core.system.files import write_atomically
+from brainyard.core.system.log import log
 from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
 from brainyard.runs.previous import PreviousModels, free_previous_name
-
-log = logging.getLogger("brainyard")
 
 
 def stamped(model: onnx.ModelProto, info: ModelInfo) -> bytes:

@@ -1,16 +1,14 @@
 """One behaviour's numbered checkpoints in a run folder. A lasting one has its model beside it."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
 from brainyard.core.errors import InputError
+from brainyard.core.system.log import log
 from brainyard.runs.checkpoints import Checkpoint, DamagedCheckpointError
 from brainyard.runs.folder import RunFolder
-
-log = logging.getLogger("brainyard")
 
 
 class CheckpointFiles:

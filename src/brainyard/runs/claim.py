@@ -1,6 +1,5 @@
 """Taking a run folder to train in, and clearing it for --force."""
 
-import logging
 import re
 import shutil
 from collections.abc import Iterator
@@ -9,10 +8,9 @@ from contextlib import contextmanager, suppress
 from brainyard.brains.onnx_brain import load
 from brainyard.core.errors import InputError
 from brainyard.core.system.files import PARTIAL_SUFFIX
+from brainyard.core.system.log import log
 from brainyard.runs.folder import EVENT_FILES, RunFolder, locked
 from brainyard.runs.previous import PreviousModels
-
-log = logging.getLogger("brainyard")
 
 
 @contextmanager

@@ -1,15 +1,13 @@
 """The `previous-N` folders of a run: best models that were replaced without losing an evaluation."""
 
-import logging
 import re
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from brainyard.core.system.files import write_atomically
+from brainyard.core.system.log import notify
 from brainyard.runs.folder import RunFolder
-
-log = logging.getLogger("brainyard")
 
 MAX_PREVIOUS = 5
 _FOLDER, _KEPT = re.compile(r"previous-(\d+)"), re.compile(r".+-best\.(onnx|safetensors)")
@@ -44,8 +42,7 @@ class PreviousModels:
         if model:
             write_atomically(self.path / name, model)
         if self.path.exists():
-            notice = "The earlier best model of %s is kept in %s."
-            log.warning(notice, behavior, self.path, extra={"is_notice": True})
+            notify("The earlier best model of %s is kept in %s.", behavior, self.path)
             self._prune()
 
     def _numbered(self) -> dict[int, Path]:

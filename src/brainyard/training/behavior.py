@@ -1,6 +1,5 @@
 """One behaviour in training: its learner, its counters and its files."""
 
-import logging
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,6 +23,7 @@ from brainyard.core.specs import require_fit
 from brainyard.core.steps import Steps
 from brainyard.core.system.files import write_atomically
 from brainyard.core.system.interrupts import Interrupts
+from brainyard.core.system.log import log
 from brainyard.core.system.timers import Timer
 from brainyard.envs.vec_env import VecEnv
 from brainyard.evaluation.candidates import BestModel, Snapshot
@@ -39,8 +39,6 @@ from brainyard.training.curriculum import Curriculum
 from brainyard.training.results import BehaviorResult
 from brainyard.training.self_play import SelfPlayBrain, TeamSchedule
 from brainyard.training.warm_start.sources import Weights
-
-log = logging.getLogger("brainyard")
 
 
 @dataclass(frozen=True)

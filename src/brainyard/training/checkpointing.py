@@ -1,16 +1,14 @@
 """When checkpoints are written, and the run's status files."""
 
 import json
-import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from brainyard import __version__
 from brainyard.core.system.files import write_atomically
+from brainyard.core.system.log import log
 from brainyard.training.behavior import BehaviorState, RunContext
-
-log = logging.getLogger("brainyard")
 
 STATUS_FORMAT_VERSION = 1
 # However slow the environment, a crash costs little more than this.

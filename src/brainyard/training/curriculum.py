@@ -1,6 +1,5 @@
 """Where a run stands in each parameter's curriculum."""
 
-import logging
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from statistics import fmean
@@ -9,8 +8,7 @@ from brainyard.config.parameters import CompletionCriteria, curricula, parameter
 from brainyard.core.episodes import EpisodeTracker
 from brainyard.core.samplers import Parameter
 from brainyard.core.steps import Steps
-
-log = logging.getLogger("brainyard")
+from brainyard.core.system.log import log, notify
 
 # With signal_smoothing, the share of the measure before, as in ML-Agents.
 _SMOOTHING = 0.25
@@ -91,7 +89,7 @@ class Curriculum:
         for name in self.passed:
             self.lessons[name] += 1
             lesson = self._curricula[name][self.lessons[name]]
-            log.warning("Parameter '%s' is now in lesson '%s'.", name, lesson.name, extra={"is_notice": True})
+            notify("Parameter '%s' is now in lesson '%s'.", name, lesson.name)
         self._begin()
         return must_reset
 

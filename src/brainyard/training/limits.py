@@ -1,13 +1,10 @@
 """When a run stops, and how far along it is."""
 
-import logging
-
 from brainyard.config.schema import TrainerConfig
+from brainyard.core.system.log import log
 from brainyard.core.system.timers import Timer
 from brainyard.training.behavior import BehaviorState
 from brainyard.training.results import StopReason
-
-log = logging.getLogger("brainyard")
 
 _IDLE_EXCHANGES = 10_000
 

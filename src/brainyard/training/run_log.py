@@ -1,20 +1,18 @@
 """Building a run's records, and handing them to its recorders."""
 
-import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 from brainyard.brains.model_info import ModelInfo
+from brainyard.core.system.log import log
 from brainyard.envs.vec_env import Statistics, VecEnv
 from brainyard.runs.folder import RunFolder
 from brainyard.runs.recorders.basic import JsonLinesRecorder, Recorder
 from brainyard.runs.recorders.tensorboard import TensorBoardRecorder
 from brainyard.runs.records import LESSON_TAG, STATISTIC
 from brainyard.training.behavior import BehaviorState
-
-log = logging.getLogger("brainyard")
 
 
 class RunLog:

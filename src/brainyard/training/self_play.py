@@ -1,6 +1,5 @@
 """Self-play for teams of agents: one team learns, against its past selves, the heuristic or itself."""
 
-import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,8 +18,7 @@ from brainyard.core.protocols import Brain
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.system.files import write_atomically
-
-log = logging.getLogger("brainyard")
+from brainyard.core.system.log import log
 
 # An agent's role for an episode. Only games against a model count for the training Elo.
 _LEARNS, _LEARNS_UNRATED, _MODEL, _HEURISTIC = 1, 2, 3, 4

@@ -1,6 +1,5 @@
 """The one training loop."""
 
-import logging
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,6 +7,7 @@ from dataclasses import replace
 from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, InputError, describe
 from brainyard.core.seeds import derive_seed
 from brainyard.core.system.files import safe_name, write_atomically
+from brainyard.core.system.log import log
 from brainyard.core.system.timers import Timer
 from brainyard.diagnostics.run_monitor import RunMonitor
 from brainyard.distributed.collectors import choose_collector
@@ -26,8 +26,6 @@ from brainyard.training.learner_factory import Learners
 from brainyard.training.limits import Limits
 from brainyard.training.results import BehaviorResult, StopReason, TrainResult
 from brainyard.training.run_log import RunLog
-
-log = logging.getLogger("brainyard")
 
 # It pauses after each exchange of the training environment.
 Pausing = Generator[Exchange, object, None]

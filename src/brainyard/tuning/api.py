@@ -1,6 +1,5 @@
 """`brainyard tune`: from a target and a config to a better config."""
 
-import logging
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -18,6 +17,7 @@ from brainyard.config.stored import with_words_of
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.core.system.extras import import_extra
 from brainyard.core.system.files import write_atomically
+from brainyard.core.system.log import log
 from brainyard.core.system.machine import usable_cores
 from brainyard.distributed.process_pool import ProcessPool
 from brainyard.envs.target import Target
@@ -25,8 +25,6 @@ from brainyard.runs.folder import choose_folder, locked
 from brainyard.tuning.space import check_space, default_space, is_set, read_space, with_values
 from brainyard.tuning.state import Trial, TuningState
 from brainyard.tuning.trial_worker import TrialWorker
-
-log = logging.getLogger("brainyard")
 
 DEFAULT_TRIALS, MAX_TRIALS = 20, 10_000
 _DEFAULT_STEPS, _EPISODES = 300_000, 30

@@ -1,6 +1,5 @@
 """The same run with several seeds, one after another."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +10,10 @@ from brainyard.config.mlagents.translation import read_config
 from brainyard.config.schema import RunConfig
 from brainyard.config.sources import gather_settings
 from brainyard.core.errors import InputError
+from brainyard.core.system.log import notify
 from brainyard.runs.folder import RunFolder, choose_folder
 from brainyard.training.api import train
 from brainyard.training.results import TrainResult
-
-log = logging.getLogger("brainyard")
 
 MAX_SEEDS = 100
 
@@ -51,7 +49,7 @@ def train_seeds(
             if stored.under(layer).values | {"seed": seed} == stored.values:
                 results[folder.path] = None
                 continue
-        log.warning("Seed %d (%d of %d)", seed, seed - first + 1, count, extra={"is_notice": True})
+        notify("Seed %d (%d of %d)", seed, seed - first + 1, count)
         own = replace(launch, run_id=folder.path.relative_to(launch.results).as_posix(), resume=seed in begun)
         sources = {"config": config, "overrides": [*overrides, f"seed={seed}"], "float_images": float_images}
         results[folder.path] = result = train(target, **{**vars(own), **sources, **settings})

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from brainyard.config.launch import Launch
 from brainyard.config.resolve import resolve_config
 from brainyard.core.errors import BrainyardError, InputError, describe
+from brainyard.core.system.log import log
 from brainyard.training.build import build_trainer
 
 QUARTERS = 4
@@ -34,7 +35,7 @@ class TrialWorker:
     """Runs trials inside the folder of `group`, and evaluates each at the same points of its budget."""
 
     def __init__(self, group: Launch, _slot: int, _serial: int) -> None:
-        logging.getLogger("brainyard").setLevel(logging.ERROR)  # each trial's report has its diagnosis
+        log.setLevel(logging.ERROR)  # each trial's report has its diagnosis
         self._group, self._stack = group, ExitStack()
 
     def begin(self, settings: Mapping[str, object], name: str) -> Report:

@@ -1,19 +1,17 @@
 """Running a search's trials on a pool, and then its winner on fresh seeds."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 
 from brainyard.config.layers import layer_of
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
+from brainyard.core.system.log import notify
 from brainyard.distributed.pool import WorkerPool
 from brainyard.tuning.space import with_values
 from brainyard.tuning.state import Trial, TuningState
 from brainyard.tuning.study import propose, should_prune
 from brainyard.tuning.trial_worker import Report
-
-log = logging.getLogger("brainyard")
 
 CONFIRMATION_SEEDS = 3
 _DIED = Report(error="Its process died.")
@@ -92,7 +90,7 @@ def _announce(state: TuningState, trial: Trial) -> None:
     if trial in state.trials:
         values = ", ".join(f"{key.rpartition('.')[2]} {_short(each)}" for key, each in trial.values.items())
         outcome += f"{' (best so far)' * (trial is state.winner)}\n  {values or 'the config as given'}"
-    log.warning("%s, %s: %s", trial.name, trial.state, outcome, extra={"is_notice": True})
+    notify("%s, %s: %s", trial.name, trial.state, outcome)
 
 
 def _short(value: object) -> str:

@@ -1,6 +1,5 @@
 """`brainyard learn`."""
 
-import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,8 +10,7 @@ from brainyard.cli.flags import FloatImages, Force, Resume, given
 from brainyard.cli.output import Output, show_progress
 from brainyard.cli.results import run_output
 from brainyard.core.errors import InputError
-
-log = logging.getLogger("brainyard")
+from brainyard.core.system.log import log
 
 _Hidden = Annotated[bool, Parameter(show=False)]
 _ENV_ARGS = "--env-args"

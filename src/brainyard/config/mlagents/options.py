@@ -1,6 +1,5 @@
 """A whole ML-Agents config with its command line, read as `mlagents-learn` reads them."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +11,8 @@ from brainyard.config.mlagents.behaviors import Behavior, Cloning, Memory, Netwo
 from brainyard.config.parameters import CompletionCriteria, ValueSettings, curricula
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.settings import Settings
+from brainyard.core.system.log import log
 from brainyard.engines.unity.settings import Argument, Connection, Engine
-
-log = logging.getLogger("brainyard")
 
 
 class EnvSettings(Connection):

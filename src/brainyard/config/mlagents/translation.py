@@ -1,6 +1,5 @@
 """ML-Agents' options as Brainyard's settings."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +7,9 @@ from brainyard.config.layers import Layer, layer_of, read_layer
 from brainyard.config.mlagents.behaviors import Behavior, Network, Signal
 from brainyard.config.mlagents.options import Options, is_ml_agents, read_options
 from brainyard.config.schema import OTHER_BEHAVIORS, BehaviorLimits
+from brainyard.core.system.log import log
 from brainyard.engines.unity.settings import Connection
 from brainyard.runs.folder import is_a_runs_config
-
-log = logging.getLogger("brainyard")
 
 # Where ML-Agents' linear schedules end.
 _FINAL_VALUES = {"final_epsilon": 0.1, "final_beta": 1e-5}

@@ -1,6 +1,5 @@
 """The Unity Editor, or builds that run side by side, as one `Env`."""
 
-import logging
 import os
 import time
 from collections import Counter
@@ -18,6 +17,7 @@ from brainyard.core.samplers import Parameter
 from brainyard.core.specs import BehaviorSpec, list_mismatches
 from brainyard.core.steps import ID_STRIDE, Actions
 from brainyard.core.system.closing import Closing
+from brainyard.core.system.log import log, notify
 from brainyard.engines.builds import BuildProcess, RestartLimits, find_build
 from brainyard.engines.unity import wire
 from brainyard.engines.unity.channels import EngineChannel, ParametersChannel, StatisticsChannel
@@ -27,8 +27,6 @@ from brainyard.engines.unity.session import Part, Session
 from brainyard.engines.unity.settings import Engine, UnitySettings
 from brainyard.engines.unity.side_channels import ChannelRouter, SideChannel
 from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv, join_batches
-
-log = logging.getLogger("brainyard")
 
 # `step` gives an empty answer after this long, so that the caller can look at its limits and at Ctrl-C.
 _PATIENCE_SECONDS = 0.25
@@ -195,10 +193,9 @@ class UnityEnv(VecEnv, Closing):
                 Path(self.settings.log_dir).mkdir(parents=True, exist_ok=True)
             player.process = BuildProcess([*self._command, *self.settings.arguments_for(player.number)])
         else:
-            log.warning(
+            notify(
                 "Listening on port %d. Start training by pressing the Play button in the Unity Editor.",
                 player.port.number,
-                extra={"is_notice": True},
             )
 
     def _queue_side_channels(self) -> bool:

@@ -1,6 +1,5 @@
 """The order of an uncompressed image's numbers, which Unity changed in package 4.0.1."""
 
-import logging
 import re
 from collections.abc import Sequence
 from typing import Literal, Self
@@ -9,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError
-
-log = logging.getLogger("brainyard")
+from brainyard.core.system.log import log, notify
 
 Order = Literal["channels_last", "channels_first"]
 Images = NDArray[np.float32]  # [batch, channels, height, width]
@@ -100,7 +98,7 @@ class FloatOrder:
             )
         elif evident and not (self._given or self._stated):
             notice = "%s does not say how its uncompressed images are ordered. By the pictures, it is %s."
-            log.warning(notice, self._source, evident, extra={"is_notice": True})
+            notify(notice, self._source, evident)
         if order := self._given or evident:
             return order
         raise InputError(

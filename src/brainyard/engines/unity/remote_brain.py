@@ -1,7 +1,6 @@
 """The player's end: a trainer in another process decides for a scene, as it would for a Unity build."""
 
 import atexit
-import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from brainyard.core.protocols import Env
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.system.closing import Closing
+from brainyard.core.system.log import log
 from brainyard.engines.unity import wire
 from brainyard.engines.unity.channels import EngineChannel, ParametersChannel, StatisticsChannel
 from brainyard.engines.unity.decoding import decode_actions
@@ -26,8 +26,6 @@ from brainyard.engines.unity.side_channels import ChannelRouter, SideChannel
 from brainyard.engines.unity.wire import MalformedError, Message, messages
 from brainyard.envs.user_env import as_vec_env
 from brainyard.envs.vec_env import Batches, VecEnv
-
-log = logging.getLogger("brainyard")
 
 # Trainers tell the layout of images by the Unity package's version.
 _PACKAGE_VERSION = f"3.0.0-brainyard.{__version__}"

@@ -1,6 +1,5 @@
 """The trainer's side of the protocol, for one player from its first call to its last."""
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from brainyard.agents.parts import Rows
 from brainyard.core.errors import EnvError, InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.log import log
 from brainyard.engines.unity import wire
 from brainyard.engines.unity.decoding import AgentDecoder, ImageLayout
 from brainyard.engines.unity.encoding import ActionEncoder
@@ -19,8 +19,6 @@ from brainyard.engines.unity.float_order import FloatOrder
 from brainyard.engines.unity.port import Call
 from brainyard.engines.unity.side_channels import ChannelRouter
 from brainyard.engines.unity.wire import MalformedError, Message, messages
-
-log = logging.getLogger("brainyard")
 
 # Parsing this is several times quicker than building it.
 _EMPTY_ANSWER = messages.Envelope(header={"status": wire.OK}, from_trainer={"orders": {}}).SerializeToString()

@@ -1,14 +1,12 @@
 """Side channels, whose messages travel with each exchange: their framing, and who gets them."""
 
-import logging
 import struct
 from collections.abc import Iterable, Sequence
 from uuid import UUID
 
 from brainyard.core.errors import BrainyardError, EnvError, InputError, describe
+from brainyard.core.system.log import log
 from brainyard.engines.unity.wire import MalformedError
-
-log = logging.getLogger("brainyard")
 
 _HEADER = struct.Struct("<16si")
 # ML-Agents' trainer describes itself here, for Unity's servers.

@@ -1,6 +1,5 @@
 """From Gymnasium's spaces to a `BehaviorSpec`."""
 
-import logging
 from typing import Any
 
 import gymnasium
@@ -11,8 +10,7 @@ from numpy.typing import ArrayLike
 from brainyard.core.errors import InputError
 from brainyard.core.spaces import MASK_KEY, Space, name_of, pick
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
-
-log = logging.getLogger("brainyard")
+from brainyard.core.system.log import log
 
 GymSpace = gymnasium.Space[Any]
 GymEnv = gymnasium.Env[Any, Any]

@@ -1,6 +1,5 @@
 """On-policy experience: one flat log of every agent's rows, in the order in which they came."""
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +8,8 @@ from numpy.typing import NDArray
 
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.log import log
 from brainyard.core.table import NO_ROW, Table, link_rows
-
-log = logging.getLogger("brainyard")
 
 # Room for decisions whose outcome is still to come. Beyond it, the oldest are taken to have none.
 _WAITING_ROWS, _WAITING_NUMBERS = 2**16, 2**24

@@ -1,6 +1,5 @@
 """Behavioural cloning: as an extra loss for another learner's actor, and as a learner of its own."""
 
-import logging
 from collections.abc import Mapping
 
 import equinox as eqx
@@ -12,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from brainyard.core.protocols import LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.log import notify
 from brainyard.learners.common.exploration import has_locked, unlocked
 from brainyard.learners.common.minibatches import Batcher, Dataset, sequence_length
 from brainyard.learners.common.optim import LossAndMetrics, Optimizer, Scalar, TrainState, mean_metrics
@@ -186,7 +186,7 @@ class BC(PolicyLearner):
         self.training_rows, self.validation_rows = np.flatnonzero(~is_held), np.flatnonzero(is_held)
         notice = "Cloning %d decisions from %s, with %d more held out."
         counts = len(self.training_rows), settings.demo_path, len(self.validation_rows)
-        logging.getLogger("brainyard").warning(notice, *counts, extra={"is_notice": True})
+        notify(notice, *counts)
         length = sequence_length(self.network)
         batcher = Batcher(settings.batch_size, settings.num_epoch, self._rng, self.spec, length)
         self._cloner = Cloner(self.demos, self.training_rows, self._best, batcher)

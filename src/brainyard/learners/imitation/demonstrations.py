@@ -1,6 +1,5 @@
 """Demonstrations as decisions to learn from."""
 
-import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.readings import read_as, reread
 from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
 from brainyard.core.steps import join_steps
+from brainyard.core.system.log import notify
 from brainyard.engines.unity.demos import Demo, demo_files, read_demo
 from brainyard.engines.unity.float_order import Order
 from brainyard.learners.common.actions import one_hot
@@ -78,7 +78,7 @@ def _unpaused(demo: Demo, spec: BehaviorSpec, file: Path) -> Demo:
     if not is_full_of_pauses(steps, is_idle, pauses, spec.observations):
         return demo
     notice = "%s: %d of %d decisions are pauses, in which nothing was done or changed. They are left out."
-    logging.getLogger("brainyard").warning(notice, file, pauses.sum(), len(rows), extra={"is_notice": True})
+    notify(notice, file, pauses.sum(), len(rows))
     steps, kept = without_pauses(steps, pauses, spec.observations)
     decisions = rows.searchsorted(kept[:-1]).clip(max=len(rows) - 1)  # an episode's last row may take any
     return replace(demo, steps=steps, actions=taken.rows(decisions), look_ahead=True)

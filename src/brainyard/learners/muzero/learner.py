@@ -1,6 +1,5 @@
 """MuZero (arXiv:1911.08265), and AlphaZero (arXiv:1712.01815), which has the real rules for its dynamics."""
 
-import logging
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import ClassVar, NamedTuple
@@ -16,6 +15,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain, LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.system.log import log
 from brainyard.games.rules import Rules, Symmetries
 from brainyard.learners.buffers.sequence_replay import SequenceReplay, Slots, searched_rows
 from brainyard.learners.buffers.unrolling import TargetSettings, Unrolled
@@ -33,8 +33,6 @@ from brainyard.nets.planner import Planner, Support
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import named_arrays, with_arrays
 from brainyard.search.settings import SearchSettings
-
-log = logging.getLogger("brainyard")
 
 # Sequences are unrolled in pieces of this size, which bounds an update's memory.
 _PIECE_BYTES = 2**23

@@ -1,6 +1,5 @@
 """`brainyard.keep_best`: the best checkpoint of a run of `mlagents-learn`, finished or not."""
 
-import logging
 import os
 import time
 from contextlib import suppress
@@ -12,13 +11,12 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from brainyard.core.errors import InputError, did_you_mean, too_new
 from brainyard.core.system.files import write_atomically
+from brainyard.core.system.log import log
 from brainyard.evaluation.from_summaries import AUTOMATIC, ELO, GROUP, REWARD, Rule
 from brainyard.mlagents.keep_best.shortlist import Shortlist, start_anew
 from brainyard.runs.discovery import find_runs
 from brainyard.runs.folder import EVENT_FILES, RunFolder, similar_folder
 from brainyard.runs.history.lineage import Lineage
-
-log = logging.getLogger("brainyard")
 
 STATE_FORMAT_VERSION = 1
 _SHORT_TAGS = {"reward": REWARD, "elo": ELO, "group": GROUP, AUTOMATIC: AUTOMATIC}

@@ -1,6 +1,5 @@
 """One behaviour of an `mlagents-learn` run: its curves, copies of its checkpoints, and the best of them."""
 
-import logging
 import shutil
 import zlib
 from collections.abc import Callable
@@ -12,13 +11,12 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from brainyard.core.system.files import write_atomically
+from brainyard.core.system.log import log
 from brainyard.evaluation.from_summaries import Ranking, Rule
 from brainyard.runs.folder import EVENT_FILES, RunFolder, oldest_first
 from brainyard.runs.history.events import events_in
 from brainyard.runs.history.lineage import EventFiles, Lineage
 from brainyard.runs.previous import free_previous_name
-
-log = logging.getLogger("brainyard")
 
 # A resume can rewrite events, and another rule can be asked for, so the runners-up stay too.
 _RUNNERS_UP = 2

@@ -1,15 +1,13 @@
 """Reading an environment's grids as they were read for the weights that a run starts from."""
 
-import logging
 from collections.abc import Mapping
 
 from brainyard.core.readings import has_grid, read_as
 from brainyard.core.specs import BehaviorSpec
+from brainyard.core.system.log import notify
 from brainyard.envs.grid_readings import readings_in
 from brainyard.envs.vec_env import VecEnv
 from brainyard.training.warm_start.sources import WarmStarts
-
-log = logging.getLogger("brainyard")
 
 
 def readings_for(env: VecEnv, starts: WarmStarts) -> Mapping[str, BehaviorSpec]:
@@ -19,11 +17,10 @@ def readings_for(env: VecEnv, starts: WarmStarts) -> Mapping[str, BehaviorSpec]:
         stored = starts.spec_for(name)
         if stored and (kept := read_as(spec, stored)) != spec:
             specs[name] = kept
-            log.warning(
+            notify(
                 "%s keeps reading its observations in the shapes %s, as its weights do. A new run reads them "
                 "as %s, and may learn better.",
                 name,
                 *([list(each.shape) for each in own.observations] for own in (kept, spec)),
-                extra={"is_notice": True},
             )
     return specs

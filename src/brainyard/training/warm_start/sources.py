@@ -1,6 +1,5 @@
 """Finding the weights that `--initialize-from` means."""
 
-import logging
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -17,14 +16,13 @@ from brainyard.core.protocols import LearnerState
 from brainyard.core.scores import Score
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.system.files import safe_name
+from brainyard.core.system.log import log
 from brainyard.core.weight_names import with_current_names
 from brainyard.learners.protocol import Learner
 from brainyard.nets.onnx.mlagents import read_policy
 from brainyard.runs.checkpoints import Checkpoint
 from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
 from brainyard.training.warm_start.widening import fitted_to
-
-log = logging.getLogger("brainyard")
 
 # How many observations the normaliser of an ML-Agents model is taken to have seen. Its file does not say.
 _ASSUMED_STEPS = 200_000

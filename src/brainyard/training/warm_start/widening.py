@@ -1,6 +1,5 @@
 """Fitting trained weights to an agent that has gained inputs or actions, so that it acts as it did."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
@@ -10,11 +9,10 @@ import numpy as np
 from brainyard.core.errors import refusal_listing
 from brainyard.core.protocols import LearnerState
 from brainyard.core.specs import BehaviorSpec, ObservationSpec, list_mismatches, require_fit
+from brainyard.core.system.log import log
 from brainyard.learners.settings import LOCKED, SAME_POLICY
 from brainyard.nets.settings import NetworkSettings
 from brainyard.training.warm_start.matching import Match, NoMatchError, Places, match
-
-log = logging.getLogger("brainyard")
 
 Arrays = dict[str, np.ndarray]
 _STATISTIC = re.compile(r"(observed|inputs\.normalizers)\.(\d+)\.(\w+)")
