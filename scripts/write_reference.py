@@ -25,7 +25,7 @@ Every flag and every public Python name. [Commands](commands.md) and [Python](py
 
 def command_section(name):
     command = cli.app[name]
-    summary = inspect.getdoc(command.default_command).partition("\n\nParameters\n")[0]
+    summary = inspect.getdoc(command.default_command).partition("\n\nArgs:\n")[0]
     lines = [
         f"### `brainyard {name}`\n",
         f"{as_text(summary)}\n",

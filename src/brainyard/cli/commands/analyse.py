@@ -22,22 +22,14 @@ def analyse_command(
 ) -> Output:
     """Show what a search makes of some positions: by default, of the start.
 
-    Parameters
-    ----------
-    game
-        A board game, named as for train.
-    model
-        A model trained with alphazero or muzero; or uct:N.
-    simulations
-        Per position. By default 600.
-    positions
-        A file with one position a line: the moves so far, as action numbers from 0, such as 3,3,2.
-    moves
-        One position, written the same way.
-    every_move
-        Also analyse each position on the way to those given.
-    seed
-        For the playouts of uct:N.
+    Args:
+        game: A board game, named as for train.
+        model: A model trained with alphazero or muzero; or uct:N.
+        simulations: Per position. By default 600.
+        positions: A file with one position a line: the moves so far, as action numbers from 0, such as 3,3,2.
+        moves: One position, written the same way.
+        every_move: Also analyse each position on the way to those given.
+        seed: For the playouts of uct:N.
     """
     from brainyard.cli.search_report import analysis_of
     from brainyard.games.board import Board

@@ -29,24 +29,16 @@ def arena_command(
 ) -> Output:
     """Play two players against each other, in every seat, and give A's lead in Elo.
 
-    Parameters
-    ----------
-    game
-        A board game, or anything else with rivals that train takes.
-    a
-        A model, random, heuristic or, in a board game, uct:N.
-    b
-        Its opponent.
-    games
-        How many games. In a board game each opening is played twice, with the seats swapped.
-    simulations
-        Per move, for search models in a board game. By default 200; 0 is the bare policy.
-    opening_moves
-        Random moves that start each board game. By default, enough to make the openings differ.
-    save
-        Write the board games to this file, one a line, for analyse --positions.
-    seed
-        The same seed gives the same games.
+    Args:
+        game: A board game, or anything else with rivals that train takes.
+        a: A model, random, heuristic or, in a board game, uct:N.
+        b: Its opponent.
+        games: How many games. In a board game each opening is played twice, with the seats swapped.
+        simulations: Per move, for search models in a board game. By default 200; 0 is the bare policy.
+        opening_moves: Random moves that start each board game.
+            By default, enough to make the openings differ.
+        save: Write the board games to this file, one a line, for analyse --positions.
+        seed: The same seed gives the same games.
     """
     from brainyard.core.scores import Returns, Score
     from brainyard.evaluation.api import played_by

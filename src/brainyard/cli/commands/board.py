@@ -21,14 +21,10 @@ def board_command(
 ) -> None:
     """Serve a page on this machine: live curves, diagnosis, replays, and games against your models.
 
-    Parameters
-    ----------
-    results_dir
-        A folder of runs, ours or ML-Agents', or one run.
-    port
-        By default 8765, or the next that is free.
-    open_browser
-        Open the page in a browser.
+    Args:
+        results_dir: A folder of runs, ours or ML-Agents', or one run.
+        port: By default 8765, or the next that is free.
+        open_browser: Open the page in a browser.
     """
     from brainyard.runs.folder import similar_folder
     from brainyard.web.board.app import board_app

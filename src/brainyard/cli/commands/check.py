@@ -18,12 +18,10 @@ _MOVES_TO_TRY = 3000
 def check_command(model_or_target: str, target: str | None = None, /) -> Output:
     """List every way in which a model does not fit a target. Or, given only a target, look for its faults.
 
-    Parameters
-    ----------
-    model_or_target
-        An ONNX file made by Brainyard or ML-Agents; or an environment or board game, named as for train.
-    target
-        For a model: anything that train takes.
+    Args:
+        model_or_target: An ONNX file made by Brainyard or ML-Agents;
+            or an environment or board game, named as for train.
+        target: For a model: anything that train takes.
     """
     if target is None:
         problems, verdict = _check_target(model_or_target)

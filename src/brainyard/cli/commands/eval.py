@@ -12,16 +12,11 @@ def eval_command(
 ) -> Output:
     """Score a model on fresh episodes.
 
-    Parameters
-    ----------
-    model
-        An ONNX file made by Brainyard or ML-Agents; or random, or heuristic.
-    target
-        Anything that train takes.
-    against
-        Among rivals, who has the other seats: a model, heuristic, random or, in a board game, uct:N.
-    episodes
-        How many episodes to play.
+    Args:
+        model: An ONNX file made by Brainyard or ML-Agents; or random, or heuristic.
+        target: Anything that train takes.
+        against: Among rivals, who has the other seats: a model, heuristic, random or, in a board game, uct:N.
+        episodes: How many episodes to play.
     """
     score = brainyard.evaluate(model, target, episodes=episodes, seed=seed, against=against)
     whom = f" against {score.opponent}:" if score.opponent else ""

@@ -9,10 +9,8 @@ from brainyard.cli.output import Output
 def inspect_command(model: Path, /) -> Output:
     """Show a model's behaviour, step, score and tensors, or what demonstrations hold.
 
-    Parameters
-    ----------
-    model
-        An ONNX file, a .demo file, or a folder of those.
+    Args:
+        model: An ONNX file, a .demo file, or a folder of those.
     """
     if model.suffix.lower() == ".demo" or any(model.glob("*.[dD][eE][mM][oO]")):
         return demos_output(model)

@@ -21,25 +21,16 @@ def keep_best_command(
 ) -> Output:
     """Keep the best checkpoint of a run of mlagents-learn as <Behavior>-best.onnx.
 
-    Parameters
-    ----------
-    run_dir
-        The run's folder, such as results/ppo.
-    watch
-        Follow the run, through resumes and restarts, until Ctrl-C.
-    until_end
-        Follow the run until its trainer has exited.
-    rule
-        both: the lower of the summaries on both sides of a checkpoint. nearest: the nearest summary.
-    tag
-        The TensorBoard tag to maximise, or one of reward, group and elo.
-        By default elo in self-play, else the reward with the group's.
-    smoothing
-        The weight of earlier events, as on TensorBoard's slider.
-    lesson_first
-        A later lesson outranks any score in an earlier one, also with --rule nearest.
-    interval
-        Seconds between looks at a run that is followed.
+    Args:
+        run_dir: The run's folder, such as results/ppo.
+        watch: Follow the run, through resumes and restarts, until Ctrl-C.
+        until_end: Follow the run until its trainer has exited.
+        rule: both: the lower of the summaries on both sides of a checkpoint. nearest: the nearest summary.
+        tag: The TensorBoard tag to maximise, or one of reward, group and elo.
+            By default elo in self-play, else the reward with the group's.
+        smoothing: The weight of earlier events, as on TensorBoard's slider.
+        lesson_first: A later lesson outranks any score in an earlier one, also with --rule nearest.
+        interval: Seconds between looks at a run that is followed.
     """
     show_progress()
     kept = brainyard.keep_best(**locals())

@@ -68,70 +68,39 @@ def learn_command(
 ) -> Output:
     """Train a Unity project, with the config and flags of mlagents-learn, and keep its best model.
 
-    Parameters
-    ----------
-    config
-        An ML-Agents YAML config. Without one, every behaviour has ML-Agents' defaults.
-    run_id
-        The run folder's name. By default ppo.
-    results_dir
-        Where run folders go. By default results.
-    initialize_from
-        Start from a run id, run folder or model, of Brainyard or of ML-Agents.
-    inference
-        Do not train. Play the models of --resume or --initialize-from.
-    deterministic
-        With --inference, take the most likely action.
-    seed
-        By default a random one, which configuration.yaml records.
-    env
-        A build to start. Without one, press Play in the Editor.
-    env_args
-        All that follows is passed to the build.
-    num_envs
-        Builds to run at once.
-    num_areas
-        Training areas in each.
-    base_port
-        The first build's port. By default 5005.
-    timeout_wait
-        Seconds that a player may be silent. By default 60.
-    max_lifetime_restarts
-        Restarts of one build. By default 10; -1 is no limit.
-    restarts_rate_limit_n
-        Restarts of one build within the period. By default 1; -1 is no limit.
-    restarts_rate_limit_period_s
-        That period. By default 60.
-    width
-        Of a build's window. By default 84.
-    height
-        Of a build's window. By default 84.
-    quality_level
-        Unity's quality level. By default 5.
-    time_scale
-        Unity's Time.timeScale. By default 20.
-    target_frame_rate
-        Unity's Application.targetFrameRate. By default -1.
-    capture_frame_rate
-        Unity's Time.captureFramerate. By default 60.
-    no_graphics
-        Start builds with no graphics.
-    no_graphics_monitor
-        The same, except for the first build.
-    torch_device
-        Where updates run: cpu, cuda or cuda:N.
-    debug
-        Show the whole config, and what builds print.
-    eval_env
-        A build on which each summary's model is evaluated. By default they play in the training scene.
-    eval_episodes
-        Episodes in each evaluation. By default 10.
-    side_channel
-        file.py:NAME of a brainyard.SideChannel class. May be repeated.
-    editor_port
-        By default 5004, as in Unity's project settings.
-    host
-        The address to listen on. By default loopback alone.
+    Args:
+        config: An ML-Agents YAML config. Without one, every behaviour has ML-Agents' defaults.
+        run_id: The run folder's name. By default ppo.
+        results_dir: Where run folders go. By default results.
+        initialize_from: Start from a run id, run folder or model, of Brainyard or of ML-Agents.
+        inference: Do not train. Play the models of --resume or --initialize-from.
+        deterministic: With --inference, take the most likely action.
+        seed: By default a random one, which configuration.yaml records.
+        env: A build to start. Without one, press Play in the Editor.
+        env_args: All that follows is passed to the build.
+        num_envs: Builds to run at once.
+        num_areas: Training areas in each.
+        base_port: The first build's port. By default 5005.
+        timeout_wait: Seconds that a player may be silent. By default 60.
+        max_lifetime_restarts: Restarts of one build. By default 10; -1 is no limit.
+        restarts_rate_limit_n: Restarts of one build within the period. By default 1; -1 is no limit.
+        restarts_rate_limit_period_s: That period. By default 60.
+        width: Of a build's window. By default 84.
+        height: Of a build's window. By default 84.
+        quality_level: Unity's quality level. By default 5.
+        time_scale: Unity's Time.timeScale. By default 20.
+        target_frame_rate: Unity's Application.targetFrameRate. By default -1.
+        capture_frame_rate: Unity's Time.captureFramerate. By default 60.
+        no_graphics: Start builds with no graphics.
+        no_graphics_monitor: The same, except for the first build.
+        torch_device: Where updates run: cpu, cuda or cuda:N.
+        debug: Show the whole config, and what builds print.
+        eval_env: A build on which each summary's model is evaluated.
+            By default they play in the training scene.
+        eval_episodes: Episodes in each evaluation. By default 10.
+        side_channel: file.py:NAME of a brainyard.SideChannel class. May be repeated.
+        editor_port: By default 5004, as in Unity's project settings.
+        host: The address to listen on. By default loopback alone.
     """
     flags = given(**locals())
     show_progress()

@@ -28,23 +28,15 @@ def play_command(
 ) -> Output:
     """Watch a model play, take the keys yourself, or write a video. Or play a board game in the terminal.
 
-    Parameters
-    ----------
-    target
-        Anything that train takes, if it can draw itself.
-    model
-        An ONNX file, which is followed as it changes; or random. By default the heuristic plays.
-        In a board game it is your opponent, and may be uct:N. By default uct:1000.
-    human
-        Steer the first agent by keyboard. In a board game you always play.
-    video
-        Write a .gif or .mp4. Without --human, no window opens.
-    seconds
-        Stop after this much play. By default 10 for a video, else when the window closes.
-    seat
-        Yours, in a board game. By default 0, which moves first.
-    simulations
-        Per move of a search model, in a board game. By default 600.
+    Args:
+        target: Anything that train takes, if it can draw itself.
+        model: An ONNX file, which is followed as it changes; or random. By default the heuristic plays.
+            In a board game it is your opponent, and may be uct:N. By default uct:1000.
+        human: Steer the first agent by keyboard. In a board game you always play.
+        video: Write a .gif or .mp4. Without --human, no window opens.
+        seconds: Stop after this much play. By default 10 for a video, else when the window closes.
+        seat: Yours, in a board game. By default 0, which moves first.
+        simulations: Per move of a search model, in a board game. By default 600.
     """
     from brainyard.cli.screens import Window, open_video
     from brainyard.play import players

@@ -32,22 +32,15 @@ def player_command(
 ) -> int:
     """Act as a Unity build with no window, for `brainyard learn` or `mlagents-learn` to train.
 
-    Parameters
-    ----------
-    target
-        A built-in task, file.py:name, module:name, or a YAML config.
-    port
-        Where the trainer listens. By default the Editor's port.
-    num_envs
-        Copies of the environment. By default the trainer's --num-areas if above 1, else the target's own.
-    png
-        Send images as PNGs, as Unity's cameras do, and not as floats.
-    wait
-        Seconds to wait for a trainer.
-    log_file
-        Where output goes. Unity's -logFile means the same.
-    make_build
-        Do not play. Write an executable here that a trainer's --env can start.
+    Args:
+        target: A built-in task, file.py:name, module:name, or a YAML config.
+        port: Where the trainer listens. By default the Editor's port.
+        num_envs: Copies of the environment.
+            By default the trainer's --num-areas if above 1, else the target's own.
+        png: Send images as PNGs, as Unity's cameras do, and not as floats.
+        wait: Seconds to wait for a trainer.
+        log_file: Where output goes. Unity's -logFile means the same.
+        make_build: Do not play. Write an executable here that a trainer's --env can start.
     """
     from brainyard.engines.unity.remote_brain import RemoteBrain
     from brainyard.play.setup import setup_of

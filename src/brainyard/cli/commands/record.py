@@ -29,20 +29,13 @@ def record_command(
 ) -> Output:
     """Save demonstrations as an ML-Agents .demo file.
 
-    Parameters
-    ----------
-    target
-        Anything that train takes.
-    output
-        The file to write. By default demos/<Behavior>.demo, numbered if that is taken.
-    model
-        An ONNX file that plays, or random. By default the heuristic does.
-    human
-        Steer the first agent by keyboard. Your pauses are left out. Escape ends early, and saves.
-    episodes
-        How many to record.
-    behavior
-        Whose, if there are several. By default the model's, or the first.
+    Args:
+        target: Anything that train takes.
+        output: The file to write. By default demos/<Behavior>.demo, numbered if that is taken.
+        model: An ONNX file that plays, or random. By default the heuristic does.
+        human: Steer the first agent by keyboard. Your pauses are left out. Escape ends early, and saves.
+        episodes: How many to record.
+        behavior: Whose, if there are several. By default the model's, or the first.
     """
     from brainyard.cli.screens import Window
     from brainyard.play import players

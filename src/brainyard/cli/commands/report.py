@@ -13,12 +13,9 @@ _MAX_RUNS = 100
 def report_command(*runs: Path, output: Path | None = None) -> Output:
     """Write one self-contained HTML file about some runs. Seeds of one config are summed up together.
 
-    Parameters
-    ----------
-    runs
-        Run folders, ours or ML-Agents'; folders of them; or run ids in results/.
-    output
-        By default report.html: in the run's folder, or for several runs, here.
+    Args:
+        runs: Run folders, ours or ML-Agents'; folders of them; or run ids in results/.
+        output: By default report.html: in the run's folder, or for several runs, here.
     """
     paths = _run_folders(runs)
     if output and output.suffix.lower() not in (".html", ".htm"):

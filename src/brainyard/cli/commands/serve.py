@@ -32,30 +32,18 @@ def serve_command(
 ) -> None:
     """Answer a game's requests for decisions over HTTP and WebSocket. A replaced model file is taken up.
 
-    Parameters
-    ----------
-    model
-        An ONNX model, ours or ML-Agents'.
-    host
-        The address to listen on. Any but loopback needs a token.
-    port
-        By default 8770, or the next that is free.
-    token
-        What clients must send as 'Authorization: Bearer TOKEN'. At least 16 characters.
-    allow_origin
-        A site whose pages may ask, such as http://localhost:8000. May be repeated.
-    max_rate
-        Requests a second from one address.
-    batch_size
-        The most requests that share one call of the model.
-    game
-        The board game of a search model. Clients then send the moves so far.
-    simulations
-        For a search model, in place of its own number. 0 is its bare policy.
-    sample
-        Sample actions, even from a model that was scored by its likeliest.
-    device
-        Where the model runs: cpu, gpu or auto.
+    Args:
+        model: An ONNX model, ours or ML-Agents'.
+        host: The address to listen on. Any but loopback needs a token.
+        port: By default 8770, or the next that is free.
+        token: What clients must send as 'Authorization: Bearer TOKEN'. At least 16 characters.
+        allow_origin: A site whose pages may ask, such as http://localhost:8000. May be repeated.
+        max_rate: Requests a second from one address.
+        batch_size: The most requests that share one call of the model.
+        game: The board game of a search model. Clients then send the moves so far.
+        simulations: For a search model, in place of its own number. 0 is its bare policy.
+        sample: Sample actions, even from a model that was scored by its likeliest.
+        device: Where the model runs: cpu, gpu or auto.
     """
     from brainyard.web.server.access import Access
     from brainyard.web.server.app import MAX_CONNECTIONS, ModelServer

@@ -36,44 +36,28 @@ def train_command(
 ) -> Output:
     """Train a brain and keep its best model.
 
-    Parameters
-    ----------
-    target
-        A built-in task or game, a Gymnasium id, file.py:name, module:name, or a YAML config.
-        Or unity, unity:PATH, pettingzoo:MODULE, openspiel:NAME, gymnax:NAME or pgx:NAME.
-    algo
-        The learning algorithm: ppo, poca, sac, dqn, bc, muzero or alphazero.
-        By default alphazero for a board game, bc with demonstrations, else ppo.
-    demos
-        A .demo file, or a folder of them, for bc to clone.
-    config
-        A YAML file of settings.
-    run_id
-        The run folder's name. By default the target's name, numbered if that is taken.
-    results_dir
-        Where run folders go.
-    seed
-        The same seed gives the same model, without workers or with --set repeatable=true. By default 0.
-    seeds
-        Train this many seeds in turn, and report them together.
-    max_steps
-        Stop after this many decisions. With no limit given: 1e6, or the environment's own threshold.
-    max_opts
-        Stop after this many optimisation steps.
-    max_time
-        Stop after this many seconds.
-    eval_threshold
-        Stop when an evaluation's mean reward is at or above this.
-    num_envs
-        Copies of the environment. By default 16, or a task's or game's own number.
-    workers
-        Processes, or Ray actors, that share the copies. 0 for none. By default a slow environment gets some.
-    ray
-        Play on a Ray cluster: --ray ADDRESS, or --ray alone for a local one.
-    initialize_from
-        Start from the best weights of a run id, run folder, model or checkpoint.
-    overrides
-        KEY=VALUE for any config key, such as hyperparameters.gamma=0.9. May be repeated.
+    Args:
+        target: A built-in task or game, a Gymnasium id, file.py:name, module:name, or a YAML config.
+            Or unity, unity:PATH, pettingzoo:MODULE, openspiel:NAME, gymnax:NAME or pgx:NAME.
+        algo: The learning algorithm: ppo, poca, sac, dqn, bc, muzero or alphazero.
+            By default alphazero for a board game, bc with demonstrations, else ppo.
+        demos: A .demo file, or a folder of them, for bc to clone.
+        config: A YAML file of settings.
+        run_id: The run folder's name. By default the target's name, numbered if that is taken.
+        results_dir: Where run folders go.
+        seed: The same seed gives the same model, without workers or with --set repeatable=true. By default 0.
+        seeds: Train this many seeds in turn, and report them together.
+        max_steps: Stop after this many decisions.
+            With no limit given: 1e6, or the environment's own threshold.
+        max_opts: Stop after this many optimisation steps.
+        max_time: Stop after this many seconds.
+        eval_threshold: Stop when an evaluation's mean reward is at or above this.
+        num_envs: Copies of the environment. By default 16, or a task's or game's own number.
+        workers: Processes, or Ray actors, that share the copies. 0 for none.
+            By default a slow environment gets some.
+        ray: Play on a Ray cluster: --ray ADDRESS, or --ray alone for a local one.
+        initialize_from: Start from the best weights of a run id, run folder, model or checkpoint.
+        overrides: KEY=VALUE for any config key, such as hyperparameters.gamma=0.9. May be repeated.
     """
     settings = given(max_steps=max_steps, max_opts=max_opts, max_time=max_time, eval_threshold=eval_threshold)
     settings |= given(algo=algo, seed=seed, num_envs=num_envs, initialize_from=initialize_from)

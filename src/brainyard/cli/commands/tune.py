@@ -29,36 +29,21 @@ def tune_command(
 ) -> Output:
     """Search for good hyperparameters, confirm the winner on fresh seeds, and write it as a config.
 
-    Parameters
-    ----------
-    target
-        As for train.
-    algo
-        The learning algorithm. Each has a default search space.
-    config
-        A YAML file of settings to start from. The first trial runs it as it is.
-    space
-        A YAML file laid out like a config, with a list of choices or {low, high, log} for each value.
-    trials
-        How many to run in all. By default 20.
-    parallel
-        How many run at once. By default one for each core, up to 8.
-    max_steps
-        Each trial's budget in decisions. With no limit given: 3e5.
-    max_time
-        Each trial's budget in seconds.
-    seed
-        For the search and its trials. By default 0.
-    run_id
-        The folder's name. By default the target's name and -tune, numbered if that is taken.
-    results_dir
-        Where the folder goes.
-    resume
-        Continue the search. A higher --trials extends it.
-    force
-        Replace the search, with its trials.
-    overrides
-        KEY=VALUE for any config key, which is then not searched. May be repeated.
+    Args:
+        target: As for train.
+        algo: The learning algorithm. Each has a default search space.
+        config: A YAML file of settings to start from. The first trial runs it as it is.
+        space: A YAML file laid out like a config, with a list of choices or {low, high, log} for each value.
+        trials: How many to run in all. By default 20.
+        parallel: How many run at once. By default one for each core, up to 8.
+        max_steps: Each trial's budget in decisions. With no limit given: 3e5.
+        max_time: Each trial's budget in seconds.
+        seed: For the search and its trials. By default 0.
+        run_id: The folder's name. By default the target's name and -tune, numbered if that is taken.
+        results_dir: Where the folder goes.
+        resume: Continue the search. A higher --trials extends it.
+        force: Replace the search, with its trials.
+        overrides: KEY=VALUE for any config key, which is then not searched. May be repeated.
     """
     from brainyard.tuning.api import tune
 
