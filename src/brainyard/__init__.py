@@ -63,62 +63,60 @@ _HOMES = {name: module for module, names in _NAMES.items() for name in names.spl
 # The same for editors, and for tools that package a game. A test keeps the two alike.
 if TYPE_CHECKING:
     from brainyard.agents.actuator_manager import ActuatorManager as ActuatorManager
-    from brainyard.agents.actuators import ActionBuffers as ActionBuffers
-    from brainyard.agents.actuators import ActionMask as ActionMask
-    from brainyard.agents.actuators import Actuator as Actuator
+    from brainyard.agents.actuators import (
+        ActionBuffers as ActionBuffers,
+        ActionMask as ActionMask,
+        Actuator as Actuator,
+    )
     from brainyard.agents.agent import Agent as Agent
     from brainyard.agents.batch import AgentBatch as AgentBatch
     from brainyard.agents.scene import Scene as Scene
-    from brainyard.agents.sensors import EntitySensor as EntitySensor
-    from brainyard.agents.sensors import ImageSensor as ImageSensor
-    from brainyard.agents.sensors import Sensor as Sensor
-    from brainyard.agents.sensors import StackedSensor as StackedSensor
-    from brainyard.agents.sensors import VectorSensor as VectorSensor
-    from brainyard.agents.spatial_sensors import GridSensor as GridSensor
-    from brainyard.agents.spatial_sensors import RaySensor as RaySensor
-    from brainyard.brains.keyboard import KeyboardBrain as KeyboardBrain
-    from brainyard.brains.keyboard import Keys as Keys
-    from brainyard.brains.onnx_brain import OnnxBrain as OnnxBrain
-    from brainyard.brains.onnx_brain import load as load
+    from brainyard.agents.sensors import (
+        EntitySensor as EntitySensor,
+        ImageSensor as ImageSensor,
+        Sensor as Sensor,
+        StackedSensor as StackedSensor,
+        VectorSensor as VectorSensor,
+    )
+    from brainyard.agents.spatial_sensors import GridSensor as GridSensor, RaySensor as RaySensor
+    from brainyard.brains.keyboard import KeyboardBrain as KeyboardBrain, Keys as Keys
+    from brainyard.brains.onnx_brain import OnnxBrain as OnnxBrain, load as load
     from brainyard.brains.searching.evaluators import Evaluators as Evaluators
-    from brainyard.brains.searching.players import Player as Player
-    from brainyard.brains.searching.players import PlayerFactory as PlayerFactory
-    from brainyard.brains.simple import HeuristicBrain as HeuristicBrain
-    from brainyard.brains.simple import RandomBrain as RandomBrain
+    from brainyard.brains.searching.players import Player as Player, PlayerFactory as PlayerFactory
+    from brainyard.brains.simple import HeuristicBrain as HeuristicBrain, RandomBrain as RandomBrain
     from brainyard.config.schema import TrainerConfig as TrainerConfig
     from brainyard.config.targets import make_env as make_env
-    from brainyard.core.errors import BrainyardError as BrainyardError
-    from brainyard.core.errors import EnvClosedError as EnvClosedError
-    from brainyard.core.errors import EnvError as EnvError
-    from brainyard.core.errors import InputError as InputError
-    from brainyard.core.protocols import Brain as Brain
-    from brainyard.core.protocols import Env as Env
-    from brainyard.core.protocols import LearnerState as LearnerState
+    from brainyard.core.errors import (
+        BrainyardError as BrainyardError,
+        EnvClosedError as EnvClosedError,
+        EnvError as EnvError,
+        InputError as InputError,
+    )
+    from brainyard.core.protocols import Brain as Brain, Env as Env, LearnerState as LearnerState
     from brainyard.core.scores import Score as Score
-    from brainyard.core.specs import ActionSpec as ActionSpec
-    from brainyard.core.specs import BehaviorSpec as BehaviorSpec
-    from brainyard.core.specs import ObservationSpec as ObservationSpec
-    from brainyard.core.steps import Actions as Actions
-    from brainyard.core.steps import Steps as Steps
+    from brainyard.core.specs import (
+        ActionSpec as ActionSpec,
+        BehaviorSpec as BehaviorSpec,
+        ObservationSpec as ObservationSpec,
+    )
+    from brainyard.core.steps import Actions as Actions, Steps as Steps
     from brainyard.engines.unity.env import UnityEnv as UnityEnv
-    from brainyard.engines.unity.remote_brain import RemoteBrain as RemoteBrain
-    from brainyard.engines.unity.remote_brain import connect as connect
+    from brainyard.engines.unity.remote_brain import RemoteBrain as RemoteBrain, connect as connect
     from brainyard.engines.unity.side_channels import SideChannel as SideChannel
-    from brainyard.envs.exports import to_gymnasium as to_gymnasium
-    from brainyard.envs.exports import to_pettingzoo as to_pettingzoo
+    from brainyard.envs.exports import to_gymnasium as to_gymnasium, to_pettingzoo as to_pettingzoo
     from brainyard.envs.jax_env import JaxEnv as JaxEnv
     from brainyard.evaluation.api import evaluate as evaluate
     from brainyard.games.board import Board as Board
     from brainyard.games.protocol import Game as Game
     from brainyard.games.starting import new_board as new_board
-    from brainyard.learners.muzero.learner import AlphaZero as AlphaZero
-    from brainyard.learners.muzero.learner import MuZero as MuZero
-    from brainyard.learners.muzero.settings import AlphaZeroSettings as AlphaZeroSettings
-    from brainyard.learners.muzero.settings import MuZeroSettings as MuZeroSettings
+    from brainyard.learners.muzero.learner import AlphaZero as AlphaZero, MuZero as MuZero
+    from brainyard.learners.muzero.settings import (
+        AlphaZeroSettings as AlphaZeroSettings,
+        MuZeroSettings as MuZeroSettings,
+    )
     from brainyard.learners.off_policy.dqn import DQN as DQN
     from brainyard.learners.off_policy.sac import SAC as SAC
-    from brainyard.learners.off_policy.settings import DQNSettings as DQNSettings
-    from brainyard.learners.off_policy.settings import SACSettings as SACSettings
+    from brainyard.learners.off_policy.settings import DQNSettings as DQNSettings, SACSettings as SACSettings
     from brainyard.learners.ppo.learner import PPO as PPO
     from brainyard.learners.ppo.settings import PPOSettings as PPOSettings
     from brainyard.learners.protocol import Learner as Learner
@@ -127,14 +125,15 @@ if TYPE_CHECKING:
     from brainyard.mlagents.keep_best.api import keep_best as keep_best
     from brainyard.mlagents.learn import learn as learn
     from brainyard.nets.settings import NetworkSettings as NetworkSettings
-    from brainyard.runs.recorders.basic import JsonLinesRecorder as JsonLinesRecorder
-    from brainyard.runs.recorders.basic import MemoryRecorder as MemoryRecorder
-    from brainyard.runs.recorders.basic import Recorder as Recorder
+    from brainyard.runs.recorders.basic import (
+        JsonLinesRecorder as JsonLinesRecorder,
+        MemoryRecorder as MemoryRecorder,
+        Recorder as Recorder,
+    )
     from brainyard.runs.recorders.tensorboard import TensorBoardRecorder as TensorBoardRecorder
     from brainyard.runs.recorders.terminal import TerminalRecorder as TerminalRecorder
     from brainyard.search.results import SearchStats as SearchStats
-    from brainyard.training.api import Trainer as Trainer
-    from brainyard.training.api import train as train
+    from brainyard.training.api import Trainer as Trainer, train as train
     from brainyard.training.attach import attach as attach
     from brainyard.training.results import TrainResult as TrainResult
 else:

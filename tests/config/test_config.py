@@ -1,15 +1,13 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from worlds import FILE, QUICK, Crowd, Match
 
 import brainyard
 from brainyard import InputError, TrainerConfig
 from brainyard.config.layers import read_layer
-from brainyard.config.learner_choice import choose_learner
-from brainyard.config.resolve import checked_config
+from brainyard.config.resolve import checked_config, choose_learner
 from brainyard.config.schema import RunConfig
 
 FIVE_KEYS = "max_opts: 3\neval_interval: 1\nn_episodes_per_eval: 2\neval_threshold: ~\nmodel_dir: models\n"

@@ -16,10 +16,9 @@ from worlds import FILE, QUICK
 import brainyard
 from brainyard import InputError, cli
 from brainyard.config.layers import assignment_layer, dump_yaml, layer_of, read_layer
-from brainyard.config.learner_choice import choose_learner
 from brainyard.config.mlagents.options import read_options
 from brainyard.config.mlagents.translation import read_config
-from brainyard.config.resolve import checked_config
+from brainyard.config.resolve import checked_config, choose_learner
 from brainyard.config.stored import over_stored
 from brainyard.core.system.files import safe_name, write_atomically
 from brainyard.core.system.timers import Timer

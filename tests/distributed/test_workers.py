@@ -74,8 +74,7 @@ def fake_env(target, delays, doomed=(), copies=(2,), in_step=False):
 
 
 def collected(learner):
-    own = capabilities_of(learner)
-    return SimpleNamespace(brain=learner.brain(training=True), portable=own.portable, capabilities=own)
+    return SimpleNamespace(brain=learner.brain(training=True), capabilities=capabilities_of(learner))
 
 
 def are_gone(pids, seconds=DEADLINE):
@@ -149,9 +148,7 @@ def test_actors_lag_by_at_most_two_steps_and_several_behaviours_learn():
 def test_a_late_behaviour_whose_brain_cannot_travel_is_decided_for_here():
     env = fake_env(Crowd, delays=[1, 2], copies=(None,))
     late_spec = env._specs.pop("tortoises")
-    late = SimpleNamespace(
-        brain=RandomBrain(late_spec.actions), portable=None, capabilities=LearnerCapabilities()
-    )
+    late = SimpleNamespace(brain=RandomBrain(late_spec.actions), capabilities=LearnerCapabilities())
     brains = {name: collected(PPO(spec, PPOSettings(**SMALL))) for name, spec in env.specs.items()}
     options = {"timer": Timer(), "opts": lambda: 0}
     collector = ActorCollector(env, brains, 0, newcomer=lambda _: late, **options)

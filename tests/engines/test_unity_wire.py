@@ -8,8 +8,7 @@ import pytest
 from compile_protos import SOURCES, compile_proto
 from deadlines import DEADLINE, join, until
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from outside_data import UNITY_DATA, needs_unity_data
 from PIL import Image
 from unity_players import Guess, Replay, ask_peer, floats, free_port, hello, in_background, report

@@ -12,8 +12,7 @@ import onnx
 import pytest
 from board_games import QUICK_PLANNING, SMALL_PLANNER, Lock, Pile, forced_wins, planner
 from exhaustive import worst_outcome
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import brainyard
 from brainyard import ActionSpec, BehaviorSpec, InputError, ObservationSpec, Steps, load, new_board

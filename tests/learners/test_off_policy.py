@@ -5,8 +5,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from worlds import Aim, Clock, Crowd, Forbidden, Match, vector_spec
 
 import brainyard

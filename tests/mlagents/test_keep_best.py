@@ -10,8 +10,7 @@ from pathlib import Path
 import onnx
 import pytest
 from deadlines import DEADLINE, running, wait_until
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
+from hypothesis import Phase, given, settings, strategies as st
 from mlagents_checks import REWARD, independent_choice
 from outside_data import UNITY_DATA, needs_unity_data
 from platforms import posix_only

@@ -6,8 +6,7 @@ import mctx
 import numpy as np
 import pytest
 from board_games import Pile, forced_wins
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from mctx._src.seq_halving import get_table_of_considered_visits
 
 from brainyard import BrainyardError, InputError, new_board

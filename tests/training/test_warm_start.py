@@ -10,8 +10,7 @@ import pytest
 from contests import Archery, Target
 from drivers import DOORS, best_of, trained
 from gymnasium import spaces
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from worlds import QUICK, SMALL
 
 import brainyard

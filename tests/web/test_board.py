@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 from browser import serving
 from deadlines import DEADLINE
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from jupyter_client.manager import start_new_kernel
 from outside_data import UNITY_DATA, needs_unity_data
 from scipy import stats

@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 from browser import serving
 from deadlines import DEADLINE, until, wait_until
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 from worlds import vector_spec

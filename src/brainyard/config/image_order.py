@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from brainyard.brains.model_info import METADATA_KEY
 from brainyard.brains.onnx_brain import OnnxBrain
@@ -11,11 +11,8 @@ from brainyard.config.schema import learner_layer
 from brainyard.config.targets import find_target
 from brainyard.runs.folder import RunFolder
 
-if TYPE_CHECKING:
-    from brainyard.engines.unity.float_order import Order
-
 FLOAT_IMAGES = "float_images"
-_OF_VERSION_1: "Order" = "channels_last"
+_OF_VERSION_1 = "channels_last"
 
 
 def order_of_run(path: Path) -> str | None:
@@ -39,9 +36,8 @@ def order_layer(layer: Layer, order: str | None) -> Layer:
     if behaviors := {name: own for name, own in named.items() if own}:
         values["behaviors"] = behaviors
     target = layer.values.get("target")
-    if target and all(
-        find_target(str(x)).speaks_mlagents for x in (target, layer.values.get("eval_target") or target)
-    ):
+    names = target, layer.values.get("eval_target") or target
+    if target and all(find_target(str(name)).speaks_mlagents for name in names):
         values["env_args"] = {FLOAT_IMAGES: order}
     return layer_of(values)
 

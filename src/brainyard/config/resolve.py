@@ -8,7 +8,6 @@ from brainyard.config.defaults import defaults_for
 from brainyard.config.image_order import order_layer
 from brainyard.config.launch import Launch
 from brainyard.config.layers import Layer, is_bot, layer_of
-from brainyard.config.learner_choice import choose_learner
 from brainyard.config.schema import BehaviorConfig, RunConfig, learner_layer
 from brainyard.config.sources import GivenConfig, gather_settings
 from brainyard.config.stored import resumed_layer
@@ -16,6 +15,8 @@ from brainyard.config.targets import NamedTarget, find_target
 from brainyard.core.errors import InputError
 from brainyard.envs.target import Target
 from brainyard.envs.vec_env import VecEnv
+from brainyard.learners.registry import ALGORITHMS
+from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
 from brainyard.runs.folder import RunFolder, choose_folder
 
@@ -106,6 +107,44 @@ def resolve_config(
     if not (ordered := order_layer(layer, float_images)).values:
         raise InputError("--float-images is for Unity's images, and this run has none. Leave it out.")
     return ResolvedConfig.of(target, layer.under(ordered), launch, folder)
+
+
+@dataclass(frozen=True)
+class LearnerChoice:
+    algo: str
+    hyperparameters: LearnerSettings
+    network_settings: NetworkSettings
+
+    def to_dict(self) -> dict[str, object]:
+        sections = {"hyperparameters": self.hyperparameters, "network_settings": self.network_settings}
+        return {"algo": self.algo, **{key: settings.model_dump() for key, settings in sections.items()}}
+
+
+def choose_learner(
+    layer: Layer,
+    behavior: str | None,
+    situation: Situation | None = None,
+    network: Mapping[str, object] | None = None,
+    discount: float | None = None,
+) -> LearnerChoice:
+    """A behaviour's checked settings.
+
+    The situation fills the gaps, as do the `network` it starts from and the environment's `discount`.
+    """
+    own = learner_layer(layer, behavior)
+    algo = own.build(BehaviorConfig).algo
+    section, network_section = own.section("hyperparameters"), own.section("network_settings")
+    if discount is not None and "gamma" in ALGORITHMS[algo].settings.model_fields:
+        section = layer_of({"gamma": discount}, "The environment's discount, as").under(section)
+    hyperparameters = section.build(ALGORITHMS[algo].settings)
+    network_settings = network_section.build(NetworkSettings).with_defaults(**(network or {}))
+    if situation:
+        situation = replace(situation, has_memory=network_settings.memory is not None)
+        with section.naming_places():
+            hyperparameters = hyperparameters.fitted(situation)
+        with network_section.naming_places():
+            network_settings = hyperparameters.fitted_network(network_settings, situation)
+    return LearnerChoice(algo, hyperparameters, network_settings)
 
 
 def checked_config(layer: Layer) -> RunConfig:

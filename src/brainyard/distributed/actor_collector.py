@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-from brainyard.core.protocols import Brain, Portable
+from brainyard.core.protocols import Brain
 from brainyard.core.seeds import derive_seed
 from brainyard.core.system.timers import Timer
 from brainyard.distributed.rollout_worker import Chunk, EnvReport
@@ -17,7 +17,6 @@ POLICY_LAG = "Workers/Policy lag"
 class Collected(Protocol):
     """What a collector needs of a behaviour in training."""
 
-    portable: Callable[[], Portable] | None
     capabilities: LearnerCapabilities
 
     @property
@@ -87,7 +86,7 @@ class ActorCollector:
         for name in env.specs.keys() - self._behaviors.keys():
             self._behaviors[name] = self._newcomer(name)
             self._behaviors[name].capabilities.expect_lag()
-        if not all(each.portable for each in self._behaviors.values()):
+        if not all(each.capabilities.portable for each in self._behaviors.values()):
             seed = derive_seed(self._seed, "central")
             brains = {name: each.brain for name, each in self._behaviors.items()}
             self._central = LocalCollector(
@@ -114,7 +113,9 @@ class ActorCollector:
         version = self._opts(), len(self._behaviors), env.losses  # a lost worker's successor has no weights
         for slot in env.pool.free - self._arrived.keys():
             if self._shared[0] != version:
-                portables = {name: x.portable() for name, x in self._behaviors.items() if x.portable}
+                portables = {
+                    name: own() for name, x in self._behaviors.items() if (own := x.capabilities.portable)
+                }
                 self._shared = version, env.pool.share(portables)
             weights = self._shared[1] if self._versions.get(slot) != version else None
             self._versions[slot], self._requests[slot] = version, _Request(self._decisions, version[0])

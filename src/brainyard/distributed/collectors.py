@@ -19,7 +19,7 @@ def choose_collector(
     opts: Callable[[], int],
 ) -> Collector:
     """`newcomer` is called for a behaviour that first appears later, and `opts` gives the run's count."""
-    if all(each.portable for each in behaviors.values()):
+    if all(each.capabilities.portable for each in behaviors.values()):
         if isinstance(env, WorkerEnv) and not env.in_step:
             return ActorCollector(env, behaviors, seed, newcomer=newcomer, timer=timer, opts=opts)
         if env.capabilities.is_jax:

@@ -48,41 +48,33 @@ def evaluate(
     return Score.of(*played_by(model, setup_of(target, seed, env_args), episodes, seed, against))
 
 
-def _as_trained(setup: Setup, player: str | OnnxBrain) -> Setup:
-    from brainyard.config.image_order import FLOAT_IMAGES, order_of_model  # it imports YAML's reader
-
-    order = None if isinstance(player, str) else order_of_model(player)
-    return replace(setup, env_args={FLOAT_IMAGES: order, **setup.env_args})
-
-
 def played_by(
     named: PlayerName, setup: Setup, episodes: int, seed: int, against: PlayerName | None
 ) -> tuple[Returns, str | None]:
     """The returns of the player's behaviour, and whom it played."""
-    if setup.target.speaks_mlagents:
-        setup = _as_trained(setup, open_player(named, 0))
+    player = open_player(named, derive_seed(seed, "player"))
+    if setup.target.speaks_mlagents and isinstance(player, OnnxBrain):
+        from brainyard.config.image_order import FLOAT_IMAGES, order_of_model  # it imports YAML's reader
+
+        setup = replace(setup, env_args={FLOAT_IMAGES: order_of_model(player), **setup.env_args})
     whole = setup.open_without_bots(episodes=episodes)
     with nullcontext() if setup.target.is_live else closing(whole):
-        player = open_player(named, derive_seed(seed, "player"))
         seating = setup.seating.making_room_for(behavior_named(player)).with_teams_of(whole)
         env = seating.applied(whole)
         if against is not None and len(env.teams()) < 2:  # the opponent takes the bots' place
             env = WithTeams(whole, seating.found.teams, seating.found.by_seat) if seating.found else whole
         lead, teams = lead_of(player, env), env.teams()
-        request = Request({}, (lead,), episodes, derive_seed(seed, "eval command"), min(episodes, _GAMES))
+        fellows, opponent, name = list(env.specs), None, None
         if len(teams) > 1:
-            mates = sorted({name for names in teams.values() if lead in names for name in names})
+            fellows = sorted({name for names in teams.values() if lead in names for name in names})
             opponent, name = _opponent(player, against, env, teams, setup, derive_seed(seed, "opponent"))
-            request = replace(
-                request, lineup=lineup_of(player, env, mates, seed), opponent=opponent, teams=teams
-            )
         elif against is not None:
             raise InputError(
                 "This target has no rivals, so there is nobody to play against. If its agents are rivals, "
                 "give them teams."
             )
-        else:
-            request, name = replace(request, lineup=lineup_of(player, env, env.specs, seed)), None
+        lineup, own_seed = lineup_of(player, env, fellows, seed), derive_seed(seed, "eval command")
+        request = Request(lineup, (lead,), episodes, own_seed, min(episodes, _GAMES), opponent, teams)
         returns = to_the_end(LocalEvaluation(env, setup.eval_max_steps).playing(request)).returns
     if lead not in returns:
         raise EnvError(f"No agent of behaviour '{lead}' appeared within {setup.eval_max_steps:,} steps.")

@@ -68,7 +68,7 @@ class BehaviorPlan:
 
 
 class BehaviorState:
-    """One behaviour of a run. `brain` decides for it, and `portable` gives that for other processes."""
+    """One behaviour of a run. `brain` decides for it in training."""
 
     def __init__(self, name: str, env: VecEnv, plan: BehaviorPlan, context: RunContext) -> None:
         config = context.config
@@ -98,7 +98,7 @@ class BehaviorState:
             self.self_play = SelfPlayBrain(
                 plan.self_play, context.team_schedule, self.spec.actions, own, self._model, heuristic, seed
             )
-        self.portable = None if self.self_play else self.capabilities.portable
+            self.capabilities = replace(self.capabilities, portable=None)  # it picks opponents here
         self._check_export()
 
     @property

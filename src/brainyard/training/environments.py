@@ -17,7 +17,6 @@ from brainyard.evaluation.episodes import WIDE_EPISODES, LocalEvaluation
 from brainyard.evaluation.requests import Evaluation
 from brainyard.play.rivals import may_have_undeclared_teams
 from brainyard.play.seating import Seating
-from brainyard.training.warm_start.readings import readings_for
 from brainyard.training.warm_start.sources import WarmStarts
 
 _MAX_EVAL_BOARDS = 1024
@@ -47,15 +46,14 @@ def open_environments(
     local = stack.enter_context(ExitStack())  # what workers would replace
     whole = _open_training_env(config, local)
     if not (drive or config.target.is_external):  # those can be stepped only by the run itself
-        seating = replace(_with_teams(seating, config, whole, local), readings=readings_for(whole, starts))
+        seating = replace(_with_teams(seating, config, whole, local), readings=starts.readings_for(whole))
     env = seating.applied(whole)
     config = config.with_defaults_for(env)
     env = drive(env) if drive else with_opening_moves(env, config.run.opening_moves)
     bots = whole.specs.keys() - env.specs.keys()
 
-    is_evaluated_here = bool(
-        env.capabilities.rules or (config.eval_target and config.eval_target.is_external)
-    )
+    eval_target = config.eval_target or config.target
+    is_evaluated_here = env.capabilities.rules is not None or eval_target.is_external
     eval_env = _open_eval_env(config, env, seating, stack if is_evaluated_here else local)
     evaluation: Evaluation = local_evaluation(env, eval_env, config.run.eval_max_steps)
     evaluates = eval_env is not None and not is_evaluated_here
@@ -114,8 +112,7 @@ def _with_teams(seating: Seating, config: ResolvedConfig, env: VecEnv, stack: Ex
         with suppress(InputError):
             copy = config.target.open(config.run.num_envs, config.run.env_args)
             if copy.unwrapped is not env.unwrapped:
-                stack.enter_context(closing(copy)).set_parameters(config.run.parameters(final=False))
-                return seating.with_teams_of(copy)
+                return seating.with_teams_of(_owned(copy, config, stack))
     return seating.with_teams_of(env)
 
 
@@ -137,10 +134,7 @@ def _open_eval_env(config: ResolvedConfig, env: VecEnv, seating: Seating, stack:
         if config.eval_target or target.is_external:
             raise
         return None  # the same call has just worked, so the target allows no further copy
-    if eval_env.unwrapped is env.unwrapped:
-        return None
-    stack.enter_context(closing(eval_env)).set_parameters(run.parameters(final=False))
-    return seating.applied(eval_env)
+    return None if eval_env.unwrapped is env.unwrapped else seating.applied(_owned(eval_env, config, stack))
 
 
 def _open_wide_env(config: ResolvedConfig, env: VecEnv, seating: Seating, stack: ExitStack) -> VecEnv | None:
@@ -150,8 +144,13 @@ def _open_wide_env(config: ResolvedConfig, env: VecEnv, seating: Seating, stack:
     if not is_wanted or env.arenas < WIDE_EPISODES or seating.fixes_size_of(env):
         return None
     try:
-        wide_env = stack.enter_context(closing(config.target.open(WIDE_EPISODES, run.env_args)))
+        wide_env = config.target.open(WIDE_EPISODES, run.env_args)
     except InputError:  # it takes only some numbers of arenas
         return None
-    wide_env.set_parameters(run.parameters(final=False))
-    return seating.applied(wide_env)
+    return seating.applied(_owned(wide_env, config, stack))
+
+
+def _owned(env: VecEnv, config: ResolvedConfig, stack: ExitStack) -> VecEnv:
+    """A new environment, with the first lessons' parameters, that `stack` will close."""
+    stack.enter_context(closing(env)).set_parameters(config.run.parameters(final=False))
+    return env

@@ -5,9 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from brainyard.config.layers import dump_yaml, layer_of
-from brainyard.config.learner_choice import choose_learner
 from brainyard.config.parameters import completion_criteria
-from brainyard.config.resolve import ResolvedConfig
+from brainyard.config.resolve import ResolvedConfig, choose_learner
 from brainyard.config.schema import (
     OTHER_BEHAVIORS,
     LearnerConfig,

@@ -13,11 +13,14 @@ from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import LearnerState
+from brainyard.core.readings import has_grid, read_as
 from brainyard.core.scores import Score
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.system.files import safe_name
-from brainyard.core.system.log import log
+from brainyard.core.system.log import log, notify
 from brainyard.core.weight_names import with_current_names
+from brainyard.envs.grid_readings import readings_in
+from brainyard.envs.vec_env import VecEnv
 from brainyard.learners.protocol import Learner
 from brainyard.nets.onnx.mlagents import read_policy
 from brainyard.runs.checkpoints import Checkpoint
@@ -127,7 +130,21 @@ class WarmStarts:
         if self._shared:
             self._shared.match(behaviors, may_add=may_add, expected=self._config.run.behaviors)
 
-    def spec_for(self, behavior: str) -> BehaviorSpec | None:
+    def readings_for(self, env: VecEnv) -> dict[str, BehaviorSpec]:
+        """The specs by which each environment's grids are to be read: as the first weights read them."""
+        specs = {name: spec for name, spec in readings_in(env).items() if has_grid(spec)}
+        for name, spec in specs.items():
+            if (stored := self._spec_for(name)) and (kept := read_as(spec, stored)) != spec:
+                specs[name] = kept
+                notify(
+                    "%s keeps reading its observations in the shapes %s, as its weights do. A new run reads "
+                    "them as %s, and may learn better.",
+                    name,
+                    *([list(each.shape) for each in own.observations] for own in (kept, spec)),
+                )
+        return specs
+
+    def _spec_for(self, behavior: str) -> BehaviorSpec | None:
         """The spec that the behaviour's first weights were trained for, on a resume too."""
         folder = self._config.folder
         for step in reversed(folder.checkpoint_steps(behavior) if self._resumed else []):
