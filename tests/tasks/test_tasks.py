@@ -123,7 +123,7 @@ def test_a_person_plays_the_first_agent(command, monkeypatch):
         (["balance", "--video", "a.avi"], ".gif or .mp4"),
         (["balance", "--human", "--model", "m.onnx"], "either"),
         (["balanse"], "Did you mean 'balance'"),
-        (["test_scene:game", "--video", "a.gif"], "cannot draw itself"),
+        (["small_agents:game", "--video", "a.gif"], "cannot draw itself"),
     ],
 )
 def test_play_explains_what_it_cannot_do(command, arguments, message):

@@ -41,7 +41,7 @@ class ModelInfo:
     deterministic: bool = True
 
     @property
-    def trial_score(self) -> Score | None:
+    def own_score(self) -> Score | None:
         """Its score, if it earned that itself. Version 1 also stored the training reward of other weights."""
         return None if self.score_source == "training" and "total" in self.standing else self.score
 

@@ -62,10 +62,12 @@ class SplitBrain:
     keys_of: Callable[[Steps], NDArray[np.int64]] = teams_of
 
     def decide(self, steps: Steps) -> Actions:
-        keys = self.keys_of(steps)
+        keys, is_left = self.keys_of(steps), np.ones(len(steps), bool)
         parts = [(keys == key, brain.decide) for key, brain in self.brains.items()]
+        for rows, _ in parts:
+            is_left &= ~rows
         if self.others:
-            parts.append((~np.logical_or.reduce([rows for rows, _ in parts]), self.others.decide))
+            parts.append((is_left, self.others.decide))
         return decide_in_parts(self.spec, steps, parts)
 
     def clear_memory(self) -> None:

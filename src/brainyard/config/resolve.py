@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from brainyard.config.defaults import defaults_for
 from brainyard.config.image_order import order_layer
@@ -109,15 +110,10 @@ def resolve_config(
     return ResolvedConfig.of(target, layer.under(ordered), launch, folder)
 
 
-@dataclass(frozen=True)
-class LearnerChoice:
+class LearnerChoice(NamedTuple):
     algo: str
     hyperparameters: LearnerSettings
     network_settings: NetworkSettings
-
-    def to_dict(self) -> dict[str, object]:
-        sections = {"hyperparameters": self.hyperparameters, "network_settings": self.network_settings}
-        return {"algo": self.algo, **{key: settings.model_dump() for key, settings in sections.items()}}
 
 
 def choose_learner(
@@ -148,7 +144,7 @@ def choose_learner(
 
 
 def checked_config(layer: Layer) -> RunConfig:
-    """Also checks each learner's settings, unless the environment has yet to choose its algorithm."""
+    """The run's settings. A learner's are checked too, unless the environment has yet to choose it."""
     config = layer.build(RunConfig)
     for behavior in (None, *config.behaviors):
         own = learner_layer(layer, behavior)

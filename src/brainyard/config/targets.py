@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeGuard
 
 from brainyard.core.protocols import Env
-from brainyard.engines import ENGINES
+from brainyard.engines import engine_of
 from brainyard.envs.python_target import LiveEnv, PythonTarget
 from brainyard.envs.target import EnvArgs, Target
 from brainyard.games.protocol import Game
@@ -15,11 +15,11 @@ NamedTarget = str | os.PathLike[str] | Callable[..., Any] | LiveEnv | Game
 
 
 def find_target(named: NamedTarget) -> Target:
-    """Nothing of the user's is imported or started yet."""
+    """The `Target` for a name or an object. Nothing of the user's is imported or started yet."""
     if not isinstance(named, str | os.PathLike):
         return PythonTarget(named)
     text = os.fspath(named)
-    if engine := ENGINES.get(text.partition(":")[0].strip().lower()):
+    if engine := engine_of(text):
         target: Target = pkgutil.resolve_name(engine)(text)
         return target
     if text.lower().endswith(".demo"):

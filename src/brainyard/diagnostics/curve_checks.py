@@ -18,7 +18,7 @@ _ENVIRONMENT_SHARE, _MIN_SECONDS = 0.9, 5.0
 SLOW_ENVIRONMENT_ADVICE = (
     "turn off drawing and waiting in the environment, profile its step, or `train` with more --workers."
 )
-_SLOW_UNITY_ADVICE = (
+_SLOW_ENGINE_ADVICE = (
     "put more copies of the arena in the scene, or train with a build (--env) and more --num-envs."
 )
 _NO_BETTER = "it does no better than its untrained model"
@@ -58,11 +58,11 @@ def findings_in_curves(
         yield from _collapse(behavior, series)
 
 
-def findings_in_time(seconds: Mapping[str, float], *, has_ml_agents_flags: bool) -> Iterator[Finding]:
+def findings_in_time(seconds: Mapping[str, float], *, is_in_engine: bool) -> Iterator[Finding]:
     total = sum(seconds.get(part, 0.0) for part in ("environment", "deciding", "learning"))
     if (own := seconds.get("environment", 0.0)) > max(_MIN_SECONDS, _ENVIRONMENT_SHARE * total):
         evidence = f"It took {own / total:.0%} of {total:,.0f} s of training."
-        advice = _SLOW_UNITY_ADVICE if has_ml_agents_flags else SLOW_ENVIRONMENT_ADVICE
+        advice = _SLOW_ENGINE_ADVICE if is_in_engine else SLOW_ENVIRONMENT_ADVICE
         yield Finding("slow_environment", None, "The environment takes nearly all the time", evidence, advice)
 
 

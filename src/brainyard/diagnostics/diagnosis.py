@@ -21,7 +21,7 @@ def diagnose(run: StoredRun) -> list[Finding]:
         has_had_time = run.has_ended or series.steps >= _LONG_RUN_STEPS  # many tasks begin flat
         expects_gain = has_had_time and starts_untrained and name not in unrewarded
         findings += findings_in_curves(name, series, goal, expects_gain=expects_gain)
-    return [*findings, *findings_in_time(run.seconds(), has_ml_agents_flags=run.has_ml_agents_flags)]
+    return [*findings, *findings_in_time(run.seconds(), is_in_engine=run.is_in_engine)]
 
 
 def _with_present_advice(finding: Finding) -> Finding:

@@ -22,9 +22,9 @@ _BUSY_MACHINE_PERCENT = 85
 
 
 def workers_worth_having(config: ResolvedConfig, env: VecEnv, stack: ExitStack) -> int:
-    """How many workers would pay, or 0. It times spare copies, since a game may count its steps.
+    """How many workers would pay, or 0. It times a spare copy, since a game may count its steps.
 
-    `stack` closes them at the end, as one copy's `close` may shut a library down for all.
+    `stack` closes that at the end, as one copy's `close` may shut a library down for all.
     """
     capabilities, run = env.capabilities, config.run
     if capabilities.rules or capabilities.is_jax or (copies := env.num_envs) < 2:
@@ -33,12 +33,12 @@ def workers_worth_having(config: ResolvedConfig, env: VecEnv, stack: ExitStack) 
     if any(limit and limit < long for limit, long in limits):
         return 0
     try:
-        for size in (1, copies) if capabilities.has_copies else (copies,):  # one copy clears most games
-            spare = stack.enter_context(closing(config.target.open(size, run.env_args)))
-            spare.set_parameters(run.parameters(final=False))
-            _timed(collector := LocalCollector(spare, {}, run.seed, phase="random"))  # the reset
-            if min(_timed(collector)[0] for _ in range(_FIRST_STEPS)) * copies / size < _SLOW_STEP_SECONDS:
-                return 0
+        size = 1 if capabilities.has_copies and capabilities.is_resizable else copies  # those step in turn
+        spare = stack.enter_context(closing(config.target.open(size, run.env_args)))
+        spare.set_parameters(run.parameters(final=False))
+        _timed(collector := LocalCollector(spare, {}, run.seed, phase="random"))  # the reset
+        if min(_timed(collector)[0] for _ in range(_FIRST_STEPS)) * copies / size < _SLOW_STEP_SECONDS:
+            return 0
         wall, cpu, _ = time.perf_counter(), time.process_time(), psutil.cpu_percent()
         timed = [_timed(collector)]
         while len(timed) < _TIMED_STEPS and time.perf_counter() - wall < _TIMED_SECONDS:

@@ -50,7 +50,7 @@ def start_workers(
         if launch.ray:
             stack.enter_context(ray_pool.cluster(ray_pool.LOCAL if launch.ray is True else launch.ray))
         return start(stack, launch.workers or ray_pool.room_for_actors())
-    if not _can_split(config, local, seating):
+    if not can_split(config, local, seating):
         return None
     if (count := min(workers_worth_having(config, local, stack), _MAX_CHOSEN)) < 2:
         return None
@@ -65,7 +65,7 @@ def start_workers(
     return workers
 
 
-def _can_split(config: ResolvedConfig, env: VecEnv, seating: Seating) -> bool:
+def can_split(config: ResolvedConfig, env: VecEnv, seating: Seating) -> bool:
     return config.target.can_resize(env) and not seating.fixes_size_of(env)
 
 
@@ -82,7 +82,7 @@ def _start(
     own = total = local.capabilities.num_envs or run.num_envs
     copies: tuple[int | None, ...] = (run.num_envs,)
     scale: float = count
-    if _can_split(config, local, seating):
+    if can_split(config, local, seating):
         if run.num_envs and run.num_envs < (config.launch.workers or 0):
             raise InputError(f"{count} workers cannot share {run.num_envs} copies. Raise --num-envs.")
         total = max(own or 1, count)

@@ -2,3 +2,7 @@
 
 # The word before the colon in a target such as `unity:PATH`, and the class that is made from that whole text.
 ENGINES = {"unity": "brainyard.engines.unity.target:UnityTarget"}
+
+
+def engine_of(target: str) -> str | None:
+    return ENGINES.get(target.partition(":")[0].strip().lower())

@@ -83,5 +83,4 @@ class GameVecEnv(VecEnv):
 
 def with_opening_moves(env: VecEnv, moves: int | None) -> VecEnv:
     """The same boards with random openings, if this is a board game."""
-    rules = env.capabilities.rules
-    return GameVecEnv(rules, env.capabilities.num_envs, moves or 0) if rules else env
+    return GameVecEnv(env.rules, env.num_envs, moves or 0) if isinstance(env, GameVecEnv) else env

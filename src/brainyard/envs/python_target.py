@@ -44,8 +44,8 @@ class PythonTarget(Target):
     def __init__(self, given: object) -> None:
         self.given, self.name = given, _run_name(given)
         self.reference = given if isinstance(given, str) else reference_to(given)
-        if _is_live(given):
-            self.is_live, self.has_second_copy, self.no_workers_reason = True, False, NEEDS_A_FACTORY
+        self.is_live, self.has_second_copy = _is_live(given), not _is_live(given)
+        self.no_workers_reason = NEEDS_A_FACTORY if self.is_live else None
 
     @cached_property
     def source(self) -> Any:

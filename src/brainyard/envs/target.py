@@ -21,7 +21,9 @@ class Target(ABC):
     is_recording = False  # it is a demonstration, which can only be cloned
     has_second_copy = True  # another environment can be opened beside the first
     speaks_mlagents = False  # so `float_images` and an ML-Agents config's `env_settings` hold for it
-    no_workers_reason: str | None = None
+    no_workers_reason: str | None = (
+        "This game runs in processes of its own, and --num-envs sets their number."
+    )
 
     @abstractmethod
     def open(self, num_envs: int | None, env_args: EnvArgs) -> VecEnv:

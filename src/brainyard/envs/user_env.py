@@ -72,7 +72,7 @@ class SceneEnv(UserEnv):
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
         self._scene = scene
-        self.capabilities = replace(self.capabilities, is_resizable=True, skips_idle_steps=True)
+        self.capabilities = replace(self.capabilities, is_resizable=self.num_envs == 1, skips_idle_steps=True)
 
     @property
     def arenas(self) -> int:

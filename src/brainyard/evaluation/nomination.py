@@ -32,11 +32,11 @@ class Nominator:
     """Follows one set of one behaviour's weights at a time, and credits it with the episodes that it begins.
 
     All of them must end first, or short ones would be favoured. A policy explores in training, so this names
-    the weights that are worth a trial, and scores none.
+    the weights that are worth evaluating, and scores none.
     """
 
     def __init__(self, most_episodes: int) -> None:
-        self.best: Nominee | None = None  # since the last trial
+        self.best: Nominee | None = None  # since the last evaluation
         self.newest: Nominee | None = None
         self.episode_length: float | None = None  # a recent mean, once one has ended
         self.agents = 1
@@ -75,7 +75,7 @@ class Nominator:
             self._followed = Nominee(snapshot(), int(tracker.mark[0]))
 
     def start_again(self) -> None:
-        """After a trial, or in a new lesson."""
+        """Forgets its nominees, after an evaluation or in a new lesson."""
         self.best = self.newest = self._followed = None
 
     def abandon_episodes(self) -> None:

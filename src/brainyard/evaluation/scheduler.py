@@ -24,9 +24,9 @@ from brainyard.rollout.collector import Exchange
 Evaluating = Generator[Exchange, object, Figures]
 
 # Shares of a run's decisions: for evaluation that nobody asked for, and for one that interrupts training.
-TRIAL_SHARE, _INTERRUPTING_SHARE = 0.1, 0.5
+_DEFAULT_SHARE, _INTERRUPTING_SHARE = 0.1, 0.5
 _MAX_SAVED_ENTRANTS, _MAX_BATCHES = 64, 8
-_LEAST_TRIAL_COST = 500  # in decisions: what its resets are taken to cost
+_LEAST_RESET_COST = 500  # in decisions: what its resets are taken to cost
 _SECONDS_TO_STOP = 2.0
 _TEAMS_EVERY = 17  # exchanges; a prime, so that it does not keep in step with turns
 
@@ -45,7 +45,7 @@ class Behavior(Protocol):
 
 
 @dataclass(frozen=True)
-class Schedule:
+class EvalSchedule:
     """When to evaluate: each `interval` optimisation steps, as long as that stays within its `share`.
 
     With an interval of 0 the share alone decides, and the training episodes nominate candidates.
@@ -66,7 +66,7 @@ class EvalScheduler:
         self,
         selector: BestModelSelector,
         evaluation: Evaluation,
-        schedule: Schedule,
+        schedule: EvalSchedule,
         baselines_for: Callable[[Teams], Mapping[str, Lineup]],
         timer: Timer,
         check_interrupts: Callable[[], None],
@@ -155,7 +155,7 @@ class EvalScheduler:
             or not self._scored()
         ):
             return False
-        least = _LEAST_TRIAL_COST if self._is_in_place and not interval else 0
+        least = _LEAST_RESET_COST if self._is_in_place and not interval else 0
         cost = self._spent + (self._last_cost or self._first_cost())
         if share and self._trained - self._trained_then < least / share:
             return False
@@ -186,7 +186,7 @@ class EvalScheduler:
         if self.has_new_models(opts) or not all(map(selector.estimate_of_incumbent, self._scored())):
             figures = yield from self.evaluating(steps, opts, is_last=True)
         if selector.incumbent and selector.arena.behaviors:
-            budget = TRIAL_SHARE * self._trained
+            budget = _DEFAULT_SHARE * self._trained
             if self._is_in_place:
                 budget /= 2
             elif self._share() is None:  # the user's interval says what evaluation may cost
@@ -239,7 +239,7 @@ class EvalScheduler:
             return None if schedule.interval else 0.0
         newest = [each.newest for each in self._nominators.values()]
         looks_solved = threshold is not None and all(x and x.estimate.mean >= threshold for x in newest)
-        return _INTERRUPTING_SHARE if schedule.interval or looks_solved else TRIAL_SHARE
+        return _INTERRUPTING_SHARE if schedule.interval or looks_solved else _DEFAULT_SHARE
 
     def _batches(self) -> int:
         """How many batches to play. Short games leave most of a share unused, and say little one by one."""
@@ -279,12 +279,10 @@ class EvalScheduler:
 
     def _challenges(self, snapshots: Snapshots, steps: int, *, is_last: bool) -> Asking[Figures]:
         selector, started, spent = self.selector, perf_counter(), self.selector.arena.decisions
-        batches, spare = self._batches(), TRIAL_SHARE * self._trained
-        figures = yield from selector.challenge(
-            snapshots, steps, batches=batches, spare=spare, is_last=is_last
-        )
+        batches, spare = self._batches(), _DEFAULT_SHARE * self._trained
+        figures = yield from selector.challenge(snapshots, steps, batches, spare, is_last=is_last)
         for name, nominator in self._nominators.items():
-            if self._nominates and (nominated := selector.worth_a_trial(name, nominator)):
+            if self._nominates and (nominated := selector.worth_evaluating(name, nominator)):
                 yield from selector.challenge(nominated, steps)
             nominator.start_again()
         if self._trained:  # one before any training does not put off the next

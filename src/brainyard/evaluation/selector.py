@@ -111,7 +111,7 @@ class BestModelSelector:
         best, scoring = self.incumbent, self.arena.scoring
         return scoring.estimate(best, behavior) if best and scoring.has_met(best, behavior) else None
 
-    def worth_a_trial(self, behavior: str, nominator: Nominator) -> Snapshots | None:
+    def worth_evaluating(self, behavior: str, nominator: Nominator) -> Snapshots | None:
         """Weights that earned more in training than the incumbent does."""
         nominee, best = nominator.best, self.estimate_of_incumbent(behavior)
         if nominee and best and Candidate(dict(nominee.snapshots)).name not in self._met:
@@ -121,9 +121,9 @@ class BestModelSelector:
     def best_at_interrupt(
         self, behavior: str, nominator: Nominator, latest: Callable[[], Snapshot]
     ) -> Snapshot | None:
-        """Who replaces the best when a run is cut short, so that no more trials can be played.
+        """Who replaces the best when a run is cut short, so that nothing more can be played.
 
-        Weights that clearly beat the incumbent even while they explored. If no model has had a trial in this
+        Weights that clearly beat the incumbent even while they explored. If no model was evaluated in this
         lesson, the latest, unless training has gone downhill.
         """
         nominee, best = nominator.best, self.estimate_of_incumbent(behavior)
@@ -136,7 +136,7 @@ class BestModelSelector:
         return nominee.snapshots.get(behavior) if nominator.has_declined else latest()
 
     def challenge(
-        self, snapshots: Snapshots, step: int, *, batches: int = 1, spare: float = 0.0, is_last: bool = False
+        self, snapshots: Snapshots, step: int, batches: int = 1, spare: float = 0.0, *, is_last: bool = False
     ) -> Asking[Figures]:
         """Lets these models play, and keeps those that beat the incumbent. Gives their figures.
 
@@ -394,7 +394,7 @@ class BestModelSelector:
     def _notice_changes(self) -> None:
         """Notes whether the game has changed, by an inherited incumbent's old score and its new one."""
         for name, snapshot in self._inherited.items():
-            before, now = snapshot.info.trial_score, self.estimate_of_incumbent(name)
+            before, now = snapshot.info.own_score, self.estimate_of_incumbent(name)
             if before is None or now is None or before.opponent != self._opponent_of(name):
                 continue
             luck = CLEAR * now.error_against(Estimate(before.mean, 0.0, before.episodes))

@@ -58,11 +58,8 @@ class Seating:
     def applied(self, env: VecEnv) -> VecEnv:
         """The environment as its learners see it."""
         adopt_readings(env, self.readings)
-        given = {
-            role: brain
-            for role, brain in env.bot_brains().items()
-            if role[1] is not None or role[0] not in self.learners
-        }
+        learning = {(name, None) for name in self.learners}
+        given = {role: brain for role, brain in env.bot_brains().items() if role not in learning}
         if self.found:
             env = WithTeams(env, self.found.teams, self.found.by_seat)
         if not (self.bots or given):

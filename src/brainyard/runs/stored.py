@@ -10,6 +10,7 @@ from pathlib import Path
 
 from brainyard.core.errors import WRONG_SHAPE, InputError, JsonObject
 from brainyard.core.system.files import read_bytes
+from brainyard.engines import engine_of
 from brainyard.runs import yaml_text
 from brainyard.runs.discovery import event_files
 from brainyard.runs.endings import LIVE_SECONDS, RUNNING, Ending
@@ -189,10 +190,11 @@ class StoredRun:
         return findings, stored["goal"] if isinstance(stored.get("goal"), int | float) else None
 
     @property
-    def has_ml_agents_flags(self) -> bool:
-        """Whether it trains a Unity player, or is a run of `mlagents-learn` or `brainyard learn`."""
-        kind = str(self.config().get("target")).partition(":")[0].strip().lower()
-        return kind == "unity" or "env_settings" in self.config() or bool(self._lineage)
+    def is_in_engine(self) -> bool:
+        """Whether it trains a game in an engine, as every run of `mlagents-learn` or `learn` does."""
+        return bool(
+            engine_of(str(self.config().get("target"))) or "env_settings" in self.config() or self._lineage
+        )
 
     def _best_model(self, folder: RunFolder, behavior: str) -> Path | None:
         if not self.owns(path := folder.best_model(behavior)):

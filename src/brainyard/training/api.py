@@ -78,9 +78,7 @@ class Trainer(TrainingLoop):
         config = config.with_defaults(eval_interval=0) if eval_env is None else config
         second = None if eval_env is None else as_vec_env(eval_env)
         context = RunContext(config, RunFolder(Path(run_dir)), Curriculum({}, config.seed))
-        scheduler = build_scheduler(
-            context, training, local_evaluation(training, second, config.eval_max_steps)
-        )
-        super().__init__(
-            context, training, GivenLearners(learner, list(env.specs), config), scheduler, recorders
-        )
+        evaluation = local_evaluation(training, second, config.eval_max_steps)
+        learners = GivenLearners(learner, list(env.specs), config)
+        scheduler = build_scheduler(context, training, evaluation)
+        super().__init__(context, training, learners, scheduler, recorders)

@@ -7,10 +7,11 @@ from functools import partial
 from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
 from brainyard.core.errors import InputError
+from brainyard.distributed.worker_env import WorkerEnv
 from brainyard.envs.vec_env import VecEnv
 from brainyard.evaluation.baselines import baselines_of
 from brainyard.evaluation.requests import Evaluation
-from brainyard.evaluation.scheduler import EvalScheduler, Schedule
+from brainyard.evaluation.scheduler import EvalSchedule, EvalScheduler
 from brainyard.evaluation.selector import BestModelSelector, SelectionRules
 from brainyard.runs.recorders.basic import Recorder
 from brainyard.runs.recorders.notebook import NotebookRecorder, is_in_notebook
@@ -32,29 +33,23 @@ def build_trainer(
     drive: Drive | None = None,
     describe: Describe | None = None,
 ) -> TrainingLoop:
-    """Nothing is written yet. `stack` closes what is opened, and `progress` shows the run as it goes."""
+    """A trainer that has written nothing yet. `stack` closes what is opened; `progress` shows the run."""
     starts = WarmStarts(config)  # a wrong name shows before anyone waits for an engine
     envs = open_environments(config, starts, stack, drive)
     config, env, run = envs.config, envs.training, envs.config.run
     learners = LearnerFactory(config, env, envs.bots, starts, describe)
     context = RunContext(run, config.folder, Curriculum(run.environment_parameters, run.seed))
     context.interrupts.requested = envs.is_interrupted
-    scheduler = build_scheduler(
-        context, env, envs.evaluation, overlaps=envs.has_workers and not run.repeatable
-    )
     terminal = NotebookRecorder() if is_in_notebook() else TerminalRecorder()
-    trainer = TrainingLoop(
-        context, env, learners, scheduler, [*recorders, terminal] if progress else recorders
-    )
+    recorders = [*recorders, terminal] if progress else recorders
+    trainer = TrainingLoop(context, env, learners, build_scheduler(context, env, envs.evaluation), recorders)
     if progress:
         stack.enter_context(terminal)
     return trainer
 
 
-def build_scheduler(
-    context: RunContext, env: VecEnv, evaluation: Evaluation, *, overlaps: bool = False
-) -> EvalScheduler:
-    """With its selector, whose rules come from the config."""
+def build_scheduler(context: RunContext, env: VecEnv, evaluation: Evaluation) -> EvalScheduler:
+    """The scheduler and its selector, whose rules come from the config."""
     config, is_board_game = context.config, env.capabilities.is_contest
     if config.confirm_threshold and config.eval_threshold is None:
         raise InputError(
@@ -80,7 +75,8 @@ def build_scheduler(
         is_board_game=is_board_game,
         always_samples=env.capabilities.samples_actions or evaluation.samples_actions,
     )
-    schedule = Schedule(config.eval_interval, config.eval_share, config.reward_window, overlaps)
+    overlaps = isinstance(env, WorkerEnv) and not config.repeatable
+    schedule = EvalSchedule(config.eval_interval, config.eval_share, config.reward_window, overlaps)
     baselines_for = partial(baselines_of, env, config.baselines)
     return EvalScheduler(
         BestModelSelector(rules), evaluation, schedule, baselines_for, context.timer, context.interrupts.check

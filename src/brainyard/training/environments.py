@@ -9,7 +9,7 @@ from brainyard.config.resolve import ResolvedConfig
 from brainyard.config.schema import bots_in
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
-from brainyard.distributed.placement import may_use_workers, start_workers
+from brainyard.distributed.placement import can_split, may_use_workers, start_workers
 from brainyard.distributed.user_code import UserCode
 from brainyard.envs.game_vec_env import GameVecEnv, with_opening_moves
 from brainyard.envs.vec_env import VecEnv
@@ -33,7 +33,6 @@ class Environments:
     training: VecEnv
     evaluation: Evaluation
     bots: Collection[str]
-    has_workers: bool = False
     is_interrupted: bool = False  # Ctrl-C came while the game was being timed, so the run is to stop at once
 
 
@@ -46,7 +45,7 @@ def open_environments(
     local = stack.enter_context(ExitStack())  # what workers would replace
     whole = _open_training_env(config, local)
     if not (drive or config.target.is_external):  # those can be stepped only by the run itself
-        seating = replace(_with_teams(seating, config, whole, local), readings=starts.readings_for(whole))
+        seating = replace(_with_teams(seating, config, whole), readings=starts.readings_for(whole))
     env = seating.applied(whole)
     config = config.with_defaults_for(env)
     env = drive(env) if drive else with_opening_moves(env, config.run.opening_moves)
@@ -60,11 +59,15 @@ def open_environments(
     try:
         workers = start_workers(config, env, seating, code, stack, evaluates=evaluates) if code else None
     except KeyboardInterrupt:
+        if (
+            config.launch.asks_for_workers or config.launch.force
+        ):  # nothing is replaced for a run that never was
+            raise
         return Environments(config, env, evaluation, bots, is_interrupted=True)
     if workers:
         local.close()
         evaluation = workers.evaluation or local_evaluation(workers.env, eval_env, config.run.eval_max_steps)
-        return Environments(config, workers.env, evaluation, bots, has_workers=True)
+        return Environments(config, workers.env, evaluation, bots)
     if eval_env and (wide_env := _open_wide_env(config, env, seating, local)):
         evaluation = LocalEvaluation(eval_env, config.run.eval_max_steps, wide_env=wide_env)
     return Environments(config, env, evaluation, bots)
@@ -106,10 +109,10 @@ def _start_jax(device: str) -> None:
     use_device(device)
 
 
-def _with_teams(seating: Seating, config: ResolvedConfig, env: VecEnv, stack: ExitStack) -> Seating:
+def _with_teams(seating: Seating, config: ResolvedConfig, env: VecEnv) -> Seating:
     """Looks for teams in a spare copy, if there can be one, since a game may count its steps."""
     if may_have_undeclared_teams(env) and config.target.has_second_copy:
-        with suppress(InputError):
+        with suppress(InputError), ExitStack() as stack:
             copy = config.target.open(config.run.num_envs, config.run.env_args)
             if copy.unwrapped is not env.unwrapped:
                 return seating.with_teams_of(_owned(copy, config, stack))
@@ -141,7 +144,7 @@ def _open_wide_env(config: ResolvedConfig, env: VecEnv, seating: Seating, stack:
     """For confirming a threshold. A scene of batches steps fifty arenas nearly as fast as ten."""
     run = config.run
     is_wanted = run.confirm_threshold and not run.eval_target and run.n_episodes_per_eval < WIDE_EPISODES
-    if not is_wanted or env.arenas < WIDE_EPISODES or seating.fixes_size_of(env):
+    if not is_wanted or env.arenas < WIDE_EPISODES or not can_split(config, env, seating):
         return None
     try:
         wide_env = config.target.open(WIDE_EPISODES, run.env_args)

@@ -99,19 +99,18 @@ class LearnerFactory(Learners):
         situation = Situation(env.specs[name], agents, rules, has_rivals=own.self_play is not None)
         # A file must never choose code to run, so a user's encoders have to be named again.
         network = {key: value for key, value in stored.get("network", {}).items() if key != "encoders"}
-        choice = choose_learner(
-            layer_of({"algo": algo}).under(layer), name, situation, network, env.capabilities.discount
-        )
+        chosen, discount = layer_of({"algo": algo}).under(layer), env.capabilities.discount
+        algo, settings, net = choose_learner(chosen, name, situation, network, discount)
         seed = derive_seed(self._config.run.seed, "learner", name)
-        learner = ALGORITHMS[choice.algo].create(
-            situation, choice.hyperparameters, choice.network_settings, seed
-        )
+        learner = ALGORITHMS[algo].create(situation, settings, net, seed)
         if weights:
             weights.load_into(learner, situation.spec)
         self_play = own.self_play and own.self_play.fitted(agents)
         self._written[name] = {
             **learner_layer(layer, name).values,
-            **choice.to_dict(),
+            "algo": algo,
+            "hyperparameters": settings.model_dump(),
+            "network_settings": net.model_dump(),
             "self_play": self_play and self_play.model_dump(),
         }
         return BehaviorPlan(learner, own, weights, self_play)

@@ -12,7 +12,6 @@ from brainyard.envs.target import EnvArgs, Target
 
 class UnityTarget(Target):
     is_external = speaks_mlagents = True
-    no_workers_reason = "Each Unity player is a process already, and --num-envs sets their number."
 
     def __init__(self, text: str, side_channels: Sequence[SideChannel] = ()) -> None:
         self.name, self.reference = text.strip().rpartition(":")[2], text

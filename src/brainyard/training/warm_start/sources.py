@@ -172,7 +172,7 @@ def _read(path: Path) -> tuple[str, Weights]:
         return checkpoint.behavior, Weights(str(path), checkpoint.spec, checkpoint.learner)
     info = (brain := load(path)).info
     behavior = re.sub(r"-(best|\d+)$", "", path.stem) if info.step is None else info.behavior
-    return behavior, Weights(str(path), info.spec, _state_of(brain, path), info.trial_score)
+    return behavior, Weights(str(path), info.spec, _state_of(brain, path), info.own_score)
 
 
 def _state_of(brain: OnnxBrain, path: Path) -> LearnerState:
