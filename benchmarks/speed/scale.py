@@ -29,10 +29,13 @@ def flags(sizes):
 
 def ours(target, sizes, updates, *more):
     with tempfile.TemporaryDirectory() as results:
-        limits = ("--max-opts", WARM_UP + updates, "--set=eval_interval=0", "--set=checkpoint_interval=1e9")
-        result, _ = train(target, results, *limits, *flags(sizes), *more)
+        # One more, since the last record also covers the final comparison.
+        limits = ("--max-opts", WARM_UP + updates + 1, "--set=checkpoint_interval=1e9")
+        unevaluated = ("--set=eval_interval=0", "--set=eval_share=0", "--set=eval_max_steps=1")
+        result, _ = train(target, results, *limits, *unevaluated, *flags(sizes), *more)
         lines = Path(result["run_dir"], "run_logs", "metrics.jsonl").read_text().splitlines()
-    first, *_, last = [record for record in map(json.loads, lines) if "policy_loss" in record][WARM_UP - 1 :]
+    records = [record for record in map(json.loads, lines) if "policy_loss" in record]
+    first, last = records[WARM_UP - 1], records[-2]
     return (last["n_steps"] - first["n_steps"]) / (last["seconds"] - first["seconds"])
 
 

@@ -34,6 +34,7 @@ def test_each_fault_gets_its_own_diagnosis_and_no_other(target, expected):
     assert codes(target) == expected
 
 
+@pytest.mark.long
 def test_saturated_actions():
     assert codes(ailments.FullThrottle, max_steps=24_000) == ["saturated_actions"]
 
@@ -44,6 +45,7 @@ def test_self_play_must_be_zero_sum(target, expected):
     assert ("not_zero_sum" in found) == expected
 
 
+@pytest.mark.long
 def test_a_slow_environment_is_named_once_while_the_run_goes_on(monkeypatch, command):
     monkeypatch.setattr(curve_checks, "_MIN_SECONDS", 0.2)
     monkeypatch.setattr(run_monitor, "SECONDS_BETWEEN_CHECKS", 0.1)

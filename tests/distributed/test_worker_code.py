@@ -73,6 +73,7 @@ def run(script):
     return subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=200)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "call", [f"{SLOW})", "train('game.py:Game', workers=2)"], ids=["by itself", "told to"]
 )

@@ -57,6 +57,7 @@ def test_weights_do_not_inherit_the_reward_of_those_before_them(door, update, co
     assert best_of(result).best_reward == pytest.approx(best, abs=0.12)
 
 
+@pytest.mark.long
 def test_workers_play_the_trials_too():
     result = brainyard.train(Match, workers=2, eval_interval=0, max_steps=12_000, **QUICK)
     assert (best_of(result).best_reward, best_of(result).score_source) == (4, "training")
@@ -69,6 +70,7 @@ def test_dqn_is_scored_without_its_exploration():
     assert best_of(result).best_reward == 4  # it earns 2.4 while it explores
 
 
+@pytest.mark.long
 def test_trials_take_a_tenth_of_the_steps_and_leave_nothing_behind():
     class Counted(Match):
         steps = 0

@@ -111,6 +111,7 @@ def test_rewards_that_linger_make_no_rivals_and_hide_none(agents):
 # Training and choosing.
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("door", DOORS)
 def test_the_best_model_plays_both_sides_and_its_rating_does_not_follow_the_turns(door):
     self_play = {"team_change": 1500, "save_steps": 500} if door == "learn" else None
@@ -136,6 +137,7 @@ def test_a_scene_that_names_no_teams_gets_self_play_too(order, workers):
     assert best_of(result).elo > 100 and (result.run_dir / "Mirror/opponents").is_dir()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("door", ["train", "attach", pytest.param("learn", marks=pytest.mark.long)])
 def test_each_of_two_opposed_behaviours_gets_its_own_best(door):
     result = trained(door, partial(TWO_KINDS, teams=False), 12_000)
@@ -168,6 +170,7 @@ def test_intervals_and_thresholds_work_among_rivals():
     assert evaluated[-1]["mean_cum_eval_reward"] >= 0.2 > evaluated[0]["mean_cum_eval_reward"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.long)])
 def test_self_play_also_meets_the_heuristic(workers):
     """It always shows rock."""

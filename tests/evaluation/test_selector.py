@@ -12,6 +12,7 @@ def chosen(selector):
     return {name: best.snapshot.info.step for name, best in selector.new_best.items()}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("curve", CURVES)
 def test_the_reported_score_is_unbiased_and_the_choice_no_worse_than_highest_mean(curve):
     result = simulate(curve, runs=120)

@@ -183,6 +183,7 @@ def test_a_broken_game_fails_check_and_is_refused_for_training(command):
     assert (trained.status, "it lacks outcome" in trained.err) == (2, True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("code", "hint"),
     [

@@ -41,6 +41,7 @@ def test_only_truncation_bootstraps(ending, value, mode):
     assert trained(target, gamma=0.8).learner.values([[[0, 0, 0]]])[0] == pytest.approx(value, abs=0.1)
 
 
+@pytest.mark.long
 def test_delayed_reward_reaches_the_right_decision_at_any_rate():
     trainer = trained(Crowd, opts=120, gamma=0.5)
     for learner in trainer.learners.values():

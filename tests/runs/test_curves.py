@@ -79,6 +79,7 @@ def test_a_long_curve_is_drawn_with_its_spikes_and_ends(is_ours):
         assert curves["eval_ci95_low"][0] == curves["eval_ci95_high"][0] == curves["mean_cum_eval_reward"][0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_ours", [True, False])
 def test_a_long_file_is_listed_at_once_and_read_once(is_ours, monkeypatch):
     if is_ours:

@@ -21,6 +21,7 @@ from brainyard.tasks import TASKS
 from brainyard.tasks.balance import Balance
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("task", TASKS)
 def test_the_threshold_lies_between_random_play_and_the_heuristic(task):
     threshold = make_env(task).reward_threshold

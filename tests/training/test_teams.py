@@ -172,6 +172,7 @@ def test_self_play_beats_its_past_selves_and_remembers_them_over_a_resume():
     assert {record.get("mean_reward", 0) for record in plain.records} == {0}
 
 
+@pytest.mark.long
 def test_asymmetric_teams_take_turns_with_learners_of_their_own():
     recorder = MemoryRecorder()
     own = {

@@ -83,6 +83,7 @@ def test_evaluation_leaves_no_trace_in_training():
     assert latest_weights(often) == latest_weights(never)
 
 
+@pytest.mark.long
 def test_evaluation_time_is_not_training_time():
     class SlowToJudge(Match):
         def reset(self, *, seed=None, options=None):

@@ -253,6 +253,7 @@ class Menu(gymnasium.Env):
         return self.cue, 2.0 if action == 3 else float(action == (self.cue + self.shift) % 3), True, False, {}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("algo", ["ppo", "sac", "dqn"])
 def test_a_policy_that_is_sure_of_itself_still_learns_a_new_choice(algo):
     settings = QUICK if algo == "ppo" else {"hyperparameters": {"buffer_init_steps": 100}, "progress": False}
