@@ -42,5 +42,5 @@ def defaults_for(run: RunConfig, env: VecEnv) -> dict[str, object]:
 def _episodes_at_once(env: VecEnv) -> int:
     """How many episodes one reset gives, or among rivals one reset for each seat."""
     if env.capabilities.has_copies or env.arenas > 1:
-        return (env.capabilities.num_envs or 1) * len(env.teams())
+        return env.num_envs * len(env.teams())
     return int(min(env.agent_counts.values(), default=10))

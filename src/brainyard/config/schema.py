@@ -103,7 +103,7 @@ class SelfPlaySettings(Settings):
     def fitted(self, agents: int) -> Self:
         """With defaults for this many agents, so that the opponent does not change several times a game.
 
-        TeamSchedule are short, or a network that plays both sides would forget one while it learns the other.
+        Turns are short, or a network that plays both sides would forget one while it learns the other.
         """
         scale = max(1, agents // 16)
         settings = self.with_defaults(save_steps=20_000 * scale, swap_steps=2000 * scale)

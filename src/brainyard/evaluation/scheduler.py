@@ -266,6 +266,9 @@ class EvalScheduler:
         if len(teams) < 2 and self._sides:
             teams = teams_from((name, self._sides.get(name, 0)) for name in self._behaviors)
         self.selector.set_game(self._scored(), teams, self._baselines_for(teams) if len(teams) > 1 else {})
+        self._adopt_determinism()
+
+    def _adopt_determinism(self) -> None:
         for name, behavior in self._behaviors.items():
             behavior.is_deterministic = self.selector.is_deterministic(name)
 
@@ -326,5 +329,4 @@ class EvalScheduler:
         while self.selector.new_best:
             name, best = self.selector.new_best.popitem()
             self._behaviors[name].keep_as_best(best, "evaluation" if self._schedule.interval else "training")
-        for name, behavior in self._behaviors.items():
-            behavior.is_deterministic = self.selector.is_deterministic(name)
+        self._adopt_determinism()

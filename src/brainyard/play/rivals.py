@@ -78,8 +78,8 @@ class RewardWatch:
 
 def _is_plainly_solo(env: VecEnv) -> bool:
     """One behaviour, with one agent in each copy of the world, or with ids that tell no seats apart."""
-    capabilities, agents = env.capabilities, sum(env.agent_counts.values())
-    return len(env.specs) < 2 and (capabilities.may_add_behaviors or agents == (capabilities.num_envs or 1))
+    agents = sum(env.agent_counts.values())
+    return len(env.specs) < 2 and (env.capabilities.may_add_behaviors or agents == env.num_envs)
 
 
 class _Probe:

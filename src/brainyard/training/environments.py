@@ -59,10 +59,8 @@ def open_environments(
     try:
         workers = start_workers(config, env, seating, code, stack, evaluates=evaluates) if code else None
     except KeyboardInterrupt:
-        if (
-            config.launch.asks_for_workers or config.launch.force
-        ):  # nothing is replaced for a run that never was
-            raise
+        if config.launch.asks_for_workers or config.launch.force:
+            raise  # nothing is replaced for a run that never was
         return Environments(config, env, evaluation, bots, is_interrupted=True)
     if workers:
         local.close()

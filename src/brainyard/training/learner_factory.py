@@ -74,13 +74,8 @@ class LearnerFactory(Learners):
         starts: WarmStarts,
         describe: Describe | None,
     ) -> None:
-        self._config, self._env, self._bots, self._starts, self._describe = (
-            config,
-            env,
-            bots,
-            starts,
-            describe,
-        )
+        self._config, self._env, self._bots = config, env, bots
+        self._starts, self._describe = starts, describe
         self._written: dict[str, dict[str, object]] = {}  # each learner's settings, with every default
         self._may_add = env.capabilities.may_add_behaviors
         if not self._may_add:
