@@ -56,3 +56,9 @@ def print_header(*cells):
 
 def print_row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def until_score(task, score, seconds, seed=0, algo=None):
+    """What `watched_run` prints."""
+    command = [sys.executable, "-m", "benchmarks.common.watched_run", task, score, seconds, seed]
+    return run_json(command + [algo] * bool(algo))[0]

@@ -208,3 +208,16 @@ def test_defaults_come_from_the_spec():
         settings.completed(vector_spec(100_000)).buffer_size < settings.completed(vector_spec()).buffer_size
     )
     assert PPOSettings(beta=0.5).completed(vector_spec(continuous_size=1)).beta == 0.5
+
+
+def test_a_camera_is_kept_as_bytes_until_a_frame_comes_that_bytes_cannot_hold():
+    spec = brainyard.BehaviorSpec((brainyard.ObservationSpec((1, 20, 20)),), brainyard.ActionSpec(1))
+    buffer, exact = RolloutBuffer(spec, 1), np.arange(400).reshape(1, 1, 20, 20) % 256 / 255
+
+    def kept(*frames):
+        for frame in frames:
+            buffer.add(brainyard.Steps([0], [frame]), brainyard.Actions([[0.0]]))
+        return buffer.full_rollout().observations[0]
+
+    assert (kept(exact, exact) == np.arange(400).reshape(20, 20) % 256).all()
+    np.testing.assert_allclose(kept(exact + 1 / 255), np.vstack([exact, exact, exact + 1 / 255]), atol=1e-6)

@@ -17,8 +17,9 @@ import brainyard
 from brainyard import BehaviorSpec, ObservationSpec, Steps
 from brainyard.brains.sessions import open_session
 from brainyard.cli import app
-from brainyard.config.layers import read_layer
+from brainyard.config.layers import layer_of, read_layer
 from brainyard.config.mlagents.options import flag_layer, read_options
+from brainyard.config.mlagents.translation import learning_layer
 from brainyard.engines.unity import wire
 from brainyard.engines.unity.remote_brain import RemoteBrain
 
@@ -113,6 +114,33 @@ def test_every_config_parses_to_ml_agents_own_values_and_all_are_documented():
     ours = {name for argument in app["learn"].assemble_argument_collection() for name in argument.names}
     assert set(theirs["flags"]) - ours == {"-h", "--help"}
     assert [key for key in sorted({*keys, *theirs["flags"]} - {"-h"}) if f"`{key}`" not in page] == []
+
+
+def test_auto_keeps_what_is_to_be_learned_and_drops_how(learn):
+    config = CONFIG + "    reward_signals: {extrinsic: {gamma: 0.9}, rnd: {strength: 0.01}}\n"
+    config += "environment_parameters: {prize: 2}"
+    done = learn("--auto", "--seed=1", "--json", config=config, scene=Guess())
+    assert (done.json["steps"], done.json["stopped_by"]) == (2000, "max_steps")
+    assert "Guess learns by ppo: layers 64-64, gamma 0.9" in done.err
+    stored = read_layer(Path("results/ppo/configuration.yaml")).values
+    own = stored["behaviors"]["Guess"]
+    assert stored["environment_parameters"] == {"prize": 2}
+    assert (own["hyperparameters"]["rnd"]["strength"], own["hyperparameters"]["buffer_size"]) == (0.01, 1024)
+    assert (own["network_settings"]["style"], own["summary_freq"]) == ("standard", 400)
+
+    longer = config.replace("2.0e3", "2400")
+    assert learn("--resume", "--json", config=longer, scene=Guess()).json["steps"] == 2400
+    assert "Leave --auto out" in learn("--auto", "--inference").err
+
+
+def test_auto_keeps_poca_self_play_and_memory_but_not_their_tuning():
+    given = {"trainer_type": "poca", "self_play": {"window": 3, "initial_elo": 9}}
+    given["network_settings"] = {"hidden_units": 512, "memory": {"memory_size": 32}}
+    options = read_options(layer_of({"behaviors": {"Team": given, "Solo": {"trainer_type": "sac"}}}))
+    team, solo = learning_layer(options, auto=True).values["behaviors"].values()
+    assert (team["algo"], team["self_play"]) == ("poca", {"initial_elo": 9})
+    assert team["network_settings"] == {"memory": {"memory_size": 32, "sequence_length": 64}}
+    assert "algo" not in solo
 
 
 def test_learn_writes_ml_agents_run_folder_and_resumes(learn, command):

@@ -32,6 +32,7 @@ NETWORKS = {
     "standard": {},
     "ml-agents": {"style": "ml-agents"},
     "relu, raw inputs": {"activation": "relu", "normalize": False, "num_layers": 1},
+    "uneven, normalised layers": {"hidden_units": [24, 8], "layer_norm": True},
 }
 
 
@@ -95,6 +96,20 @@ def test_onnx_matches_jax(kind, network):
     extras = PolicyBrain(policy, spec, np.random.default_rng(0)).decide(steps).extras
     taken = [extras.get("continuous", np.empty((64, 0))), extras.get("choices", np.empty((64, 0), int))]
     np.testing.assert_allclose(extras["log_probs"], expected.log_probs(*taken), atol=1e-5, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("kind", "downscale"), [("simple", 2), ("nature_cnn", 4), ("match3", 2)])
+def test_a_downscaled_and_normalised_camera_gives_the_same_from_bytes_floats_and_onnx(kind, downscale):
+    spec = BehaviorSpec(
+        (ObservationSpec((2, 39, 42)),), ActionSpec(2, low=(-np.inf,) * 2, high=(np.inf,) * 2)
+    )
+    network = {"vis_encode_type": kind, "downscale": downscale, "normalize_images": True, "hidden_units": 8}
+    policy, pixels = random_policy(spec, network), np.random.default_rng(0).integers(256, size=(3, 2, 39, 42))
+    steps = Steps(range(3), [pixels / 255], action_masks=np.ones((3, 0)))
+    expected = run(export_policy(policy, spec), steps)["deterministic_continuous_actions"]
+    for seen in (steps.observations, [pixels.astype(np.uint8)]):
+        found = jax.jit(Policy.__call__)(policy, seen, steps.action_masks).mean
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_jax_and_onnx_sample_the_same_actions_from_the_same_noise():

@@ -18,7 +18,7 @@ from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter, Sampler
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.steps import Actions, Steps
+from brainyard.core.steps import Actions, Steps, largest_group
 from brainyard.core.system.log import log
 from brainyard.core.system.timers import Timer
 
@@ -53,6 +53,7 @@ class Scene:
 
     reward_threshold: float | None = None
     discount: float | None = None  # the default for a learner's gamma
+    needs_memory = False  # whether its agents must remember what they no longer see
     frames_per_second = 30.0
 
     def __init__(
@@ -133,6 +134,11 @@ class Scene:
     @property
     def agent_counts(self) -> Mapping[str, int]:
         return {name: population.n_agents for name, population in self._populations.items()}
+
+    @property
+    def group_sizes(self) -> Mapping[str, int]:
+        """How many agents each behaviour's largest group has."""
+        return {name: largest_group(population.groups) for name, population in self._populations.items()}
 
     def team_rosters(self) -> Teams:
         """The behaviours on each team."""

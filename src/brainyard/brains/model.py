@@ -78,6 +78,7 @@ class Model:
         unknown = [name for name in self.inputs if name not in known]
         problems += [f"the model has an input {name!r} that no agent can fill" for name in unknown]
         if agent:
+            agent = agent.with_frames(spec.frames) if agent.frames == 1 else agent  # a brain stacks them
             seen = _as_old_models_see(agent) if self.is_old else read_as(agent, spec)
             problems += list_mismatches(spec, seen, ("the model", "the agent"))
         return problems

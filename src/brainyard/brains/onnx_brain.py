@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from brainyard.brains.frames import FrameStacker
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.model import Model
 from brainyard.brains.model_info import (
@@ -46,6 +47,7 @@ class _Running:
     outputs: dict[str, str]  # the tensor to fetch for each kind of result
     is_deterministic: bool
     memory: AgentMemory
+    frames: FrameStacker
     rng: np.random.Generator
     search: "SearchBrain | None"
 
@@ -113,9 +115,12 @@ class OnnxBrain(Closing):
         if space and space != model.info.spec.observation_space:
             steps = copy(steps)
             steps.observations = reread(steps.observations, space, model.info.spec)
+        if (spec := model.info.spec).frames > 1 and _shapes(steps) == [
+            each.shape for each in spec.with_frames(1).observations
+        ]:
+            steps = running.frames.stacked(steps)
         if running.search:
-            shapes = [each.shape[1:] for each in steps.observations]
-            if shapes != (wanted := [each.shape for each in model.info.spec.observations]):
+            if (shapes := _shapes(steps)) != (wanted := [each.shape for each in spec.observations]):
                 raise InputError(f"{model.source} needs observations of the shapes {wanted}, not {shapes}.")
             with self.timer["search"]:
                 return running.search.decide(steps)
@@ -184,10 +189,12 @@ class OnnxBrain(Closing):
     def clear_memory(self) -> None:
         if running := self._running:
             running.memory = AgentMemory(running.model.memory_size)
+            running.frames = FrameStacker(running.model.info.spec)
 
     def take_memory(self, other: "OnnxBrain") -> None:
         """Carry on the episodes of another model of the same shape."""
-        self._current().memory = other._current().memory
+        ours, theirs = self._current(), other._current()
+        ours.memory, ours.frames = theirs.memory, theirs.frames
 
     def close(self) -> None:
         self.path = self._running = None
@@ -232,7 +239,8 @@ class OnnxBrain(Closing):
             outputs[RECURRENT_OUT] = RECURRENT_OUT
         memory, rng = AgentMemory(model.memory_size), np.random.default_rng(self._seed)
         searcher = self._searcher(model, rng, samples=not wanted)
-        self._running = _Running(model, outputs, is_deterministic, memory, rng, searcher)
+        frames = FrameStacker(model.info.spec)
+        self._running = _Running(model, outputs, is_deterministic, memory, frames, rng, searcher)
         return True
 
     def _searcher(self, model: Model, rng: np.random.Generator, *, samples: bool) -> "SearchBrain | None":
@@ -266,6 +274,10 @@ class OnnxBrain(Closing):
                 f"{running.model.source} could not run on these observations: {error}"
             ) from error
         return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+
+
+def _shapes(steps: Steps) -> list[tuple[int, ...]]:
+    return [each.shape[1:] for each in steps.observations]
 
 
 def load(

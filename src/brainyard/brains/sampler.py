@@ -7,6 +7,7 @@ from onnxruntime import IOBinding
 
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.model_info import ACTION_MASKS, observation_name
+from brainyard.brains.noise import HeldNoise
 from brainyard.brains.sessions import open_session
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import BehaviorSpec
@@ -16,6 +17,7 @@ NORMAL_NOISE, GUMBEL_NOISE = "normal_noise", "gumbel_noise"
 MEMORY, NEXT_MEMORY = "memory", "next_memory"
 # Drowns any advantage, but not a mask.
 RANDOM_CHOICE_SCALE = 1e6
+_SEARCHING_WIDTH = 3.0
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,6 +32,7 @@ class SamplerModel:
     outputs: Arrays
     weights: Arrays
     epsilon: float | None
+    is_searching: bool = False
 
     def brain(self, rng: np.random.Generator, earlier: Brain | None = None) -> Brain:
         weights = {name: np.array(each, order="C") for name, each in self.weights.items()}
@@ -37,7 +40,7 @@ class SamplerModel:
         if not isinstance(earlier, ActionSampler):
             return ActionSampler(model, rng)
         earlier.load(model)
-        earlier.epsilon = self.epsilon
+        earlier.epsilon, earlier.is_searching = self.epsilon, self.is_searching
         return earlier
 
 
@@ -46,10 +49,11 @@ class ActionSampler:
 
     It runs on arrays that are bound once, so `extras` last only until the next call. For a small batch that
     costs under half of a JAX call. A greedy policy chooses at random for a share `epsilon` of its rows.
+    While it `is_searching` for a first reward, its noise is wider, and each agent holds it for a while.
     """
 
     def __init__(self, model: SamplerModel, rng: np.random.Generator | None) -> None:
-        self.epsilon, self._rng = model.epsilon, rng
+        self.epsilon, self.is_searching, self._rng = model.epsilon, model.is_searching, rng
         self._starts = np.array(model.spec.actions.starts, np.int64)
         self._observations = [observation_name(index) for index in range(len(model.spec.observations))]
         self._storage: Arrays = {}
@@ -65,8 +69,9 @@ class ActionSampler:
         self._bindings: dict[int, tuple[IOBinding, Arrays, Arrays, Arrays]] = {}
 
     def clear_memory(self) -> None:
-        inputs = self._model.inputs
+        inputs, actions = self._model.inputs, self._model.spec.actions
         self._memory = AgentMemory(inputs[MEMORY].shape[1] if MEMORY in inputs else 0)
+        self._held = self._rng and HeldNoise(actions.continuous_size + actions.mask_size, self._rng)
 
     def decide(self, steps: Steps) -> Actions:
         count, rng = len(steps), self._rng
@@ -85,6 +90,10 @@ class ActionSampler:
                 else:
                     rng.random(dtype=np.float32, out=noise)
                     noise *= RANDOM_CHOICE_SCALE * (rng.random((count, 1)) < self.epsilon)
+        if self._held and self.is_searching:
+            if NORMAL_NOISE in inputs:
+                inputs[NORMAL_NOISE] *= _SEARCHING_WIDTH
+            self._held.apply(steps, *(inputs[x] for x in (NORMAL_NOISE, GUMBEL_NOISE) if x in inputs))
         if MEMORY in inputs:
             inputs[MEMORY][...] = self._memory.recall(steps)
         self._session.run_with_iobinding(binding)

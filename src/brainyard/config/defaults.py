@@ -4,6 +4,9 @@ Every other key has its default where it is declared: in `schema.py`, `nets/sett
 `settings.py` in `learners/`.
 """
 
+from brainyard.config.algorithms import default_algorithm, situation_of
+from brainyard.config.layers import Layer
+from brainyard.config.parameters import completion_criteria
 from brainyard.config.players import default_baselines
 from brainyard.config.schema import DEFAULT_MAX_STEPS, LIMITS, RunConfig
 from brainyard.envs.vec_env import VecEnv
@@ -11,32 +14,41 @@ from brainyard.learners.registry import ALGORITHMS
 
 # Episodes of one evaluation, where they do not follow from the algorithm.
 _LEAST_EPISODES, _LEAST_RIVAL_EPISODES, _RIVAL_EPISODES, _MOST_EPISODES = 5, 16, 32, 1000
-_RIVAL_SHARE = 0.2
+_EVAL_SHARE, _RIVAL_SHARE = 0.35, 0.2
 
 
-def defaults_for(run: RunConfig, env: VecEnv) -> dict[str, object]:
+def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]:
     """Values for the keys that `run` may have left out."""
     rules, has_rivals = env.capabilities.rules, len(env.teams()) > 1
     has_limit = run.has_limit or run.has_behavior_limit
     defaults: dict[str, object] = {"opening_moves": rules.typical_length // 2} if rules else {}
-    suited = ALGORITHMS[run.algo].settings.run_defaults
+    algo = run.algo if "algo" in layer.values or has_rivals or rules else _first_algorithm(layer, env)
+    suited = ALGORITHMS[algo].settings.run_defaults
     defaults |= {key: value for key, value in suited.items() if not (has_limit and key in LIMITS)}
     if rules and has_rivals:
         defaults["baselines"] = default_baselines(rules)
         defaults |= {"eval_interval": 50, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
     elif has_rivals:
         defaults["n_episodes_per_eval"] = _RIVAL_EPISODES
-        if "eval_interval" not in run.model_fields_set:
-            defaults["eval_share"] = _RIVAL_SHARE
         # A JAX game is compiled with one policy in every seat, and cloning needs no opponent.
         if not (env.capabilities.is_jax or run.algo == "bc"):
             defaults["self_play"] = {}
-        if not (has_limit or defaults.keys() & LIMITS):  # a threshold would be for some other opponent
-            defaults["max_steps"] = DEFAULT_MAX_STEPS
+    # Beside the updates of the other algorithms, evaluation costs little.
+    if "eval_interval" not in run.model_fields_set and not rules and (has_rivals or algo in ("ppo", "poca")):
+        defaults["eval_share"] = _RIVAL_SHARE if has_rivals else _EVAL_SHARE
+    counts_progress = any(x.measure == "progress" for x in completion_criteria(run.environment_parameters))
+    if not (has_limit or defaults.keys() & LIMITS) and (rules or counts_progress):
+        defaults["max_steps"] = DEFAULT_MAX_STEPS  # their learning rate or lessons need to know the end
     if not (run.eval_interval or rules):  # in the training environment, every agent plays anyway
         least = _LEAST_RIVAL_EPISODES if has_rivals else _LEAST_EPISODES
         defaults["n_episodes_per_eval"] = min(max(least, _episodes_at_once(env)), _MOST_EPISODES)
     return defaults
+
+
+def _first_algorithm(layer: Layer, env: VecEnv) -> str:
+    for name in env.specs:
+        return default_algorithm(situation_of(env, name, layer), name, layer).algo
+    return "ppo"
 
 
 def _episodes_at_once(env: VecEnv) -> int:

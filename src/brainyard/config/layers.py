@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from brainyard.core.settings import Settings
 
 
-CONFIG_FORMAT_VERSION = 2
+CONFIG_FORMAT_VERSION = 3
 
 KeyPath = tuple[str, ...]
 SomeSettings = TypeVar("SomeSettings", bound="Settings")
@@ -215,7 +215,7 @@ class _Reader:
         if self._version == "1":  # it wrote the text "off" with no quotes
             return float(text) if type(text) is str and AMBIGUOUS_NUMBER.fullmatch(text) else str(text)
         key = next(path[:end] for end in range(len(path), 0, -1) if path[:end] in self.places)
-        is_argument = path[0] == "env_args"
+        is_argument = path[0] == "env_args" or (path[0] == "wrappers" and len(path) > 3)
         if not (is_argument and self._version):
             yaml_text.check_escapes(text, key[-1], self.places[key], may_have_lines=is_argument)
         if is_argument and path[1:2] != ("arguments",):  # those are a Unity build's command line

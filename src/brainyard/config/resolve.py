@@ -8,7 +8,7 @@ from typing import NamedTuple
 from brainyard.config.defaults import defaults_for
 from brainyard.config.image_order import order_layer
 from brainyard.config.launch import Launch
-from brainyard.config.layers import Layer, is_bot, layer_of
+from brainyard.config.layers import Layer, SomeSettings, is_bot, layer_of
 from brainyard.config.schema import BehaviorConfig, RunConfig, learner_layer
 from brainyard.config.sources import GivenConfig, gather_settings
 from brainyard.config.stored import resumed_layer
@@ -20,6 +20,8 @@ from brainyard.learners.registry import ALGORITHMS
 from brainyard.learners.settings import LearnerSettings, Situation
 from brainyard.nets.settings import NetworkSettings
 from brainyard.runs.folder import RunFolder, choose_folder
+
+_MEMORY = {"memory_size": 128, "sequence_length": 32}  # for a game that says that it needs one
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class ResolvedConfig:
         if (target.is_external or target.is_live) and not layer.values.get("eval_target"):
             layer = layer_of({"eval_interval": 0}).under(layer)
         run = checked_config(layer)
+        if run.frame_stack > 1 and target.speaks_mlagents:
+            problem = "Unity could not run such a model. Set Stacked Vectors or Observation Stacks there."
+            raise layer.error([(("frame_stack",), problem)])
         if target.is_recording and (run.algo != "bc" or run.eval_interval):
             raise InputError(
                 "A .demo file can only be cloned. To train or evaluate, name the environment, with --demos."
@@ -57,6 +62,7 @@ class ResolvedConfig:
         if launch.ray and run.repeatable:
             raise InputError("Ray's actors come and go, so such a run is not repeatable. Use --workers.")
         eval_target = eval_target or (find_target(run.eval_target) if run.eval_target else None)
+        target, eval_target = target.wrapped(run.wrappers), eval_target and eval_target.wrapped(run.wrappers)
         return cls(target, eval_target, run, layer, launch, folder)
 
     def behavior(self, name: str | None) -> BehaviorConfig:
@@ -66,8 +72,15 @@ class ResolvedConfig:
     def with_defaults_for(self, env: VecEnv) -> "ResolvedConfig":
         """The same, with the defaults that depend on the environment filled in."""
         self._check_against(env)
-        layer = layer_of(defaults_for(self.run, env)).under(self.layer)
-        run = layer.build(RunConfig).with_default_limits(env.capabilities.reward_threshold)
+        layer = layer_of(defaults_for(self.run, self.layer, env)).under(self.layer)
+        # Among rivals, a threshold would be for some other opponent.
+        threshold = (
+            None if len(env.teams()) > 1 and not env.capabilities.rules else env.capabilities.reward_threshold
+        )
+        run = layer.build(RunConfig)
+        if not self.run.has_limit and run.max_steps:  # a default limit leaves the game's threshold in force
+            run = run.with_threshold(threshold)
+        run = run.with_default_limits(threshold)
         if run.eval_target and not run.eval_interval:
             raise layer.error(
                 [(("eval_target",), "eval_interval is 0, so it would not be used. Leave one out.")]
@@ -84,6 +97,8 @@ class ResolvedConfig:
             )
         if rules and any(self.behavior(name).self_play for name in (None, *run.behaviors)):
             raise InputError("A board game is always played against itself. Leave self_play out.")
+        if rules and run.frame_stack > 1:
+            raise self.layer.error([(("frame_stack",), "a board game shows all that matters. Leave it out.")])
         if rules and run.eval_target:
             raise InputError("A board game is evaluated on itself. Leave eval_target out.")
 
@@ -135,12 +150,20 @@ def choose_learner(
     hyperparameters = section.build(ALGORITHMS[algo].settings)
     network_settings = network_section.build(NetworkSettings).with_defaults(**(network or {}))
     if situation:
+        if situation.needs_memory and hyperparameters.can_remember:
+            network_settings = network_settings.with_defaults(memory=_MEMORY)
         situation = replace(situation, has_memory=network_settings.memory is not None)
         with section.naming_places():
             hyperparameters = hyperparameters.fitted(situation)
         with network_section.naming_places():
             network_settings = hyperparameters.fitted_network(network_settings, situation)
+        # Every key now counts as given, so a learner that fits them again, knowing less, changes none.
+        hyperparameters, network_settings = _all_given(hyperparameters), _all_given(network_settings)
     return LearnerChoice(algo, hyperparameters, network_settings)
+
+
+def _all_given(settings: SomeSettings) -> SomeSettings:
+    return settings.replace(**settings.model_dump())
 
 
 def checked_config(layer: Layer) -> RunConfig:

@@ -30,6 +30,7 @@ class TrainerConfig(Settings):
     """When a run stops, and how often it is evaluated and saved."""
 
     known_as = {  # noqa: RUF012
+        "env_wrapper": "wrappers",
         "eval_freq": "eval_interval",
         "n_envs": "num_envs",
         "n_eval_episodes": "n_episodes_per_eval",
@@ -42,6 +43,7 @@ class TrainerConfig(Settings):
     max_steps: int | None = Field(default=None, ge=1)
     max_opts: int | None = Field(default=None, ge=1)
     max_time: float | None = Field(default=None, gt=0)
+    until_plateau: bool = False
     eval_interval: int = Field(default=10, ge=0)
     eval_share: float | None = Field(default=None, ge=0, le=1)
     n_episodes_per_eval: int = Field(default=10, ge=1, le=100_000)
@@ -80,14 +82,18 @@ class TrainerConfig(Settings):
         return any(getattr(self, limit) is not None for limit in LIMITS)
 
     def with_default_limits(self, reward_threshold: float | None) -> Self:
-        """With no limit given: the default budget, and the environment's own threshold, to be confirmed."""
-        if self.has_limit:
-            return self
-        if self.eval_threshold is not None or reward_threshold is None:
-            return self.replace(max_steps=DEFAULT_MAX_STEPS)
-        return self.replace(
-            max_steps=DEFAULT_MAX_STEPS, eval_threshold=reward_threshold, confirm_threshold=True
+        """With no limit given, a run goes on until it stops improving, or meets the environment's threshold."""
+        return (
+            self
+            if self.has_limit
+            else self.with_defaults(until_plateau=True).with_threshold(reward_threshold)
         )
+
+    def with_threshold(self, reward_threshold: float | None) -> Self:
+        """With the environment's own threshold, to be confirmed, unless another was given."""
+        if self.eval_threshold is not None or reward_threshold is None:
+            return self
+        return self.replace(eval_threshold=reward_threshold, confirm_threshold=True)
 
 
 class SelfPlaySettings(Settings):
@@ -186,6 +192,8 @@ class RunConfig(LearnerConfig, TrainerConfig):
     target: str | None = None
     eval_target: str | None = None
     env_args: Mapping[str, Any] = Field(default_factory=dict)
+    wrappers: tuple[Any, ...] | None = Field(default=None, max_length=64)
+    frame_stack: int = Field(default=1, ge=1, le=64)
     environment_parameters: Mapping[str, Any] = Field(default_factory=dict)
     num_envs: int | None = Field(default=None, ge=1, le=65_536)
     opening_moves: int | None = Field(default=None, ge=0, le=10_000)
@@ -193,6 +201,18 @@ class RunConfig(LearnerConfig, TrainerConfig):
     behaviors: Mapping[str, Mapping[str, Any]] = Field(default_factory=dict)
     only_named_behaviors: bool = False
     worker_timeout: float = Field(default=120.0, gt=0)
+
+    @field_validator("wrappers", mode="before")
+    @classmethod
+    def _named_wrappers(cls, given: Any) -> Any:
+        entries = [given] if isinstance(given, str | Mapping) else given
+        for entry in entries if isinstance(entries, list | tuple) else ():
+            arguments = list(entry.values()) if isinstance(entry, Mapping) else []
+            if not (
+                isinstance(entry, str) or (len(arguments) == 1 and isinstance(arguments[0], Mapping | None))
+            ):
+                raise ValueError("should each be a name, or a name with its arguments indented below it")
+        return entries
 
     @model_validator(mode="after")
     def _check_parameters(self) -> Self:

@@ -40,7 +40,7 @@ def over_stored(stored: Layer, given: Layer) -> Layer:
     """`given` over `stored`. A new limit or threshold replaces all the old ways to stop."""
     values = dict(stored.values)
     if any(given.values.get(limit) is not None for limit in LIMITS):
-        for key in (*LIMITS, "eval_threshold", "confirm_threshold"):
+        for key in (*LIMITS, "until_plateau", "eval_threshold", "confirm_threshold"):
             values.pop(key, None)
     bots = [name for name, own in given.section("behaviors").values.items() if is_bot(own)]
     values["behaviors"] = {x: own for x, own in stored.section("behaviors").values.items() if x not in bots}

@@ -47,7 +47,7 @@ def with_leaves(spec: BehaviorSpec, leaves: Sequence[Space]) -> BehaviorSpec:
 
 def leaves_read_as(space: Space, stored: BehaviorSpec) -> list[Space]:
     """Each leaf as `stored` read it, or unchanged if that has no such observation."""
-    shapes = {each.name: each.shape for each in stored.observations}
+    shapes = {each.name: each.shape for each in stored.with_frames(1).observations}
     raw = dict(stored.observation_space.leaves) if stored.observation_space else {}
     leaves = []
     for path, leaf in space.leaves:
@@ -59,7 +59,9 @@ def leaves_read_as(space: Space, stored: BehaviorSpec) -> list[Space]:
 def read_as(spec: BehaviorSpec, stored: BehaviorSpec) -> BehaviorSpec:
     """`spec`, with its grids read as they were for `stored`."""
     space = spec.observation_space
-    return with_leaves(spec, leaves_read_as(space, stored)) if space else spec
+    if space is None:
+        return spec
+    return with_leaves(spec.with_frames(1), leaves_read_as(space, stored)).with_frames(spec.frames)
 
 
 def reread(

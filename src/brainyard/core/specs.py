@@ -46,6 +46,11 @@ class ObservationSpec:
     def is_image(self) -> bool:
         return len(self.shape) == 3
 
+    @property
+    def frame_axis(self) -> int:
+        """Where stacked frames lie side by side: in an image's channels, or within a row."""
+        return 0 if self.is_image else len(self.shape) - 1
+
 
 @dataclass(frozen=True)
 class ActionSpec:
@@ -117,7 +122,8 @@ class ActionSpec:
 class BehaviorSpec:
     """The observations and actions shared by all agents of one behaviour.
 
-    The two spaces describe the environment's own nested values, where it has such a form.
+    The two spaces describe the environment's own nested values, where it has such a form. Each observation
+    holds that of the last `frames` decisions, oldest first, along its `frame_axis`.
     """
 
     observations: tuple[ObservationSpec, ...]
@@ -127,6 +133,7 @@ class BehaviorSpec:
     actuators: tuple[str, ...] = ()  # their names, in the order of their actions
     # For each actuator, how many continuous actions and branches it has. Empty where that is not known.
     actuator_sizes: tuple[tuple[int, int], ...] = field(default=(), compare=False, repr=False)
+    frames: int = field(default=1, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observations", tuple(self.observations))
@@ -134,6 +141,18 @@ class BehaviorSpec:
             raise InputError("A behaviour needs at least one observation.")
         if not self.actions.continuous_size and not self.actions.discrete_branches:
             raise InputError("A behaviour needs at least one action.")
+
+    def with_frames(self, frames: int) -> "BehaviorSpec":
+        """The same agent with this many frames stacked."""
+        if frames == self.frames:
+            return self
+
+        def restacked(observation: ObservationSpec) -> ObservationSpec:
+            shape = list(observation.shape)
+            shape[observation.frame_axis] = shape[observation.frame_axis] // self.frames * frames
+            return replace(observation, shape=tuple(shape))
+
+        return replace(self, observations=tuple(map(restacked, self.observations)), frames=frames)
 
     def unnamed(self) -> "BehaviorSpec":
         observations = tuple(replace(each, name="", geometry={}) for each in self.observations)
@@ -163,7 +182,11 @@ class BehaviorSpec:
         if len(data["actions"]["low"]) != data["actions"]["continuous_size"]:
             raise ValueError("its actions lack bounds")
         actions = ActionSpec(**data["actions"])
-        if seen and [leaf.encoded_shape for _, leaf in seen.leaves] != [each.shape for each in observations]:
+        frames = int(data.get("frames", 1))
+        if frames < 1 or any(each.shape[each.frame_axis] % frames for each in observations):
+            raise ValueError("its observations do not fit their number of frames")
+        single = cls(observations, actions, frames=frames).with_frames(1).observations
+        if seen and [leaf.encoded_shape for _, leaf in seen.leaves] != [each.shape for each in single]:
             raise ValueError("its observations do not fit their space")
         leaves = [leaf for _, leaf in done.leaves] if done else []
         reals = sum(math.prod(leaf.shape) for leaf in leaves if not leaf.sizes)
@@ -175,7 +198,7 @@ class BehaviorSpec:
         totals = [actions.continuous_size, len(actions.discrete_branches)]
         if sizes and (len(sizes) != len(names) or np.min(sizes) < 0 or np.sum(sizes, 0).tolist() != totals):
             raise ValueError("its actions do not fit their actuators")
-        return cls(observations, actions, seen, done, names, sizes)
+        return cls(observations, actions, seen, done, names, sizes, frames)
 
 
 def list_mismatches(
@@ -183,7 +206,8 @@ def list_mismatches(
 ) -> list[str]:
     """Every way in which a model made for one spec does not fit another, in plain words."""
     pairs: list[tuple[str, object, object]] = [
-        ("the number of observations", len(model.observations), len(target.observations))
+        ("frame_stack", model.frames, target.frames),
+        ("the number of observations", len(model.observations), len(target.observations)),
     ]
     for index, (ours, theirs) in enumerate(zip(model.observations, target.observations, strict=False)):
         pairs.append((f"the shape of observation {index}", ours.shape, theirs.shape))

@@ -108,6 +108,13 @@ def join_steps(parts: Sequence[Steps]) -> Steps:
     return Steps(ids, observations, rules=parts[0].rules, space=parts[0].space, **columns)
 
 
+def largest_group(group_ids: Ids | None) -> int:
+    """How many agents share the commonest group. Group 0 is none."""
+    if group_ids is None:
+        return 0
+    return int(np.unique(group_ids[group_ids != 0], return_counts=True)[1].max(initial=0))
+
+
 def parts_of(sizes: Iterable[Mapping[str, int]]) -> Iterator[dict[str, slice]]:
     """Where each part's rows lie in the joined batches, given how many it has of each behaviour."""
     used: dict[str, int] = {}

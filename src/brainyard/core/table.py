@@ -40,6 +40,11 @@ class Table:
             column[: len(rows)] = column[rows]
         self._length = len(rows)
 
+    def divide(self, name: str, divisor: np.floating) -> None:
+        """Divides a column, if it is there, which then has the divisor's type."""
+        if name in self._columns:
+            self._columns[name] = self._columns[name] / divisor
+
     def copy_of(self, rows: NDArray[np.intp]) -> "Table":
         table = Table()
         table.append(len(rows), {name: column[rows] for name, column in self._columns.items()})

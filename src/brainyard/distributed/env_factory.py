@@ -10,8 +10,9 @@ from brainyard.core.errors import InputError
 from brainyard.distributed.user_code import UserCode
 from brainyard.envs.game_vec_env import with_opening_moves
 from brainyard.envs.python_target import PythonTarget
-from brainyard.envs.target import EnvArgs, Target
+from brainyard.envs.target import EnvArgs, Target, Wrappers
 from brainyard.envs.vec_env import VecEnv
+from brainyard.envs.wrappers import with_frames
 from brainyard.play.seating import Seating
 
 
@@ -30,6 +31,8 @@ class EnvFactory:
     copies: tuple[int | None, ...] = (None,)
     is_training: bool = True
     opening_moves: int | None = None
+    frames: int = 1
+    wrappers: Wrappers | None = None
 
     @classmethod
     def of(
@@ -45,18 +48,20 @@ class EnvFactory:
             raise InputError(
                 f"The target cannot be sent to a worker ({error}). Name it as file.py:NAME."
             ) from error
-        return cls(pickled, env_args, code and code.with_sources(), seating or Seating())
+        return cls(
+            pickled, env_args, code and code.with_sources(), seating or Seating(), wrappers=target.wrappers
+        )
 
     def open(self, slot: int) -> VecEnv:
         if self.code:
             self.code.install()
-        target = PythonTarget(cloudpickle.loads(self.source))
+        target = PythonTarget(cloudpickle.loads(self.source), self.wrappers)
         copies = self.copies[min(slot, len(self.copies) - 1)]
         if self.is_training:
             env = with_opening_moves(target.open(copies, self.env_args), self.opening_moves)
         else:
             env = target.open_for_evaluation(copies or 1, self.env_args)
-        return self.seating.applied(env)
+        return with_frames(self.seating.applied(env), self.frames)
 
 
 def shares(total: int, slots: int) -> tuple[int, ...]:

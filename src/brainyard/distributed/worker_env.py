@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from time import monotonic
@@ -35,7 +36,9 @@ class WorkerEnv(VecEnv):
         self.pool, self.in_step, self.losses = pool, in_step, 0
         own = like.capabilities
         facts = num_envs, own.reward_threshold, own.discount
-        super().__init__(like.specs, EnvCapabilities(*facts, rules=own.rules, may_wait=True))
+        traits = EnvCapabilities(*facts, rules=own.rules, time_limit=own.time_limit, may_wait=True)
+        super().__init__(like.specs, replace(traits, needs_memory=own.needs_memory))
+        self._group_sizes = like.group_sizes
         self._agent_counts = {name: round(scale * like.agent_counts.get(name, 1)) for name in self.specs}
         self._scripted = {name for name in self.specs if like.heuristic(name)}
         self._teams = like.teams()
@@ -46,6 +49,10 @@ class WorkerEnv(VecEnv):
         self._informed: set[int] = set()  # those that have the parameters
         self._asking: dict[int, Batches] = {}
         self._statistics: dict[str, list[float]] = defaultdict(list)
+
+    @property
+    def group_sizes(self) -> Mapping[str, int]:
+        return self._group_sizes
 
     def reset(self, seed: int) -> Batches:
         self.begin(seed)

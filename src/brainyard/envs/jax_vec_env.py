@@ -62,7 +62,9 @@ class JaxVecEnv(VecEnv):
         self.spec = behavior_spec(gymnasium.spaces.Box(-np.inf, np.inf, shape or (1,)), env.action_space)
         discount = 1.0 if env.players > 1 else discount_within(env.max_steps)
         count = num_envs or DEFAULT_COPIES
-        capabilities = EnvCapabilities(count, env.reward_threshold, discount, has_copies=True, is_jax=True)
+        capabilities = EnvCapabilities(
+            count, env.reward_threshold, discount, time_limit=env.max_steps, has_copies=True, is_jax=True
+        )
         super().__init__({self.name: self.spec}, capabilities)
         self._start, self._advance = jax.jit(self._started), jax.jit(self.advanced)
         self.carry: Carry

@@ -2,6 +2,7 @@
 
 import importlib.util
 import pkgutil
+import re
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -19,6 +20,8 @@ from brainyard.tasks import TASKS
 
 PETTINGZOO = "pettingzoo:"
 _JAX_LIBRARIES = ("gymnax", "pgx")
+# Packages that register their ids when they are imported: the ids' form, the module, and our extra.
+_REGISTERING = ((r"^ALE/|NoFrameskip", "ale_py", "atari"), (r"^(MiniGrid|BabyAI)-", "minigrid", "minigrid"))
 _FAMILIES = ("mpe2", *(f"pettingzoo.{family}" for family in ("classic", "butterfly", "sisl", "atari")))
 
 
@@ -30,7 +33,8 @@ def look_up(target: str) -> Any:
         return game
     if target.lower().startswith(PETTINGZOO):
         return _pettingzoo_factory(target[len(PETTINGZOO) :])
-    library, _, own = target.strip().partition(":")
+    is_minatar = ":" not in target and target.strip().lower().endswith("-minatar")
+    library, _, own = ("gymnax:" * is_minatar + target.strip()).partition(":")
     if own and library.lower() in _JAX_LIBRARIES:
         return partial(pkgutil.resolve_name(f"brainyard.envs.jax_env:from_{library.lower()}"), own)
     if target.lower().endswith(".py"):
@@ -51,6 +55,9 @@ def look_up(target: str) -> Any:
 
 def _registered(name: str) -> EnvSpec:
     registry, wanted = gymnasium.registry, name.casefold()
+    for form, module, extra in () if name in registry else _REGISTERING:
+        if re.search(form, name, re.IGNORECASE):
+            import_extra(module, extra)
     if name in registry:
         return registry[name]
     matches = [

@@ -17,13 +17,15 @@ from brainyard.core.protocols import Env
 from brainyard.core.system.log import notify
 from brainyard.envs.game_vec_env import GameVecEnv
 from brainyard.envs.grid_readings import detect_codes
+from brainyard.envs.gym.atari import make_atari, make_atari_vector, shows_atari_screen
 from brainyard.envs.gym.spaces import GymEnv, GymVectorEnv
 from brainyard.envs.gym.vec_env import GymVecEnv
 from brainyard.envs.gym.vector import GymVectorAdapter
+from brainyard.envs.gym.wrapping import wrapped
 from brainyard.envs.lookup import PETTINGZOO, look_up
 from brainyard.envs.pettingzoo_vec_env import PettingZooVecEnv, is_pettingzoo
 from brainyard.envs.scene_vec_env import SceneVecEnv
-from brainyard.envs.target import EnvArgs, Target
+from brainyard.envs.target import EnvArgs, Target, Wrappers
 from brainyard.envs.user_code import reference_to
 from brainyard.envs.user_env import as_vec_env
 from brainyard.envs.vec_env import VecEnv
@@ -41,8 +43,8 @@ LiveEnv = Env | GymEnv | GymVectorEnv
 class PythonTarget(Target):
     """A name, a class, a function or an object. A name is looked up only when it is first needed."""
 
-    def __init__(self, given: object) -> None:
-        self.given, self.name = given, _run_name(given)
+    def __init__(self, given: object, wrappers: Wrappers | None = None) -> None:
+        self.given, self.wrappers, self.name = given, wrappers, _run_name(given)
         self.reference = given if isinstance(given, str) else reference_to(given)
         self.is_live, self.has_second_copy = _is_live(given), not _is_live(given)
         self.no_workers_reason = NEEDS_A_FACTORY if self.is_live else None
@@ -51,8 +53,11 @@ class PythonTarget(Target):
     def source(self) -> Any:
         return look_up(self.given) if isinstance(self.given, str) else self.given
 
+    def wrapped(self, wrappers: Wrappers | None) -> "PythonTarget":
+        return self if wrappers == self.wrappers else PythonTarget(self.given, wrappers)
+
     def open(self, num_envs: int | None, env_args: EnvArgs) -> VecEnv:
-        env = _create(self.source, num_envs, env_args, is_training=True)
+        env = _create(self.source, num_envs, env_args, self.wrappers, is_training=True)
         actual = env.capabilities.num_envs or (num_envs if _parameter(self.source, "num_envs") else 1)
         if num_envs not in (None, actual):
             env.close()
@@ -64,15 +69,15 @@ class PythonTarget(Target):
 
     def open_for_evaluation(self, episodes: int, env_args: EnvArgs, *, restart: bool = False) -> VecEnv:
         rounds = -(-episodes // (2 * DEFAULT_NUM_ENVS))
-        return _create(self.source, -(-episodes // rounds), env_args, is_training=restart)
+        return _create(self.source, -(-episodes // rounds), env_args, self.wrappers, is_training=restart)
 
     def open_visible(self, env_args: EnvArgs) -> VecEnv:
         source = self.source
         if isinstance(source, EnvSpec):
-            source = partial(_make_drawing, source)
+            source = partial(_make_drawing, _maker(source, env_args, self.wrappers))
         elif (self.reference or "").lower().startswith(PETTINGZOO) or _parameter(source, "render_mode"):
             env_args = {"render_mode": "rgb_array", **env_args}
-        return _create(source, 1, env_args, is_training=True)
+        return _create(source, 1, env_args, self.wrappers, is_training=True)
 
     def game(self, env_args: EnvArgs) -> Game | None:
         source = self.source
@@ -106,8 +111,13 @@ def _run_name(target: object) -> str:
     return str(getattr(spec, "id", None) or getattr(target, "__name__", type(target).__name__)).strip("<>")
 
 
-def _make_drawing(spec: EnvSpec, **env_args: Any) -> GymEnv:
-    make = partial(gymnasium.make, spec, disable_env_checker=True)
+def _maker(spec: EnvSpec, env_args: EnvArgs, wrappers: Wrappers | None) -> Callable[..., GymEnv]:
+    if wrappers is None and shows_atari_screen(spec, env_args):
+        return partial(make_atari, spec)
+    return partial(gymnasium.make, spec, disable_env_checker=True)
+
+
+def _make_drawing(make: Callable[..., GymEnv], /, **env_args: Any) -> GymEnv:
     try:
         return make(**{"render_mode": "rgb_array", **env_args})
     except TypeError as error:
@@ -128,29 +138,36 @@ def _creating() -> Iterator[None]:
         raise InputError(f"Creating the environment failed with {describe(error)}") from error
 
 
-def _create(source: Any, count: int | None, env_args: EnvArgs, *, is_training: bool) -> VecEnv:
+def _create(
+    source: Any, count: int | None, env_args: EnvArgs, wrappers: Wrappers | None, *, is_training: bool
+) -> VecEnv:
     with _creating():
         if isinstance(source, EnvSpec):
-            if native := _native_vector(source, count or DEFAULT_NUM_ENVS, env_args):
+            if native := _native_vector(source, count or DEFAULT_NUM_ENVS, env_args, wrappers):
                 return _adapt([native], is_training)
-            source = partial(gymnasium.make, source, disable_env_checker=True)
+            source = _maker(source, env_args, wrappers)
         if _is_live(source) or _is_jax(source) or (resembles_game(source) and not callable(source)):
             if env_args:
                 raise InputError("env_args cannot change an environment that is already built.")
+            source = wrapped(source, wrappers)
             return _from_rules(source, count) or _adapt([source], is_training)
         if not callable(source):
             raise InputError(f"The target must be a class or a function, not {type(source).__name__}.")
         if parameter := _parameter(source, "num_envs"):
             own = parameter.default if isinstance(parameter.default, int) else DEFAULT_NUM_ENVS
-            made = source(**env_args, num_envs=count or own)
+            made = wrapped(source(**env_args, num_envs=count or own), wrappers)
             if isinstance(made, Scene):  # its arenas count as games
                 vars(made)["num_envs"] = getattr(made, "num_envs", count or own)
             return _adapt([made], is_training)
-        first = source(**env_args)
+
+        def make() -> Any:
+            return wrapped(source(**env_args), wrappers)
+
+        first = make()
         if env := _from_rules(first, count):
             return env
         wanted = _copies_of(first, count, is_training)
-        return _adapt(_copies(first, partial(source, **env_args), wanted, may_be_one=not count), is_training)
+        return _adapt(_copies(first, make, wanted, may_be_one=not count), is_training)
 
 
 def _copies(first: Any, make: Callable[[], Any], count: int, *, may_be_one: bool) -> list[Any]:
@@ -191,9 +208,14 @@ def _from_rules(made: Any, count: int | None) -> VecEnv | None:
     return None
 
 
-def _native_vector(spec: EnvSpec, count: int, env_args: EnvArgs) -> GymVectorEnv | None:
-    # Only gymnasium.make knows what a time limit of -1 or None means.
-    if spec.vector_entry_point is None or spec.additional_wrappers or "max_episode_steps" in env_args:
+def _native_vector(
+    spec: EnvSpec, count: int, env_args: EnvArgs, wrappers: Wrappers | None
+) -> GymVectorEnv | None:
+    if spec.vector_entry_point is None or spec.additional_wrappers or wrappers:
+        return None
+    if shows_atari_screen(spec, {}):
+        return make_atari_vector(spec, count) if wrappers is None and not env_args else None
+    if "max_episode_steps" in env_args:  # only gymnasium.make knows what a limit of -1 or None means
         return None
     try:
         vector = gymnasium.make_vec(spec, count, "vector_entry_point", **env_args)
@@ -202,7 +224,7 @@ def _native_vector(spec: EnvSpec, count: int, env_args: EnvArgs) -> GymVectorEnv
     with closing(gymnasium.make(spec, disable_env_checker=True, **env_args)) as single:
         if single.observation_space.shape == vector.single_observation_space.shape:
             return vector
-    vector.close()  # it prepares its frames, as Atari's does, so its model would not fit the single form
+    vector.close()  # it prepares its frames, so its model would not fit the single form
     return None
 
 

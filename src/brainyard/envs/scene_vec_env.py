@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy as shallow_copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,14 +47,17 @@ class SceneVecEnv(VecEnv):
         self._heuristics: dict[str, Brain | None] = {}
         first = self._scenes[0]
         facts = len(scenes), first.reward_threshold, first.discount
-        super().__init__(
-            {}, EnvCapabilities(*facts, has_copies=True, is_resizable=True, skips_idle_steps=True)
-        )
+        own = EnvCapabilities(*facts, has_copies=True, is_resizable=True, skips_idle_steps=True)
+        super().__init__({}, replace(own, needs_memory=first.needs_memory))
         self._agent_counts = {name: count * self.num_envs for name, count in first.agent_counts.items()}
 
     @property
     def specs(self) -> Mapping[str, BehaviorSpec]:
         return {name: spec for scene in self._scenes for name, spec in scene.specs.items()}
+
+    @property
+    def group_sizes(self) -> Mapping[str, int]:
+        return self._scenes[0].group_sizes
 
     def reset(self, seed: int) -> Batches:
         self._has_ended = [{} for _ in self._scenes]

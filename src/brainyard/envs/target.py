@@ -1,14 +1,16 @@
 """A target: whatever a user names to train on, as something that opens environments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from brainyard.core.errors import InputError
 from brainyard.envs.vec_env import VecEnv
 from brainyard.games.protocol import Game
 
 EnvArgs = Mapping[str, Any]  # a user's own keyword arguments
+Wrappers = Sequence[str | Mapping[str, EnvArgs | None]]  # each a name, or a name with its arguments
 
 
 class Target(ABC):
@@ -36,6 +38,12 @@ class Target(ABC):
     def open_for_evaluation(self, episodes: int, env_args: EnvArgs, *, restart: bool = False) -> VecEnv:
         """An environment sized to play `episodes` in few rounds. Without `restart`, copies rest after one."""
         return self.open(1, env_args)
+
+    def wrapped(self, wrappers: Wrappers | None) -> "Target":
+        """The same, with these wrappers around each copy. None stands for the usual ones."""
+        if wrappers:
+            raise InputError("Only a Gymnasium or PettingZoo environment takes wrappers. Leave them out.")
+        return self
 
     def game(self, env_args: EnvArgs) -> Game | None:
         """The board game that it names, unchecked."""

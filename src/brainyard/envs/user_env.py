@@ -13,7 +13,7 @@ from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions
 from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
 
-_OPTIONAL_FACTS = ("num_envs", "reward_threshold", "discount", "frames_per_second")
+_OPTIONAL_FACTS = ("num_envs", "reward_threshold", "discount", "needs_memory", "frames_per_second")
 _OPTIONAL_METHODS = ("statistics", "render", "bot_brains")
 
 
@@ -57,6 +57,10 @@ class UserEnv(VecEnv):
     @property
     def agent_counts(self) -> Mapping[str, int]:
         return getattr(self._env, "agent_counts", {})
+
+    @property
+    def group_sizes(self) -> Mapping[str, int]:
+        return getattr(self._env, "group_sizes", {})
 
     def teams(self) -> Teams:
         return getattr(self._env, "team_rosters", dict)() or super().teams()

@@ -31,10 +31,13 @@ class EnvCapabilities:
     discount: float | None = None  # the default for a learner's gamma
     frames_per_second: float | None = None
     rules: Rules | None = None  # of a board game
+    time_limit: int | None = None  # the most decisions in an episode
+    needs_memory: bool = False  # its agents must remember what they no longer see
     has_copies: bool = False  # `locate` can tell its copies apart
     is_resizable: bool = False  # its target can make any number of copies
     takes_turns: bool = False
     is_jax: bool = False
+    is_in_engine: bool = False  # it runs in another program, which will also run the model
     is_recording: bool = False  # a demonstration stands in for it, so actions change nothing
     may_add_behaviors: bool = False  # behaviours come at any time, and an agent's id says nothing of its seat
     samples_actions: bool = False  # the game will sample from a shipped model
@@ -90,6 +93,11 @@ class VecEnv(ABC):
     def agent_counts(self) -> Mapping[str, int]:
         """How many agents each behaviour has, as far as that is known."""
         return self._agent_counts
+
+    @property
+    def group_sizes(self) -> Mapping[str, int]:
+        """How many agents each behaviour's largest group has, where it has groups."""
+        return {}
 
     @property
     def arenas(self) -> int:

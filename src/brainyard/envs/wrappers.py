@@ -1,4 +1,4 @@
-"""An environment with teams filled in, or with some of its agents played by bots."""
+"""An environment with teams filled in, with its frames stacked, or with some of its agents played by bots."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
@@ -6,6 +6,7 @@ from copy import copy
 import numpy as np
 from numpy.typing import ArrayLike
 
+from brainyard.brains.frames import FrameStacker
 from brainyard.brains.keyboard import Keys
 from brainyard.brains.simple import HeuristicBrain
 from brainyard.brains.teams import Role, SplitBrain, Teams, clear_memory, roles_in, teams_from, teams_of
@@ -39,6 +40,10 @@ class EnvWrapper(VecEnv):
         return self.inner.agent_counts
 
     @property
+    def group_sizes(self) -> Mapping[str, int]:
+        return self.inner.group_sizes
+
+    @property
     def arenas(self) -> int:
         return self.inner.arenas
 
@@ -65,6 +70,34 @@ class EnvWrapper(VecEnv):
 
     def render(self) -> ArrayLike | None:
         return self.inner.render()
+
+
+class WithFrames(EnvWrapper):
+    """Gives each agent the observations of its last `frames` decisions."""
+
+    def __init__(self, inner: VecEnv, frames: int) -> None:
+        super().__init__(inner)
+        self._frames, self._stackers = frames, dict[str, FrameStacker]()
+
+    @property
+    def specs(self) -> Mapping[str, BehaviorSpec]:
+        return {name: spec.with_frames(self._frames) for name, spec in self.inner.specs.items()}
+
+    def reset(self, seed: int) -> Batches:
+        self._stackers.clear()
+        return self._stacked(self.inner.reset(seed))
+
+    def step(self, actions: Mapping[str, Actions]) -> Batches:
+        return self._stacked(self.inner.step(actions))
+
+    def _stacked(self, batches: Batches) -> Batches:
+        for name in batches.keys() - self._stackers.keys():
+            self._stackers[name] = FrameStacker(self.specs[name])
+        return {name: self._stackers[name].stacked(steps) for name, steps in batches.items()}
+
+
+def with_frames(env: VecEnv, frames: int) -> VecEnv:
+    return env if frames == 1 else WithFrames(env, frames)
 
 
 class WithTeams(EnvWrapper):

@@ -12,16 +12,17 @@ from typing import Any
 
 from brainyard.config.image_order import FLOAT_IMAGES, order_layer, order_of_run
 from brainyard.config.launch import Launch
-from brainyard.config.layers import dump_yaml, layer_of, read_layer
+from brainyard.config.layers import Layer, dump_yaml, layer_of, read_layer
 from brainyard.config.mlagents.options import CheckpointSettings, Options, flag_layer, read_options
 from brainyard.config.mlagents.translation import learning_layer, player_layer
 from brainyard.config.resolve import ResolvedConfig
+from brainyard.config.stored import resumed_layer
 from brainyard.core.errors import InputError
 from brainyard.core.system.log import log
 from brainyard.engines.unity.side_channels import SideChannel
 from brainyard.engines.unity.target import UnityTarget
 from brainyard.mlagents.inference import run_inference
-from brainyard.runs.folder import choose_folder
+from brainyard.runs.folder import RunFolder, choose_folder
 from brainyard.runs.recorders.basic import Recorder
 from brainyard.runs.recorders.summaries import SummaryRecorder
 from brainyard.training.build import build_trainer
@@ -35,6 +36,7 @@ Config = str | os.PathLike[str] | Mapping[str, object] | None
 def learn(
     config: Config = None,
     *,
+    auto: bool = False,
     deterministic: bool = False,
     eval_env: str | os.PathLike[str] | None = None,
     eval_episodes: int | None = None,
@@ -43,7 +45,10 @@ def learn(
     progress: bool = True,
     **flags: Any,
 ) -> TrainResult:
-    """Train a Unity project from an ML-Agents config. `flags` are `mlagents-learn`'s, with `_` for `-`."""
+    """Train a Unity project from an ML-Agents config. `flags` are `mlagents-learn`'s, with `_` for `-`.
+
+    With `auto`, the config says only what is to be learned, and Brainyard's defaults say how.
+    """
     ours = {key: flags.pop(key) for key in _OUR_FLAGS if key in flags}
     options = _options(config, flags)
     modes = options.sections.checkpoint_settings
@@ -56,6 +61,8 @@ def learn(
     if eval_episodes and not eval_env:
         raise InputError("--eval-episodes needs a build to evaluate on. Name one with --eval-env.")
     if modes.inference:
+        if auto:
+            raise InputError("--inference trains nothing. Leave --auto out.")
         if eval_env:
             raise InputError("--inference evaluates nothing. Leave --eval-env out.")
         return run_inference(options, target, player, launch, folder, recorders, deterministic=deterministic)
@@ -66,14 +73,30 @@ def learn(
     if eval_target:  # at each summary that follows an update
         settings |= {"eval_target": eval_target.reference, "eval_interval": 1}
         settings |= {"n_episodes_per_eval": eval_episodes} if eval_episodes else {}
-    layer = layer_of(settings).under(player).under(learning_layer(options))
-    layer = layer.under(order_layer(layer, order))
     folder.check(resume=launch.resume, force=launch.force)
+    auto = _was_auto(folder, is_asked=auto) if launch.resume else auto
+    layer = layer_of(settings).under(player).under(learning_layer(options, auto=auto))
+    if auto and launch.resume:
+        layer = resumed_layer(folder, layer, target)
+    layer = layer.under(order_layer(layer, order))
     launch = replace(launch, device=options.sections.torch_settings.device or "auto")
     resolved = ResolvedConfig.of(target, layer, launch, folder, eval_target)
     with ExitStack() as stack:
-        trainer = build_trainer(resolved, stack, recorders, describe=partial(_configuration, options, order))
+        describe = None if auto else partial(_configuration, options, order)
+        trainer = build_trainer(resolved, stack, recorders, describe=describe)
         return trainer.train(resume=launch.resume, force=launch.force)
+
+
+def _was_auto(folder: RunFolder, *, is_asked: bool) -> bool:
+    """Whether the run that is resumed has Brainyard's own networks, and so its own settings."""
+    stored = read_layer(folder.configuration) if folder.configuration.is_file() else Layer()
+    networks = (
+        stored.section("behaviors", name, "network_settings") for name in stored.section("behaviors").values
+    )
+    was_auto = any(each.values.get("style") == "standard" for each in networks)
+    if is_asked and not was_auto:
+        raise InputError(f"{folder.path} was begun without --auto. Leave that out, or choose a new --run-id.")
+    return was_auto
 
 
 def _options(config: Config, flags: Mapping[str, object]) -> Options:

@@ -1,7 +1,7 @@
 """From an agent's observations to the hidden vector that heads read."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import equinox as eqx
 import jax
@@ -26,7 +26,7 @@ Extra = Float[AnyArray, "batch extra"]
 
 def attention_width(settings: NetworkSettings) -> int:
     """The hidden size, at most 128, rounded up to whole heads."""
-    return HEADS * -(-min(settings.hidden_units, 128) // HEADS)
+    return HEADS * -(-min(settings.encoder_size, 128) // HEADS)
 
 
 class HyperLayer(eqx.Module):
@@ -69,6 +69,7 @@ class Body(eqx.Module):
     entity_lists: tuple[int, ...] = eqx.field(static=True)
     goals: tuple[int, ...] = eqx.field(static=True)
     activation: Activation = eqx.field(static=True)
+    has_layer_norm: bool = eqx.field(static=True)
     size: int = eqx.field(static=True)
 
     @classmethod
@@ -82,9 +83,9 @@ class Body(eqx.Module):
         names = [each.name or str(index) for index, each in enumerate(specs)]
         for name in settings.encoders.keys() - {*names, *map(str, range(len(specs)))}:
             raise InputError(f"network_settings.encoders: there is no observation {name!r}, only {names}.")
-        kinds, hidden = [settings.encoding_of(*each) for each in enumerate(specs)], settings.hidden_units
+        kinds = [settings.encoding_of(*each) for each in enumerate(specs)]
         encoders = tuple(
-            None if kind in ("flatten", "attention") else create_encoder(kind, spec, hidden, rng)
+            None if kind in ("flatten", "attention") else create_encoder(kind, spec, settings, rng)
             for kind, spec in zip(kinds, specs, strict=True)
         )
         lists = tuple(index for index, kind in enumerate(kinds) if kind == "attention")
@@ -95,12 +96,12 @@ class Body(eqx.Module):
             attention = EntityAttention.create([specs[i].shape for i in lists], inputs, width, rng)
             inputs += width
         goals = tuple(i for i in sizes if specs[i].is_goal and settings.goal_conditioning_type == "hyper")
-        widths = [inputs + extra] + [hidden] * (settings.num_layers - 1)
-        hyper = HyperLayer.create(widths.pop(), hidden, sum(sizes[i] for i in goals), rng) if goals else None
+        shapes, hidden = list(pairwise([inputs + extra, *settings.layer_sizes])), settings.layer_sizes[-1]
+        hyper = HyperLayer.create(*shapes.pop(), sum(sizes[i] for i in goals), rng) if goals else None
         draw, gain = (Linear.normal, 1.0) if settings.style == "ml-agents" else (Linear.orthogonal, 2**0.5)
-        layers = tuple(draw(width, hidden, gain, rng) for width in widths)
+        layers = tuple(draw(*shape, gain, rng) for shape in shapes)
         memory = LSTM.create(hidden, settings.memory, rng) if settings.memory else None
-        layout = (tuple(each.shape for each in specs), lists, goals, settings.activation)
+        layout = (tuple(each.shape for each in specs), lists, goals, settings.activation, settings.layer_norm)
         return cls(encoders, attention, layers, hyper, memory, *layout, memory.width if memory else hidden)
 
     def layers_on_top(self, settings: NetworkSettings, rng: np.random.Generator, extra: int = 0) -> "Body":
@@ -140,7 +141,7 @@ class Body(eqx.Module):
         if extra is not None:
             x = jnp.concatenate([x, extra], axis=1)
         for layer in self.layers:
-            x = activate(layer(x))
+            x = activate(layer_norm(layer(x)) if self.has_layer_norm else layer(x))
         if self.hyper:
             x = activate(self.hyper(x, jnp.concatenate([flat[index] for index in self.goals], axis=1)))
         if self.memory:
@@ -161,7 +162,8 @@ class Body(eqx.Module):
             parts.append(self.attention.to_onnx(lists, parts[0] if parts else None))
         x = join(parts)
         for layer in self.layers:
-            x = activated(layer.to_onnx(x), self.activation)
+            x = layer.to_onnx(x)
+            x = activated(layer_norm_to_onnx(x) if self.has_layer_norm else x, self.activation)
         if self.hyper:
             x = activated(self.hyper.to_onnx(x, join([flat[index] for index in self.goals])), self.activation)
         if not (self.memory and memory):

@@ -64,3 +64,12 @@ def max_pool(x: Float[Array, "batch height width channels"]) -> Float[Array, "ba
     return jnp.maximum(
         jnp.maximum(x[:, :, 0:width:2], x[:, :, 1 : width + 1 : 2]), x[:, :, 2 : width + 2 : 2]
     )
+
+
+def average_pool(
+    x: Float[AnyArray, "batch channels height width"], side: int
+) -> Float[AnyArray, "batch channels _ _"]:
+    """The mean of each square of `side` pixels. Those that are left over at the edges are dropped."""
+    height, width = (size - size % side for size in x.shape[2:])
+    parts = [x[:, :, row:height:side, column:width:side] for row in range(side) for column in range(side)]
+    return sum(parts[1:], parts[0]) / side**2

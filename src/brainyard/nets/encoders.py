@@ -13,11 +13,11 @@ from brainyard.brains.sessions import open_session
 from brainyard.core.errors import BrainyardError, InputError, describe
 from brainyard.core.specs import ObservationSpec
 from brainyard.envs.user_code import find_attribute, import_module
-from brainyard.nets.convolution import Convolution, max_pool, pooled_side
+from brainyard.nets.convolution import Convolution, average_pool, max_pool, pooled_side
 from brainyard.nets.graph import BATCH, Graph, Tensor
 from brainyard.nets.layers import Linear, activated
 from brainyard.nets.normalizer import CLIP
-from brainyard.nets.settings import ImageEncoding
+from brainyard.nets.settings import ImageEncoding, NetworkSettings
 from brainyard.nets.weights import AnyArray
 
 # Channels, side and stride of each convolution.
@@ -75,28 +75,37 @@ class Stage(eqx.Module):
 
 
 class ImageEncoder(eqx.Module):
-    """Convolutions, then one linear layer."""
+    """Convolutions, then one linear layer. First each square of `downscale` pixels a side is averaged."""
 
     layers: tuple[Convolution | Stage, ...]
     dense: Linear
     channels: int = eqx.field(static=True)  # of the last layer
+    downscale: int = eqx.field(static=True)
 
     @classmethod
-    def create(cls, kind: str, spec: ObservationSpec, size: int, rng: np.random.Generator) -> "ImageEncoder":
-        channels, height, width = spec.shape
-        if min(height, width) < _MIN_SIDES[kind]:
+    def create(
+        cls, kind: str, spec: ObservationSpec, settings: NetworkSettings, rng: np.random.Generator
+    ) -> "ImageEncoder":
+        (channels, height, width), downscale = spec.shape, settings.downscale
+        stack, least = list(_STACKS.get(kind, ())), _MIN_SIDES[kind] * downscale
+        if stack and stack[0][2] % downscale == 0:  # the first layer shrinks too, and covers the same area
+            outputs, side, stride = stack[0]
+            stack[0], least = (outputs, side // downscale, stride // downscale), _MIN_SIDES[kind]
+        if min(height, width) < least:
             raise InputError(
-                f"vis_encode_type {kind} needs {_MIN_SIDES[kind]} pixels a side, but observation "
+                f"vis_encode_type {kind} needs {least} pixels a side, but observation "
                 f"{spec.name!r} is {height} by {width}. Use match3 or fully_connected."
             )
+        height, width = height // downscale, width // downscale
         layers: list[Convolution | Stage] = []
         for outputs in _RESNET_CHANNELS if kind == "resnet" else ():
             layers.append(Stage.create(channels, channels := outputs, rng))
-        for outputs, side, stride in _STACKS.get(kind, ()):
+        for outputs, side, stride in stack:
             layers.append(Convolution.create(channels, channels := outputs, side, stride, rng))
         for layer in layers:
             height, width = layer.output_side(height), layer.output_side(width)
-        return cls(tuple(layers), Linear.normal(channels * height * width, size, 2**0.5, rng), channels)
+        dense = Linear.normal(channels * height * width, settings.encoder_size, 2**0.5, rng)
+        return cls(tuple(layers), dense, channels, downscale)
 
     @property
     def size(self) -> int:
@@ -105,12 +114,15 @@ class ImageEncoder(eqx.Module):
     def __call__(
         self, x: Float[AnyArray, "batch channels height width"]
     ) -> Float[Array, "batch {self.size}"]:
-        x = jnp.transpose(x, (0, 2, 3, 1))
+        x = jnp.transpose(average_pool(x, self.downscale), (0, 2, 3, 1))
         for layer in self.layers:
             x = layer(x) if isinstance(layer, Stage) else jax.nn.leaky_relu(layer(x))
         return jax.nn.leaky_relu(self.dense(x.reshape(len(x), -1)))
 
     def to_onnx(self, graph: Graph, x: Tensor) -> Tensor:
+        if self.downscale > 1:
+            square = [self.downscale] * 2
+            x = x.apply("AveragePool", kernel_shape=square, strides=square, pads=[0] * 4)
         for layer in self.layers:
             x = layer.to_onnx(x)
             x = x if isinstance(layer, Stage) else x.apply("LeakyRelu", alpha=0.01)
@@ -120,10 +132,12 @@ class ImageEncoder(eqx.Module):
         return self.dense.to_onnx(flat).apply("LeakyRelu", alpha=0.01)
 
 
-def create_encoder(kind: str, spec: ObservationSpec, size: int, rng: np.random.Generator) -> Encoder:
+def create_encoder(
+    kind: str, spec: ObservationSpec, settings: NetworkSettings, rng: np.random.Generator
+) -> Encoder:
     """An image encoder by its name, or a user's class, which is checked here."""
     if kind in get_args(ImageEncoding):
-        return ImageEncoder.create(kind, spec, size, rng)
+        return ImageEncoder.create(kind, spec, settings, rng)
     place, _, name = kind.rpartition(":")
     if not place:
         raise InputError(f"network_settings.encoders: write file.py:NAME or module:NAME, not {kind!r}.")

@@ -14,7 +14,9 @@ from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import AnyArray
 
 CLIP = 5.0
-_MIN_VARIANCE = 1e-8
+# The least deviation that counts: on its own, and as a share of the mean, where float32 rounds.
+_MIN_STD, _MIN_RELATIVE_STD = 1e-7, 1e-6
+_MIN_PIXEL_STD, _IMAGES_PER_UPDATE = 0.05, 32
 
 Observations = Sequence[Shaped[AnyArray, "batch ..."]]
 Features = Float[AnyArray, "batch features"]  # observations, flattened, normalised and joined
@@ -39,11 +41,28 @@ class Moments(eqx.Module):
         shift = batch.mean(axis=0, dtype=np.float64) - self.mean
         within = (1 - share) * self.variance + share * batch.var(axis=0, dtype=np.float64)
         between = share * (1 - share) * shift**2
-        return Moments(np.asarray(count), np.asarray(self.mean + share * shift), np.asarray(within + between))
+        return type(self)(
+            np.asarray(count), np.asarray(self.mean + share * shift), np.asarray(within + between)
+        )
 
     @property
     def std(self) -> Float[np.ndarray, "*shape"]:
-        return np.asarray(np.sqrt(np.maximum(self.variance, _MIN_VARIANCE)))
+        return np.asarray(
+            np.maximum(np.sqrt(self.variance), _MIN_STD + _MIN_RELATIVE_STD * np.abs(self.mean))
+        )
+
+
+class PixelMoments(Moments):
+    """An image's. Without its still background, a small thing that moves stands out."""
+
+    def updated(self, batch: Shaped[np.ndarray, " batch *shape"]) -> Moments:
+        some = batch[:: -(-len(batch) // _IMAGES_PER_UPDATE) | 1]  # odd, so that it meets every agent
+        return Moments.updated(self, some / np.float32(255) if some.dtype == np.uint8 else some)
+
+    @property
+    def std(self) -> Float[np.ndarray, "*shape"]:
+        """One for all pixels, so that a thing looks the same everywhere."""
+        return np.full_like(self.variance, max(np.sqrt(self.variance.mean()), _MIN_PIXEL_STD))
 
 
 def initial_moments(
@@ -51,12 +70,14 @@ def initial_moments(
 ) -> tuple[Moments | None, ...]:
     """Each observation's statistics before training, or None for one that is used as it is."""
     count = 1.0 if settings.style == "ml-agents" else 0.0  # ML-Agents starts from one imagined sample
-    return tuple(
-        Moments.unit((spec.size,), count)
-        if settings.normalize and not spec.is_image and settings.encoding_of(index, spec) != "attention"
-        else None
-        for index, spec in enumerate(observations)
-    )
+
+    def moments(index: int, spec: ObservationSpec) -> Moments | None:
+        if spec.is_image:
+            return PixelMoments.unit((spec.size,)) if settings.normalize_images else None
+        is_wanted = settings.normalize and settings.encoding_of(index, spec) != "attention"
+        return Moments.unit((spec.size,), count) if is_wanted else None
+
+    return tuple(moments(*each) for each in enumerate(observations))
 
 
 def updated_moments(

@@ -156,7 +156,7 @@ class Planner(eqx.Module):
         learns_rules: bool,
     ) -> "Planner":
         """`sizes` are the numbers of features, actions and players."""
-        (n_features, n_actions, n_players), width = sizes, settings.hidden_units
+        (n_features, n_actions, n_players), width = sizes, settings.encoder_size
 
         def tower(depth: int) -> Residual:
             return Residual.create(width, depth, settings.activation, rng)

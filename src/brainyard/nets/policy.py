@@ -53,7 +53,8 @@ class Actor(eqx.Module):
         like_ml_agents = settings.style == "ml-agents"
         body = Body.create(spec.observations, settings, rng)
         shares_body = form == "squashed" and body.is_costly
-        actor_head = body.layers_on_top(settings.replace(num_layers=1), rng) if shares_body else None
+        one_layer = settings.replace(hidden_units=settings.layer_sizes[-1], num_layers=1)
+        actor_head = body.layers_on_top(one_layer, rng) if shares_body else None
         outputs = {"clipped": size, "squashed": 2 * size, "greedy": (signals - 1) * actions.mask_size}[form]
         # A small last layer starts the policy close to uniform.
         draw, gain = (Linear.normal, 0.1) if like_ml_agents else (Linear.orthogonal, 0.01)

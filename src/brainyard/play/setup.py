@@ -74,6 +74,7 @@ def setup_of(named: NamedTarget, seed: int | None = None, env_args: EnvArgs | No
         run.parameters(final=True),
         Seating.of(*bots_in(layer)),
     )
+    target = target.wrapped(run.wrappers)
     return Setup(target, run.env_args, run.num_envs, first, last, run.eval_max_steps, run.baselines, seating)
 
 

@@ -27,7 +27,7 @@ def compiled_collector(
     """A collector that compiles the brain with the environment, or None if that cannot be done."""
     if not (isinstance(jax_env := env.unwrapped, JaxVecEnv) and isinstance(brain, PolicyBrain)):
         return None
-    if brain.policy.actor.body.memory_size:
+    if brain.policy.actor.body.memory_size or brain.is_searching or env.specs != jax_env.specs:
         return None
     if jax_env.players > 1:
         learner.expect_lag()

@@ -16,6 +16,7 @@ LIVE_SECONDS = 20.0  # the longest silence of a run that counts as going on
 _HEARTBEAT_SECONDS = 4.0
 REASONS = {
     "threshold": "Reached the reward threshold",
+    "plateau": "Stopped improving",
     "max_steps": "Reached the step limit",
     "max_opts": "Reached the limit on optimisation steps",
     "max_time": "Reached the time limit",

@@ -115,7 +115,10 @@ def parse(text: str, source: str) -> Document:
 
 def standard_key(written: object, section: tuple[str, ...]) -> str:
     """A key in its standard spelling. A name that the user chose, such as a behaviour's, stays as written."""
-    is_users_own = section in (("behaviors",), ("environment_parameters",)) or section[:1] == ("env_args",)
+    is_users_own = section in (("behaviors",), ("environment_parameters",)) or section[:1] in (
+        ("env_args",),
+        ("wrappers",),
+    )
     is_users_own |= section[-2:] == ("network_settings", "encoders")
     return str(written) if is_users_own else str(written).strip().lower().replace("-", "_")
 

@@ -25,12 +25,12 @@ class Hallway(Task):
     reward_threshold = 0.9
     frames_per_second = 6.0
     how_to_play = "You are the blue disc. Go right, and then up or down into the door of the sign's colour."
-    needs_memory = True
 
     def __init__(self, num_envs: int = 64, length: int = 6, history: int = 1) -> None:
         """`history` stacks that many observations, which is memory enough if it exceeds `length`."""
         super().__init__()
         self.num_envs, self.length = num_envs, length
+        self.needs_memory = history <= length
         self.position = np.zeros(num_envs, int)
         self.sign = np.zeros(num_envs, int)  # -1 for the lower door, 1 for the upper
         eyes = StackedSensor(VectorSensor("view", 2, self.view), history)

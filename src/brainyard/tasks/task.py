@@ -7,4 +7,3 @@ class Task(Scene):
     """A built-in scene, with what the board tells a person who steers it."""
 
     how_to_play: str
-    needs_memory = False  # whether a model must remember, to copy that person's play

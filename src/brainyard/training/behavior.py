@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import onnx
 
 from brainyard.brains.model_info import ModelInfo
@@ -36,6 +37,7 @@ from brainyard.runs.folder import RunFolder
 from brainyard.runs.previous import PreviousModels
 from brainyard.runs.recorders.summaries import episode_figures, reward_histogram
 from brainyard.training.curriculum import Curriculum
+from brainyard.training.plateau import Plateau
 from brainyard.training.results import BehaviorResult
 from brainyard.training.self_play import SelfPlayBrain, TeamSchedule
 from brainyard.training.warm_start.sources import Weights
@@ -76,10 +78,13 @@ class BehaviorState:
         self._curriculum, self._limits = context.curriculum, plan.limits
         self.name, self.spec, self.warm_start = name, env.specs[name], plan.warm_start
         self.learner, self.capabilities = plan.learner, capabilities_of(plan.learner)
-        self.max_steps = plan.limits.max_steps or (None if config.has_limit else DEFAULT_MAX_STEPS)
+        has_end = config.has_limit or config.until_plateau
+        self.max_steps = plan.limits.max_steps or (None if has_end else DEFAULT_MAX_STEPS)
         self.summary_freq = plan.limits.summary_freq or config.summary_freq
         self.steps = self.opts = self.summarised_at = self._checkpointed_at = 0
         self.earlier_seconds = 0.0
+        self.plateau = self._new_plateau()
+        self.has_rivals = len(env.teams()) > 1  # then its rating says how it does, and its rewards do not
         self.is_deterministic = True  # how its models play
         self.has_scored_best = False  # whether its best model has earned its place
         self._is_score_stale = False  # whether that model's score is from before a resume
@@ -115,6 +120,15 @@ class BehaviorState:
         if self.opts == 1:  # weights that start at zero can hide a fault
             self._check_export()
 
+    def note_rating(self, elo: float) -> None:
+        if self.plateau:
+            self.plateau.add(self.steps, np.array([elo]))
+
+    def _new_plateau(self) -> Plateau | None:
+        config = self._config
+        has_goal = config.eval_threshold is not None or not self._curriculum.is_complete
+        return Plateau(self.steps, self.opts, has_goal=has_goal) if config.until_plateau else None
+
     def _check_export(self) -> None:
         if not self.capabilities.is_built_in:
             check_export(self.learner, self.spec)
@@ -122,6 +136,7 @@ class BehaviorState:
     def begin_lesson(self) -> None:
         self._episodes.disregard_all()
         self._recent.clear()
+        self.plateau = self._new_plateau()
 
     def abandon_episodes(self) -> None:
         """Forgets the open episodes, after a reset that ended none of them."""
@@ -167,6 +182,9 @@ class BehaviorState:
         if self.self_play:
             figures["training_elo"] = self.self_play.elo
         self._unreported, self.summarised_at = [], self.steps
+        if self.plateau:
+            self.plateau.add(self.steps, returns[:0] if self.has_rivals else returns)
+            self.plateau.check(self.steps, self.opts)
         self._recent.extend(returns[-self._config.reward_window :].tolist())
         return figures
 
@@ -261,6 +279,7 @@ class BehaviorState:
         self.learner.restore(checkpoint.learner)
         self.steps = self.summarised_at = self._checkpointed_at = checkpoint.steps
         self.opts, self.earlier_seconds = checkpoint.opts, checkpoint.seconds
+        self.plateau = self._new_plateau()
         log.info("Resuming %s from step %s.", self.name, f"{self.steps:,}")
         self._curriculum.restore(checkpoint.trainer.get("lessons", {}))
         if self.self_play and (state := checkpoint.trainer.get("self_play")):

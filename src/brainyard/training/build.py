@@ -7,6 +7,7 @@ from functools import partial
 from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
 from brainyard.core.errors import InputError
+from brainyard.core.system.log import log
 from brainyard.distributed.worker_env import WorkerEnv
 from brainyard.envs.vec_env import VecEnv
 from brainyard.evaluation.baselines import baselines_of
@@ -37,10 +38,13 @@ def build_trainer(
     starts = WarmStarts(config)  # a wrong name shows before anyone waits for an engine
     envs = open_environments(config, starts, stack, drive)
     config, env, run = envs.config, envs.training, envs.config.run
-    learners = LearnerFactory(config, env, envs.bots, starts, describe)
+    terminal = NotebookRecorder() if is_in_notebook() else TerminalRecorder()
+    announce = (
+        terminal.say if progress and isinstance(terminal, TerminalRecorder) else partial(log.info, "%s")
+    )
+    learners = LearnerFactory(config, env, envs.bots, starts, describe, announce)
     context = RunContext(run, config.folder, Curriculum(run.environment_parameters, run.seed))
     context.interrupts.requested = envs.is_interrupted
-    terminal = NotebookRecorder() if is_in_notebook() else TerminalRecorder()
     recorders = [*recorders, terminal] if progress else recorders
     trainer = TrainingLoop(context, env, learners, build_scheduler(context, env, envs.evaluation), recorders)
     if progress:

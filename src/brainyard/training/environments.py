@@ -13,6 +13,7 @@ from brainyard.distributed.placement import can_split, may_use_workers, start_wo
 from brainyard.distributed.user_code import UserCode
 from brainyard.envs.game_vec_env import GameVecEnv, with_opening_moves
 from brainyard.envs.vec_env import VecEnv
+from brainyard.envs.wrappers import with_frames
 from brainyard.evaluation.episodes import WIDE_EPISODES, LocalEvaluation
 from brainyard.evaluation.requests import Evaluation
 from brainyard.play.rivals import may_have_undeclared_teams
@@ -49,6 +50,7 @@ def open_environments(
     env = seating.applied(whole)
     config = config.with_defaults_for(env)
     env = drive(env) if drive else with_opening_moves(env, config.run.opening_moves)
+    env = with_frames(env, config.run.frame_stack)  # in evaluation, a model stacks them itself
     bots = whole.specs.keys() - env.specs.keys()
 
     eval_target = config.eval_target or config.target
@@ -77,7 +79,7 @@ def local_evaluation(env: VecEnv, eval_env: VecEnv | None, max_steps: int) -> Lo
         return LocalEvaluation(env, max_steps, is_in_place=not env.capabilities.is_contest)
     if eval_env.unwrapped is env.unwrapped:
         raise InputError("Evaluation would reset the training environment. Give it its own, or None.")
-    ours, theirs = env.specs, eval_env.specs
+    ours, theirs = ({name: x.with_frames(1) for name, x in each.specs.items()} for each in (env, eval_env))
     names = ours.keys() & theirs.keys() if env.capabilities.may_add_behaviors else ours.keys() | theirs.keys()
     if any(ours.get(name) != theirs.get(name) for name in names):
         raise InputError(

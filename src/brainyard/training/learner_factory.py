@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
+from brainyard.config.algorithms import Choice, default_algorithm, situation_of
 from brainyard.config.layers import dump_yaml, layer_of
 from brainyard.config.parameters import completion_criteria
-from brainyard.config.resolve import ResolvedConfig, choose_learner
+from brainyard.config.resolve import LearnerChoice, ResolvedConfig, choose_learner
 from brainyard.config.schema import (
     OTHER_BEHAVIORS,
     LearnerConfig,
@@ -19,7 +20,8 @@ from brainyard.core.seeds import derive_seed
 from brainyard.envs.vec_env import VecEnv
 from brainyard.learners.protocol import Learner
 from brainyard.learners.registry import ALGORITHMS
-from brainyard.learners.settings import Situation
+from brainyard.learners.settings import SAME_POLICY
+from brainyard.nets.settings import stored_network
 from brainyard.training.behavior import BehaviorPlan
 from brainyard.training.warm_start.sources import WarmStarts
 
@@ -73,9 +75,10 @@ class LearnerFactory(Learners):
         bots: Collection[str],
         starts: WarmStarts,
         describe: Describe | None,
+        announce: Callable[[str], None],
     ) -> None:
         self._config, self._env, self._bots = config, env, bots
-        self._starts, self._describe = starts, describe
+        self._starts, self._describe, self._announce = starts, describe, announce
         self._written: dict[str, dict[str, object]] = {}  # each learner's settings, with every default
         self._may_add = env.capabilities.may_add_behaviors
         if not self._may_add:
@@ -87,20 +90,29 @@ class LearnerFactory(Learners):
         self._require_named(name)
         env, layer, own = self._env, self._config.layer, self._config.behavior(name)
         weights = self._starts.weights_for(name)
-        rules, stored = env.capabilities.rules, weights.state.values if weights else {}
-        is_reusable = stored.get("algo") in ALGORITHMS and stored["algo"] != "bc"
-        algo = stored["algo"] if is_reusable else "alphazero" if rules else "ppo"
-        agents = env.agent_counts.get(name, 1)
-        situation = Situation(env.specs[name], agents, rules, has_rivals=own.self_play is not None)
+        situation, stored = situation_of(env, name, layer), weights.state.values if weights else {}
+        choice = default_algorithm(situation, name, layer)
+        if stored.get("algo") in ALGORITHMS and stored["algo"] != "bc":
+            choice = Choice(stored["algo"], "its first weights are from that")
+        elif weights:
+            choice = choice if choice.algo in SAME_POLICY else Choice("ppo", "")
+        if "algo" in own.model_fields_set:
+            choice = Choice(own.algo, "")
+        defaults: dict[str, object] = {"algo": choice.algo}
+        if stored and "layer_norm" not in stored["network"]:  # an earlier release's, in its units
+            defaults["hyperparameters"] = ALGORITHMS[choice.algo].settings.plain
         # A file must never choose code to run, so a user's encoders have to be named again.
-        network = {key: value for key, value in stored.get("network", {}).items() if key != "encoders"}
-        chosen, discount = layer_of({"algo": algo}).under(layer), env.capabilities.discount
-        algo, settings, net = choose_learner(chosen, name, situation, network, discount)
+        network = {key: x for key, x in stored_network(stored).items() if key != "encoders"} if stored else {}
+        discount = env.capabilities.discount
+        algo, settings, net = chosen = choose_learner(
+            layer_of(defaults).under(layer), name, situation, network, discount
+        )
+        self._announce(_in_words(name, chosen, choice.reason))
         seed = derive_seed(self._config.run.seed, "learner", name)
         learner = ALGORITHMS[algo].create(situation, settings, net, seed)
         if weights:
             weights.load_into(learner, situation.spec)
-        self_play = own.self_play and own.self_play.fitted(agents)
+        self_play = own.self_play and own.self_play.fitted(situation.agents)
         self._written[name] = {
             **learner_layer(layer, name).values,
             "algo": algo,
@@ -147,3 +159,12 @@ class LearnerFactory(Learners):
                 f"The config has no entry for the behaviour {name!r}.{hint} Add it under 'behaviors', or "
                 "add default_settings."
             )
+
+
+def _in_words(behavior: str, chosen: LearnerChoice, reason: str) -> str:
+    """The main settings in a line."""
+    network, values = chosen.network_settings, chosen.hyperparameters.model_dump()
+    parts = [f"layers {'-'.join(map(str, network.layer_sizes))}", *(["memory"] if network.memory else [])]
+    parts += [f"{key} {values[key]:g}" for key in ("gamma", "learning_rate", "batch_size") if key in values]
+    since = f", since {reason}" if reason else ""
+    return f"{behavior} learns by {chosen.algo}{since}: {', '.join(parts)}. configuration.yaml has the rest."

@@ -35,6 +35,8 @@ class Limits:
         if config.max_time and self._timer.elapsed >= config.max_time:
             return "max_time"
         waited_for = [behavior.name for behavior in self._behaviors if not behavior.is_finished]
+        if waited_for and config.until_plateau and min(map(_cooled, self._behaviors)) == 1:
+            return "plateau"
         if 0 < len(waited_for) < len(self._behaviors):
             self._note_waiting(waited_for)
         return None if waited_for else "max_steps"
@@ -49,7 +51,13 @@ class Limits:
             )  # fmt: skip
 
     def progress(self, behavior: BehaviorState) -> float:
-        """How far along a behaviour is, from 0 to 1. Time is not repeatable, so it counts only if alone."""
+        """How far a behaviour's schedules have run, from 0 to 1."""
+        # Behaviours cool down together, or one would stand still while its partners or rivals change.
+        cooled = min(map(_cooled, self._behaviors)) if self._config.until_plateau else 0.0
+        return max(cooled, self._towards_limit(behavior))
+
+    def _towards_limit(self, behavior: BehaviorState) -> float:
+        """Time is not repeatable, so it counts only if it is the one limit."""
         config = self._config
         counts = (
             (self.steps, config.max_steps),
@@ -58,11 +66,19 @@ class Limits:
         )
         if shares := [count / limit for count, limit in counts if limit]:
             return min(1.0, max(shares))
-        assert config.max_time
+        if not config.max_time:
+            return 0.0
         seconds = self.seconds
         return min(1.0, seconds / (seconds - self._timer.elapsed + config.max_time))
 
     def spent(self) -> float:
         """How near the nearest limit is, from 0 to 1."""
         by_time = self._timer.elapsed / self._config.max_time if self._config.max_time else 0.0
-        return min(1.0, max(min(map(self.progress, self._behaviors)), by_time))
+        by_plateau = min(each.plateau.spent(each.steps) if each.plateau else 0.0 for each in self._behaviors)
+        return min(1.0, max(min(map(self.progress, self._behaviors)), by_time, by_plateau))
+
+
+def _cooled(behavior: BehaviorState) -> float:
+    if behavior.is_finished:
+        return 1.0
+    return behavior.plateau.cooled(behavior.steps) if behavior.plateau else 0.0

@@ -13,7 +13,7 @@ from brainyard.runs.findings import Finding
 from brainyard.runs.recorders.notebook import curves_html
 from brainyard.runs.stored import StoredRun
 
-StopReason = Literal["threshold", "max_steps", "max_opts", "max_time", "interrupt"]
+StopReason = Literal["threshold", "plateau", "max_steps", "max_opts", "max_time", "interrupt"]
 
 
 @dataclass(frozen=True)

@@ -306,9 +306,10 @@ class TrainingLoop:
 
     def _next_lessons(self) -> None:
         self._report(self._scheduler.wait())
+        must_reset = self._curriculum.advance()
         for behavior in self._behaviors.values():
             behavior.begin_lesson()
-        if self._curriculum.advance():
+        if must_reset:
             self._restart_episodes()
         self._set_parameters()
         self._scheduler.begin_lesson()
@@ -356,6 +357,10 @@ class TrainingLoop:
             for name in names:
                 clock = {"seconds": self._limits.seconds, "progress": self.spent}
                 record = {**figures.get(name, {}), **statistics[name], **clock}
+                if self.config.until_plateau:
+                    record["until_plateau"] = True
+                if "elo" in record:
+                    self._behaviors[name].note_rating(record["elo"])
                 if (change := self._scheduler.selector.changes.pop(name, None)) is not None:
                     record["game_changed"] = True
                     if change < 0:

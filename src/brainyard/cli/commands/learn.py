@@ -28,6 +28,7 @@ def learn_command(
     config: Path | None = None,
     /,
     *,
+    auto: bool = False,
     run_id: str | None = None,
     results_dir: str | None = None,
     resume: Resume = False,
@@ -70,6 +71,8 @@ def learn_command(
 
     Args:
         config: An ML-Agents YAML config. Without one, every behaviour has ML-Agents' defaults.
+        auto: Keep the config's behaviours, self-play, lessons, memory, reward signals and limits,
+            and use Brainyard's own defaults for the rest.
         run_id: The run folder's name. By default ppo.
         results_dir: Where run folders go. By default results.
         initialize_from: Start from a run id, run folder or model, of Brainyard or of ML-Agents.

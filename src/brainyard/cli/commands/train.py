@@ -40,7 +40,7 @@ def train_command(
         target: A built-in task or game, a Gymnasium id, file.py:name, module:name, or a YAML config.
             Or unity, unity:PATH, pettingzoo:MODULE, openspiel:NAME, gymnax:NAME or pgx:NAME.
         algo: The learning algorithm: ppo, poca, sac, dqn, bc, muzero or alphazero.
-            By default alphazero for a board game, bc with demonstrations, else ppo.
+            By default it is chosen to suit the game, and is bc with demonstrations.
         demos: A .demo file, or a folder of them, for bc to clone.
         config: A YAML file of settings.
         run_id: The run folder's name. By default the target's name, numbered if that is taken.
@@ -48,7 +48,7 @@ def train_command(
         seed: The same seed gives the same model, without workers or with --set repeatable=true. By default 0.
         seeds: Train this many seeds in turn, and report them together.
         max_steps: Stop after this many decisions.
-            With no limit given: 1e6, or the environment's own threshold.
+            With no limit given, a run ends when it stops improving, or at the environment's own threshold.
         max_opts: Stop after this many optimisation steps.
         max_time: Stop after this many seconds.
         eval_threshold: Stop when an evaluation's mean reward is at or above this.

@@ -3,18 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from brainyard.config.layers import Layer, layer_of, read_layer
+from brainyard.config.layers import Layer, layer_of, read_header, read_layer
+from brainyard.config.migration import migrated
 from brainyard.config.mlagents.behaviors import Behavior, Network, Signal
 from brainyard.config.mlagents.options import Options, is_ml_agents, read_options
 from brainyard.config.schema import OTHER_BEHAVIORS, BehaviorLimits
 from brainyard.core.system.log import log
 from brainyard.engines.unity.settings import Connection
+from brainyard.learners.registry import BUILT_IN
+from brainyard.nets.settings import PLAIN_NETWORK
 from brainyard.runs.folder import is_a_runs_config
 
 # Where ML-Agents' linear schedules end.
 _FINAL_VALUES = {"final_epsilon": 0.1, "final_beta": 1e-5}
 _ALL_CHECKPOINTS = 2**31
 _ONE_TEAM_AT_A_TIME = {"heuristic_ratio": 0.0, "learn_on_all_teams": False}
+_REWARD_KEYS = ("gamma", "reward_strength", "curiosity", "rnd", "gail", "behavioral_cloning")
 # Our key, and the one in ML-Agents that it comes from.
 _ORIGINS = {
     ("hyperparameters", "gamma"): ("reward_signals", "extrinsic", "gamma"),
@@ -31,7 +35,8 @@ def read_config(path: Path, *, with_player: bool = False) -> Layer:
     if not layer.values:
         log.warning("%s has no settings, so the defaults hold.", path)
     if not is_ml_agents(layer):
-        return layer
+        version = read_header(path).get("format_version", "")
+        return migrated(layer, int(version)) if version.isdecimal() else layer
     options = read_options(layer)
     unused = ["checkpoint_settings", "torch_settings"]
     if not with_player:
@@ -43,8 +48,8 @@ def read_config(path: Path, *, with_player: bool = False) -> Layer:
     return learning.under(player_layer(options)) if with_player else learning
 
 
-def learning_layer(options: Options) -> Layer:
-    """How the behaviours learn, and the environment's parameters."""
+def learning_layer(options: Options, *, auto: bool = False) -> Layer:
+    """How the behaviours learn, and the environment's parameters. With `auto`, only what they are to learn."""
     behaviors = {**options.behaviors, **({OTHER_BEHAVIORS: options.default} if options.default else {})}
     places, defaults = dict(options.layer.places), options.layer.section("default_settings").places
     places.update({("behaviors", OTHER_BEHAVIORS, *path): place for path, place in defaults.items()})
@@ -65,8 +70,9 @@ def learning_layer(options: Options) -> Layer:
         for ours, theirs in _ORIGINS.items():
             if origin := places.get(("behaviors", name, *theirs)):
                 places["behaviors", name, *ours] = origin
+    translated = {name: _behavior(name, each, options) for name, each in behaviors.items()}
     values = {
-        "behaviors": {name: _behavior(name, each, options) for name, each in behaviors.items()},
+        "behaviors": {name: _structure_of(own) if auto else own for name, own in translated.items()},
         "only_named_behaviors": not options.default,
         "environment_parameters": options.sections.environment_parameters,
     }
@@ -91,6 +97,7 @@ def _behavior(name: str, behavior: Behavior, options: Options) -> dict[str, Any]
     signals = dict(behavior.reward_signals)
     extrinsic = signals.pop("extrinsic", Signal(strength=0))
     hyperparameters = {
+        **BUILT_IN[behavior.trainer_type].settings.plain,
         **behavior.hyperparameters.model_dump(),
         **{kind: _signal(kind, signal) for kind, signal in signals.items()},
         "gamma": extrinsic.gamma,
@@ -112,6 +119,22 @@ def _behavior(name: str, behavior: Behavior, options: Options) -> dict[str, Any]
     }
 
 
+def _structure_of(behavior: dict[str, Any]) -> dict[str, Any]:
+    """A translated behaviour without the settings that tune its learning, so that our defaults hold."""
+    given, self_play, memory = (
+        behavior["hyperparameters"],
+        behavior["self_play"],
+        behavior["network_settings"]["memory"],
+    )
+    return {
+        **{key: behavior[key] for key in ("initialize_from", *BehaviorLimits.model_fields)},
+        **({"algo": "poca"} if behavior["algo"] == "poca" else {}),
+        "hyperparameters": {key: given[key] for key in _REWARD_KEYS if key in given},
+        "network_settings": {"memory": memory},
+        "self_play": self_play and {"initial_elo": self_play["initial_elo"]},
+    }
+
+
 def _signal(kind: str, signal: Signal) -> dict[str, Any]:
     if signal.network_settings.memory:
         log.warning("The memory of the reward signal %s has no effect, in ML-Agents too.", kind)
@@ -126,6 +149,7 @@ def _network(network: Network) -> dict[str, Any]:
         "num_layers": max(1, network.num_layers),  # as ML-Agents builds it
         "style": "ml-agents",
         "entity_encode_type": "attention",
+        **PLAIN_NETWORK,
     }
 
 

@@ -15,7 +15,7 @@ from brainyard.brains.teams import Teams, teams_from
 from brainyard.core.errors import EnvClosedError, EnvError, InputError
 from brainyard.core.samplers import Parameter
 from brainyard.core.specs import BehaviorSpec, list_mismatches
-from brainyard.core.steps import ID_STRIDE, Actions
+from brainyard.core.steps import ID_STRIDE, Actions, largest_group
 from brainyard.core.system.closing import Closing
 from brainyard.core.system.log import log, notify
 from brainyard.engines.builds import BuildProcess, RestartLimits, find_build
@@ -32,7 +32,9 @@ from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv,
 _PATIENCE_SECONDS = 0.25
 _SECONDS_TO_QUIT = 5.0
 _ALL_BEHAVIORS = ""
-_CAPABILITIES = EnvCapabilities(may_add_behaviors=True, samples_actions=True, can_reseed=False, may_wait=True)
+_CAPABILITIES = EnvCapabilities(
+    is_in_engine=True, may_add_behaviors=True, samples_actions=True, can_reseed=False, may_wait=True
+)
 
 
 @dataclass(eq=False)
@@ -149,6 +151,10 @@ class UnityEnv(VecEnv, Closing):
         """An estimate of each behaviour's agents, from the players that ask now."""
         players = Counter(name for parts in self._asking.values() for name in {x.behavior for x in parts})
         return {name: self.num_envs * len(steps) // players[name] for name, steps in self._batches.items()}
+
+    @property
+    def group_sizes(self) -> Mapping[str, int]:
+        return {name: largest_group(steps.group_ids) for name, steps in self._batches.items()}
 
     def teams(self) -> Teams:
         return teams_from(self._roles) if self.specs else {}

@@ -1,5 +1,6 @@
 """From Gymnasium's spaces to a `BehaviorSpec`."""
 
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium
@@ -22,10 +23,12 @@ _HUGE_BOUND = 1e30
 _MOST_COLOURS = 4
 
 
-def behavior_spec(observation_space: GymSpace, action_space: GymSpace) -> BehaviorSpec:
+def behavior_spec(
+    observation_space: GymSpace, action_space: GymSpace, ignored: Collection[str] = ()
+) -> BehaviorSpec:
     if isinstance(observation_space, gym_spaces.Dict) and len(observation_space) > 1:
         # The mask reaches the model through its own input.
-        kept = [(key, space) for key, space in observation_space.items() if key != MASK_KEY]
+        kept = [(key, space) for key, space in observation_space.items() if key not in (MASK_KEY, *ignored)]
         observation_space = gym_spaces.Dict(kept)
     seen, done = _convert(observation_space, is_action=False), _convert(action_space, is_action=True)
     observations = tuple(ObservationSpec(leaf.encoded_shape, name_of(path)) for path, leaf in seen.leaves)
@@ -36,6 +39,12 @@ def behavior_spec(observation_space: GymSpace, action_space: GymSpace) -> Behavi
     branches = tuple(size for _, leaf in done.leaves for size in leaf.sizes)
     starts = tuple(start for _, leaf in done.leaves for start in leaf.starts)
     return BehaviorSpec(observations, ActionSpec(len(low), branches, low, high, starts), seen, done)
+
+
+def texts_in(space: GymSpace) -> list[str]:
+    """The keys of a `Dict` space that hold text, such as MiniGrid's mission."""
+    entries = space.items() if isinstance(space, gym_spaces.Dict) and len(space) > 1 else ()
+    return [key for key, each in entries if each.dtype is not None and each.dtype.kind == "U"]
 
 
 def _bound(value: np.floating, inward: int) -> float:

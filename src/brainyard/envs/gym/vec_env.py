@@ -8,9 +8,11 @@ from brainyard.core.seeds import derive_seed
 from brainyard.core.steps import Actions
 from brainyard.core.system.files import safe_name
 from brainyard.envs.gym.single import SingleGymEnv
-from brainyard.envs.gym.spaces import GymEnv, GymVectorEnv, behavior_spec
+from brainyard.envs.gym.spaces import GymEnv, GymVectorEnv, behavior_spec, texts_in
 from brainyard.envs.rows import Row, answers, make_row, to_steps
 from brainyard.envs.vec_env import Batches, CopiesVecEnv, EnvCapabilities, VecEnv, discount_within
+
+_RESETS_FOR_TEXTS = 32
 
 
 def behavior_name(env: GymEnv | GymVectorEnv) -> str:
@@ -22,7 +24,22 @@ def capabilities_from(env: GymEnv | GymVectorEnv, num_envs: int) -> EnvCapabilit
     """The capabilities that an environment's registration and metadata state."""
     threshold, limit = (env.spec.reward_threshold, env.spec.max_episode_steps) if env.spec else (None, None)
     rate = env.metadata.get("render_fps")
-    return EnvCapabilities(num_envs, threshold, discount_within(limit), rate, has_copies=True)
+    return EnvCapabilities(
+        num_envs, threshold, discount_within(limit), rate, time_limit=limit, has_copies=True
+    )
+
+
+def _constant_texts(env: GymEnv) -> list[str]:
+    """The observation's texts, which a model can do without as long as they never change."""
+    keys, single = texts_in(env.observation_space), SingleGymEnv(env, can_mask=False)
+    seen = [single.reset(seed=seed)[0] for seed in range(_RESETS_FOR_TEXTS if keys else 0)]
+    for key in keys:
+        if len(texts := list(dict.fromkeys(each[key] for each in seen))) > 1:
+            raise InputError(
+                f"The observation {key!r} is text that changes, as from {texts[0]!r:.60} to {texts[1]!r:.60}. A "
+                "model reads only numbers. Turn it into numbers in a wrapper, and name that in wrappers."
+            )
+    return keys
 
 
 class GymVecEnv(CopiesVecEnv):
@@ -33,7 +50,8 @@ class GymVecEnv(CopiesVecEnv):
         for name in ("observation_space", "action_space"):
             if not hasattr(first, name):
                 raise InputError(f"{type(first.unwrapped).__name__} has no {name}. Set it in __init__.")
-        self._name, spec = behavior_name(first), behavior_spec(first.observation_space, first.action_space)
+        self._name = behavior_name(first)
+        spec = behavior_spec(first.observation_space, first.action_space, _constant_texts(first))
         self._copies = [SingleGymEnv(env, can_mask=bool(spec.actions.mask_size)) for env in envs]
         self._rows: list[Row] = []
         super().__init__({self._name: spec}, replace(capabilities_from(first, len(envs)), is_resizable=True))

@@ -10,6 +10,8 @@ from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.system.log import log
 from brainyard.core.table import NO_ROW, Table, link_rows
+from brainyard.learners.buffers.images import BYTE_SCALE, as_bytes
+from brainyard.nets.settings import is_camera
 
 # Room for decisions whose outcome is still to come. Beyond it, the oldest are taken to have none.
 _WAITING_ROWS, _WAITING_NUMBERS = 2**16, 2**24
@@ -20,7 +22,7 @@ class Rollout:
     """The rows of one update, as views of the log."""
 
     columns: Table
-    observations: list[NDArray[np.float32]]
+    observations: list[np.ndarray]  # a camera's may be bytes
     following: Int[np.ndarray, " rows"]  # the same agent's next row in its episode, or NO_ROW
     transitions: Int[np.ndarray, " transitions"]  # the rows that have one: each agent's together, in order
 
@@ -37,6 +39,11 @@ class RolloutBuffer:
         self._rows = Table()
         self._size = size
         self._observation_keys = [f"observation_{index}" for index in range(len(spec.observations))]
+        self._in_bytes = {
+            key
+            for key, each in zip(self._observation_keys, spec.observations, strict=True)
+            if is_camera(each)
+        }
         self._all_legal = np.ones((1, spec.actions.mask_size), bool)
         # A row completes at most one transition, so the log needs linking only when this many exist.
         self._rows_needed = size
@@ -61,6 +68,12 @@ class RolloutBuffer:
             columns["group_reward"] = np.zeros(1) if steps.group_rewards is None else steps.group_rewards
         columns.update(actions.extras)
         columns.update(zip(self._observation_keys, steps.observations, strict=True))
+        for key in list(self._in_bytes):
+            if (small := as_bytes(columns[key])) is not None:
+                columns[key] = small
+            else:
+                self._in_bytes.remove(key)
+                self._rows.divide(key, BYTE_SCALE)
         self._rows.append(len(steps), columns)
 
     def full_rollout(self) -> Rollout | None:

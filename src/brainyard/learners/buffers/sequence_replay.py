@@ -54,6 +54,10 @@ class SequenceReplay:
         kept = {name: column for name, column in rows.items() if name != "states" or self._keeps_states}
         self.ring.add(len(rows["id"]), {**kept, "error": np.array(np.nan)})
 
+    def rescale(self, factor: float) -> None:
+        """Multiplies every stored reward and value."""
+        self._stored.values[: len(self.ring)] *= factor
+
     def decisions(self, newest: int) -> Slots:
         """Links the rows, and gives those of the `newest` that are decisions with a next row."""
         self.ring.link()

@@ -9,6 +9,7 @@ from brainyard.brains.sampler import MEMORY
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
 from brainyard.core.table import NO_ROW
+from brainyard.learners.buffers.images import BYTE_SCALE, as_bytes
 from brainyard.learners.buffers.ring import Ring, require_room
 from brainyard.learners.buffers.sum_tree import SumTree
 
@@ -38,7 +39,7 @@ class TransitionReplay:
         self.ring = Ring(size, columns)
         self.columns, self._exponent, self._rng = self.ring.columns, exponent, rng
         self._priorities, self._highest = SumTree(size) if exponent else None, 1.0
-        self.has_transitions = False
+        self.has_transitions = self.has_terminations = False
 
     @property
     def observations(self) -> list[np.ndarray]:
@@ -59,14 +60,12 @@ class TransitionReplay:
 
     def _as_stored(self, key: str, images: np.ndarray) -> np.ndarray:
         """The images as bytes. If that would lose something, their column becomes one of floats."""
-        scaled = images * np.float32(255)
-        rounded = np.rint(scaled).clip(0, 255)
-        if np.abs(rounded - scaled).max() < 0.01:
-            return np.asarray(rounded)
+        if (small := as_bytes(images)) is not None:
+            return small
         column, used = self.columns[key], len(self.ring)
         require_room(len(column), sum(each.nbytes for each in self.columns.values()) + 3 * column.nbytes)
         self.columns[key] = np.zeros(column.shape, np.float32)
-        self.columns[key][:used] = column[:used] / np.float32(255)
+        self.columns[key][:used] = column[:used] / BYTE_SCALE
         return images
 
     def link(self) -> None:
@@ -76,6 +75,7 @@ class TransitionReplay:
     def _admit(self, rows: Rows) -> None:
         has_next = self.columns["following"][rows] != NO_ROW
         self.has_transitions |= bool(has_next.any())
+        self.has_terminations |= bool(self.columns["terminated"][rows].any())
         if self._priorities:
             self._priorities[rows] = has_next * self._highest
 

@@ -41,7 +41,7 @@ class PolicyBrain(ActionSampler):
         model = self._model
         if not model.weights:
             model = _exported(self.policy, model.spec, self._critic_body, True)
-        return replace(model, epsilon=self.epsilon)
+        return replace(model, epsilon=self.epsilon, is_searching=self.is_searching)
 
     def follow(self, policy: Policy, critic_body: Body | None = None) -> None:
         if self._model.weights:

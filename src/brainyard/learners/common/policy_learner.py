@@ -63,7 +63,10 @@ class PolicyLearner(ABC):
         actor = with_arrays(self._actor, arrays, "actor.")
         if any(name.startswith("inputs.") for name in arrays):  # from a model file
             normalizers = with_arrays(self._inputs(), arrays, "inputs.").normalizers
-            self._observed = tuple(moments_behind(each, state) if each else None for each in normalizers)
+            pairs = zip(normalizers, self._observed, strict=True)
+            self._observed = tuple(
+                moments_behind(each, type(own), state) if each and own else None for each, own in pairs
+            )
         else:
             self._observed = with_arrays(self._observed, arrays, "observed.")
         if not weights_only:

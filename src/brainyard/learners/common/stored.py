@@ -9,7 +9,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import LearnerState
 from brainyard.learners.settings import SAME_POLICY
 from brainyard.nets.normalizer import Moments, Normalizer
-from brainyard.nets.settings import NetworkSettings
+from brainyard.nets.settings import NetworkSettings, stored_network
 from brainyard.nets.weights import named_arrays
 
 
@@ -21,7 +21,7 @@ def learner_state(
     **own: object,
 ) -> LearnerState:
     """The arrays, with what `require_same` checks, the random state and the learner's `own` values."""
-    values = {"algo": algo, "network": network.model_dump(), "rng": rng.bit_generator.state}
+    values = {"algo": algo, "network": network.model_dump(mode="json"), "rng": rng.bit_generator.state}
     return LearnerState(arrays, values | own)
 
 
@@ -34,8 +34,8 @@ def require_same(
         raise InputError(
             f"The stored weights are for {stored}, not {algo}. Give --algo {stored}, or start anew."
         )
-    for key, value in network.model_dump().items():
-        stored = state.values["network"].get(key, value)
+    for key, value in network.model_dump(mode="json").items():
+        stored = stored_network(state.values).get(key, value)
         if key == "memory" and stored and value:  # the length of sequences shapes no weight
             stored = {**stored, "sequence_length": value["sequence_length"]}
         if stored != value:
@@ -53,7 +53,7 @@ def has_all(arrays: Mapping[str, np.ndarray], **parts: object) -> bool:
     )
 
 
-def moments_behind(normalizer: Normalizer, state: LearnerState) -> Moments:
+def moments_behind(normalizer: Normalizer, kind: type[Moments], state: LearnerState) -> Moments:
     """The statistics that gave a model file's normaliser. Only a checkpoint stores them as they were."""
     mean, std = (np.asarray(each, np.float64) for each in (normalizer.mean, normalizer.std))
-    return Moments(np.array(state.values["step"], np.float64), mean, std**2)
+    return kind(np.array(state.values["step"], np.float64), mean, std**2)

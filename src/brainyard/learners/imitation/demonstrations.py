@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from brainyard.brains.frames import stacked_episodes
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.readings import read_as, reread
 from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
@@ -36,7 +37,7 @@ class Demonstrations:
         cls, path: str, spec: BehaviorSpec, float_images: Order | None = None, *, skips_pauses: bool = False
     ) -> "Demonstrations":
         actions = ActionSpec(spec.actions.continuous_size, spec.actions.discrete_branches)
-        agent, parts, columns = replace(spec, actions=actions), [], []
+        agent, parts, columns = replace(spec.with_frames(1), actions=actions), [], []
         for file in demo_files(Path(path).expanduser()):
             demo = read_demo(file, float_images)
             recorded = read_as(agent, demo.spec)
@@ -44,7 +45,9 @@ class Demonstrations:
                 raise refusal_listing(f"{file} does not fit this agent", problems)
             if recorded.observation_space:
                 demo.steps.observations = reread(demo.steps.observations, recorded.observation_space, agent)
-            demo = _unpaused(demo, spec, file) if skips_pauses else demo
+            demo = _unpaused(demo, agent, file) if skips_pauses else demo
+            if spec.frames > 1:
+                demo.steps.observations = stacked_episodes(demo.steps.observations, demo.steps.done, spec)
             rows, taken = demo.decisions()
             parts.append(demo.steps.rows(rows))
             continues = np.concatenate([[False], np.diff(rows) == 1])[: len(rows)]

@@ -21,6 +21,7 @@ class CloningSettings(Settings):
 
 class BCSettings(LearnerSettings):
     run_defaults = {"max_opts": 100}  # noqa: RUF012
+    can_remember = True
 
     demo_path: str | None = None
     float_images: Order | None = None

@@ -37,6 +37,7 @@ from brainyard.search.settings import SearchSettings
 # Sequences are unrolled in pieces of this size, which bounds an update's memory.
 _PIECE_BYTES = 2**23
 _WARM_UP_BATCHES = 100
+_USUAL_REWARDS = 0.1, 100.0  # a game whose largest reward is in this range is learned in its own units
 
 
 class PlannerState(NamedTuple):
@@ -95,7 +96,7 @@ class MuZero:
 
         self._update: Future[tuple[PlannerState, dict[str, float]]] | None = None
         self._waiting: list[dict[str, np.ndarray]] = []  # the replay stands still while an update reads it
-        self._n_fresh = 0
+        self._n_fresh, self._largest_reward = 0, 0.0
         self._actor = SelfPlayActor(self._actor_model(), self._rng, search_device())
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
@@ -112,8 +113,10 @@ class MuZero:
         return metrics
 
     def _start_update(self, progress: float) -> None:
+        if self.settings.normalize_returns:
+            self._note_rewards(max(float(np.abs(rows["reward"]).max()) for rows in self._waiting))
         for rows in self._waiting:
-            self._replay.add(rows)
+            self._replay.add({**rows, "reward": rows["reward"] / self._reward_unit})
         n_fresh, self._n_fresh, self._waiting, self._update = self._n_fresh, 0, [], None
         # Early play is soon outgrown, so only the newer half of it is learned from until the ring is full.
         slots = self._replay.decisions(max(self._replay.ring.total // 2, 4 * n_fresh))
@@ -122,6 +125,17 @@ class MuZero:
             rng, thread = np.random.default_rng(self._rng.integers(2**63)), ThreadPoolExecutor(1)
             self._update = thread.submit(self._updated, self._state, slots, n_fresh, progress, rng)
             thread.shutdown(wait=False)
+
+    @property
+    def _reward_unit(self) -> float:
+        """What rewards are divided by, so that values fit their bins."""
+        largest = self._largest_reward
+        return 1.0 if not largest or _USUAL_REWARDS[0] <= largest <= _USUAL_REWARDS[1] else largest
+
+    def _note_rewards(self, largest: float) -> None:
+        before, self._largest_reward = self._reward_unit, max(self._largest_reward, largest)
+        if self._reward_unit != before:
+            self._replay.rescale(before / self._reward_unit)
 
     def _reanalyse(self, slots: Slots) -> None:
         """Searches old positions again with today's networks, which renews their policies and values."""
@@ -197,7 +211,8 @@ class MuZero:
 
     def state(self) -> LearnerState:
         arrays = self._state.planner.arrays("planner") | named_arrays(self._state.observed, "observed.")
-        return learner_state(arrays, self.settings.algo, self.network, self._rng, support=self._support())
+        own = {"support": self._support(), "largest_reward": self._largest_reward}
+        return learner_state(arrays, self.settings.algo, self.network, self._rng, **own)
 
     def _support(self) -> dict[str, object]:
         return {"support_size": self.settings.support_size, "value_bound": self.settings.value_bound}
@@ -210,13 +225,14 @@ class MuZero:
                     f"The stored network has {key}: {stored}. Set hyperparameters.{key} to that."
                 )
         (planner, observed), arrays = self._state, state.arrays
+        self._largest_reward = state.values.get("largest_reward", 0.0)
         if weights_only:
             planner = planner.restarted(with_arrays(planner.network, arrays, "planner."))
         else:
             planner = planner.restored(arrays, "planner")
             self._rng.bit_generator.state = state.values["rng"]
         if "normalizer.mean" in arrays and (normalizer := self._exporter().normalizer):  # from a model file
-            observed = moments_behind(with_arrays(normalizer, arrays, "normalizer."), state)
+            observed = moments_behind(with_arrays(normalizer, arrays, "normalizer."), Moments, state)
         else:
             observed = with_arrays(observed, arrays, "observed.")
         self._state, self._update = PlannerState(planner, observed), None

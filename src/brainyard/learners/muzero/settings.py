@@ -8,7 +8,7 @@ from pydantic import Field
 from brainyard.brains.searching.joint_actions import count_joint_actions
 from brainyard.core.errors import InputError, SettingsError
 from brainyard.learners.settings import LearnerSettings, Schedule, Situation
-from brainyard.nets.settings import NetworkSettings
+from brainyard.nets.settings import PLAIN_NETWORK, NetworkSettings
 from brainyard.search.settings import MAX_SIMULATIONS, SearchSettings
 
 Kind = TypeVar("Kind", bound="SearchLearnerSettings")
@@ -37,6 +37,7 @@ class SearchLearnerSettings(LearnerSettings):
         "reanalyze_ratio": "reanalyse",
         "replay_buffer_size": "buffer_size",
     }
+    plain = {"normalize_returns": False}  # noqa: RUF012
 
     simulations: int = Field(default=32, ge=1, le=MAX_SIMULATIONS)
     search: Literal["gumbel", "puct"] = "gumbel"
@@ -56,6 +57,7 @@ class SearchLearnerSettings(LearnerSettings):
     support_size: int = Field(default=1, ge=1, le=2001)
     value_bound: float = Field(default=1.0, ge=1, le=1e9)
     value_weight: float = Field(default=2.0, ge=0)
+    normalize_returns: bool = False
 
     steps_per_update: int = Field(default=8192, ge=1)
     buffer_size: int = Field(default=1_000_000, ge=2)
@@ -99,6 +101,10 @@ class SearchLearnerSettings(LearnerSettings):
         if settings.buffer_size < (least := 2 * max(settings.steps_per_update, 2 * situation.agents)):
             problem = f"must be at least {least}: twice steps_per_update, and four steps for each agent."
             raise SettingsError([(("buffer_size",), problem)])
+        if settings.normalize_returns and rules:
+            raise SettingsError(
+                [(("normalize_returns",), "a board game's outcomes need none. Leave it out.")]
+            )
         if settings.symmetries and not rules:
             raise SettingsError([(("symmetries",), "only a board game has them. Leave it out.")])
         return settings
@@ -113,6 +119,11 @@ class SearchLearnerSettings(LearnerSettings):
                 raise SettingsError(
                     [((key,), "a search's networks read all observations as one flat vector.")]
                 )
+        for key, plain in PLAIN_NETWORK.items():
+            if getattr(network, key) != plain:
+                raise SettingsError([((key,), "a search's networks do not have this. Leave it out.")])
+        if isinstance(network.hidden_units, tuple):
+            raise SettingsError([(("hidden_units",), "a search's layers are equally wide. Give one number.")])
         if network.style != "standard":
             raise SettingsError([(("style",), f"{self.algo} has only the standard style. Leave it out.")])
         is_large = situation.rules is not None and situation.rules.typical_length > 12
@@ -187,6 +198,7 @@ class MuZeroSettings(SearchLearnerSettings):
             "support_size": 51,
             "value_bound": 1000.0,
             "value_weight": 0.5,
+            "normalize_returns": "value_bound" not in self.model_fields_set,  # that is in the game's units
             "steps_per_update": max(512, 8 * situation.agents),
             "buffer_size": max(50_000, 200 * situation.agents),
             "replay_ratio": 16.0,

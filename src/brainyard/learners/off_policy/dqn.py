@@ -76,7 +76,7 @@ class DQN(OffPolicy):
         return self._state.trained(dqn_loss, data, minibatches, optimizer, double=self.settings.double)
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
-        explored = min(1.0, self._steps / self.settings.exploration_steps)
+        explored = min(1.0, (self._steps - self._searched_until) / self.settings.exploration_steps)
         epsilon = scheduled(1.0, "linear", explored, self.settings.final_epsilon)
         self._training_brain.epsilon = epsilon
         metrics = super().observe(steps, actions, progress)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import ClassVar
 
 import equinox as eqx
@@ -12,15 +12,18 @@ from brainyard.brains.sampler import MEMORY
 from brainyard.core.protocols import LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.core.table import NO_ROW
 from brainyard.learners.buffers.transition_replay import Rows, TransitionReplay
 from brainyard.learners.common.actions import one_hot
 from brainyard.learners.common.exploration import has_locked, unlocked
 from brainyard.learners.common.minibatches import Dataset, Minibatches, sequence_length
 from brainyard.learners.common.optim import History, Optimizer, TrainState, mean_metrics
+from brainyard.learners.common.payments import count_payments
 from brainyard.learners.common.policy_brain import PolicyBrain
 from brainyard.learners.common.policy_learner import PolicyLearner
 from brainyard.learners.common.stored import has_all
 from brainyard.learners.imitation.cloning import AuxiliaryCloning
+from brainyard.learners.off_policy.scaling import ReturnScale
 from brainyard.learners.off_policy.settings import OffPolicySettings, SACSettings
 from brainyard.learners.off_policy.targets import ReplayBatch, n_step_returns, transitions_at
 from brainyard.learners.rewards.signals import RewardSignals
@@ -31,6 +34,9 @@ from brainyard.nets.policy import Actor
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import with_arrays
 
+_STEPS_TO_AN_END = 3  # of the returns, in a game whose episodes can be won or lost
+# The search for rewards ends after this many payments, or steps.
+_PAYMENTS, _SEARCH_STEPS = 10, 100_000
 _FIRST_CORRECTION = 0.4  # of the priorities' bias. It grows to 1 (arXiv:1511.05952).
 
 
@@ -67,6 +73,9 @@ class OffPolicy(PolicyLearner):
         memory = self._actor.body.memory_size
         self._replay = TransitionReplay(spec, settings.buffer_size, memory, settings.priority_exponent, rng)
         self._training_brain = PolicyBrain(self._policy(), spec, rng, live=True)
+        self._training_brain.is_searching = settings.searches_for_rewards
+        self._payments, self._searched_until = 0.0, 0
+        self._scale = ReturnScale()
         self._steps = self._reported_at = self._stored_steps = self._n_new_rows = 0
         self._updates_owed = self._signal_updates_owed = 0.0
         self._histories: list[Mapping[str, np.ndarray | float]] = []
@@ -107,10 +116,23 @@ class OffPolicy(PolicyLearner):
 
     def _take_in_new_rows(self) -> None:
         self._replay.link()
-        if self._n_new_rows and self.network.normalize:
+        if self._n_new_rows:
             rows = np.r_[self._replay.ring.newest(self._n_new_rows)]
             self._observed = updated_moments(self._observed, self._replay.observations, rows)
+        if self._training_brain.is_searching:
+            self._follow_search()
         self._n_new_rows = 0
+
+    def _follow_search(self) -> None:
+        """Ends the search for rewards once there have been enough, or it has gone on for too long."""
+        replay, following = self._replay, self._replay.columns["following"]
+        rows = np.r_[replay.ring.newest(max(self._n_new_rows, self.steps_per_opt))]
+        latest = transitions_at(replay, rows[following[rows] != NO_ROW], self.spec.actions)
+        rewards, terminates = (replay.columns[key][latest.next_rows] for key in ("reward", "terminated"))
+        # A row is among the latest for several calls, and counts for its share in each.
+        self._payments += count_payments(rewards, terminates, latest.actions) * self._n_new_rows / len(rows)
+        self._searched_until = self._steps
+        self._training_brain.is_searching = self._payments < _PAYMENTS and self._steps < _SEARCH_STEPS
 
     def _update(self, progress: float) -> dict[str, np.ndarray | float]:
         """Draws `updates_per_call` minibatches, and takes a gradient step for each in one compiled call."""
@@ -127,12 +149,18 @@ class OffPolicy(PolicyLearner):
         optimizer = Optimizer(rate, tau=settings.tau, target_update_interval=settings.target_update_interval)
         self._state, history = self._trained(data, Minibatches.in_order(count, length * width), optimizer)
         self._replay.set_errors(rows, history.pop("td_errors").ravel())
+        history["value_estimate"] = history["value_estimate"] * self._scale.unit
         return {**history, **metrics, "learning_rate": rate}
 
     def _dataset(self, rows: Rows, origins: Rows, progress: float) -> tuple[Dataset, dict[str, float]]:
         """The drawn rows, each with a pair of observations: its own, and the one that its return ends at."""
         replay, columns, actions = self._replay, self._replay.columns, self.spec.actions
-        returns, metrics = n_step_returns(replay, rows, self.settings.n_steps, self._signals, actions)
+        # More steps carry a win or a loss back sooner. With neither, they only add an older policy's faults.
+        n_steps = self.settings.n_steps or (_STEPS_TO_AN_END if replay.has_terminations else 1)
+        returns, first = n_step_returns(replay, rows, n_steps, self._signals, actions)
+        if self.settings.normalize_returns:
+            self._scale = self._scale.updated(first.rewards.sum(axis=1), first.discounts)
+            returns = replace(returns, rewards=returns.rewards / np.float32(self._scale.unit))
         batch = ReplayBatch(
             memory=RecurrentState(columns[MEMORY][rows], rows != origins) if self.network.memory else None,
             legal=columns["legal"][rows],
@@ -145,7 +173,8 @@ class OffPolicy(PolicyLearner):
         )
         pairs = np.column_stack([rows, returns.later_rows]).ravel()
         observations = [each[pairs] for each in replay.observations]
-        return Dataset(self._inputs(), observations, np.arange(len(pairs)).reshape(-1, 2), batch), metrics
+        data = Dataset(self._inputs(), observations, np.arange(len(pairs)).reshape(-1, 2), batch)
+        return data, self._signals.mean_rewards(first.rewards)
 
     def _train_signals(self) -> dict[str, float]:
         settings, count, metrics = self.settings, self.settings.updates_per_call, {}
@@ -168,10 +197,13 @@ class OffPolicy(PolicyLearner):
 
     def state(self) -> LearnerState:
         arrays = self._state.arrays("online", prefix="") | self._signals.arrays() | self._cloning.arrays()
-        return self._state_with(arrays, steps=self._steps)
+        search = [self._training_brain.is_searching, self._searched_until]
+        return self._state_with(arrays, steps=self._steps, return_scale=asdict(self._scale), search=search)
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
         actor, networks, arrays = self._restore_policy(state, weights_only), self._state.network, state.arrays
+        if self.settings.normalize_returns:
+            self._scale = ReturnScale(**state.values.get("return_scale", {}))
         if weights_only:  # a model file holds the actor alone
             is_whole = has_all(arrays, **vars(networks))
             networks = with_arrays(networks, arrays) if is_whole else replace(networks, actor=actor)
@@ -181,6 +213,8 @@ class OffPolicy(PolicyLearner):
             self._signals.restore(arrays)
             self._cloning.restore(arrays)
             self._steps = self._reported_at = state.values["steps"]
+            is_searching, self._searched_until = state.values.get("search", (False, 0))
+            self._training_brain.is_searching &= is_searching
         self._training_brain.follow(self._policy())
 
     def replay_arrays(self) -> dict[str, np.ndarray] | None:

@@ -4,6 +4,7 @@ There is a temperature and an entropy for the continuous actions together, and t
 """
 
 import math
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -61,6 +62,9 @@ def sac_loss(
     batch: ReplayBatch,
     *,
     target: SACNetworks,
+    pessimism: Scalar,
+    entropy_aim: Scalar,
+    halves_actor_batch: bool,
 ) -> LossAndMetrics:
     """The sum of the critics', the actor's and the temperatures' losses. Each moves only its own weights."""
     stop = jax.lax.stop_gradient
@@ -73,7 +77,8 @@ def sac_loss(
 
     # The critics move towards the soft return, which the target critics complete.
     later_policy = frozen.actor.distribution(later_hidden, batch.later_legal)
-    later = _value_and_entropies(target.critics, later_inputs, later_policy, batch.noise[:, 1], actions)
+    expected = partial(_value_and_entropies, actions=actions, pessimism=pessimism)
+    later = expected(target.critics, later_inputs, later_policy, batch.noise[:, 1])
     targets = _soft_returns(batch.returns, *later, temperatures)
     values = [
         _mean_value(critic(inputs, batch.continuous), batch.chosen, actions) for critic in networks.critics
@@ -81,11 +86,15 @@ def sac_loss(
     critic_loss, metrics = td_loss(jnp.stack(values), targets, batch.weights)
 
     # The actor seeks value and entropy.
-    policy = actor.distribution(stop(hidden) if is_shared else hidden, batch.legal)
-    value, entropies = _value_and_entropies(frozen.critics, stop(inputs), policy, batch.noise[:, 0], actions)
+    own = slice(-(-len(features) // 2) if halves_actor_batch else None)
+    legal = batch.legal[own]
+    policy = actor.distribution(stop(hidden[own]) if is_shared else actor.body(features[own, 0]), legal)
+    value, entropies = expected(frozen.critics, stop(inputs[own]), policy, batch.noise[own, 0])
     actor_loss = -jnp.mean(value.sum(axis=1) + entropies @ temperatures)
 
-    temperature_loss = _temperature_loss(networks.log_temperatures, stop(entropies), batch.legal, actions)
+    temperature_loss = _temperature_loss(
+        networks.log_temperatures, stop(entropies), legal, actions, entropy_aim
+    )
     metrics |= {"policy_loss": actor_loss, "entropy": entropies.sum(axis=1).mean()}
     if actions.continuous_size:
         metrics["continuous_entropy_coefficient"] = temperatures[0]
@@ -99,14 +108,20 @@ def _value_and_entropies(
     inputs: Float[Array, "batch inputs"],
     policy: ActionDistribution,
     noise: Float[AnyArray, "batch continuous"],
+    *,
     actions: ActionSpec,
+    pessimism: Scalar,
 ) -> tuple[Values, Entropies]:
-    """What the policy can expect by the lower critic, and its entropies."""
+    """What the policy can expect, and its entropies.
+
+    A `pessimism` of 0 takes the critics' mean, and 1 the lower one (arXiv:2102.03765).
+    """
     sample = policy.sample_continuous(noise)
     entropies = [policy.squashed_entropy(sample, noise)]
     log_probs = [jax.nn.log_softmax(logits) for logits in policy.branch_logits]
     entropies += [-jnp.sum(jnp.exp(each) * each, axis=1) for each in log_probs]
-    values = jnp.minimum(*(critic(inputs, jnp.tanh(sample)) for critic in critics))
+    first, second = (critic(inputs, jnp.tanh(sample)) for critic in critics)
+    values = (first + second - pessimism * jnp.abs(first - second)) / 2
     probabilities = jnp.exp(jnp.hstack(log_probs)) if log_probs else jnp.empty((len(inputs), 0))
     return _mean_value(values, probabilities, actions), jnp.column_stack(entropies)
 
@@ -134,10 +149,13 @@ def _temperature_loss(
     entropies: Entropies,
     legal: Bool[AnyArray, "batch mask"],
     actions: ActionSpec,
+    entropy_aim: Scalar,
 ) -> Scalar:
     """Raises a temperature while its entropy is below the aim, and lowers it while that is above."""
     most = [jnp.log(legal[:, part].sum(axis=1)).mean() for part in actions.branch_slices]
-    aims = jnp.array([-actions.continuous_size, *(_DISCRETE_ENTROPY_SHARE * each for each in most)])
+    aims = jnp.array(
+        [entropy_aim * actions.continuous_size, *(_DISCRETE_ENTROPY_SHARE * each for each in most)]
+    )
     return jnp.dot(log_temperatures, entropies.mean(axis=0) - aims)
 
 
@@ -155,10 +173,11 @@ class SAC(OffPolicy):
 
     def _new_critic(self, actor: Actor) -> QFunction:
         actions, rng, signals = self.spec.actions, self._rng, len(self._signals)
+        network = self.network.replace(layer_norm=self.network.layer_norm or self.settings.critic_layer_norm)
         if actor.actor_head:
-            body = actor.body.layers_on_top(self.network, rng, actions.continuous_size)
+            body = actor.body.layers_on_top(network, rng, actions.continuous_size)
         else:
-            body = Body.create(self.spec.observations, self.network, rng, actions.continuous_size)
+            body = Body.create(self.spec.observations, network, rng, actions.continuous_size)
         return QFunction(
             body, Linear.normal(body.size, signals * max(1, actions.mask_size), 0.1, rng), signals
         )
@@ -166,4 +185,8 @@ class SAC(OffPolicy):
     def _trained(
         self, data: Dataset, minibatches: Minibatches, optimizer: Optimizer
     ) -> tuple[TrainState[Networks], History]:
-        return self._state.trained(sac_loss, data, minibatches, optimizer)
+        settings = self.settings
+        # Where a body can fall, an overrated action is costly. Elsewhere caution only slows the search.
+        pessimism = float(self._replay.has_terminations) if settings.pessimism is None else settings.pessimism
+        own = {"entropy_aim": settings.target_entropy, "halves_actor_batch": settings.half_actor_batch}
+        return self._state.trained(sac_loss, data, minibatches, optimizer, pessimism=pessimism, **own)

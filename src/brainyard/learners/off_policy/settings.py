@@ -1,14 +1,15 @@
 """The hyperparameters of SAC and DQN, under ML-Agents' names where it has them."""
 
 import math
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import ClassVar, TypeVar
 
 from pydantic import Field
 
 from brainyard.core.errors import InputError, SettingsError
 from brainyard.learners.buffers.ring import require_room
 from brainyard.learners.rewards.settings import RewardAndCloningSettings, RewardSettings
-from brainyard.learners.settings import Schedule, Situation
+from brainyard.learners.settings import Schedule, Situation, for_cameras, has_countable_states
 from brainyard.nets.settings import NetworkSettings
 
 Kind = TypeVar("Kind", bound="OffPolicySettings")
@@ -32,6 +33,7 @@ class OffPolicySettings(RewardSettings):
     }
 
     run_defaults = {"eval_interval": 20}  # noqa: RUF012
+    plain: ClassVar[Mapping[str, object]] = {"normalize_returns": False, "explore_until_paid": False}
 
     buffer_size: int = Field(default=1_000_000, ge=2, lt=2**31)
     buffer_init_steps: int = Field(default=1000, ge=0)
@@ -40,10 +42,11 @@ class OffPolicySettings(RewardSettings):
     updates_per_call: int = Field(default=16, ge=1, le=4096)
     reward_signal_steps_per_update: float | None = Field(default=None, ge=0.001)
     learning_rate: float = Field(default=1e-3, ge=0)
-    learning_rate_schedule: Schedule = "constant"
+    learning_rate_schedule: Schedule = "linear"
     tau: float = Field(default=0.01, gt=0, le=1)
     target_update_interval: int = Field(default=1, ge=1, lt=2**31)
-    n_steps: int = Field(default=3, ge=1, le=100)
+    n_steps: int | None = Field(default=None, ge=1, le=100)
+    normalize_returns: bool = True
     priority_exponent: float = Field(default=0.0, ge=0, le=1)
     save_replay_buffer: bool = False
 
@@ -57,7 +60,7 @@ class OffPolicySettings(RewardSettings):
         )
 
     def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
-        if network.memory and self.n_steps > 1:
+        if network.memory and self.n_steps != 1:
             raise SettingsError([(("memory",), "it needs hyperparameters.n_steps to be 1.")])
         needed = self.buffer_size * (
             _row_bytes(situation) + 4 * (network.memory.memory_size if network.memory else 0)
@@ -65,15 +68,28 @@ class OffPolicySettings(RewardSettings):
         require_room(self.buffer_size, needed * (_COPIES_TO_SAVE if self.save_replay_buffer else 1))
         if network.style == "ml-agents":
             return network.completed()
-        return network.with_defaults(hidden_units=128, activation="relu", normalize=False)
+        return for_cameras(network, situation).with_defaults(hidden_units=128, activation="relu")
 
 
 class SACSettings(OffPolicySettings, RewardAndCloningSettings):
     """SAC's hyperparameters."""
 
+    plain = {  # noqa: RUF012
+        **OffPolicySettings.plain,
+        "target_entropy": -1.0,
+        "pessimism": 1.0,
+        "critic_layer_norm": False,
+        "half_actor_batch": False,
+    }
+
     learning_rate: float = Field(default=1.5e-3, ge=0)
     tau: float = Field(default=0.02, gt=0, le=1)
-    init_entcoef: float = Field(default=0.2, gt=0)
+    steps_per_update: float = Field(default=1, ge=0.001)
+    init_entcoef: float = Field(default=0.02, gt=0)
+    target_entropy: float = Field(default=-0.5, lt=math.log(2))
+    pessimism: float | None = Field(default=None, ge=0, le=1)
+    critic_layer_norm: bool = True
+    half_actor_batch: bool = True
 
     def fitted(self, situation: Situation) -> "SACSettings":
         actions = situation.spec.actions
@@ -100,4 +116,6 @@ class DQNSettings(OffPolicySettings):
             raise InputError(
                 "DQN chooses among discrete actions, and this agent has continuous ones. Use sac or ppo."
             )
-        return super().fitted(situation)
+        # In a table one step is enough, and further ones would count random actions against the best path.
+        settings = self.with_defaults(n_steps=1) if has_countable_states(situation.spec) else self
+        return OffPolicySettings.fitted(settings, situation)

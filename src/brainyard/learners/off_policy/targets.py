@@ -1,5 +1,7 @@
 """What SAC and DQN learn their values from: n-step returns out of the replay buffer, and the TD loss."""
 
+from typing import NamedTuple
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
@@ -25,6 +27,11 @@ class NStepReturns(eqx.Module):
     later_rows: Int[AnyArray, " batch"]
 
 
+class FirstSteps(NamedTuple):
+    rewards: Float[np.ndarray, "batch signals"]
+    discounts: Float[np.ndarray, " batch"]  # of the environment's later rewards
+
+
 class ReplayBatch(eqx.Module):
     """Replayed decisions, and what they led to."""
 
@@ -46,13 +53,12 @@ def transitions_at(replay: TransitionReplay, rows: Rows, actions: ActionSpec) ->
 
 def n_step_returns(
     replay: TransitionReplay, rows: Rows, n_steps: int, signals: RewardSignals, actions: ActionSpec
-) -> tuple[NStepReturns, dict[str, float]]:
-    """The returns over up to `n_steps` decisions, and each signal's mean reward for the first."""
+) -> tuple[NStepReturns, FirstSteps]:
+    """The returns over up to `n_steps` decisions, and what the first of them led to."""
     columns, following, later = replay.columns, replay.columns["following"], rows.copy()
     rewards = np.zeros((len(rows), len(signals)), np.float32)
     discounts = np.ones_like(rewards)
     entropies = np.zeros((len(rows), columns["entropies"].shape[1]), np.float32)
-    metrics: dict[str, float] = {}
     for step in range(n_steps):
         if not len(going := np.flatnonzero(following[later] != NO_ROW)):
             break
@@ -61,12 +67,12 @@ def n_step_returns(
         earned = signals.rewards(columns["reward"][after], transitions)
         if step:
             entropies[going] += discounts[going, :1] * columns["entropies"][now]
-        else:
-            metrics = signals.mean_rewards(earned)
         rewards[going] += discounts[going] * earned
         discounts[going] *= signals.gammas * ~(columns["terminated"][after, None] & signals.are_episodic)
         later[going] = after
-    return NStepReturns(rewards, discounts, entropies, later), metrics
+        if not step:
+            first = FirstSteps(earned, discounts[:, 0].copy())
+    return NStepReturns(rewards, discounts, entropies, later), first
 
 
 def td_loss(

@@ -40,4 +40,4 @@ def generalized_advantages(
 
 def standardized(advantages: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
     """To a mean of 0 and a deviation of 1 over a whole rollout, so a minibatch of one keeps its signal."""
-    return np.asarray((advantages - advantages.mean()) / (advantages.std() + 1e-8))
+    return np.asarray((advantages - advantages.mean()) / (advantages.std() + 1e-12))

@@ -25,10 +25,12 @@ from brainyard.learners.common.policy_learner import PolicyLearner
 from brainyard.learners.common.stored import has_all
 from brainyard.learners.imitation.cloning import AuxiliaryCloning
 from brainyard.learners.ppo.advantages import generalized_advantages, standardized
+from brainyard.learners.ppo.control import UpdateControl, most_entropy
 from brainyard.learners.ppo.losses import Decisions, actor_loss, critic_loss, log_probs_of
+from brainyard.learners.ppo.novelty import NoveltySearch
 from brainyard.learners.ppo.settings import PPOSettings
 from brainyard.learners.rewards.signals import RewardSignals, Transitions
-from brainyard.learners.settings import scheduled
+from brainyard.learners.settings import fit_settings, scheduled
 from brainyard.nets.body import Body
 from brainyard.nets.layers import Linear
 from brainyard.nets.lstm import RecurrentState
@@ -84,13 +86,16 @@ class PPO(PolicyLearner):
         *,
         seed: int = 0,
     ) -> None:
-        super().__init__(spec, (network or NetworkSettings()).completed(), seed)
-        self.settings = settings = (settings or PPOSettings()).completed(spec)
+        settings, network = fit_settings(PPOSettings, settings, network, spec)
+        super().__init__(spec, network, seed)
+        self.settings = settings
         self.steps_per_opt, self.reward_strength = settings.buffer_size, settings.reward_strength
         self._steps, self._has_lag, self._must_explore = 0, False, False
         rng, size, epochs = self._rng, settings.batch_size, settings.num_epoch
         self._signals = RewardSignals(settings, spec, rng, size, epochs)
         self._returns = Moments.unit((len(self._signals),))
+        self._novelty = NoveltySearch(rng, is_wanted=settings.searches_for_rewards)
+        self._control = UpdateControl(settings)
 
         is_shared = settings.shared_critic
         actor = Actor.create(spec, self.network, rng, signals=len(self._signals), with_value=is_shared)
@@ -135,6 +140,8 @@ class PPO(PolicyLearner):
         returns = self._lambda_returns(rollout, estimates, rewards, rho)
         errors = returns - estimates.baselines[rows]
         advantages = standardized(errors.sum(axis=1))
+        if self._novelty.spent < 1:
+            advantages = self._novelty.mixed(advantages, rollout, transitions.actions)
 
         metrics = self._update(rollout, estimates, decisions, advantages, returns, progress)
         metrics |= self._adjust_actor(rollout)
@@ -195,7 +202,7 @@ class PPO(PolicyLearner):
         rate = scheduled(settings.learning_rate, settings.learning_rate_schedule, progress)
         epsilon = scheduled(settings.epsilon, settings.epsilon_schedule, progress, settings.final_epsilon)
         beta = scheduled(settings.beta, settings.beta_schedule, progress, settings.final_beta)
-        coefficients = {"epsilon": epsilon, "beta": beta}
+        coefficients = {"epsilon": epsilon, "beta": beta + self._control.extra_beta}
 
         # The epochs use the new statistics, as the next decisions will. So a ratio compares the policy that
         # will play with the one that did, and clipping also bounds what the statistics have changed.
@@ -211,12 +218,20 @@ class PPO(PolicyLearner):
         with ThreadPoolExecutor(1) as other:  # two networks share nothing, so each takes a core
             job = critic and other.submit(critic.trained, estimates.loss, critic_data, minibatches, optimizer)
             arguments = {**coefficients, "each_action": settings.clip_each_action}
-            actor, history = actor.trained(actor_loss, actor_data, minibatches, optimizer, **arguments)
+            own = optimizer._replace(learning_rate=rate * self._control.rate_factor)
+            actor, history = actor.trained(actor_loss, actor_data, minibatches, own, **arguments)
             critic, critic_history = job.result() if job else (None, {})
 
         self._actor_state, self._critic_state = actor, critic
         self._observed, self._returns = observed, moments
-        return {**mean_metrics(history, critic_history), **coefficients, "learning_rate": rate}
+        metrics = {
+            **mean_metrics(history, critic_history),
+            **coefficients,
+            "learning_rate": own.learning_rate,
+        }
+        share = scheduled(1.0, settings.learning_rate_schedule, progress)
+        self._control.follow(metrics, most_entropy(np.asarray(decisions.legal), self.spec.actions), share)
+        return metrics
 
     def _adjust_actor(self, rollout: Rollout) -> dict[str, float]:
         """What else moves the actor after an update: new exploration after a warm start, and cloning."""
@@ -317,7 +332,9 @@ class PPO(PolicyLearner):
         arrays = self._actor_state.arrays("actor") | named_arrays(self._returns, "returns.")
         if self._critic_state:
             arrays |= self._critic_state.arrays("critic")
-        return self._state_with(arrays | self._signals.arrays() | self._cloning.arrays(), steps=self._steps)
+        arrays |= self._signals.arrays() | self._cloning.arrays()
+        control = self._control.rate_factor, self._control.extra_beta, self._novelty.spent
+        return self._state_with(arrays, steps=self._steps, control=list(control))
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
         actor, critic, arrays = self._restore_policy(state, weights_only), self._critic_state, state.arrays
@@ -332,6 +349,9 @@ class PPO(PolicyLearner):
             self._actor_state = self._actor_state.restored(arrays, "actor")
             self._critic_state = critic and critic.restored(arrays, "critic")
             self._returns, self._steps = with_arrays(self._returns, arrays, "returns."), state.values["steps"]
+            if control := state.values.get("control"):
+                self._control.rate_factor, self._control.extra_beta, spent = control
+                self._novelty.spent = spent if self.settings.searches_for_rewards else 1.0
             self._signals.restore(arrays)
             self._cloning.restore(arrays)
         self._buffer = RolloutBuffer(self.spec, self.settings.buffer_size, with_groups=self._sees_groups)

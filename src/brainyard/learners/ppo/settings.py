@@ -3,9 +3,8 @@
 from pydantic import Field, field_validator, model_validator
 
 from brainyard.core.errors import SettingsError
-from brainyard.core.specs import BehaviorSpec
 from brainyard.learners.rewards.settings import RewardAndCloningSettings
-from brainyard.learners.settings import Schedule, Situation
+from brainyard.learners.settings import Schedule, Situation, for_cameras
 from brainyard.nets.settings import NetworkSettings, is_camera
 
 MAX_ROLLOUT_BYTES = 4 * 2**30
@@ -13,9 +12,11 @@ _DEFAULT_ROLLOUT_BYTES = 2**27
 # An update needs a stretch of each agent's episode, or advantages rest on the critic alone.
 _STEPS_PER_AGENT = 32
 _MAX_DEFAULT_BUFFER = 2**14
-_MANY_JOINTS = 3
+MANY_JOINTS = 3
+_TARGET_KL = 0.02
+_MANY_INPUTS, _LONG_EPISODE = 256, 500
 # A game pays once, against an opponent that changes. That needs calm updates and lasting exploration.
-_FOR_RIVALS = {"num_epoch": 4, "learning_rate": 1e-3, "lambd": 0.95, "beta": 0.005, "blank_critic": True}
+_FOR_RIVALS = {"num_epoch": 4, "batch_size": 256, "learning_rate": 1e-3, "beta": 0.005}
 
 
 class PPOSettings(RewardAndCloningSettings):
@@ -29,14 +30,15 @@ class PPOSettings(RewardAndCloningSettings):
         "n_epochs": "num_epoch",
         "n_steps": "buffer_size",
     }
+    plain = {"explore_until_paid": False, "target_kl": None, "min_entropy": 0.0, "blank_critic": False}  # noqa: RUF012
 
     buffer_size: int = Field(default=1024, ge=1)
-    batch_size: int = Field(default=256, ge=1)
-    num_epoch: int = Field(default=10, ge=1, le=1000)
+    batch_size: int = Field(default=128, ge=1)
+    num_epoch: int = Field(default=6, ge=1, le=1000)
     learning_rate: float = Field(default=3e-3, ge=0)
     learning_rate_schedule: Schedule = "linear"
     gamma: float = Field(default=0.995, ge=0, le=1)
-    lambd: float = Field(default=0.9, ge=0, le=1)
+    lambd: float = Field(default=0.95, ge=0, le=1)
     epsilon: float = Field(default=0.2, gt=0)
     epsilon_schedule: Schedule = "constant"
     final_epsilon: float = Field(default=0.0, ge=0)
@@ -48,7 +50,9 @@ class PPOSettings(RewardAndCloningSettings):
     shared_critic: bool = False
     max_grad_norm: float = Field(default=0.5, gt=0)
     normalize_returns: bool = True
-    blank_critic: bool = False
+    blank_critic: bool = True
+    target_kl: float | None = Field(default=None, gt=0)
+    min_entropy: float = Field(default=0.0, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _check_sizes(self) -> "PPOSettings":
@@ -58,36 +62,45 @@ class PPOSettings(RewardAndCloningSettings):
         return self
 
     def fitted(self, situation: Situation) -> "PPOSettings":
-        spec, settings = situation.spec, self
-        if situation.has_rivals:
-            # Without a firm pull towards mixing, choices that beat each other in a circle drift apart.
-            own = {"beta": 0.02 if spec.actions.continuous_size else 0.03} if spec.actions.mask_size else {}
-            return self.with_defaults(**_FOR_RIVALS | own).completed(spec, situation.agents, patience=2)
-        if situation.has_memory:  # an LSTM that has learned its task loses it again under large updates
-            rate = min(1e-3, _defaults_for(spec, may_share=False)["learning_rate"])
-            settings = self.with_defaults(learning_rate=rate, num_epoch=4)
-        return settings.completed(spec, situation.agents)
-
-    def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
-        if situation.has_rivals and network.style == "standard":
-            network = network.with_defaults(hidden_units=128, activation="relu")
-        return network.completed()
-
-    def completed(self, spec: BehaviorSpec, agents: int = 1, patience: int = 1) -> "PPOSettings":
-        """These settings, with those that were not given chosen from the spec and the number of agents."""
+        spec, given = situation.spec, self.model_fields_set
+        defaults = _defaults_for(situation, is_poca=type(self) is not PPOSettings)
+        if not ("learning_rate" in given or situation.has_rivals):  # a rate that was chosen is kept to
+            defaults["target_kl"] = _TARGET_KL
+        usual = PPOSettings().replace(**defaults)
         row_bytes = 4 * sum(observation.size for observation in spec.observations) + spec.actions.mask_size
-        given = self.model_fields_set
-        defaults = _defaults_for(spec, may_share=type(self) is PPOSettings)
-        buffer_size, batch_size = self.buffer_size, self.batch_size
+        buffer_size, batch_size = (
+            self.buffer_size,
+            self.batch_size if "batch_size" in given else usual.batch_size,
+        )
         if "buffer_size" not in given:
-            usual = int(defaults.get("buffer_size", buffer_size))
-            wanted = max(usual, patience * min(_STEPS_PER_AGENT * agents, _MAX_DEFAULT_BUFFER))
+            by_agents = (1 + situation.has_rivals) * min(
+                _STEPS_PER_AGENT * situation.agents, _MAX_DEFAULT_BUFFER
+            )
+            wanted = max(usual.buffer_size, by_agents)
             buffer_size = max(batch_size, min(wanted, _DEFAULT_ROLLOUT_BYTES // row_bytes))
         if "batch_size" not in given:
             batch_size = min(max(batch_size, buffer_size // 16), buffer_size)
         if buffer_size * (row_bytes + 64) > MAX_ROLLOUT_BYTES:
             raise SettingsError([(("buffer_size",), f"{buffer_size} steps need over 4 GiB. Lower it.")])
+        if self.min_entropy and spec.actions.continuous_size:
+            raise SettingsError(
+                [(("min_entropy",), "it is for agents whose actions are all discrete. Leave it out.")]
+            )
         return self.replace(buffer_size=buffer_size, batch_size=batch_size).with_defaults(**defaults)
+
+    def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
+        if network.style == "standard":
+            if any(map(is_camera, situation.spec.observations)):  # the encoder ends in a layer of its own
+                network = (
+                    network
+                    if isinstance(network.hidden_units, tuple)
+                    else network.with_defaults(num_layers=1)
+                )
+            if situation.has_rivals or _n_inputs(situation) > _MANY_INPUTS:
+                network = network.with_defaults(hidden_units=128, activation="relu")
+            elif type(self) is not PPOSettings:
+                network = network.with_defaults(activation="relu")
+        return for_cameras(network, situation).completed()
 
 
 class POCASettings(PPOSettings):
@@ -99,17 +112,37 @@ class POCASettings(PPOSettings):
         return is_shared
 
 
-def _defaults_for(spec: BehaviorSpec, *, may_share: bool) -> dict[str, float]:
-    actions, plain = spec.actions, PPOSettings()
+def _n_inputs(situation: Situation) -> int:
+    return sum(observation.size for observation in situation.spec.observations)
+
+
+def _defaults_for(situation: Situation, *, is_poca: bool) -> dict[str, float]:
+    """The defaults that differ from the class's. A later case overrides an earlier one."""
+    actions, limit = situation.spec.actions, situation.time_limit or 0
     # One step moves the policy further when it has more actions to move, or more inputs that add up.
     n_actions = actions.continuous_size + len(actions.discrete_branches)
-    width = max(1.0, sum(observation.size for observation in spec.observations) / 32) ** 0.5
-    defaults = {"learning_rate": max(3e-4, round(plain.learning_rate / n_actions / width, 5))}
-    if actions.continuous_size >= _MANY_JOINTS:  # a body: each estimate needs more samples, and a longer view
-        defaults |= {"buffer_size": 4096, "lambd": 0.95}
-    if actions.continuous_size and actions.discrete_branches:  # ten passes shrink the spread too early
+    width = min(max(1.0, _n_inputs(situation) / 32), 4) ** 0.5
+    rate = max(3e-4, round(PPOSettings().learning_rate / n_actions / width, 5))
+    defaults = {"learning_rate": rate}
+    if actions.continuous_size:  # a Gaussian explores by its learned spread, which a bonus would only inflate
+        defaults |= {"beta": 0.0, "gamma": 0.99}
+    if actions.continuous_size >= MANY_JOINTS:  # a body: each estimate needs more samples
+        defaults |= {"buffer_size": 4096, "num_epoch": 10}
+    elif actions.continuous_size and limit >= _LONG_EPISODE:  # a few controls may pay off only much later
+        defaults |= {"gamma": round(1 - 1 / min(limit, 1000), 4), "lambd": 0.98, "buffer_size": 4096}
+    if actions.continuous_size and actions.discrete_branches:  # more passes shrink the spread too early
         defaults["num_epoch"] = 4
-    if any(map(is_camera, spec.observations)):  # convolutions are costly, so they run once, and less often
-        defaults |= {"shared_critic": may_share, "num_epoch": 4, "learning_rate": 1e-3}
-    # A Gaussian explores through its learned spread, which an entropy bonus would only inflate.
-    return {**defaults, "beta": 0.0, "gamma": 0.99} if actions.continuous_size else defaults
+    if _n_inputs(situation) > _MANY_INPUTS:
+        defaults |= {"num_epoch": 3, "batch_size": 256} | ({} if actions.continuous_size else {"beta": 0.01})
+    if is_poca:  # its critic is costly, and a group must keep trying until its members find their roles
+        defaults |= {"num_epoch": 2, "batch_size": 256, "lambd": 0.8, "gamma": 0.99}
+        defaults |= {} if actions.continuous_size else {"beta": 0.02, "min_entropy": 0.3}
+    if any(map(is_camera, situation.spec.observations)):  # convolutions are costly, so they run once
+        defaults |= {"shared_critic": not is_poca, "learning_rate": 7e-4, "gamma": 0.99}
+    if situation.has_memory:  # an LSTM that has learned its task loses it again under large updates
+        defaults |= {"learning_rate": min(defaults["learning_rate"], 1e-3), "num_epoch": 4, "batch_size": 256}
+    if situation.has_rivals:
+        # Without a firm pull towards mixing, choices that beat each other in a circle drift apart.
+        defaults |= _FOR_RIVALS
+        defaults |= {"beta": 0.02 if actions.continuous_size else 0.03} if actions.mask_size else {}
+    return defaults

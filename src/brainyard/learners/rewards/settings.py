@@ -38,12 +38,24 @@ class GAILSettings(SignalSettings):
 
 
 class RewardSettings(LearnerSettings):
+    can_remember = True
+
     gamma: float = Field(default=0.99, ge=0, le=1)
     reward_strength: float = 1.0
+    explore_until_paid: bool = True
     curiosity: NoveltySettings | None = None
     rnd: NoveltySettings | None = None
     gail: GAILSettings | None = None
 
+    @property
+    def searches_for_rewards(self) -> bool:
+        """A reward signal guides the agent by itself."""
+        return self.explore_until_paid and not (self.curiosity or self.rnd or self.gail)
+
 
 class RewardAndCloningSettings(RewardSettings):
     behavioral_cloning: CloningSettings | None = None
+
+    @property
+    def searches_for_rewards(self) -> bool:
+        return super().searches_for_rewards and not self.behavioral_cloning

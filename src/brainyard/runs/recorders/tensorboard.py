@@ -10,7 +10,7 @@ from brainyard.runs.folder import RunFolder
 from brainyard.runs.history.events import encode_event
 from brainyard.runs.records import TAGS, Record, tag_of
 
-_NOT_PLOTTED = ("progress", "seconds", "std_reward")
+_NOT_PLOTTED = ("progress", "until_plateau", "seconds", "std_reward")
 
 
 class TensorBoardRecorder:

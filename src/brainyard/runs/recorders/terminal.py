@@ -52,7 +52,7 @@ class TerminalRecorder:
         if record.get("new_best"):
             step, reward = record["best_step"], record["best_reward"]
             merit = f"Elo {record['best_elo']:.0f}" if "best_elo" in record else f"reward {reward:.5g}"
-            self._say(f"{behavior}: new best model at step {step:,}, {merit}", "green")
+            self.say(f"{behavior}: new best model at step {step:,}, {merit}", "green")
         if self._live:
             if (height := record.get("elo", record.get("mean_reward"))) is not None:
                 self._curves[behavior].add(record["n_steps"], height)
@@ -60,12 +60,12 @@ class TerminalRecorder:
         elif "eval_seconds" in record or self._line_is_due(behavior):
             self._last_line_at[behavior] = time.monotonic()
             figures = {**self._latest[behavior], "mean_cum_eval_reward": None, **record}
-            self._say(f"{behavior}: {figures_of(figures)}")
+            self.say(f"{behavior}: {figures_of(figures)}")
 
     def _line_is_due(self, behavior: str) -> bool:
         return time.monotonic() - self._last_line_at.get(behavior, -math.inf) >= _PLAIN_LINE_SECONDS
 
-    def _say(self, text: str, style: str = "") -> None:
+    def say(self, text: str, style: str = "") -> None:
         self._console.print(Text(text, style), soft_wrap=True)
 
     def _view(self, *, running: bool) -> RenderableType:
@@ -82,6 +82,8 @@ class TerminalRecorder:
 
     def _time_left(self) -> str:
         assert self._first
+        if self._newest.get("until_plateau"):
+            return ", longer if it improves"
         gained, spent = (self._newest[key] - self._first[key] for key in ("progress", "seconds"))
         left = 1 - self._newest["progress"]
         return f", at most {_clock(spent / gained * left)} left" if gained > 0 else ""

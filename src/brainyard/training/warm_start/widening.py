@@ -27,7 +27,7 @@ def fitted_to(
     """`state` for the `new` agent. `fresh` is that of its untrained learner, which has the shapes to fill."""
     if not (problems := list_mismatches(old, new)):
         return state
-    if state.values.get("algo") not in (*SAME_POLICY, "sac", "dqn"):
+    if state.values.get("algo") not in (*SAME_POLICY, "sac", "dqn") or max(old.frames, new.frames) > 1:
         require_fit(old.unmeasured(), new, source)
         return state
     try:
@@ -164,10 +164,10 @@ class _Widening:
                 target, self._old.observations[index], observation, self._found.inputs[index], kind
             )
         if ":" not in kind:
-            return self._settings.hidden_units
+            return self._settings.encoder_size
         from brainyard.nets.encoders import create_encoder  # here, since it imports JAX
 
-        return create_encoder(kind, observation, self._settings.hidden_units, np.random.default_rng(0)).size
+        return create_encoder(kind, observation, self._settings, np.random.default_rng(0)).size
 
     def _add_channels(
         self, encoder: str, old: ObservationSpec, new: ObservationSpec, places: Places, kind: str

@@ -101,6 +101,5 @@ class Steering:
             )
         path = free_demo_path(self._folder, steered.lead)
         write_atomically(path, steered.recording.to_demo(path.stem, steered.lead))
-        memory = " --set network_settings.memory=true" if steered.task.needs_memory else ""
-        command = f'brainyard train {steered.name} --demos "{path}"{memory}'
+        command = f'brainyard train {steered.name} --demos "{path}"'
         return {"path": str(path), "steps": len(read_demo(path).decisions()[0]), "command": command}
