@@ -101,7 +101,7 @@ MISTAKES = [
     ("seed: 1\nseed: 2", "c.yaml:2: not valid YAML.*duplicate"),
     ("hyperparameters:\n\tgamma: 1", "c.yaml:2: .*spaces, not tabs"),
     ("- seed", "key: value"),
-    ("format_version: 3", "Upgrade Brainyard"),
+    ("format_version: 4", "Upgrade Brainyard"),
     ("model_dir: !!python/name:os.getcwd ''", "only text, numbers"),
     ("model_dir: caf\xe9".encode("latin-1"), "c.yaml:1: this is not UTF-8"),
     (ALIAS_BOMB, "expands to more than"),

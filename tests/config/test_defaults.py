@@ -81,6 +81,17 @@ def test_the_discount_follows_a_long_time_limit_and_not_the_name():
     assert (gamma(300), gamma(500), gamma(1000)) == (0.99, 0.998, 0.999)
 
 
+def test_sac_plays_few_copies_of_long_episodes_unless_told_otherwise():
+    gymnasium.register("LongWalk-v0", Shaped, max_episode_steps=500, kwargs={"joints": 3})
+
+    def stored(**given):
+        result = brainyard.train("LongWalk-v0", max_steps=16, eval_max_steps=2, progress=False, **given)
+        values = read_layer(result.run_dir / "configuration.yaml").values
+        return values["algo"], values["num_envs"]
+
+    assert (stored(), stored(num_envs=8), stored(algo="ppo")) == (("sac", 4), ("sac", 8), ("ppo", 16))
+
+
 def test_a_learning_rate_that_was_given_is_not_steered():
     assert chosen(Shaped).hyperparameters.target_kl
     assert chosen(Shaped, hyperparameters={"learning_rate": 1e-3}).hyperparameters.target_kl is None

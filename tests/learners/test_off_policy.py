@@ -102,6 +102,7 @@ def test_only_truncation_bootstraps(algo, ending, value):
 @pytest.mark.parametrize(("n_steps", "values"), [(1, [1, 1, 1]), (2, [1.5, 1.5, 1]), (3, [1.75, 1.5, 1])])
 def test_n_step_returns_reach_that_far_without_a_target_network(n_steps, values):
     frozen = {"target_update_interval": 10**9, "priority_exponent": 0, "dueling": False, "double": False}
+    frozen["normalize_returns"] = False  # which would magnify the first weights' values
     _, records = train(partial(Clock, blind=True), "dqn", gamma=0.5, n_steps=n_steps, **frozen)
     assert records[-1]["value_estimate"] == pytest.approx(np.mean(values), abs=0.03)
 
@@ -138,21 +139,26 @@ BOX = gymnasium.spaces.Box(-1, 1, (2,))
 def test_sacs_n_step_return_has_the_entropy_of_every_step(actions, ends, n_steps, value, monkeypatch):
     loss = sac.sac_loss
 
-    def with_fixed_temperatures(networks, *rest, target):
-        return loss(replace(networks, log_temperatures=0 * networks.log_temperatures), *rest, target=target)
+    def with_fixed_temperatures(networks, *rest, **named):
+        return loss(replace(networks, log_temperatures=0 * networks.log_temperatures), *rest, **named)
 
     monkeypatch.setattr(sac, "sac_loss", with_fixed_temperatures)
     _, records = train(
-        partial(Indifferent, actions, ends), "sac", gamma=0.5, n_steps=n_steps, buffer_size=1000
+        partial(Indifferent, actions, ends),
+        "sac",
+        gamma=0.5,
+        n_steps=n_steps,
+        buffer_size=1000,
+        explore_until_paid=False,
     )
     assert records[-1]["value_estimate"] == pytest.approx(value, abs=0.06)
 
 
 def test_sac_learns_hybrid_actions_in_the_environments_units_and_finds_its_temperatures():
-    result, records = train(Aim, "sac", 8000, run={"overrides": ["network_settings.normalize=true"]})
+    result, records = train(Aim, "sac", 8000)
     assert brainyard.evaluate(latest(result), Aim).mean > 1.75
-    # -1 for the continuous action, and a fifth of the most for the branches of 3 and 2.
-    assert records[-1]["entropy"] == pytest.approx(-1 + 0.2 * np.log(6), abs=0.25)
+    # -0.5 for the continuous action, and a fifth of the most for the branches of 3 and 2.
+    assert records[-1]["entropy"] == pytest.approx(-0.5 + 0.2 * np.log(6), abs=0.25)
 
 
 def test_dqn_learns_from_agents_that_come_and_go_at_their_own_rates():

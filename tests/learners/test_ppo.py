@@ -16,6 +16,8 @@ from brainyard import (
     Trainer,
     TrainerConfig,
 )
+from brainyard.learners.buffers.on_policy import RolloutBuffer
+from brainyard.learners.settings import Situation
 
 
 def trained(target, opts=60, **hyperparameters):
@@ -38,7 +40,10 @@ def test_values_are_discounted_sums(normalize_returns):
 def test_only_truncation_bootstraps(ending, value, mode):
     make = partial(Clock, 1, ending, blind=True)
     target = make if mode is None else SyncVectorEnv([make] * 8, autoreset_mode=mode)
-    assert trained(target, gamma=0.8).learner.values([[[0, 0, 0]]])[0] == pytest.approx(value, abs=0.1)
+    # With no input and a blank head, only one bias could learn, which takes long.
+    assert trained(target, gamma=0.8, blank_critic=False).learner.values([[[0, 0, 0]]])[0] == pytest.approx(
+        value, abs=0.1
+    )
 
 
 @pytest.mark.long
@@ -202,12 +207,12 @@ def test_each_restraint_holds_the_policy_back():
 
 
 def test_defaults_come_from_the_spec():
-    settings = PPOSettings()
-    assert settings.completed(vector_spec()).beta > settings.completed(vector_spec(continuous_size=1)).beta
-    assert (
-        settings.completed(vector_spec(100_000)).buffer_size < settings.completed(vector_spec()).buffer_size
-    )
-    assert PPOSettings(beta=0.5).completed(vector_spec(continuous_size=1)).beta == 0.5
+    def fitted(spec, **given):
+        return PPOSettings(**given).fitted(Situation(spec))
+
+    assert fitted(vector_spec()).beta > fitted(vector_spec(continuous_size=1)).beta
+    assert fitted(vector_spec(100_000)).buffer_size < fitted(vector_spec()).buffer_size
+    assert fitted(vector_spec(continuous_size=1), beta=0.5).beta == 0.5
 
 
 def test_a_camera_is_kept_as_bytes_until_a_frame_comes_that_bytes_cannot_hold():

@@ -7,8 +7,7 @@ from brainyard.config.layers import Layer
 from brainyard.config.schema import BehaviorConfig, learner_layer
 from brainyard.core.specs import BehaviorSpec
 from brainyard.envs.vec_env import VecEnv
-from brainyard.learners.ppo.settings import MANY_JOINTS
-from brainyard.learners.settings import Situation, has_countable_states
+from brainyard.learners.settings import MANY_JOINTS, Situation, has_countable_states
 from brainyard.nets.settings import NetworkSettings, is_camera
 
 # POCA's critic reads the whole group for each member, so its cost grows with the group.

@@ -11,10 +11,12 @@ from brainyard.config.players import default_baselines
 from brainyard.config.schema import DEFAULT_MAX_STEPS, LIMITS, RunConfig
 from brainyard.envs.vec_env import VecEnv
 from brainyard.learners.registry import ALGORITHMS
+from brainyard.learners.settings import LONG_EPISODE
 
 # Episodes of one evaluation, where they do not follow from the algorithm.
 _LEAST_EPISODES, _LEAST_RIVAL_EPISODES, _RIVAL_EPISODES, _MOST_EPISODES = 5, 16, 32, 1000
 _EVAL_SHARE, _RIVAL_SHARE = 0.35, 0.2
+_SAC_COPIES = 4
 
 
 def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]:
@@ -22,7 +24,7 @@ def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]
     rules, has_rivals = env.capabilities.rules, len(env.teams()) > 1
     has_limit = run.has_limit or run.has_behavior_limit
     defaults: dict[str, object] = {"opening_moves": rules.typical_length // 2} if rules else {}
-    algo = run.algo if "algo" in layer.values or has_rivals or rules else _first_algorithm(layer, env)
+    algo = _first_algorithm(run, layer, env)
     suited = ALGORITHMS[algo].settings.run_defaults
     defaults |= {key: value for key, value in suited.items() if not (has_limit and key in LIMITS)}
     if rules and has_rivals:
@@ -45,10 +47,22 @@ def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]
     return defaults
 
 
-def _first_algorithm(layer: Layer, env: VecEnv) -> str:
-    for name in env.specs:
-        return default_algorithm(situation_of(env, name, layer), name, layer).algo
-    return "ppo"
+def default_copies(run: RunConfig, layer: Layer, env: VecEnv) -> int | None:
+    """How many copies suit the algorithm better than the target's own number does.
+
+    With many, SAC would learn from the first part of their long episodes before it saw one begin again.
+    """
+    is_long = (env.capabilities.time_limit or 0) >= LONG_EPISODE
+    return (
+        _SAC_COPIES if is_long and not run.num_envs and _first_algorithm(run, layer, env) == "sac" else None
+    )
+
+
+def _first_algorithm(run: RunConfig, layer: Layer, env: VecEnv) -> str:
+    if "algo" in layer.values or env.capabilities.rules or len(env.teams()) > 1 or not env.specs:
+        return run.algo
+    name = next(iter(env.specs))
+    return default_algorithm(situation_of(env, name, layer), name, layer).algo
 
 
 def _episodes_at_once(env: VecEnv) -> int:

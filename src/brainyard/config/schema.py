@@ -82,7 +82,7 @@ class TrainerConfig(Settings):
         return any(getattr(self, limit) is not None for limit in LIMITS)
 
     def with_default_limits(self, reward_threshold: float | None) -> Self:
-        """With no limit given, a run goes on until it stops improving, or meets the environment's threshold."""
+        """With no limit given, a run goes on until its plateau, or the environment's threshold."""
         return (
             self
             if self.has_limit

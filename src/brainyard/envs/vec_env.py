@@ -115,6 +115,10 @@ class VecEnv(ABC):
         """One of its copies, if that can play by itself. Afterwards this environment needs a reset."""
         return None
 
+    def with_fewer_copies(self, count: int) -> "VecEnv":
+        """Its first `count` copies, or all of them if they cannot be parted. It still closes them all."""
+        return self
+
     def heuristic(self, behavior: str) -> Brain | None:
         return None
 

@@ -17,6 +17,8 @@ SAME_POLICY = {"ppo", "poca", "bc"}
 # Added to the logit of a choice that an agent gains in a warm start, so that it acts as before until it
 # learns. It lies far below any logit that is learned, and far above a masked one.
 LOCKED = -1e4
+MANY_JOINTS = 3  # with this many continuous actions, an agent counts as a body
+LONG_EPISODE = 500  # in decisions
 _MAX_STATES = 10_000
 _LARGE_CAMERA_SIDE = 80
 

@@ -1,9 +1,10 @@
 """The shape of a network."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from brainyard.core.errors import JsonObject, SettingsError
 from brainyard.core.settings import Settings
@@ -53,16 +54,15 @@ class NetworkSettings(Settings):
 
     @field_validator("hidden_units", mode="wrap")
     @classmethod
-    def _sizes(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    def _sizes(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
         """One message in place of one for each form."""
-        try:
-            return validate(value)
-        except ValidationError:
-            forms = f"a whole number from 1 to {_MAX_UNITS}, or a list of up to {_MAX_LAYERS} such"
-            raise ValueError(f"should be {forms}") from None
+        with suppress(ValidationError):
+            if not (isinstance(value, list | tuple) and any(isinstance(each, bool) for each in value)):
+                return validate(value)
+        raise ValueError(f"should be a whole number from 1 to {_MAX_UNITS}, or a list of up to {_MAX_LAYERS}")
 
     @model_validator(mode="after")
-    def _count_layers(self) -> Self:
+    def _count_layers(self) -> "NetworkSettings":
         if isinstance(sizes := self.hidden_units, tuple):
             if "num_layers" in self.model_fields_set and self.num_layers != len(sizes):
                 problem = f"hidden_units lists {len(sizes)} layers, not {self.num_layers}. Leave this out."

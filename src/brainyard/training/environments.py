@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 
+from brainyard.config.defaults import default_copies
 from brainyard.config.resolve import ResolvedConfig
 from brainyard.config.schema import bots_in
 from brainyard.core.errors import InputError
@@ -46,6 +47,8 @@ def open_environments(
     local = stack.enter_context(ExitStack())  # what workers would replace
     whole = _open_training_env(config, local)
     if not (drive or config.target.is_external):  # those can be stepped only by the run itself
+        if not config.launch.asks_for_workers and (copies := default_copies(config.run, config.layer, whole)):
+            whole = whole.with_fewer_copies(copies)
         seating = replace(_with_teams(seating, config, whole), readings=starts.readings_for(whole))
     env = seating.applied(whole)
     config = config.with_defaults_for(env)

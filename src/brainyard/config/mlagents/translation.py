@@ -49,7 +49,7 @@ def read_config(path: Path, *, with_player: bool = False) -> Layer:
 
 
 def learning_layer(options: Options, *, auto: bool = False) -> Layer:
-    """How the behaviours learn, and the environment's parameters. With `auto`, only what they are to learn."""
+    """How the behaviours learn, and the environment's parameters. With `auto`, only what they learn."""
     behaviors = {**options.behaviors, **({OTHER_BEHAVIORS: options.default} if options.default else {})}
     places, defaults = dict(options.layer.places), options.layer.section("default_settings").places
     places.update({("behaviors", OTHER_BEHAVIORS, *path): place for path, place in defaults.items()})

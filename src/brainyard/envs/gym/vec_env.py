@@ -36,8 +36,8 @@ def _constant_texts(env: GymEnv) -> list[str]:
     for key in keys:
         if len(texts := list(dict.fromkeys(each[key] for each in seen))) > 1:
             raise InputError(
-                f"The observation {key!r} is text that changes, as from {texts[0]!r:.60} to {texts[1]!r:.60}. A "
-                "model reads only numbers. Turn it into numbers in a wrapper, and name that in wrappers."
+                f"The observation {key!r} is text that changes, from {texts[0]!r:.60} to {texts[1]!r:.60}. "
+                "A model reads only numbers. Turn it into numbers in a wrapper, and name that in wrappers."
             )
     return keys
 
@@ -73,6 +73,11 @@ class GymVecEnv(CopiesVecEnv):
 
     def alone(self, copy: int) -> VecEnv | None:
         return GymVecEnv([self._envs[copy]]) if copy < self.num_envs else None
+
+    def with_fewer_copies(self, count: int) -> VecEnv:
+        fewer = GymVecEnv(self._envs[:count], restart=self._restart)
+        fewer.set_spec(self._name, self._specs[self._name])
+        return fewer
 
     def _start(self, index: int, seed: int | None) -> Row:
         observation, info = self._copies[index].reset(seed=seed)

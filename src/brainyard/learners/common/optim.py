@@ -21,7 +21,8 @@ Scalar = Float[Array, ""]
 LossAndMetrics = tuple[Scalar, dict[str, Array]]
 History = dict[str, np.ndarray]  # each metric, with a row for each gradient step
 
-_ADAM = optax.scale_by_adam(eps=1e-5)
+_ADAM_EPSILON = 1e-5
+_ADAM = optax.scale_by_adam(eps=_ADAM_EPSILON)
 _MUON = optax.contrib.scale_by_muon(ns_steps=4, beta=0.9)
 _MIN_MUON_SIDE = 32
 # Below this many multiplications per minibatch, sharing a product between cores costs more than it saves.
@@ -39,6 +40,7 @@ class Optimizer(NamedTuple):
     # A target network moves `tau` of the way to the trained one, once in this many steps.
     tau: float = 1.0
     target_update_interval: int = 1
+    epsilon: float = _ADAM_EPSILON  # Adam takes smaller steps along gradients below this
 
 
 @jax.tree_util.register_dataclass
@@ -204,9 +206,10 @@ def _stepped(
 ) -> TrainState[Network]:
     """One gradient step, which a target network then follows."""
     limit, stateless = optimizer.max_grad_norm, optax.EmptyState()
+    plain = optax.scale_by_adam(eps=optimizer.epsilon)
     chain = optax.chain(
         optax.identity() if limit is None else optax.clip_by_global_norm(limit),
-        optax.GradientTransformation(_ADAM.init, _scale_by_muon) if state.uses_muon else _ADAM,
+        optax.GradientTransformation(_ADAM.init, _scale_by_muon) if state.uses_muon else plain,
         optax.add_decayed_weights(optimizer.weight_decay),
         optax.scale_by_learning_rate(optimizer.learning_rate),
     )

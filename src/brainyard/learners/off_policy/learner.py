@@ -37,6 +37,7 @@ from brainyard.nets.weights import with_arrays
 _STEPS_TO_AN_END = 3  # of the returns, in a game whose episodes can be won or lost
 # The search for rewards ends after this many payments, or steps.
 _PAYMENTS, _SEARCH_STEPS = 10, 100_000
+_ROWS_PER_LOOK = 64
 _FIRST_CORRECTION = 0.4  # of the priorities' bias. It grows to 1 (arXiv:1511.05952).
 
 
@@ -100,6 +101,9 @@ class OffPolicy(PolicyLearner):
         self._n_new_rows += len(steps)
         self._steps += steps.n_decisions
         self._stored_steps += steps.n_decisions
+        # Soon, since the search's wild moves can tip a body over, and it then learns to crawl.
+        if self._training_brain.is_searching and self._n_new_rows >= _ROWS_PER_LOOK:
+            self._take_in_new_rows()
         if self._stored_steps <= settings.buffer_init_steps:
             return None
         self._updates_owed += steps.n_decisions / settings.steps_per_update
@@ -119,8 +123,8 @@ class OffPolicy(PolicyLearner):
         if self._n_new_rows:
             rows = np.r_[self._replay.ring.newest(self._n_new_rows)]
             self._observed = updated_moments(self._observed, self._replay.observations, rows)
-        if self._training_brain.is_searching:
-            self._follow_search()
+            if self._training_brain.is_searching:
+                self._follow_search()
         self._n_new_rows = 0
 
     def _follow_search(self) -> None:
@@ -147,6 +151,8 @@ class OffPolicy(PolicyLearner):
 
         rate = scheduled(settings.learning_rate, settings.learning_rate_schedule, progress)
         optimizer = Optimizer(rate, tau=settings.tau, target_update_interval=settings.target_update_interval)
+        if settings.normalize_returns:  # values that are a few units large have small gradients
+            optimizer = optimizer._replace(epsilon=1e-8)
         self._state, history = self._trained(data, Minibatches.in_order(count, length * width), optimizer)
         self._replay.set_errors(rows, history.pop("td_errors").ravel())
         history["value_estimate"] = history["value_estimate"] * self._scale.unit

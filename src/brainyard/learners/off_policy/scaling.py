@@ -19,7 +19,7 @@ class ReturnScale:
     mean: float = 0.0
     square: float = 0.0
     discount: float = 0.0
-    largest: float = 0.0
+    largest: float = 0.0  # of the rewards and the typical returns so far, so that the unit never falls
 
     def updated(
         self, rewards: Float[np.ndarray, " rows"], discounts: Float[np.ndarray, " rows"]
@@ -29,13 +29,12 @@ class ReturnScale:
         old = np.array([self.mean, self.square, self.discount])
         new = np.array([rewards.mean(), (rewards**2).mean(), discounts.mean()])
         mean, square, discount = (old + share * (new - old)).tolist()
-        return ReturnScale(
-            self.draws + 1, mean, square, discount, max(self.largest, float(np.abs(rewards).max()))
-        )
+        horizon = 1 / max(1 - discount, 1 / _MAX_HORIZON)
+        typical = ((mean * horizon) ** 2 + square * horizon / 2) ** 0.5
+        largest = max(self.largest, typical, float(np.abs(rewards).max()))
+        return ReturnScale(self.draws + 1, mean, square, discount, largest)
 
     @property
     def unit(self) -> float:
         """What rewards are divided by. It is 1 until there has been one."""
-        horizon = 1 / max(1 - self.discount, 1 / _MAX_HORIZON)
-        typical = ((self.mean * horizon) ** 2 + self.square * horizon / 2) ** 0.5
-        return float(max(typical, self.largest) / _TYPICAL_VALUE or 1.0)
+        return self.largest / _TYPICAL_VALUE or 1.0

@@ -9,7 +9,7 @@ from pydantic import Field
 from brainyard.core.errors import InputError, SettingsError
 from brainyard.learners.buffers.ring import require_room
 from brainyard.learners.rewards.settings import RewardAndCloningSettings, RewardSettings
-from brainyard.learners.settings import Schedule, Situation, for_cameras, has_countable_states
+from brainyard.learners.settings import MANY_JOINTS, Schedule, Situation, for_cameras, has_countable_states
 from brainyard.nets.settings import NetworkSettings
 
 Kind = TypeVar("Kind", bound="OffPolicySettings")
@@ -97,7 +97,10 @@ class SACSettings(OffPolicySettings, RewardAndCloningSettings):
             raise InputError(
                 "SAC needs a lower and an upper bound on each continuous action. Add them, or use ppo."
             )
-        return super().fitted(situation)
+        is_body = actions.continuous_size >= MANY_JOINTS
+        return OffPolicySettings.fitted(
+            self.with_defaults(buffer_init_steps=2000) if is_body else self, situation
+        )
 
 
 class DQNSettings(OffPolicySettings):

@@ -4,7 +4,7 @@ from pydantic import Field, field_validator, model_validator
 
 from brainyard.core.errors import SettingsError
 from brainyard.learners.rewards.settings import RewardAndCloningSettings
-from brainyard.learners.settings import Schedule, Situation, for_cameras
+from brainyard.learners.settings import LONG_EPISODE, MANY_JOINTS, Schedule, Situation, for_cameras
 from brainyard.nets.settings import NetworkSettings, is_camera
 
 MAX_ROLLOUT_BYTES = 4 * 2**30
@@ -12,9 +12,8 @@ _DEFAULT_ROLLOUT_BYTES = 2**27
 # An update needs a stretch of each agent's episode, or advantages rest on the critic alone.
 _STEPS_PER_AGENT = 32
 _MAX_DEFAULT_BUFFER = 2**14
-MANY_JOINTS = 3
 _TARGET_KL = 0.02
-_MANY_INPUTS, _LONG_EPISODE = 256, 500
+_MANY_INPUTS = 256
 # A game pays once, against an opponent that changes. That needs calm updates and lasting exploration.
 _FOR_RIVALS = {"num_epoch": 4, "batch_size": 256, "learning_rate": 1e-3, "beta": 0.005}
 
@@ -128,7 +127,7 @@ def _defaults_for(situation: Situation, *, is_poca: bool) -> dict[str, float]:
         defaults |= {"beta": 0.0, "gamma": 0.99}
     if actions.continuous_size >= MANY_JOINTS:  # a body: each estimate needs more samples
         defaults |= {"buffer_size": 4096, "num_epoch": 10}
-    elif actions.continuous_size and limit >= _LONG_EPISODE:  # a few controls may pay off only much later
+    elif actions.continuous_size and limit >= LONG_EPISODE:  # a few controls may pay off only much later
         defaults |= {"gamma": round(1 - 1 / min(limit, 1000), 4), "lambd": 0.98, "buffer_size": 4096}
     if actions.continuous_size and actions.discrete_branches:  # more passes shrink the spread too early
         defaults["num_epoch"] = 4
