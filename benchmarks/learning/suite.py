@@ -39,11 +39,11 @@ SCORES = TUNED_ON | HELD_OUT
 ON_EVERY_SEED = {"push"}
 
 
-def runs_of(task, store):
-    """One seed, and after a miss up to two more, until the verdict is settled."""
+def runs_of(task, store, seeds):
+    """One seed, and after a miss more, until the verdict is settled."""
     lines = store.read_text(encoding="utf-8").splitlines() if store.exists() else []
     runs = [each for each in map(json.loads, lines) if each["task"] == task]
-    while len(runs) < 3 and verdict(task, runs) is None:
+    while len(runs) < seeds and verdict(task, runs) is None:
         runs.append({"task": task, **until_score(task, SCORES[task], SECONDS, len(runs))})
         store.parent.mkdir(parents=True, exist_ok=True)
         with store.open("a", encoding="utf-8") as file:
@@ -83,7 +83,7 @@ def draw(results, path):
         axes.set(xlim=(0, SECONDS), ylim=(len(tasks) - 0.4, -0.6))
         axes.set_title(title, loc="left", fontweight="bold")
         axes.spines[["top", "right"]].set_visible(False)
-    panels[1].set_xlabel("Seconds to the score, with no config, on two cores")
+    panels[1].set_xlabel("Seconds to the score, with no config")
     figure.savefig(path)
 
 
@@ -91,6 +91,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(SCORES))
     parser.add_argument("--store", type=Path, default=ROOT / "results" / "suite.jsonl")
+    parser.add_argument("--seeds", type=int, choices=(1, 2, 3), default=3, help="the most to run of a task")
     options = parser.parse_args()
     if unknown := set(options.tasks) - SCORES.keys():
         parser.error(f"the suite has no {', '.join(unknown)}")
@@ -98,7 +99,7 @@ def main():
     print_header("Task", "Goal", "Learner", "Reached", "Score", "Seconds", "Steps", "Memory")
     results = {}
     for task in options.tasks or SCORES:
-        runs = results[task] = runs_of(task, options.store)
+        runs = results[task] = runs_of(task, options.store, options.seeds)
         layouts = {"score": "{:.4g}", "seconds": "{:.0f}", "steps": "{:,}"}
         columns = ("; ".join(layout.format(each[key]) for each in runs) for key, layout in layouts.items())
         reached = f"{sum(each['reached'] for each in runs)} of {len(runs)}"

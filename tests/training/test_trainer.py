@@ -24,7 +24,6 @@ from brainyard import (
     TrainerConfig,
     make_env,
 )
-from brainyard.config import schema as config_module
 
 
 def test_a_trainer_built_by_hand():
@@ -118,9 +117,10 @@ def test_training_stops_at_a_threshold_that_is_only_just_met(eval_interval):
 
 
 @pytest.mark.parametrize("rule", ["duel", "mean"])
-@pytest.mark.parametrize(("threshold", "stopped_by"), [(3.0, "threshold"), (4.3, "max_steps")])
+@pytest.mark.parametrize(("threshold", "stopped_by"), [(3.0, "threshold"), (4.3, "plateau")])
 def test_the_environments_own_threshold_must_be_confirmed(threshold, stopped_by, rule, monkeypatch):
-    monkeypatch.setattr(config_module, "DEFAULT_MAX_STEPS", 5000)
+    monkeypatch.setattr("brainyard.training.plateau.DEFAULT_MAX_STEPS", 5000)
+    monkeypatch.setattr("brainyard.training.plateau._LEAST_OPTS", 10)
     spec = gymnasium.envs.registration.EnvSpec(
         "Noisy-v0", partial(Match, noise=1), reward_threshold=threshold
     )

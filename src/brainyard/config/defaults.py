@@ -15,7 +15,8 @@ from brainyard.learners.settings import LONG_EPISODE
 
 # Episodes of one evaluation, where they do not follow from the algorithm.
 _LEAST_EPISODES, _LEAST_RIVAL_EPISODES, _RIVAL_EPISODES, _MOST_EPISODES = 5, 16, 32, 1000
-_EVAL_SHARE, _RIVAL_SHARE = 0.35, 0.2
+# The most of all steps that evaluation takes. Beside a step of SAC or DQN, one of its own costs little.
+_EVAL_SHARES, _RIVAL_SHARE = {"ppo": 0.35, "poca": 0.35, "sac": 0.7, "dqn": 0.7}, 0.2
 _SAC_COPIES = 4
 
 
@@ -35,9 +36,8 @@ def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]
         # A JAX game is compiled with one policy in every seat, and cloning needs no opponent.
         if not (env.capabilities.is_jax or run.algo == "bc"):
             defaults["self_play"] = {}
-    # Beside the updates of the other algorithms, evaluation costs little.
-    if "eval_interval" not in run.model_fields_set and not rules and (has_rivals or algo in ("ppo", "poca")):
-        defaults["eval_share"] = _RIVAL_SHARE if has_rivals else _EVAL_SHARE
+    if "eval_interval" not in run.model_fields_set and not rules and (has_rivals or algo in _EVAL_SHARES):
+        defaults["eval_share"] = _RIVAL_SHARE if has_rivals else _EVAL_SHARES[algo]
     counts_progress = any(x.measure == "progress" for x in completion_criteria(run.environment_parameters))
     if not (has_limit or defaults.keys() & LIMITS) and (rules or counts_progress):
         defaults["max_steps"] = DEFAULT_MAX_STEPS  # their learning rate or lessons need to know the end

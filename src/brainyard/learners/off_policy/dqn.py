@@ -60,7 +60,7 @@ def dqn_loss(
 class DQN(OffPolicy):
     """DQN, for discrete actions. It explores by taking a falling share of them at random."""
 
-    algo, _settings_class = "dqn", DQNSettings
+    algo, _settings_class, _steps_to_an_end = "dqn", DQNSettings, 3
     settings: DQNSettings
 
     def _new_networks(self) -> Networks:

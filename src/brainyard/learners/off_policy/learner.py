@@ -34,7 +34,6 @@ from brainyard.nets.policy import Actor
 from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import with_arrays
 
-_STEPS_TO_AN_END = 3  # of the returns, in a game whose episodes can be won or lost
 # The search for rewards ends after this many payments, or steps.
 _PAYMENTS, _SEARCH_STEPS = 10, 100_000
 _ROWS_PER_LOOK = 64
@@ -52,6 +51,7 @@ class OffPolicy(PolicyLearner):
 
     steps_per_opt = 512
     _settings_class: ClassVar[type[OffPolicySettings]]
+    _steps_to_an_end: ClassVar[int]  # the usual `n_steps` in a game whose episodes can be won or lost
 
     def __init__(
         self,
@@ -162,7 +162,7 @@ class OffPolicy(PolicyLearner):
         """The drawn rows, each with a pair of observations: its own, and the one that its return ends at."""
         replay, columns, actions = self._replay, self._replay.columns, self.spec.actions
         # More steps carry a win or a loss back sooner. With neither, they only add an older policy's faults.
-        n_steps = self.settings.n_steps or (_STEPS_TO_AN_END if replay.has_terminations else 1)
+        n_steps = self.settings.n_steps or (self._steps_to_an_end if replay.has_terminations else 1)
         returns, first = n_step_returns(replay, rows, n_steps, self._signals, actions)
         if self.settings.normalize_returns:
             self._scale = self._scale.updated(first.rewards.sum(axis=1), first.discounts)

@@ -30,6 +30,7 @@ Entropies = Float[Array, "batch temperatures"]
 Temperatures = Float[AnyArray, " temperatures"]
 # A branch aims at this share of the most entropy that it can have, as in ML-Agents.
 _DISCRETE_ENTROPY_SHARE = 0.2
+_PESSIMISM = 0.5  # with more, a walker stands still for fear of falling
 
 
 class QFunction(eqx.Module):
@@ -162,7 +163,7 @@ def _temperature_loss(
 class SAC(OffPolicy):
     """SAC, for continuous actions, discrete ones or both."""
 
-    algo, _settings_class = "sac", SACSettings
+    algo, _settings_class, _steps_to_an_end = "sac", SACSettings, 5
     settings: SACSettings
 
     def _new_networks(self) -> SACNetworks:
@@ -187,6 +188,7 @@ class SAC(OffPolicy):
     ) -> tuple[TrainState[Networks], History]:
         settings = self.settings
         # Where a body can fall, an overrated action is costly. Elsewhere caution only slows the search.
-        pessimism = float(self._replay.has_terminations) if settings.pessimism is None else settings.pessimism
+        usual = _PESSIMISM * self._replay.has_terminations
+        pessimism = usual if settings.pessimism is None else settings.pessimism
         own = {"entropy_aim": settings.target_entropy, "halves_actor_batch": settings.half_actor_batch}
         return self._state.trained(sac_loss, data, minibatches, optimizer, pessimism=pessimism, **own)

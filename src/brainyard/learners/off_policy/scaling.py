@@ -31,7 +31,7 @@ class ReturnScale:
         mean, square, discount = (old + share * (new - old)).tolist()
         horizon = 1 / max(1 - discount, 1 / _MAX_HORIZON)
         typical = ((mean * horizon) ** 2 + square * horizon / 2) ** 0.5
-        largest = max(self.largest, typical, float(np.abs(rewards).max()))
+        largest = max(self.largest, typical, float(np.abs(rewards).max()) / 2)
         return ReturnScale(self.draws + 1, mean, square, discount, largest)
 
     @property

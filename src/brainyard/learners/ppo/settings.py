@@ -15,7 +15,7 @@ _MAX_DEFAULT_BUFFER = 2**14
 _TARGET_KL = 0.02
 _MANY_INPUTS = 256
 # A game pays once, against an opponent that changes. That needs calm updates and lasting exploration.
-_FOR_RIVALS = {"num_epoch": 4, "batch_size": 256, "learning_rate": 1e-3, "beta": 0.005}
+_FOR_RIVALS = {"num_epoch": 4, "batch_size": 256, "learning_rate": 1e-3, "lambd": 0.95, "beta": 0.005}
 
 
 class PPOSettings(RewardAndCloningSettings):
