@@ -25,11 +25,6 @@ ZOO = {
         "steps": 100_000,
         "ppo": {"n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3, "use_sde": True, "sde_sample_freq": 4},
     },
-    "LunarLander-v3": {
-        "envs": 16,
-        "steps": 1_000_000,
-        "ppo": {"n_steps": 1024, "gae_lambda": 0.98, "gamma": 0.999, "n_epochs": 4, "ent_coef": 0.01},
-    },
 }
 # The peer is evaluated after the first update that follows this many new steps. The Zoo's own
 # 25,000 would make it notice success late.

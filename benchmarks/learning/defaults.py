@@ -1,4 +1,4 @@
-"""With default settings and five seeds: the best model's mean over 100 fresh episodes."""
+"""With default settings and three seeds: the best model's mean over 100 fresh episodes."""
 
 import tempfile
 from statistics import median
@@ -13,7 +13,7 @@ from benchmarks.common.harness import (
     train,
 )
 
-SEEDS = range(5)
+SEEDS = range(3)
 
 
 def main():

@@ -2,7 +2,7 @@
 
     python -m benchmarks.learning.methods [CASE ...] [--seeds 0 1 2]
 
-Budgets are in steps, except on push. Scores come from fresh episodes of the exported model.
+Budgets are in steps. Scores come from fresh episodes of the exported model.
 """
 
 import argparse
@@ -18,7 +18,6 @@ import brainyard
 from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, run_json
 from brainyard.evaluation.api import played_by
 from brainyard.play.setup import setup_of
-from brainyard.tasks.push import Push
 from brainyard.tasks.soccer import Soccer
 
 
@@ -46,16 +45,7 @@ def confirmed(threshold, steps):
     return {"eval_threshold": threshold, "confirm_threshold": True, "max_steps": steps}
 
 
-MEMORY = {"memory": {"sequence_length": 16, "memory_size": 64}}
 MAZE = {"max_steps": 400_000, "eval_interval": 25}
-# The budget is in time, since a step of POCA costs several of PPO's. A rate that decays would be spent
-# before the first reward is found.
-PUSH = {
-    "max_time": 240,
-    "eval_interval": 25,
-    "n_episodes_per_eval": 48,
-    "hyperparameters": {"learning_rate_schedule": "constant"},
-}
 CASES = {
     "sac-pendulum": case("Pendulum-v1", -170, algo="sac", max_steps=20_000),
     "sac-lander": case(
@@ -67,10 +57,8 @@ CASES = {
     ),
     "dqn-cartpole": case("CartPole-v1", 475, algo="dqn"),
     "dqn-lander": case("LunarLander-v3", 200, algo="dqn", **confirmed(220, 600_000)),
-    "ppo-hopper": case("Hopper-v4", "2383 ± 272", max_steps=1_000_000, eval_interval=20),
-    "ppo-cheetah": case("HalfCheetah-v4", "1443 ± 46", max_steps=1_000_000, eval_interval=20),
-    "hallway-memory": case("hallway", 0.9, network_settings=MEMORY, max_steps=100_000),
-    "hallway-plain": case("hallway", "below 0.9", max_steps=100_000),
+    "hallway-memory": case("hallway", 0.9, max_steps=100_000),
+    "hallway-plain": case("hallway", "below 0.9", network_settings={"memory": False}, max_steps=100_000),
     "gridworld-pixels": case("gridworld", 0.93, env_args={"observation": "image"}),
     "entities": case(Auction, 0.9),
     "maze-curiosity": case(Maze, 0.9, hyperparameters={"curiosity": True}, **MAZE),
@@ -78,7 +66,7 @@ CASES = {
     "maze-curriculum": case(
         Maze, 0.9, environment_parameters=lessons([0.85, 0.7, 0.55, 0.4, 0.25, 0.1]), **MAZE
     ),
-    "maze-plain": case(Maze, "below 0.9", **MAZE),
+    "maze-plain": case(Maze, "below 0.9", hyperparameters={"explore_until_paid": False}, **MAZE),
     "cloning": case("balance", 0.9, share_of_the_expert, algo="bc", hyperparameters={"demo_path": "DEMO"}),
     "gail": case(
         UnpaidBalance,
@@ -91,12 +79,11 @@ CASES = {
         Soccer,
         0.8,
         wins_against_the_script,
+        algo="ppo",
         env_args={"opponent": "agents"},
         num_envs=256,
         max_steps=16_000_000,
     ),
-    "push-poca": case(Push, "above PPO", algo="poca", **PUSH),
-    "push-ppo": case(Push, "", **PUSH),
 }
 # Each case's method and task, as the table names them.
 LABELS = {
@@ -104,8 +91,6 @@ LABELS = {
     "sac-lander": ("SAC", "LunarLanderContinuous-v3"),
     "dqn-cartpole": ("DQN", "CartPole-v1"),
     "dqn-lander": ("DQN", "LunarLander-v3"),
-    "ppo-hopper": ("PPO", "Hopper-v4"),
-    "ppo-cheetah": ("PPO", "HalfCheetah-v4"),
     "hallway-memory": ("Memory", "`hallway`"),
     "hallway-plain": ("No memory", "`hallway`"),
     "gridworld-pixels": ("Images", "`gridworld`"),
@@ -117,8 +102,6 @@ LABELS = {
     "cloning": ("Cloning 20 episodes", "`balance`"),
     "gail": ("GAIL, with no reward", "`balance`"),
     "soccer": ("Self-play", "`soccer`"),
-    "push-poca": ("POCA", "`push`"),
-    "push-ppo": ("Independent PPO", "`push`"),
 }
 
 

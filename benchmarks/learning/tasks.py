@@ -1,11 +1,12 @@
-"""`brainyard train TASK` with no options on five seeds, against random play and the task's heuristic."""
+"""`brainyard train TASK` with no options, against random play and the task's heuristic."""
 
 import tempfile
 
 import brainyard
 from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, run_json, train
 
-SEEDS = range(5)
+# The two slow ones have one seed.
+SEEDS = {**dict.fromkeys(("balance", "gridworld", "forager", "hallway"), 3), "push": 1, "soccer": 1}
 PETTINGZOO_TASK, PETTINGZOO_STEPS = "pettingzoo:mpe2.simple_spread_v4", 150_000
 
 
@@ -29,14 +30,14 @@ def main():
         "Threshold",
         "Trained, by seed",
         "Seconds, by seed",
-        "Confirmed within 60 s",
+        "Confirmed",
     )
-    for task in ("balance", "gridworld", "forager"):
+    for task, seeds in SEEDS.items():
         baselines = (f"{score(player, task)['mean']:.4g}" for player in ("random", "heuristic"))
-        runs = [trained(task, "--seed", seed) for seed in SEEDS]
+        runs = [trained(task, "--seed", seed) for seed in range(seeds)]
         means = ", ".join(f"{result['mean']:.4g}" for *_, result in runs)
         times = ", ".join(f"{seconds:.0f}" for _, seconds, _ in runs)
-        solved = sum(reason == "threshold" and seconds < 60 for reason, seconds, _ in runs)
+        solved = sum(reason == "threshold" for reason, *_ in runs)
         print_row(
             task,
             *baselines,

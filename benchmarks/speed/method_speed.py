@@ -17,6 +17,7 @@ import gymnasium
 import numpy as np
 
 from benchmarks.common.harness import print_header, print_machine, print_row, run_json
+from brainyard import DQNSettings, SACSettings
 
 ROUNDS = 2
 
@@ -59,8 +60,9 @@ CASES = {
             "tau": 0.005,
             "init_entcoef": 1.0,
             "n_steps": 1,
+            **SACSettings.plain,
         },
-        "network_settings": {"hidden_units": 256},
+        "network_settings": {"hidden_units": 256, "normalize": False},
         "peers": {"stable_baselines3:SAC": {}, "sbx:SAC": {}},
     },
     "dqn": {
@@ -82,8 +84,9 @@ CASES = {
             "dueling": False,
             "exploration_steps": 1000,
             "final_epsilon": 0.1,
+            **DQNSettings.plain,
         },
-        "network_settings": {"hidden_units": 256},
+        "network_settings": {"hidden_units": 256, "normalize": False},
         "peers": {
             "stable_baselines3:DQN": {
                 "batch_size": 128,
@@ -112,7 +115,12 @@ CASES = {
         "envs": 8,
         "steps": (2048, 6144),
         "hyperparameters": {**IMAGE[0], "shared_critic": True},
-        "network_settings": {"vis_encode_type": "nature_cnn", "hidden_units": 512, "num_layers": 1},
+        "network_settings": {
+            "vis_encode_type": "nature_cnn",
+            "hidden_units": 512,
+            "num_layers": 1,
+            "normalize": False,
+        },
         "peers": {"stable_baselines3:PPO": {**IMAGE[1], "policy": "CnnPolicy"}},
     },
 }
@@ -130,8 +138,17 @@ CASES["dqn-defaults"] = {
         "buffer_size": 1_000_000,
         "final_epsilon": 0.05,
     },
-    "network_settings": {"hidden_units": 64},
+    "network_settings": {"hidden_units": 64, "normalize": False},
     "peers": {"stable_baselines3:DQN": {"exploration_fraction": 0.04}},
+}
+# Each side as it would be used: our defaults against RL Zoo's settings for Atari, on the real game.
+CASES["atari"] = {
+    "task": "ALE/Pong-v5",
+    "envs": None,
+    "steps": (2048, 6144),
+    "hyperparameters": {},
+    "network_settings": {},
+    "peers": {"stable_baselines3:PPO": {**IMAGE[1], "policy": "CnnPolicy"}},
 }
 
 
@@ -157,15 +174,18 @@ def peer_rate(name, peer, threads):
     from pkgutil import resolve_name
 
     import torch
-    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+    from stable_baselines3.common.vec_env import VecFrameStack
 
     from benchmarks.common.peer_ppo import after_each_update
 
     torch.set_num_threads(threads)
     case, (first, last), marks = CASES[name], CASES[name]["steps"], []
-    model = resolve_name(peer)(
-        env=make_vec_env(case["task"], case["envs"]), **{"policy": "MlpPolicy", **case["peers"][peer]}
-    )
+    if name == "atari":  # its wrapper skips the frames
+        env = VecFrameStack(make_atari_env(f"ale_py:{case['task']}", 8, env_kwargs={"frameskip": 1}), 4)
+    else:
+        env = make_vec_env(case["task"], case["envs"])
+    model = resolve_name(peer)(env=env, **{"policy": "MlpPolicy", **case["peers"][peer]})
 
     def mark(model):
         if model.num_timesteps >= first:

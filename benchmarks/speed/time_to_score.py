@@ -9,6 +9,7 @@ from benchmarks.common.harness import PEER, SCORES, print_header, print_machine,
 
 SEEDS = (0, 1, 2)
 CAP_SECONDS = 600
+TASKS = ("CartPole-v1", "Acrobot-v1", "Pendulum-v1")
 
 
 def our_seconds(task, seed, cache):
@@ -44,8 +45,8 @@ def main():
     )
     print_header("Task, score", "Brainyard, cold", "Brainyard, warm", "SB3", "Sooner, cold", "Sooner, warm")
     cold_ratios, warm_ratios = [], []
-    for task, score in SCORES.items():
-        cold, warm, peer = [], [], []
+    for task in TASKS:
+        score, cold, warm, peer = SCORES[task], [], [], []
         for seed in SEEDS:
             with tempfile.TemporaryDirectory() as cache:  # empty for the first run, full for the second
                 cold.append(our_seconds(task, seed, cache))

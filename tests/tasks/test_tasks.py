@@ -63,8 +63,14 @@ def test_the_readmes_first_command_solves_balance(command):
 @pytest.mark.parametrize(("history", "low", "high"), [(1, -0.25, 0.2), (4, 0.9, 1)])
 def test_hallway_needs_memory(history, low, high):
     env_args = {"length": 3, "history": history}
-    model = brainyard.train("hallway", max_steps=40_000, env_args=env_args, progress=False).best_model
+    settings = {"max_steps": 40_000, "network_settings": {"memory": False}, "progress": False}
+    model = brainyard.train("hallway", env_args=env_args, **settings).best_model
     assert low < brainyard.evaluate(model, "hallway", episodes=400, env_args=env_args).mean < high
+
+
+@pytest.mark.long
+def test_hallway_is_solved_with_no_option():
+    assert brainyard.train("hallway", progress=False).stopped_by == "threshold"
 
 
 def test_gridworld_as_an_image_shows_the_same_world():

@@ -129,7 +129,7 @@ def test_the_environments_own_threshold_must_be_confirmed(threshold, stopped_by,
     result = brainyard.train(spec.id, eval_interval=1, best_rule=rule, recorders=[recorder], **QUICK)
     assert result.stopped_by == stopped_by
     # No policy is worth more than 4, so at 4.3 this was luck.
-    assert max(record["mean_cum_eval_reward"] for record in recorder.records) > threshold
+    assert max(record.get("mean_cum_eval_reward", 0) for record in recorder.records) > threshold
     assert brainyard.train(spec.id, max_opts=12, eval_interval=1, **QUICK).stopped_by == "max_opts"
 
 

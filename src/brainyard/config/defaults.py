@@ -39,7 +39,7 @@ def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]
     if "eval_interval" not in run.model_fields_set and not rules and (has_rivals or algo in _EVAL_SHARES):
         defaults["eval_share"] = _RIVAL_SHARE if has_rivals else _EVAL_SHARES[algo]
     counts_progress = any(x.measure == "progress" for x in completion_criteria(run.environment_parameters))
-    if not (has_limit or defaults.keys() & LIMITS) and (rules or counts_progress):
+    if not (has_limit or run.until_plateau or defaults.keys() & LIMITS) and (rules or counts_progress):
         defaults["max_steps"] = DEFAULT_MAX_STEPS  # their learning rate or lessons need to know the end
     if not (run.eval_interval or rules):  # in the training environment, every agent plays anyway
         least = _LEAST_RIVAL_EPISODES if has_rivals else _LEAST_EPISODES

@@ -130,8 +130,11 @@ class LearnerFactory(Learners):
         run = run.replace(num_envs=self._env.capabilities.num_envs or run.num_envs)
         first, *others = self._written.values()
         if not (others or self._may_add or self._bots or first.keys() - LearnerConfig.model_fields.keys()):
-            return dump_yaml(run.replace(**first, behaviors={}).model_dump())
-        return dump_yaml(run.replace(behaviors={**run.behaviors, **self._written}).model_dump())
+            run = run.replace(**first, behaviors={})
+        else:
+            run = run.replace(behaviors={**run.behaviors, **self._written})
+        # With `algo` first, no beginning of the file looks like a whole `TrainerConfig`.
+        return dump_yaml({"algo": run.algo, **run.model_dump()})
 
     def starts_from(self, folder: Path) -> bool:
         return self._starts.lie_in(folder)

@@ -86,9 +86,9 @@ class PPO(PolicyLearner):
         *,
         seed: int = 0,
     ) -> None:
-        settings, network = fit_settings(PPOSettings, settings, network, spec)
-        super().__init__(spec, network, seed)
-        self.settings = settings
+        # A network that is built by hand is not fitted to the spec, so a program's stored runs stay usable.
+        super().__init__(spec, (network or NetworkSettings()).completed(), seed)
+        self.settings = settings = fit_settings(PPOSettings, settings, network, spec)[0]
         self.steps_per_opt, self.reward_strength = settings.buffer_size, settings.reward_strength
         self._steps, self._has_lag, self._must_explore = 0, False, False
         rng, size, epochs = self._rng, settings.batch_size, settings.num_epoch
