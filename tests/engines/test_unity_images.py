@@ -211,7 +211,7 @@ def test_a_run_of_version_1_keeps_the_order_that_it_was_trained_with(name, comma
     right, scrambled = (False, NOISE.tolist()), (True, NOISE.reshape(12, 16, 3).transpose(2, 0, 1).tolist())
     assert run() == run("--resume") == right
     stored = Path("results/x/configuration.yaml")
-    stored.write_text(stored.read_text().replace("format_version: 2", "format_version: 1"))
+    stored.write_text(stored.read_text().replace("format_version: 3", "format_version: 1"))
     assert run("--resume") == run("--resume") == scrambled
     assert name == "train" or run("--resume", "--inference") == scrambled
     assert run("--resume", f"--float-images={FIRST}") == run("--resume") == right
