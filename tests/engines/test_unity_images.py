@@ -241,7 +241,7 @@ def test_the_flag_reaches_demonstrations_and_version_1_keeps_its_reading_of_them
 
     stored = Path("results/a/configuration.yaml")
     stored.write_text(
-        re.sub(r" +float_images.*\n", "", stored.read_text().replace("version: 2", "version: 1"))
+        re.sub(r" +float_images.*\n", "", stored.read_text().replace("version: 3", "version: 1"))
     )
     for opts in (2, 3):
         assert command(*clone, "--resume", f"--max-opts={opts}").status == 0

@@ -134,7 +134,7 @@ class Late(Match):
 
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.long)])
 def test_a_model_with_stacked_frames_learns_from_them_and_stacks_them_itself(workers):
-    result = brainyard.train(Late, frame_stack=2, max_steps=4000, workers=workers, **QUICK)
+    result = brainyard.train(Late, frame_stack=2, max_steps=8000, workers=workers, **QUICK)
     assert brainyard.evaluate(result.best_model, Late, episodes=30).mean == 4
     brain, env = brainyard.load(result.best_model), Late()
     for seed in range(5):

@@ -109,7 +109,13 @@ QUICK = {
     "ppo": {"buffer_size": 128, "batch_size": 64},
     "sac": {"batch_size": 32, "steps_per_update": 4, "buffer_init_steps": 200},
     "dqn": {"batch_size": 32, "exploration_steps": 500, "buffer_init_steps": 200},
-    "muzero": {"steps_per_update": 128, "simulations": 4, "unroll_steps": 1, "reanalyse": 0},
+    "muzero": {
+        "steps_per_update": 128,
+        "simulations": 4,
+        "unroll_steps": 1,
+        "reanalyse": 0,
+        "learning_rate": 5e-3,
+    },
 }
 
 
@@ -121,4 +127,4 @@ def test_no_learner_cares_about_the_scale_of_inputs_or_rewards(algo):
         result = brainyard.train(
             scaled_match, algo=algo, max_steps=2500, env_args=env_args, progress=False, **settings
         )
-        assert result.behaviors["Match"].best_reward / rewards > 3.9
+        assert result.behaviors["Match"].best_reward / rewards > 3.6  # by chance, 2

@@ -178,6 +178,7 @@ def test_on_unitys_own_files_the_held_out_error_beats_the_best_constant_guess(na
 @pytest.mark.long
 def test_an_intrinsic_reward_solves_a_maze_that_plain_ppo_does_not(signal):
     hyperparameters = {"buffer_size": 1024} | ({signal: {"strength": 0.02}} if signal else {})
+    hyperparameters["explore_until_paid"] = False
     settings = {"env_args": {"side": 11}, "max_steps": 500_000, "eval_interval": 0, "eval_threshold": 0.5}
     result = brainyard.train(Maze, hyperparameters=hyperparameters, progress=False, **settings)
     assert result.stopped_by == ("threshold" if signal else "max_steps")

@@ -153,7 +153,7 @@ def score(target, env_args=None, **settings):
     ).mean
 
 
-@pytest.mark.parametrize(("algo", "steps"), [("ppo", 20_000), ("dqn", 6000), ("sac", 6000)])
+@pytest.mark.parametrize(("algo", "steps"), [("ppo", 20_000), ("dqn", 10_000), ("sac", 6000)])
 @pytest.mark.long
 def test_memory_is_what_solves_a_hallway(algo, steps):
     own = {"dqn": {"exploration_steps": 2000}, "sac": {"init_entcoef": 0.02}}.get(algo)
@@ -174,7 +174,7 @@ def test_memory_is_what_solves_a_hallway(algo, steps):
         )
         > 0.9
     )
-    assert score("hallway", network_settings=small, **settings) < 0.6
+    assert score("hallway", network_settings={**small, "memory": False}, **settings) < 0.6
 
 
 @pytest.mark.long

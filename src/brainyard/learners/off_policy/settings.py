@@ -42,7 +42,7 @@ class OffPolicySettings(RewardSettings):
     updates_per_call: int = Field(default=16, ge=1, le=4096)
     reward_signal_steps_per_update: float | None = Field(default=None, ge=0.001)
     learning_rate: float = Field(default=1e-3, ge=0)
-    learning_rate_schedule: Schedule = "linear"
+    learning_rate_schedule: Schedule = "constant"
     tau: float = Field(default=0.01, gt=0, le=1)
     target_update_interval: int = Field(default=1, ge=1, lt=2**31)
     n_steps: int | None = Field(default=None, ge=1, le=100)
@@ -83,6 +83,7 @@ class SACSettings(OffPolicySettings, RewardAndCloningSettings):
     }
 
     learning_rate: float = Field(default=1.5e-3, ge=0)
+    learning_rate_schedule: Schedule = "linear"
     tau: float = Field(default=0.02, gt=0, le=1)
     steps_per_update: float = Field(default=1, ge=0.001)
     init_entcoef: float = Field(default=0.02, gt=0)
