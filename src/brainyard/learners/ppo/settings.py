@@ -129,6 +129,8 @@ def _defaults_for(situation: Situation, *, is_poca: bool) -> dict[str, float]:
         defaults |= {"buffer_size": 4096, "num_epoch": 10}
     elif actions.continuous_size and limit >= LONG_EPISODE:  # a few controls may pay off only much later
         defaults |= {"gamma": round(1 - 1 / min(limit, 1000), 4), "lambd": 0.98, "buffer_size": 4096}
+    if situation.is_in_engine and not actions.discrete_branches:  # its steps are slow, so each is used well
+        defaults |= {"buffer_size": 4096, "num_epoch": 15}
     if actions.continuous_size and actions.discrete_branches:  # more passes shrink the spread too early
         defaults["num_epoch"] = 4
     if _n_inputs(situation) > _MANY_INPUTS:
