@@ -92,6 +92,14 @@ def test_sac_plays_few_copies_of_long_episodes_unless_told_otherwise():
     assert (stored(), stored(num_envs=8), stored(algo="ppo")) == (("sac", 4), ("sac", 8), ("ppo", 16))
 
 
+def test_a_body_with_few_steps_gets_a_wider_network():
+    widths = [
+        chosen(Shaped, env_args={"joints": 3}, max_steps=x).network_settings.hidden_units
+        for x in ("1e5", 1e6)
+    ]
+    assert widths == [256, 128]
+
+
 def test_a_learning_rate_that_was_given_is_not_steered():
     assert chosen(Shaped).hyperparameters.target_kl
     assert chosen(Shaped, hyperparameters={"learning_rate": 1e-3}).hyperparameters.target_kl is None

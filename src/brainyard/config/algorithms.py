@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from brainyard.config.layers import Layer
-from brainyard.config.schema import BehaviorConfig, learner_layer
+from brainyard.config.schema import BehaviorConfig, TrainerConfig, learner_layer
 from brainyard.core.specs import BehaviorSpec
 from brainyard.envs.vec_env import VecEnv
 from brainyard.learners.settings import MANY_JOINTS, Situation, has_countable_states
@@ -23,13 +23,15 @@ class Choice(NamedTuple):
 
 def situation_of(env: VecEnv, behavior: str, layer: Layer) -> Situation:
     own, facts = learner_layer(layer, behavior), env.capabilities
+    config = own.build(BehaviorConfig)
     return Situation(
         env.specs[behavior],
         env.agent_counts.get(behavior, 1),
         facts.rules,
         has_memory=own.section("network_settings").build(NetworkSettings).memory is not None,
-        has_rivals=own.build(BehaviorConfig).self_play is not None,
+        has_rivals=config.self_play is not None,
         time_limit=facts.time_limit,
+        max_steps=config.max_steps or layer.only(["max_steps"]).build(TrainerConfig).max_steps,
         needs_memory=facts.needs_memory,
         group_size=env.group_sizes.get(behavior, 0),
         is_compiled=facts.is_jax,

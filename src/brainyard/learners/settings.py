@@ -33,6 +33,7 @@ class Situation:
     has_memory: bool = False
     has_rivals: bool = False  # teams of agents in self-play
     time_limit: int | None = None
+    max_steps: int | None = None  # of the whole training
     needs_memory: bool = False
     group_size: int = 0
     is_compiled: bool = False  # it is written in JAX

@@ -16,6 +16,7 @@ Kind = TypeVar("Kind", bound="OffPolicySettings")
 _DEFAULT_BUFFER_BYTES = 2**30
 _CALL_BYTES = 2**26
 _COPIES_TO_SAVE = 3
+_FEW_STEPS = 25_000, 200_000  # with fewer, it is only a trial
 
 
 def _row_bytes(situation: Situation) -> int:
@@ -98,10 +99,23 @@ class SACSettings(OffPolicySettings, RewardAndCloningSettings):
             raise InputError(
                 "SAC needs a lower and an upper bound on each continuous action. Add them, or use ppo."
             )
-        is_body = actions.continuous_size >= MANY_JOINTS
-        return OffPolicySettings.fitted(
-            self.with_defaults(buffer_init_steps=2000) if is_body else self, situation
+        defaults: dict[str, float] = (
+            {"buffer_init_steps": 2000} if actions.continuous_size >= MANY_JOINTS else {}
         )
+        if steps := _few_steps(situation):
+            defaults = {"buffer_init_steps": steps * 2 // 25, "learning_rate": 1e-3}
+        return OffPolicySettings.fitted(self.with_defaults(**defaults), situation)
+
+    def fitted_network(self, network: NetworkSettings, situation: Situation) -> NetworkSettings:
+        if _few_steps(situation) and network.style == "standard":
+            network = network.with_defaults(hidden_units=256)
+        return super().fitted_network(network, situation)
+
+
+def _few_steps(situation: Situation) -> int | None:
+    """A body's step limit, if it is so low that steps must be scarcer than time."""
+    steps, is_body = situation.max_steps, situation.spec.actions.continuous_size >= MANY_JOINTS
+    return steps if is_body and steps and _FEW_STEPS[0] <= steps <= _FEW_STEPS[1] else None
 
 
 class DQNSettings(OffPolicySettings):
