@@ -1,7 +1,7 @@
 """Runs the benchmarks in turn, and writes each one's output into docs/reference/benchmarks.md.
 
     python benchmarks/run.py                 all of them, which takes many hours
-    python benchmarks/run.py speed tasks     a folder, a script, or a script and its arguments in quotes
+    python benchmarks/run.py speed suite     a folder, a script, or a script and its arguments in quotes
     python benchmarks/run.py --check         only that every script imports, and has its place on the page
 
 The page lists them: a block runs from `<!-- python -m benchmarks.FOLDER.SCRIPT ... -->` to `<!-- end -->`.

@@ -37,7 +37,8 @@ def main():
     options = parser.parse_args()
     sides = [{}, *([{"PYTHONPATH": options.against}] if options.against else [])]
     print_machine()
-    print_header("Task", "Goal", *("Scores by seed", "Median steps", "Median seconds") * len(sides))
+    others = ("The other's scores", "Its steps", "Its seconds") if options.against else ()
+    print_header("Task", "Goal", "Scores by seed", "Median steps", "Median seconds", *others)
     for task in options.tasks:
         runs = [[one_run(task, seed, **side) for side in sides] for seed in range(options.seeds)]
         goal = SCORES.get(task) or brainyard.make_env(task).reward_threshold

@@ -25,7 +25,7 @@ TUNED_ON = {
     "Breakout-MinAtar": 20,
     "push": 0.6,
 }
-# No default may be chosen by these.
+# Run these seldom, so that they show how the defaults do on games that they were not fitted to.
 HELD_OUT = {
     "Taxi-v4": 7.5,
     "MountainCar-v0": -110,

@@ -80,7 +80,7 @@ class EvalScheduler:
         self._roles: set[tuple[str, int]] = set()
         self._reward_watch, self._sides = RewardWatch() if self._is_in_place else None, dict[str, int]()
         self._known_to_end: set[str] = set()
-        self._exchanges = 0
+        self._exchanges, self._has_met_threshold = 0, False
         # In decisions: of training, now and at the last evaluation; and of evaluation, in all and for one.
         self._trained = self._trained_then = self._spent = self._last_cost = 0
         self._running: threading.Thread | None = None
@@ -126,6 +126,7 @@ class EvalScheduler:
 
     def begin_lesson(self) -> None:
         self.selector.begin_lesson()
+        self._has_met_threshold = False
         for nominator in self._nominators.values():
             nominator.start_again()
 
@@ -233,6 +234,8 @@ class EvalScheduler:
 
     def _share(self) -> float | None:
         schedule, threshold = self._schedule, self.selector.rules.threshold
+        if self._has_met_threshold and schedule.interval and not self._is_in_place:
+            return None  # the run can end as soon as that is confirmed
         if schedule.share is not None:
             return schedule.share
         if not self._is_in_place:
@@ -284,6 +287,8 @@ class EvalScheduler:
         selector, started, spent = self.selector, perf_counter(), self.selector.arena.decisions
         batches, spare = self._batches(), _DEFAULT_SHARE * self._trained
         figures = yield from selector.challenge(snapshots, steps, batches, spare, is_last=is_last)
+        if selector.rules.confirms and figures and (threshold := selector.rules.threshold) is not None:
+            self._has_met_threshold |= all(each["mean_cum_eval_reward"] >= threshold for each in figures.values())
         for name, nominator in self._nominators.items():
             if self._nominates and (nominated := selector.worth_evaluating(name, nominator)):
                 yield from selector.challenge(nominated, steps)

@@ -13,7 +13,7 @@ _DEFAULT_ROLLOUT_BYTES = 2**27
 _STEPS_PER_AGENT = 32
 _MAX_DEFAULT_BUFFER = 2**14
 _TARGET_KL = 0.02
-_MANY_INPUTS = 256
+_MANY_INPUTS, _MANY_AGENTS = 256, 32
 # A game pays once, against an opponent that changes. That needs calm updates and lasting exploration.
 _FOR_RIVALS = {"num_epoch": 4, "batch_size": 256, "learning_rate": 1e-3, "lambd": 0.95, "beta": 0.005}
 
@@ -133,6 +133,9 @@ def _defaults_for(situation: Situation, *, is_poca: bool) -> dict[str, float]:
         defaults |= {"buffer_size": 4096, "num_epoch": 15}
     if actions.continuous_size and actions.discrete_branches:  # more passes shrink the spread too early
         defaults["num_epoch"] = 4
+    is_small = _n_inputs(situation) <= _MANY_INPUTS and not situation.has_memory
+    if is_small and actions.discrete_branches and situation.agents > _MANY_AGENTS:
+        defaults["lambd"] = 0.85  # a small critic with many agents to learn from can soon be trusted
     if _n_inputs(situation) > _MANY_INPUTS:
         defaults |= {"num_epoch": 3, "batch_size": 256} | ({} if actions.continuous_size else {"beta": 0.01})
     if is_poca:  # its critic is costly, and a group must keep trying until its members find their roles
