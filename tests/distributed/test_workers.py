@@ -171,7 +171,7 @@ def test_trust_gives_the_targets_of_v_trace():
 @pytest.mark.parametrize(("is_told", "value"), [(True, 5 / 6), (False, 0.9)])
 def test_a_lagging_learner_weighs_decisions_by_its_own_policy(is_told, value):
     """The decisions take the paid action 9 times in 10, and the learner's policy stays at a half."""
-    settings = PPOSettings(**SMALL, beta=1000, gamma=0)
+    settings = PPOSettings(blank_critic=False, **SMALL, beta=1000, gamma=0)
     learner, rng, rewards = PPO(vector_spec(), settings), np.random.default_rng(0), np.zeros(64)
     if is_told:
         learner.expect_lag()

@@ -60,7 +60,8 @@ def test_the_readmes_first_command_solves_balance(command):
     )
 
 
-@pytest.mark.parametrize(("history", "low", "high"), [(1, -0.25, 0.2), (4, 0.9, 1)])
+# With no memory, the most is to go only on one sign, and wait on the other.
+@pytest.mark.parametrize(("history", "low", "high"), [(1, -0.25, 0.55), (4, 0.9, 1)])
 def test_hallway_needs_memory(history, low, high):
     env_args = {"length": 3, "history": history}
     settings = {"max_steps": 40_000, "network_settings": {"memory": False}, "progress": False}

@@ -85,7 +85,9 @@ class World(Scene):
 def learner_for(algo, spec, seed, **network):
     algorithm, situation = BUILT_IN[algo], Situation(spec, has_memory="memory" in network)
     settings = algorithm.settings(buffer_size=512).fitted(situation)
-    network = settings.fitted_network(NetworkSettings(hidden_units=16, **network), situation)
+    network = settings.fitted_network(
+        NetworkSettings(hidden_units=16, activation="relu", **network), situation
+    )
     return algorithm.create(situation, settings, network, seed)
 
 

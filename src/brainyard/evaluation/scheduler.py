@@ -288,7 +288,9 @@ class EvalScheduler:
         batches, spare = self._batches(), _DEFAULT_SHARE * self._trained
         figures = yield from selector.challenge(snapshots, steps, batches, spare, is_last=is_last)
         if selector.rules.confirms and figures and (threshold := selector.rules.threshold) is not None:
-            self._has_met_threshold |= all(each["mean_cum_eval_reward"] >= threshold for each in figures.values())
+            self._has_met_threshold |= all(
+                each["mean_cum_eval_reward"] >= threshold for each in figures.values()
+            )
         for name, nominator in self._nominators.items():
             if self._nominates and (nominated := selector.worth_evaluating(name, nominator)):
                 yield from selector.challenge(nominated, steps)
