@@ -21,13 +21,13 @@ from brainyard.envs.gym.atari import make_atari, make_atari_vector, shows_atari_
 from brainyard.envs.gym.spaces import GymEnv, GymVectorEnv
 from brainyard.envs.gym.vec_env import GymVecEnv
 from brainyard.envs.gym.vector import GymVectorAdapter
-from brainyard.envs.gym.wrapping import wrapped
 from brainyard.envs.lookup import PETTINGZOO, look_up
 from brainyard.envs.pettingzoo_vec_env import PettingZooVecEnv, is_pettingzoo
 from brainyard.envs.scene_vec_env import SceneVecEnv
 from brainyard.envs.target import EnvArgs, Target, Wrappers
 from brainyard.envs.user_code import reference_to
 from brainyard.envs.user_env import as_vec_env
+from brainyard.envs.user_wrappers import wrapped
 from brainyard.envs.vec_env import VecEnv
 from brainyard.games import GAMES
 from brainyard.games.protocol import Game, resembles_game
