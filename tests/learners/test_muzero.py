@@ -9,6 +9,7 @@ import gymnasium
 import jax
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from board_games import QUICK_PLANNING, SMALL_PLANNER, Lock, Pile, forced_wins, planner
 from exhaustive import worst_outcome
@@ -449,3 +450,22 @@ def test_settings_that_cannot_work_are_refused_before_anything_is_written(comman
     result = command("train", target, *flags)
     assert (result.status, Path("results").exists()) == (2, False)
     assert message in result.err
+
+
+@pytest.mark.parametrize(
+    ("device", "providers"),
+    [("gpu", ["CPUExecutionProvider"]), ("auto", ["CUDAExecutionProvider", "CPUExecutionProvider"])],
+    ids=["the CPU build", "a GPU build that cannot load CUDA"],
+)
+def test_the_search_stays_on_the_cpu_if_only_jax_has_a_gpu(monkeypatch, caplog, device, providers):
+    opened = onnxruntime.InferenceSession
+    monkeypatch.setattr(
+        onnxruntime,
+        "InferenceSession",
+        lambda model, options, providers: opened(model, options, providers=["CPUExecutionProvider"]),
+    )
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: providers)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None, raising=False)
+    monkeypatch.setattr("brainyard.learners.muzero.learner.search_device", lambda: device)
+    assert train("tic-tac-toe", "alphazero", 2).opts == 2
+    assert caplog.text.count("The search stays on the CPU") == 1

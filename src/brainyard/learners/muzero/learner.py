@@ -15,7 +15,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain, LearnerState
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
-from brainyard.core.system.log import log
+from brainyard.core.system.log import log, notify
 from brainyard.games.rules import Rules, Symmetries
 from brainyard.learners.buffers.sequence_replay import SequenceReplay, Slots, searched_rows
 from brainyard.learners.buffers.unrolling import TargetSettings, Unrolled
@@ -97,7 +97,7 @@ class MuZero:
         self._update: Future[tuple[PlannerState, dict[str, float]]] | None = None
         self._waiting: list[dict[str, np.ndarray]] = []  # the replay stands still while an update reads it
         self._n_fresh, self._largest_reward = 0, 0.0
-        self._actor = SelfPlayActor(self._actor_model(), self._rng, search_device())
+        self._actor = self._new_actor(search_device())
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
         """Collects searched positions. After enough, it takes up the last update and starts the next."""
@@ -202,6 +202,15 @@ class MuZero:
         networks, is_game = self._exporter().search_networks(), self._rules is not None
         search = self.settings.playing_search(is_game=is_game)
         return SearchInfo(networks, self._replay.n_actions, self._replay.n_players, is_game, search)
+
+    def _new_actor(self, device: str) -> SelfPlayActor:
+        model = self._actor_model()
+        if device != "cpu":
+            try:
+                return SelfPlayActor(model, self._rng, device)
+            except InputError:  # JAX has a GPU, but onnxruntime is installed apart from it
+                notify("Updates run on the GPU. The search stays on the CPU, as onnxruntime finds no GPU.")
+        return SelfPlayActor(model, self._rng)
 
     def _actor_model(self) -> ActorModel:
         search, random_moves = self.settings.exploring_search(), self.settings.random_moves
