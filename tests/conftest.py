@@ -12,6 +12,7 @@ import entropy
 import pytest
 from deadlines import DEADLINE
 from hypothesis import settings
+from toolchains import MissingToolchainError
 
 from brainyard import cli
 
@@ -73,6 +74,14 @@ def _no_peer_without_its_marker(request, monkeypatch):
 
     if not request.node.get_closest_marker("peer"):
         monkeypatch.setattr("mlagents_peer.peer_python", refuse)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except MissingToolchainError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(autouse=True)

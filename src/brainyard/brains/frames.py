@@ -17,7 +17,8 @@ class FrameStacker:
     """Turns steps with single frames into steps of `spec`, whose frames are stacked."""
 
     def __init__(self, spec: BehaviorSpec) -> None:
-        self._specs, self._frames = spec.observations, spec.frames
+        self._specs = spec.observations
+        self.single_shapes = [each.shape for each in spec.with_frames(1).observations]
         self._stacks = [AgentMemory(each.size) for each in spec.observations]
 
     def stacked(self, steps: Steps) -> Steps:

@@ -10,6 +10,7 @@ class AgentMemory:
     """A vector of `size` numbers for each agent, which lasts for its episode."""
 
     def __init__(self, size: int) -> None:
+        self.size = size
         self._ids = np.empty(0, np.int64)  # sorted
         self._values = np.empty((0, size), np.float32)
         self._times = np.empty(0, np.int64)  # which call of `remember` last wrote each row
@@ -21,7 +22,7 @@ class AgentMemory:
     def recall(self, steps: Steps) -> NDArray[np.float32]:
         """Each row's memory. A finished row has its episode's, and the same id's next starts from zeros."""
         places, known = self._find(steps.agent_ids)
-        memory = np.zeros((len(steps), self._values.shape[1]), np.float32)
+        memory = np.zeros((len(steps), self.size), np.float32)
         memory[known] = self._values[places[known]]
         if steps.n_decisions < len(steps):
             kept = np.ones(len(self._ids), bool)

@@ -7,9 +7,11 @@ from pathlib import PurePath
 
 import numpy as np
 
+from brainyard.brains.levels import Levels
 from brainyard.brains.model_info import (
     ACTION_MASKS,
     CONTINUOUS_ACTIONS,
+    DETERMINISTIC,
     DISCRETE_ACTIONS,
     METADATA_KEY,
     RECURRENT_IN,
@@ -18,7 +20,7 @@ from brainyard.brains.model_info import (
     observation_name,
 )
 from brainyard.brains.search_info import SearchInfo
-from brainyard.brains.sessions import open_session, provider_for
+from brainyard.brains.sessions import open_session, provider_for, with_outputs
 from brainyard.core.errors import InputError, JsonObject
 from brainyard.core.readings import read_as
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec, list_mismatches
@@ -43,6 +45,10 @@ class Model:
         self.version, self._declared_memory = _VERSION, self.memory_size
         about = self.session.get_modelmeta()
         self.search = SearchInfo.from_metadata(about.custom_metadata_map, source)
+        self.levels = Levels.from_metadata(about.custom_metadata_map, source, searches=bool(self.search))
+        if self.levels:
+            unseen = [name for name in self.levels.logits if name not in self.outputs]
+            self.session = open_session(with_outputs(data, unseen), source, seed, provider_for(device))
         if METADATA_KEY in about.custom_metadata_map or about.producer_name == "brainyard":
             self.info = ModelInfo.from_metadata(about.custom_metadata_map, source)
         else:
@@ -51,6 +57,21 @@ class Model:
     @property
     def is_old(self) -> bool:
         return self.version == _OLD_VERSION
+
+    @property
+    def has_deterministic_outputs(self) -> bool:
+        return all(DETERMINISTIC + kind in self.outputs for kind in self.sampled_outputs)
+
+    @property
+    def sampled_outputs(self) -> list[str]:
+        """The actions that the graph samples itself."""
+        kinds = (CONTINUOUS_ACTIONS,) if self.is_old else (CONTINUOUS_ACTIONS, DISCRETE_ACTIONS)
+        return [kind for kind in kinds if kind in self.outputs]
+
+    @property
+    def plays_deterministically(self) -> bool:
+        """Unless it is told otherwise."""
+        return self.info.deterministic and self.has_deterministic_outputs
 
     def problems(self, agent: BehaviorSpec | None = None) -> list[str]:
         """What is wrong with the model itself, and every way in which it does not fit `agent`."""
@@ -71,10 +92,10 @@ class Model:
                 f"the model has {spec.actions.mask_size} discrete choices, "
                 f"but takes masks for {math.prod(masks)}"
             )
-        taken = [self.inputs[name] for name in self._observation_inputs()]
+        taken = [self.inputs[name] for name in self.observation_inputs()]
         if taken != (declared := [each.shape for each in spec.observations]):
             problems.append(f"the model declares observations of the shapes {declared}, but takes {taken}")
-        known = {*self._observation_inputs(), ACTION_MASKS, RECURRENT_IN}
+        known = {*self.observation_inputs(), ACTION_MASKS, RECURRENT_IN}
         unknown = [name for name in self.inputs if name not in known]
         problems += [f"the model has an input {name!r} that no agent can fill" for name in unknown]
         if agent:
@@ -90,7 +111,7 @@ class Model:
             vectors = [each for each in steps.observations if each.ndim == 2]
             images = [each for each in steps.observations if each.ndim > 2]
             ordered = [*images, np.hstack(vectors)] if vectors else images
-            feed = dict(zip(self._observation_inputs(), ordered, strict=True))
+            feed = dict(zip(self.observation_inputs(), ordered, strict=True))
         else:
             feed = {observation_name(index): each for index, each in enumerate(steps.observations)}
         if size := self.info.spec.actions.mask_size:
@@ -100,7 +121,8 @@ class Model:
 
     def tensors(self) -> dict[str, list[JsonObject]]:
         """The name, type and shape of the graph's `inputs` and `outputs`."""
-        sides = {"inputs": self.session.get_inputs(), "outputs": self.session.get_outputs()}
+        outputs = [each for each in self.session.get_outputs() if each.name in self.outputs]
+        sides = {"inputs": self.session.get_inputs(), "outputs": outputs}
         return {
             side: [
                 {"name": each.name, "type": _TYPES.get(each.type, each.type), "shape": each.shape}
@@ -109,7 +131,7 @@ class Model:
             for side, listed in sides.items()
         }
 
-    def _observation_inputs(self) -> list[str]:
+    def observation_inputs(self) -> list[str]:
         if self.is_old:
             names = [*(f"{_IMAGE}{index}" for index in range(len(self.inputs))), _JOINED_VECTORS]
         else:
@@ -128,7 +150,7 @@ class Model:
                 else []
                 for kind in (CONTINUOUS_ACTIONS, DISCRETE_ACTIONS)
             ]
-            observations = tuple(ObservationSpec(self.inputs[name]) for name in self._observation_inputs())
+            observations = tuple(ObservationSpec(self.inputs[name]) for name in self.observation_inputs())
             return BehaviorSpec(observations, ActionSpec(sum(sizes[0]), tuple(sizes[1])))
         except Exception as error:  # onnxruntime's errors share no base class
             reason = f"it has no output {error}" if isinstance(error, KeyError) else str(error).rstrip(".")

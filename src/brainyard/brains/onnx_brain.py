@@ -2,13 +2,14 @@
 
 import os
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from brainyard.brains.frames import FrameStacker
+from brainyard.brains.levels import NO_LEVELS, Level, level_number
 from brainyard.brains.memory import AgentMemory
 from brainyard.brains.model import Model
 from brainyard.brains.model_info import (
@@ -19,9 +20,11 @@ from brainyard.brains.model_info import (
     RECURRENT_OUT,
     ModelInfo,
 )
+from brainyard.brains.one_agent import action_of, steps_of
 from brainyard.brains.sessions import provider_for, read_model
 from brainyard.brains.simple import best_choices, idle_actions
 from brainyard.brains.watcher import ModelWatcher
+from brainyard.brains.weakening import Weakening, intention_size
 from brainyard.core import spaces
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.readings import reread
@@ -49,7 +52,22 @@ class _Running:
     memory: AgentMemory
     frames: FrameStacker
     rng: np.random.Generator
-    search: "SearchBrain | None"
+    intentions: AgentMemory  # what each agent keeps to between looks, at a level that is slow to react
+    full_search: "SearchBrain | None"
+    # How it plays at its level.
+    search: "SearchBrain | None" = None
+    weakening: Weakening | None = None
+
+    def at_level(self, level: float) -> "_Running":
+        model, search, weakening = self.model, self.full_search, None
+        if level < 1 and model.levels:
+            handicap = model.levels.handicap(level, searches=bool(search))
+            if search:
+                search = search.weakened(handicap)
+            else:
+                samples = not self.is_deterministic
+                weakening = Weakening(model, model.levels, handicap, self.rng, samples=samples)
+        return replace(self, search=search, weakening=weakening)
 
 
 class OnnxBrain(Closing):
@@ -67,8 +85,10 @@ class OnnxBrain(Closing):
         device: str = "cpu",
         watch: bool = False,
         simulations: int | None = None,
+        level: Level | None = None,
     ) -> None:
         provider_for(device)
+        self._level = level_number(level)
         self.path: str | os.PathLike[str] | None = model if isinstance(model, Path) else None
         self.problems: list[str] = []
         self.timer = Timer()
@@ -106,6 +126,26 @@ class OnnxBrain(Closing):
     def memory(self) -> AgentMemory:
         return self._current().memory
 
+    @property
+    def intentions(self) -> AgentMemory:
+        return self._current().intentions
+
+    @property
+    def level(self) -> float:
+        """How well it plays, from 0 to 1. It may be set at any time, also to a level's name."""
+        return self._level
+
+    @level.setter
+    def level(self, level: Level | None) -> None:
+        if (number := level_number(level)) == self._level:
+            return
+        if running := self._running:
+            if number < 1 and not running.model.levels:
+                raise refusal_listing(f"{running.model.source} cannot play at level {level}", [NO_LEVELS])
+            fresh = AgentMemory(running.intentions.size)
+            self._running = replace(running, intentions=fresh).at_level(number)
+        self._level = number
+
     def decide(self, steps: Steps) -> Actions:
         """Actions for a whole batch. If no row asks for one, the model is not run."""
         self.is_ready()
@@ -115,9 +155,7 @@ class OnnxBrain(Closing):
         if space and space != model.info.spec.observation_space:
             steps = copy(steps)
             steps.observations = reread(steps.observations, space, model.info.spec)
-        if (spec := model.info.spec).frames > 1 and _shapes(steps) == [
-            each.shape for each in spec.with_frames(1).observations
-        ]:
+        if (spec := model.info.spec).frames > 1 and _shapes(steps) == running.frames.single_shapes:
             steps = running.frames.stacked(steps)
         if running.search:
             if (shapes := _shapes(steps)) != (wanted := [each.shape for each in spec.observations]):
@@ -126,14 +164,23 @@ class OnnxBrain(Closing):
                 return running.search.decide(steps)
         with self.timer["inputs"]:
             memory = running.memory.recall(steps) if model.memory_size else None
+            intentions = running.intentions.recall(steps) if running.weakening else None
             if not steps.n_decisions:
                 return idle_actions(actions, len(steps))
             feed = model.feed(steps)
             if memory is not None:
                 feed[RECURRENT_IN] = memory[:, None]
         with self.timer["model"]:
-            results = dict(zip(running.outputs, self._run(running, feed, len(steps)), strict=True))
+            results = self._run(running, feed, len(steps))
         with self.timer["outputs"]:
+            if running.weakening and intentions is not None:
+                chosen, looks = running.weakening.decide(results, steps, actions, intentions)
+                if running.weakening.handicap.delay:
+                    running.intentions.remember(steps, intentions)
+                if memory is not None:
+                    memory[looks] = results[RECURRENT_OUT].reshape(memory.shape)[looks]
+                    running.memory.remember(steps, memory)
+                return chosen
             if memory is not None:
                 running.memory.remember(steps, results[RECURRENT_OUT].reshape(memory.shape))
             discrete = results.get(DISCRETE_ACTIONS)
@@ -143,20 +190,12 @@ class OnnxBrain(Closing):
             return Actions(results.get(CONTINUOUS_ACTIONS), discrete)
 
     def act(self, observation: spaces.Nested, action_mask: spaces.Nested = None) -> spaces.Nested:
-        """The action for one observation, both in the form that the Gymnasium environment uses."""
+        """One agent's action. For a Gymnasium environment's model, both have that environment's own form.
+
+        Any other takes a list with an array for each observation, and gives `continuous` and `discrete`.
+        """
         self.is_ready()
-        observation_space, action_space = self.spec.observation_space, self.spec.action_space
-        if observation_space is None or action_space is None:
-            raise InputError("This model was not trained on Gymnasium spaces. Call decide(steps) instead.")
-        if action_mask is None:
-            action_mask = spaces.find_mask(observation, {})
-        try:
-            observations = spaces.encode_each(observation_space, [observation])
-            masks = None if action_mask is None else [spaces.encode_mask(action_space, action_mask)]
-        except (LookupError, TypeError, ValueError) as error:
-            raise InputError(f"This does not fit the model's spaces: {error}") from error
-        actions = self.decide(Steps([0], observations, action_masks=masks))
-        return spaces.decode_each(action_space, actions.continuous, actions.discrete)[0]
+        return action_of(self.spec, self.decide(steps_of(self.spec, observation, action_mask)))
 
     def bind(self, agent: BehaviorSpec) -> None:
         """Check the model, and every later one, against the agent that it will drive."""
@@ -190,6 +229,7 @@ class OnnxBrain(Closing):
         if running := self._running:
             running.memory = AgentMemory(running.model.memory_size)
             running.frames = FrameStacker(running.model.info.spec)
+            running.intentions = AgentMemory(running.intentions.size)
 
     def take_memory(self, other: "OnnxBrain") -> None:
         """Carry on the episodes of another model of the same shape."""
@@ -218,29 +258,33 @@ class OnnxBrain(Closing):
         # With no agent to check against, a new model must fit wherever the present one does.
         previous = self._running
         problems = model.problems(self._agent or (previous.model.info.spec if previous else None))
-        kinds = [kind for kind in (CONTINUOUS_ACTIONS, DISCRETE_ACTIONS) if kind in model.outputs]
-        sampled = [kind for kind in kinds if not (model.is_old and kind == DISCRETE_ACTIONS)]
-        can_be_deterministic = all(DETERMINISTIC + kind in model.outputs for kind in sampled)
-        if self._deterministic and not can_be_deterministic:
+        if self._deterministic and not model.has_deterministic_outputs:
             problems.append(
                 "the model has no deterministic outputs; export it again, or leave `deterministic` out"
             )
         if self._simulations and not model.search:
             problems.append("the model has no search networks; leave `simulations` out")
+        if self._level < 1 and not model.levels:
+            problems.append(NO_LEVELS)
         self.problems = problems
         if problems:
             return False
-        wanted = model.info.deterministic if self._deterministic is None else self._deterministic
-        is_deterministic = can_be_deterministic and wanted
-        outputs = {kind: kind for kind in kinds}
+        is_deterministic = (
+            model.plays_deterministically if self._deterministic is None else self._deterministic
+        )
+        outputs = {kind: kind for kind in (CONTINUOUS_ACTIONS, DISCRETE_ACTIONS) if kind in model.outputs}
         if is_deterministic:
-            outputs |= {kind: DETERMINISTIC + kind for kind in sampled}
+            outputs |= {kind: DETERMINISTIC + kind for kind in model.sampled_outputs}
         if model.memory_size:
             outputs[RECURRENT_OUT] = RECURRENT_OUT
         memory, rng = AgentMemory(model.memory_size), np.random.default_rng(self._seed)
-        searcher = self._searcher(model, rng, samples=not wanted)
-        frames = FrameStacker(model.info.spec)
-        self._running = _Running(model, outputs, is_deterministic, memory, frames, rng, searcher)
+        searcher = self._searcher(model, rng, samples=not is_deterministic)
+        frames, intentions = (
+            FrameStacker(model.info.spec),
+            AgentMemory(intention_size(model.info.spec.actions)),
+        )
+        running = _Running(model, outputs, is_deterministic, memory, frames, rng, intentions, searcher)
+        self._running = running.at_level(self._level)
         return True
 
     def _searcher(self, model: Model, rng: np.random.Generator, *, samples: bool) -> "SearchBrain | None":
@@ -259,12 +303,15 @@ class OnnxBrain(Closing):
     def _refusal(self, source: str) -> InputError:
         return refusal_listing(f"{source} cannot be used", self.problems)
 
-    def _run(self, running: _Running, feed: dict[str, np.ndarray], rows: int) -> list[np.ndarray]:
-        run, names = running.model.session.run, list(running.outputs.values())
+    def _run(self, running: _Running, feed: dict[str, np.ndarray], rows: int) -> dict[str, np.ndarray]:
+        outputs = running.outputs
+        if running.weakening:
+            outputs = outputs | {name: name for name in running.weakening.logits}
+        run, names = running.model.session.run, list(outputs.values())
         size = _MAX_CPU_ROWS if self._device.lower() == "cpu" else rows
         try:
             if rows <= size:
-                return list(run(names, feed))
+                return dict(zip(outputs, run(names, feed), strict=True))
             pieces = [
                 run(names, {name: values[start : start + size] for name, values in feed.items()})
                 for start in range(0, rows, size)
@@ -273,7 +320,7 @@ class OnnxBrain(Closing):
             raise InputError(
                 f"{running.model.source} could not run on these observations: {error}"
             ) from error
-        return [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+        return {name: np.concatenate(parts) for name, *parts in zip(outputs, *pieces, strict=True)}
 
 
 def _shapes(steps: Steps) -> list[tuple[int, ...]]:
@@ -288,14 +335,22 @@ def load(
     device: str = "cpu",
     watch: bool = False,
     simulations: int | None = None,
+    level: Level | None = None,
 ) -> OnnxBrain:
     """Open a model made by Brainyard or by ML-Agents.
 
     It plays as it was scored, unless told to be `deterministic` or not. Samples repeat if `seed` is given.
     With `watch=True` the brain follows the file, which need not exist yet.
     A search model searches with its own number of `simulations` unless told another; 0 is its bare policy.
+    `level` is easy, medium, hard or a number from 0 to 1, once `brainyard levels` has measured them.
     """
     path = Path(model).expanduser()
     return OnnxBrain(
-        path, deterministic=deterministic, seed=seed, device=device, watch=watch, simulations=simulations
+        path,
+        deterministic=deterministic,
+        seed=seed,
+        device=device,
+        watch=watch,
+        simulations=simulations,
+        level=level,
     )

@@ -3,6 +3,7 @@
 import re
 import secrets
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
 import onnxruntime
@@ -14,6 +15,7 @@ from brainyard.core.system.machine import parse_device
 MAX_MODEL_BYTES = 2**30
 # The key under which a tensor names another file, after the last byte of its length, however that is padded.
 _EXTERNAL_DATA = re.compile(rb"[\x08\x00]location")
+_MODEL_GRAPH, _GRAPH_OUTPUT, _NAME = 7, 12, 1  # fields of onnx.proto
 Provider = tuple[str, dict[str, str]]
 _CPU: Provider = "CPUExecutionProvider", {}
 _seeding = threading.Lock()
@@ -31,6 +33,23 @@ def read_model(path: Path) -> bytes:
         inside = ", ".join(str(each) for each in sorted(path.glob("*.onnx"))[:4])
         raise InputError(f"{path} is a folder. Name a model file{f', such as {inside}' if inside else ''}.")
     return read_bytes(path, "model", MAX_MODEL_BYTES)
+
+
+def with_outputs(model: bytes, tensors: Iterable[str]) -> bytes:
+    """The model, with these tensors as further outputs.
+
+    Protobuf merges messages that are laid end to end, so a game needs no ONNX library for this.
+    """
+    outputs = b"".join(_field(_GRAPH_OUTPUT, _field(_NAME, name.encode())) for name in tensors)
+    return model + _field(_MODEL_GRAPH, outputs)
+
+
+def _field(number: int, payload: bytes) -> bytes:
+    size, head = len(payload), [number << 3 | 2]
+    while size > 127:
+        head.append(size & 127 | 128)
+        size >>= 7
+    return bytes([*head, size]) + payload
 
 
 def provider_for(device: str) -> Provider:

@@ -41,6 +41,10 @@ FloatImages = Annotated[
 ]
 Force = Annotated[bool, Parameter(help="Replace the run. Its best model moves to a previous-N folder.")]
 Json = Annotated[bool, Parameter(help="Print the result as one JSON object.")]
+Level = Annotated[
+    str | None,
+    Parameter(help="How well the model plays: easy, medium, hard, or from 0 to 1. See `brainyard levels`."),
+]
 Overrides = Annotated[list[str] | None, Parameter(name="--set")]
 Resume = Annotated[bool, Parameter(help="Continue the run from its newest checkpoint.")]
 Turns = Annotated[

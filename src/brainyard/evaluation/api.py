@@ -1,7 +1,8 @@
 """`brainyard.evaluate`: scoring a player on fresh episodes, alone or against an opponent."""
 
-from contextlib import closing, nullcontext
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.teams import Teams
@@ -16,6 +17,7 @@ from brainyard.evaluation.baselines import baselines_of, opponent_name, opposing
 from brainyard.evaluation.episodes import LocalEvaluation
 from brainyard.evaluation.requests import Request, to_the_end
 from brainyard.play.players import (
+    BrainSource,
     Lineup,
     PlayerName,
     behavior_named,
@@ -52,6 +54,47 @@ def played_by(
     named: PlayerName, setup: Setup, episodes: int, seed: int, against: PlayerName | None
 ) -> tuple[Returns, str | None]:
     """The returns of the player's behaviour, and whom it played."""
+    with matchup_of(named, setup, episodes, seed, against) as matchup:
+        return matchup.play(episodes, derive_seed(seed, "eval command")), matchup.opponent_name
+
+
+@dataclass(frozen=True)
+class Matchup:
+    """An open environment with a player in every seat. It scores the behaviour `lead`."""
+
+    env: VecEnv
+    lead: str
+    lineup: Lineup
+    opponent: Lineup | None
+    opponent_name: str | None
+    evaluation: LocalEvaluation
+
+    def play(
+        self, episodes: int, seed: int, player: BrainSource | None = None, rival: BrainSource | None = None
+    ) -> Returns:
+        """The lead's returns. `player` takes its seats on our side, and `rival` those on the other."""
+        lineup = {**self.lineup, self.lead: player} if player else self.lineup
+        opponent = {**(self.opponent or {}), self.lead: rival} if rival else self.opponent
+        games, teams = min(episodes, _GAMES), self.env.teams()
+        request = Request(lineup, (self.lead,), episodes, seed, games, opponent, teams)
+        if self.lead not in (returns := to_the_end(self.evaluation.playing(request)).returns):
+            raise EnvError(
+                f"No agent of behaviour '{self.lead}' appeared within {self.evaluation.max_steps:,} steps."
+            )
+        return returns[self.lead]
+
+
+@contextmanager
+def matchup_of(
+    named: PlayerName,
+    setup: Setup,
+    episodes: int,
+    seed: int,
+    against: PlayerName | None = None,
+    *,
+    meets_itself: bool = False,
+) -> Iterator[Matchup]:
+    """With `meets_itself`, the player is also the opponent, if its behaviour is on several teams."""
     player = open_player(named, derive_seed(seed, "player"))
     if setup.target.speaks_mlagents and isinstance(player, OnnxBrain):
         from brainyard.config.image_order import FLOAT_IMAGES, order_of_model  # it imports YAML's reader
@@ -61,8 +104,11 @@ def played_by(
     with nullcontext() if setup.target.is_live else closing(whole):
         seating = setup.seating.making_room_for(behavior_named(player)).with_teams_of(whole)
         env = seating.applied(whole)
+        unseated = WithTeams(whole, seating.found.teams, seating.found.by_seat) if seating.found else whole
+        if meets_itself and (own := lead_of(player, whole)) in opposing(own, unseated.teams()):
+            against = player
         if against is not None and len(env.teams()) < 2:  # the opponent takes the bots' place
-            env = WithTeams(whole, seating.found.teams, seating.found.by_seat) if seating.found else whole
+            env = unseated
         lead, teams = lead_of(player, env), env.teams()
         fellows, opponent, name = list(env.specs), None, None
         if len(teams) > 1:
@@ -73,12 +119,8 @@ def played_by(
                 "This target has no rivals, so there is nobody to play against. If its agents are rivals, "
                 "give them teams."
             )
-        lineup, own_seed = lineup_of(player, env, fellows, seed), derive_seed(seed, "eval command")
-        request = Request(lineup, (lead,), episodes, own_seed, min(episodes, _GAMES), opponent, teams)
-        returns = to_the_end(LocalEvaluation(env, setup.eval_max_steps).playing(request)).returns
-    if lead not in returns:
-        raise EnvError(f"No agent of behaviour '{lead}' appeared within {setup.eval_max_steps:,} steps.")
-    return returns[lead], name
+        lineup = lineup_of(player, env, fellows, seed)
+        yield Matchup(env, lead, lineup, opponent, name, LocalEvaluation(env, setup.eval_max_steps))
 
 
 def _opponent(

@@ -32,7 +32,7 @@ class LocalEvaluation:
     def __init__(
         self, env: VecEnv, max_steps: int, *, is_in_place: bool = False, wide_env: VecEnv | None = None
     ) -> None:
-        self._env, self._wide_env, self._max_steps = env, wide_env, max_steps
+        self._env, self._wide_env, self.max_steps = env, wide_env, max_steps
         self.is_in_place, self.samples_actions = is_in_place, env.capabilities.samples_actions
         self.wide_episodes = WIDE_EPISODES if wide_env else None
         self._has_warned = False
@@ -83,7 +83,7 @@ class LocalEvaluation:
         self, env: VecEnv, played: Round, brains: Mapping[str, Brain], seed: int
     ) -> Generator[Exchange, object, int]:
         collector, decisions = LocalCollector(env, brains, seed, phase="evaluation"), 0
-        for _ in range(self._max_steps + 1):
+        for _ in range(self.max_steps + 1):
             exchange = collector.exchange()
             for name, (steps, _actions) in exchange.items():
                 played.add(name, steps)
@@ -97,7 +97,7 @@ class LocalEvaluation:
                 "An evaluation episode did not end within %s steps, and counts with its reward so far. "
                 "Playing that long makes each evaluation slow. End episodes (in a scene, with end_episode or "
                 "max_steps), or lower eval_max_steps.",
-                f"{self._max_steps:,}",
+                f"{self.max_steps:,}",
             )
         return decisions
 

@@ -1,10 +1,12 @@
 """The players of a board game, and their moves."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.brains.levels import Level
 from brainyard.brains.model import Model
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.searching.brain import SearchBrain
@@ -16,7 +18,7 @@ from brainyard.core.seeds import check_seed, derive_seed
 from brainyard.core.system.log import log
 from brainyard.envs.game_vec_env import GameVecEnv, moves_of, steps_of
 from brainyard.games.rules import Rules, States
-from brainyard.play.players import BrainSource, brain_of
+from brainyard.play.players import BrainSource, brain_of, refuse_level
 from brainyard.search.results import SearchResults
 from brainyard.search.settings import MAX_SIMULATIONS
 
@@ -33,24 +35,33 @@ def board_players(
     seed: int,
     *,
     watch: bool = False,
+    levels: Sequence[Level | None] | None = None,
 ) -> list[Brain]:
-    """A brain for each model, `random` or `uct:N`. `simulations` is for the models that can search."""
+    """A brain for each model, `random` or `uct:N`. `simulations` is for the models that can search.
+
+    A model with a level has its own number by default, since its levels were measured with that.
+    """
     if simulations is not None and not 0 <= simulations <= MAX_SIMULATIONS:
         raise InputError(f"--simulations must be from 0 to {MAX_SIMULATIONS:,}, not {simulations}.")
     check_seed(seed)
     brains: list[Brain] = []
     is_used = False
-    for number, player in enumerate(players):
+    for number, (player, level) in enumerate(zip(players, levels or [None] * len(players), strict=True)):
+        own_seed = derive_seed(seed, "player", number)
         if name := built_in_player(player):
-            brains.append(board_brain(name, rules, derive_seed(seed, "player", number)))
+            refuse_level(name, level)
+            brains.append(board_brain(name, rules, own_seed))
             continue
         path = Path(player).expanduser()
         model = Model(read_model(path), player)
         if problems := model.problems(rules.spec):
             raise refusal_listing(f"{player} does not fit {rules.name}", problems)
         can_search = model.search is not None
-        own = default_simulations if simulations is None else simulations
-        brains.append(brain := OnnxBrain(path, watch=watch, simulations=own if can_search else None))
+        if level is not None:  # at once, since a watching brain only warns
+            OnnxBrain(path, simulations=0, level=level)
+        own = default_simulations if simulations is None and level is None else simulations
+        own = own if can_search else None
+        brains.append(brain := OnnxBrain(path, seed=own_seed, watch=watch, simulations=own, level=level))
         brain.bind(rules.spec)
         is_used |= can_search
     if simulations and not is_used:

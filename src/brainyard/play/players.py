@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from brainyard.brains.levels import Level, level_number
 from brainyard.brains.model_info import ModelInfo
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.brains.simple import RandomBrain, RepeatingBrain
@@ -32,6 +33,20 @@ PlayerName = str | os.PathLike[str] | OnnxBrain
 # A built-in player's name, a model's bytes, or a brain. All but the last can be sent to a worker.
 BrainSource = str | bytes | Repeater | Brain
 Lineup = Mapping[str, BrainSource]  # by behaviour
+
+
+def at_level(name: str, level: Level | None, seed: int) -> PlayerName:
+    """The player, which must be a model if it is given a level."""
+    if built_in_player(name):
+        refuse_level(name, level)
+    return name if level is None else load(name, seed=seed, level=level)
+
+
+def refuse_level(name: str, level: Level | None) -> None:
+    if level_number(level) < 1:
+        raise InputError(
+            f"Only a model has levels, and {name} is none. Name a model, or leave the level out."
+        )
 
 
 def open_player(name: PlayerName, seed: int) -> str | OnnxBrain:
@@ -105,7 +120,7 @@ def lineup_of(
             model = load(beside, seed=derive_seed(seed, name)) if beside else player
             model.bind(env.specs[name])
             if watch and model.path:
-                model = load(model.path, seed=derive_seed(seed, name), watch=True)
+                model = load(model.path, seed=derive_seed(seed, name), watch=True, level=model.level)
                 model.bind(env.specs[name])
             lineup[name] = model
         elif env.heuristic(name):

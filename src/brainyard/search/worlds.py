@@ -114,6 +114,24 @@ class RandomPlayouts(RealGame):
         return logits, np.take_along_axis(self._rules.play_out(states, self._rng)[0], seats, axis=1)
 
 
+class NoisyRoots:
+    """A world in which a player's first impression is off: Gumbel noise is added to each root's logits."""
+
+    def __init__(self, world: World, scale: float, rng: np.random.Generator) -> None:
+        self._world, self._scale, self._rng = world, scale, rng
+        self.n_actions, self.n_players = world.n_actions, world.n_players
+        self.bounds, self.state_bytes = world.bounds, world.state_bytes
+        self.suits_threads = False  # so that a seed gives the same noise on any number of cores
+
+    def begin(self, positions: Positions) -> Arrivals:
+        roots = self._world.begin(positions)
+        noise = self._rng.gumbel(scale=self._scale, size=roots.logits.shape)
+        return roots._replace(logits=roots.logits + noise.astype(np.float32))
+
+    def advance(self, states: States, actions: Integers, movers: Integers) -> Arrivals:
+        return self._world.advance(states, actions, movers)
+
+
 @dataclass(eq=False)
 class LearnedModel:
     """MuZero's world, of hidden states. Below the root every action is allowed, and no game ends."""

@@ -1,10 +1,12 @@
 """Brains that search before they decide."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from brainyard.brains.levels import Handicap
 from brainyard.brains.searching.joint_actions import JointActions
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
@@ -12,7 +14,7 @@ from brainyard.games.rules import Rules, rules_in
 from brainyard.search.results import SearchResults
 from brainyard.search.search import Search
 from brainyard.search.settings import SearchSettings
-from brainyard.search.worlds import Positions, RandomPlayouts, World
+from brainyard.search.worlds import NoisyRoots, Positions, RandomPlayouts, World
 
 
 class SearchBrain:
@@ -27,7 +29,7 @@ class SearchBrain:
     ) -> None:
         self.settings, self.joint = settings, JointActions(actions)
         self.last: SearchResults | None = None
-        self._make_world, self._rng = make_world, rng
+        self._make_world, self._actions, self._rng = make_world, actions, rng
         self._search: tuple[Rules | None, Search] | None = None
 
     def decide(self, steps: Steps) -> Actions:
@@ -36,6 +38,17 @@ class SearchBrain:
             self.last = self.search(self.positions(steps).rows(~steps.done), rules_in(steps))
             chosen[~steps.done] = self.last.actions
         return Actions(None, self.joint.values[chosen])
+
+    def weakened(self, handicap: Handicap) -> "SearchBrain":
+        """The same with a shallower search, which starts from a less exact first impression."""
+        make_world, rng = self._make_world, self._rng
+        simulations = min(self.settings.simulations, max(1, int(handicap.simulations + 0.5)))
+        return SearchBrain(
+            lambda rules: NoisyRoots(make_world(rules), handicap.temperature, rng),
+            self._actions,
+            replace(self.settings, simulations=simulations),
+            rng,
+        )
 
     def positions(self, steps: Steps) -> Positions:
         features = np.concatenate([each.reshape(len(steps), -1) for each in steps.observations], axis=1)

@@ -22,6 +22,7 @@ def arena_command(
     /,
     *,
     games: int = 100,
+    levels: tuple[str, str] | None = None,
     simulations: int | None = None,
     opening_moves: int | None = None,
     save: Path | None = None,
@@ -34,23 +35,32 @@ def arena_command(
         a: A model, random, heuristic or, in a board game, uct:N.
         b: Its opponent.
         games: How many games. In a board game each opening is played twice, with the seats swapped.
-        simulations: Per move, for search models in a board game. By default 200; 0 is the bare policy.
+        levels: A's level and B's, each easy, medium, hard, or from 0 to 1. One that is no model has hard.
+        simulations: Per move, for search models in a board game. 0 is the bare policy.
+            By default 200, or with --levels a model's own number.
         opening_moves: Random moves that start each board game.
             By default, enough to make the openings differ.
         save: Write the board games to this file, one a line, for analyse --positions.
         seed: The same seed gives the same games.
     """
     from brainyard.core.scores import Returns, Score
+    from brainyard.core.seeds import derive_seed
     from brainyard.evaluation.api import played_by
+    from brainyard.play.players import at_level
     from brainyard.play.setup import setup_of
 
     if not 1 <= games <= MAX_GAMES:
         raise InputError(f"--games must be from 1 to {MAX_GAMES:,}, not {games}.")
     setup = setup_of(game, seed)
+    names = (f"{a} at {levels[0]}", f"{b} at {levels[1]}") if levels else (a, b)
     if not (board_game := setup.game()):
         refuse("is for board games", simulations=simulations, opening_moves=opening_moves, save=save)
-        returns, _ = played_by(a, setup, games, seed, against=b)
-        (data, lines), score = _summary(a, b, returns), Score.of(returns)
+        ours, theirs = (
+            at_level(name, levels[side] if levels else None, derive_seed(seed, side))
+            for side, name in enumerate((a, b))
+        )
+        returns, _ = played_by(ours, setup, games, seed, against=theirs)
+        (data, lines), score = _summary(*names, returns), Score.of(returns)
         return Output({**data, "reward": asdict(score)}, [*lines, f"Mean reward {score}"])
 
     from brainyard.evaluation.board_games import playing_match
@@ -69,10 +79,10 @@ def arena_command(
     rules = rules_of(board_game)
     if rules.n_players == 1:
         raise InputError(f"{rules.name} has one player. Score a model on it with `brainyard eval`.")
-    first, second = board_players([a, b], rules, simulations, _DEFAULT_SIMULATIONS, seed)
+    first, second = board_players([a, b], rules, simulations, _DEFAULT_SIMULATIONS, seed, levels=levels)
     match = to_the_end(playing_match(rules, (first, second), games, seed, opening_moves=opening_moves))
     returns = Returns.of(match.outcomes, match.openings, match.points - 0.5)
-    data, lines = _summary(a, b, returns)
+    data, lines = _summary(*names, returns)
     lines[-1] += f", from {returns.n_games} opening{'s' * (returns.n_games > 1)}"
     data["openings"] = returns.n_games
     if save:

@@ -28,6 +28,7 @@ def inspect_command(model: Path, /) -> Output:
         **tensors,
         "network": info.network,
         "search": search and {"algo": search.algo, "networks": list(search.networks), **search.settings},
+        "levels": opened.levels and opened.levels.measured,
         "elo": info.standing.get("elo"),
         "spec": info.spec.to_dict(),
     }
@@ -44,6 +45,8 @@ def inspect_command(model: Path, /) -> Output:
     if search:
         settings = ", ".join(f"{key} {value}" for key, value in search.settings.items())
         lines.append(f"Search     {search.algo}: {settings}")
+    if opened.levels:
+        lines.append("Levels     easy, medium and hard")
     notes = {f"obs_{index}": observation.name for index, observation in enumerate(info.spec.observations)}
     for side, listed in tensors.items():
         lines.append(side.capitalize())

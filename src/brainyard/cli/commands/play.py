@@ -5,7 +5,7 @@ import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from brainyard.cli.flags import EpisodeSeed, Turns, refuse
+from brainyard.cli.flags import EpisodeSeed, Level, Turns, refuse
 from brainyard.cli.output import Output
 from brainyard.core.errors import InputError
 
@@ -18,6 +18,7 @@ def play_command(
     /,
     *,
     model: str | None = None,
+    level: Level = None,
     human: bool = False,
     turns: Turns = False,
     video: Path | None = None,
@@ -36,7 +37,7 @@ def play_command(
         video: Write a .gif or .mp4. Without --human, no window opens.
         seconds: Stop after this much play. By default 10 for a video, else when the window closes.
         seat: Yours, in a board game. By default 0, which moves first.
-        simulations: Per move of a search model, in a board game. By default 600.
+        simulations: Per move of a search model, in a board game. By default 600, or at a level its own.
     """
     from brainyard.cli.screens import Window, open_video
     from brainyard.play import players
@@ -53,13 +54,18 @@ def play_command(
         from brainyard.play.board_players import board_players
 
         opponent = model or "uct:1000"
-        (brain,) = board_players([opponent], rules, simulations, _BOARD_SIMULATIONS, seed, watch=True)
+        (brain,) = board_players(
+            [opponent], rules, simulations, _BOARD_SIMULATIONS, seed, watch=True, levels=[level]
+        )
         return play_board(rules, brain, seat or 0)
     with closing(env), ExitStack() as stack:
         refuse("has no meaning for this target", seat=seat, simulations=simulations)
         check_player(model, human=human, turns=turns)
         rate, person = env.capabilities.frame_rate, None
-        lead, brains = players.brains_for(env, model, seed, watch=video is None)
+        if not model:
+            refuse("is for a --model", level=level)
+        player = model and players.at_level(model, level, seed)
+        lead, brains = players.brains_for(env, player, seed, watch=video is None)
         screens = [stack.enter_context(closing(open_video(video, rate)))] if video else []
         if human or not video:
             screens.append(window := stack.enter_context(closing(Window(f"{target} - Brainyard", rate))))

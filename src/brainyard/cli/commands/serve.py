@@ -8,6 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from brainyard.cli.flags import Level
 from brainyard.core.errors import InputError
 
 _DEFAULT_PORT = 8770
@@ -27,6 +28,7 @@ def serve_command(
     batch_size: int = 256,
     game: str | None = None,
     simulations: int | None = None,
+    level: Level = None,
     sample: bool = False,
     device: str = "cpu",
 ) -> None:
@@ -60,7 +62,7 @@ def serve_command(
 
         rules = rules_of(open_game(game))
     options = {"simulations": simulations, "deterministic": False if sample else None, "device": device}
-    decider = Decider(model.expanduser(), rules, **options)
+    decider = Decider(model.expanduser(), rules, level=level, **options)
     app = ModelServer(decider, Access(token, origins, max_rate), batch_size).app
     with closing(listen(port, _DEFAULT_PORT, host)) as listener, suppress(KeyboardInterrupt):
         url = url_of(listener)

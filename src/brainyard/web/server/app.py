@@ -148,7 +148,14 @@ class ModelServer:
         about = {"behavior": brain.info.behavior, "step": brain.info.step, "generation": generation}
         spec = self._decider.spec.to_dict()
         shapes = {key: spec[key] for key in ("observations", "actions")}
-        return as_json({**about, **shapes, "memory_size": brain.model.memory_size})
+        return as_json(
+            {
+                **about,
+                **shapes,
+                "memory_size": brain.model.memory_size,
+                "has_levels": bool(brain.model.levels),
+            }
+        )
 
     async def _metrics(self, request: Request) -> Response:
         """Counters and latency, in Prometheus' text format."""

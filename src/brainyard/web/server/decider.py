@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from brainyard.brains.levels import NO_LEVELS, level_number
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.brains.watcher import ModelWatcher
 from brainyard.core.errors import InputError
@@ -29,6 +30,7 @@ class Asked(NamedTuple):
     steps: Steps
     agents: Sequence[Asker]
     client: Hashable
+    level: float
 
 
 class Decider:
@@ -41,6 +43,7 @@ class Decider:
         self._path, self.rules, self._options = path, rules, options
         self.watcher = ModelWatcher(known=path)
         brain = load(path, **options)
+        self._level = brain.level
         self.spec = rules.spec if rules else brain.spec
         self.current = 1, self._tried(brain)  # its generation and the brain, swapped as one
         self.memories: OrderedDict[Hashable, NDArray[np.float32]] = OrderedDict()  # least recently used first
@@ -65,13 +68,14 @@ class Decider:
 
     def checked(self, question: Question, connection: Hashable = None) -> Asked:
         """A request as steps. Its mistakes are refused here, so that they never fail a batch of others."""
-        agents = question.agents
-        if self.current[1].model.memory_size:
+        agents, brain = question.agents, self.current[1]
+        level = self._level if question.level is None else level_number(question.level)
+        if reason := _why_it_remembers(brain, level):
             ids = {agent.id for agent in agents}
             if None in ids or len(ids) < len(agents):
-                raise InputError("This model has memory. Give each agent its own id.")
+                raise InputError(f"{reason}. Give each agent its own id.")
         steps = self._positions(agents) if self.rules else self._observed(agents)
-        return Asked(steps, agents, connection if question.client is None else question.client)
+        return Asked(steps, agents, connection if question.client is None else question.client, level)
 
     def _observed(self, agents: Sequence[Asker]) -> Steps:
         wanted, actions = self.spec.observations, self.spec.actions
@@ -113,9 +117,20 @@ class Decider:
         return steps_of(self.rules, states, np.arange(len(agents)))
 
     def decide(self, batch: Sequence[Asked]) -> list[dict[str, object] | InputError]:
+        """An answer for each request. Those of one level share a call of the model."""
+        answers = {
+            level: iter(self._decide_at(level, [each for each in batch if each.level == level]))
+            for level in dict.fromkeys(each.level for each in batch)
+        }
+        return [next(answers[each.level]) for each in batch]
+
+    def _decide_at(self, level: float, batch: Sequence[Asked]) -> list[dict[str, object] | InputError]:
         generation, brain = self.current
-        steps = join_steps([each.steps for each in batch])
-        actions = self._remembering(brain, steps, batch) if brain.model.memory_size else brain.decide(steps)
+        if level < 1 and not brain.model.levels:
+            return [InputError(f"level: {NO_LEVELS}.") for _ in batch]
+        brain.level, steps = level, join_steps([each.steps for each in batch])
+        remembers = _why_it_remembers(brain, level)
+        actions = self._remembering(brain, steps, batch) if remembers else brain.decide(steps)
         is_sound = np.isfinite(actions.continuous).all(axis=1, keepdims=True).ravel().tolist()
         rows = zip(actions.continuous.tolist(), actions.discrete.tolist(), strict=True)
         answers: list[dict[str, object] | InputError] = []
@@ -134,21 +149,34 @@ class Decider:
         return answers
 
     def _remembering(self, brain: OnnxBrain, steps: Steps, batch: Sequence[Asked]) -> Actions:
-        size, memories = brain.model.memory_size, self.memories
+        brain.clear_memory()
+        split, memories = brain.memory.size, self.memories
+        size = split + (brain.intentions.size if brain.model.levels else 0)
         askers = [((each.client, agent.id), agent.reset) for each in batch for agent in each.agents]
         before = np.zeros((len(steps), size), np.float32)
         for row, (key, is_new) in enumerate(askers):
             if (kept := memories.pop(key, None)) is not None and len(kept) == size and not is_new:
                 before[row] = kept
         steps.agent_ids = np.arange(len(steps))
-        brain.clear_memory()
-        brain.memory.remember(steps, before)
+        brain.memory.remember(steps, before[:, :split])
+        if brain.level < 1:
+            brain.intentions.remember(steps, before[:, split:])
         actions = brain.decide(steps)
-        for (key, _), after in zip(askers, brain.memory.recall(steps), strict=True):
-            memories[key] = after.copy()
+        after = np.hstack([brain.memory.recall(steps), brain.intentions.recall(steps)])
+        for (key, _), own in zip(askers, after, strict=True):
+            memories[key] = own[:size].copy()
         while len(memories) > min(MAX_REMEMBERED_AGENTS, _MAX_MEMORY_BYTES // (4 * size)):
             memories.popitem(last=False)
         return actions
+
+
+def _why_it_remembers(brain: OnnxBrain, level: float) -> str:
+    """Why agents must be told apart, if they must."""
+    model = brain.model
+    if model.memory_size:
+        return "This model has memory"
+    is_slow = model.levels and model.levels.handicap(level, searches=bool(brain.searcher)).delay
+    return "At this level an agent is slow to react, so it keeps to its last decision" if is_slow else ""
 
 
 def _numbers(given: object, spec: ObservationSpec, place: str) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StringConstraints, ValidationError
 
 from brainyard.core.errors import InputError
 
@@ -40,6 +40,9 @@ class Question(_Form):
     agents: list[Asker] = Field(min_length=1, max_length=MAX_AGENTS, fail_fast=True)
     client: Name | None = Field(
         None, description="Keeps one game's agent ids apart from another's. A WebSocket is its own client."
+    )
+    level: Name | StrictFloat | None = Field(
+        None, description="How well these agents play: easy, medium, hard, or a number from 0 to 1."
     )
 
 
