@@ -50,6 +50,8 @@ nav:
       - Runs: guides/runs.md
       - Training faster: guides/scale.md
       - guides/tuning.md
+      - guides/shipping.md
+      - guides/levels.md
       - guides/serving.md
       - guides/extending.md
   - Reference:
@@ -59,6 +61,7 @@ nav:
       - reference/signatures.md
       - reference/limits.md
       - reference/models.md
+      - reference/sensors.md
       - reference/records.md
       - reference/benchmarks.md
       - reference/architecture.md

@@ -3,7 +3,7 @@
 Each public name is imported when it is first used, so a game that only loads a model never imports JAX.
 """
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
@@ -142,6 +142,9 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'brainyard' has no attribute {name!r}")
+        package = f"brainyard.{_HOMES[name].partition('.')[0]}"
+        if not importlib.util.find_spec(package):
+            raise ImportError(f"brainyard.{name} is not part of brainyard-runtime. Install all of Brainyard.")
         return getattr(importlib.import_module(f"brainyard.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:

@@ -5,8 +5,10 @@ import shlex
 import shutil
 import tomllib
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import write_reference
 from paths import ROOT
@@ -29,7 +31,9 @@ PAGES = {path.name: path.read_text(encoding="utf-8") for path in PATHS}
 
 
 # These wait for Unity, a cluster, a person or Ctrl-C, or take minutes. Each has tests of its own.
-ONLY_PARSED = re.compile(r"^\w+ (learn|board|serve|tune|keep-best|play |player \w+ +#)|--ray|best\.yaml")
+ONLY_PARSED = re.compile(
+    r"^\w+ (learn|board|serve|tune|keep-best|levels|play |player \w+ +#)|--ray|best\.yaml"
+)
 # Each of these learners takes seconds to compile.
 SLOW_LEARNERS = re.compile(r"import .*\b(SAC|DQN|AlphaZero|MuZero)\b")
 STAND_INS = """
@@ -120,6 +124,20 @@ def test_the_servers_example_is_answered_in_the_form_shown():
         json.loads(snippet("serving.md", "json")),
     )
     assert answer.keys() == shown.keys() and answer["actions"][0].keys() == shown["actions"][0].keys()
+
+
+def test_the_sensors_give_their_test_vectors():
+    rays, grids = map(json.loads, re.findall(r"```json\n(.*?)```", PAGES["sensors.md"], re.DOTALL))
+    for kind, cases in ((brainyard.RaySensor, rays), (brainyard.GridSensor, grids)):
+        for case in cases:
+            expected = case.pop("observation")
+            given = {
+                key: partial(list, value) if isinstance(value, list) else value for key, value in case.items()
+            }
+            sensor = kind("sensor", **given)
+            sensor.prepare(1)
+            sensor.write(seen := np.empty((1, *sensor.spec.shape), np.float32), slice(None))
+            assert seen.ravel().tolist() == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_search_space_example_is_valid():

@@ -77,7 +77,9 @@ def check_against_onnxruntime(model, brain, count):
 @pytest.mark.parametrize("language", EVERY)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_model_decides_as_in_onnxruntime(kind, language):
-    brain = Exported(model_of(kind), language, "out")
+    # Under the sanitizers, a full-size camera takes minutes. Our small ones run the same code.
+    is_large = sum(each.size for each in model_of(kind).info.spec.observations) > 5000
+    brain = Exported(model_of(kind), language, "out", **({"c_flags": ["-O2"]} if is_large else {}))
     check_against_onnxruntime(model_of(kind), brain, 1000)
     assert PASSED in brain.run_own_programs()
 

@@ -10,8 +10,10 @@ import pytest
 from browser import serving
 from deadlines import join
 from playwright.sync_api import expect
+from zoo import model_of, with_ladder
 
 import brainyard
+from brainyard.brains.levels import Handicap
 from brainyard.engines.unity.demos import read_demo
 from brainyard.web.board.app import board_app
 
@@ -150,6 +152,20 @@ def test_a_whole_game_of_connect_four_against_a_model(page, address, results):
     )
     owners = page.locator(".cell").evaluate_all("cells => cells.map((cell) => Number(cell.dataset.owner))")
     assert owners == board.state[:42].tolist()
+
+
+def test_the_opponent_plays_at_the_chosen_level(page, address, results):
+    options = {"max_steps": 1, "eval_interval": 0, "num_envs": 2, "progress": False}
+    best = brainyard.train("tic-tac-toe", results_dir=results, **options).best_model
+    page.goto(f"{address}/#play")
+    page.get_by_label("Level").select_option("easy")
+    expect(page.get_by_role("status")).to_contain_text("brainyard levels")
+
+    best.write_bytes(with_ladder(model_of("alphazero"), Handicap(simulations=5)).data)
+    with page.expect_response("**/api/think") as answer:
+        page.get_by_role("button", name="New game").click()
+    assert sum(move["visits"] for move in answer.value.json()["search"]["moves"]) == 16
+    expect(page.get_by_label("Simulations", exact=False).last).to_be_disabled()
 
 
 def test_replays_show_three_models(page, address, results, monkeypatch):

@@ -27,6 +27,7 @@ from brainyard.play.players import BrainSource
 
 # The share of the points that a level should take from the one below, and the lowest from random play.
 STEP, STEP_RANGE, _ABOVE_RANDOM = 0.8, (0.7, 0.9), 0.65
+_CLEARLY_BETTER = 0.55
 # Without rivals: how much of the way from random play's score to the model's own the lowest level gets.
 _LOWEST_SHARE = 0.2
 _WEAKEST, _MAX_DELAY = 0.97, 12.0
@@ -116,7 +117,7 @@ class _Ladder:
         return replace(self, spread=float(np.mean(watcher.deviations or [0.0])), max_delay=max_delay)
 
     def _by_arena(self) -> list[float]:
-        if (full := self._points(0.0, None)).mean - full.margin <= 0.5:
+        if (full := self._points(0.0, None)).mean - full.margin <= _CLEARLY_BETTER:
             raise _TooWeakError(self.model.source, f"it takes {full.mean:.0%} of the points")
         least = min(_ABOVE_RANDOM, (0.5 + full.mean) / 2)
         lowest, _ = self._solve("the lowest", partial(self._points, theirs=None), least, 0.0, _WEAKEST)
@@ -131,7 +132,7 @@ class _Ladder:
 
     def _by_score(self) -> list[float]:
         full, random = self._returns(0.0), self._returns(None)
-        if (gain := full.mean - random.mean) <= np.hypot(full.margin, random.margin):
+        if (gain := full.mean - random.mean) <= 2 * np.hypot(full.margin, random.margin):
             raise _TooWeakError(self.model.source, f"it scores {full.mean:.4g} against {random.mean:.4g}")
 
         def shares(weakness: float) -> Returns:
@@ -191,7 +192,7 @@ class _Ladder:
 
 
 class _Watcher:
-    """Plays as its brain does. It counts steps, and notes the deviation among each decision's legal logits."""
+    """Plays as its brain does. It counts steps, and notes how far each decision's logits lie apart."""
 
     def __init__(self, brain: OnnxBrain) -> None:
         self._brain, self.clear_memory = brain, brain.clear_memory

@@ -15,7 +15,7 @@ _UNITS = {"field_of_view": " radians", "length": " world units", "cell_size": " 
 
 def words_of(name: str) -> list[str]:
     """The words of an identifier for this behaviour's brain. No language reserves what ends in "brain"."""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name[:_MAX_NAME])
+    words = re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*|[0-9]+", name[:_MAX_NAME])
     if not name.isascii() or not words:  # so that two such names stay apart
         words.append(f"{zlib.crc32(name.encode(errors='replace')) % 2**16:04x}")
     words = [each.lower() for each in words]

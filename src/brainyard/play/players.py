@@ -39,6 +39,7 @@ def at_level(name: str, level: Level | None, seed: int) -> PlayerName:
     """The player, which must be a model if it is given a level."""
     if built_in_player(name):
         refuse_level(name, level)
+        return name
     return name if level is None else load(name, seed=seed, level=level)
 
 

@@ -21,6 +21,7 @@ class Position(Settings):
 
 class Thinking(Position):
     simulations: int = Field(default=600, ge=1, le=20_000)
+    level: str | float | None = None  # a model then searches as its levels say, whatever `simulations` is
     follow: bool = False
     pinned: str | None = None  # the model that this game began with
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from functools import lru_cache
 
+from brainyard.brains.levels import Level
 from brainyard.brains.model import Model
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.sessions import read_model
@@ -15,6 +16,7 @@ from brainyard.games.checks import rules_of
 from brainyard.games.lookup import find_game
 from brainyard.games.rules import Rules
 from brainyard.play.board_players import board_brain, decided
+from brainyard.play.players import refuse_level
 from brainyard.search.results import SearchStats
 from brainyard.web.board import forms
 from brainyard.web.board.pictures import coordinates_of, grid_of, move_of
@@ -33,10 +35,12 @@ def _rules(target: str, options: str) -> Rules:
 
 
 @lru_cache(2)
-def _brain(model: bytes | None, rules: Rules, simulations: int) -> Brain:
+def _brain(model: bytes | None, rules: Rules, simulations: int, level: Level | None) -> Brain:
     if model is None:
+        refuse_level("plain search", level)
         return board_brain(f"uct:{simulations}", rules, 0)
-    brain = OnnxBrain(model, simulations=simulations if Model(model, "The model").search else None)
+    searches = level is None and Model(model, "The model").search
+    brain = OnnxBrain(model, simulations=simulations if searches else None, level=level)
     brain.bind(rules.spec)
     return brain
 
@@ -65,7 +69,7 @@ class Games:
         if (board := self._board(form)).outcome:
             raise InputError("The game is over, so there is no move to make.")
         pinned = self._pin(form) if form.run else None
-        brain = _brain(self._models[pinned] if pinned else None, board.rules, form.simulations)
+        brain = _brain(self._models[pinned] if pinned else None, board.rules, form.simulations, form.level)
         moves, found = decided(brain, board.rules, board.rules.batch([board.state]))
         step = brain.info.step if isinstance(brain, OnnxBrain) else None
         search = _search(board, found.stats(0)) if found else None

@@ -13,6 +13,7 @@ class PlayPage {
     this.seat = offer(h("select", { onchange: restart }), [[0, "first"], [1, "second"]]);
     this.simulations = offer(h("select", { onchange: () => this.keep() }), [600, 20, 100, 3000, 10000].sort((a, b) => a - b).map((n) => [n, n.toLocaleString("en")]));
     this.simulations.value = 600;
+    this.level = offer(h("select", { onchange: () => this.go(this.moves) }), [["", "by simulations"], ...["easy", "medium", "hard"].map((name) => [name, name])]);
     this.follow = h("input", { type: "checkbox", onchange: () => this.go(this.moves) });
     this.showsSearch = h("input", { type: "checkbox", checked: true, onchange: () => this.go(this.moves) });
     this.status = h("h2", { role: "status" });
@@ -23,7 +24,7 @@ class PlayPage {
     this.thought = h("div", { class: "thought" });
     this.turn = 0;
     const controls = h("div", { class: "controls" },
-      field("Game", this.game), field("Opponent", this.opponent), field("You move", this.seat), field("Simulations", this.simulations),
+      field("Game", this.game), field("Opponent", this.opponent), field("You move", this.seat), field("Level", this.level), field("Simulations", this.simulations),
       check("Follow the run as it trains", this.follow), check("Show the search", this.showsSearch),
       h("button", { onclick: () => this.undo() }, "Undo"), h("button", { class: "primary", onclick: restart }, "New game"));
     fill(element, card(null, this.status, this.notice, this.board, h("small", { class: "hint" }, "Arrows move over the board, and Enter plays.")), h("div", { class: "stack" }, card(null, controls), this.thought));
@@ -47,7 +48,7 @@ class PlayPage {
       this.offerOpponents();
       return this.restart();
     }
-    for (const name of ["game", "seat", "simulations"]) this[name].value = kept[name];
+    for (const name of ["game", "seat", "level", "simulations"]) this[name].value = kept[name] ?? "";
     for (const name of ["follow", "showsSearch"]) this[name].checked = kept[name];
     this.offerOpponents(kept.opponent);
     this.pinned = kept.pinned;
@@ -55,7 +56,7 @@ class PlayPage {
   }
 
   keep() {
-    const values = ["game", "opponent", "seat", "simulations"].map((name) => [name, this[name].value]);
+    const values = ["game", "opponent", "seat", "level", "simulations"].map((name) => [name, this[name].value]);
     const { moves, pinned, follow, showsSearch } = this;
     remember("play", { ...Object.fromEntries(values), moves, pinned, follow: follow.checked, showsSearch: showsSearch.checked });
   }
@@ -95,6 +96,10 @@ class PlayPage {
     Object.assign(this, { moves, isOurs: false, selected: null, search: null, failure: null });
     this.keep();
     this.follow.disabled = !this.opponent.value;
+    // Only a run's best model has levels, and each brings its own number of simulations.
+    this.level.disabled = !this.opponent.value || this.follow.checked;
+    const level = (!this.level.disabled && this.level.value) || null;
+    this.simulations.disabled = Boolean(level);
     this.board.dataset.state = "waiting";
     if (!this.position) this.say("Setting up…", true);
     try {
@@ -108,7 +113,7 @@ class PlayPage {
       this.draw();
       if (position.outcome || !this.showsSearch.checked) fill(this.thought);
       if (position.outcome || (this.isOurs && !this.showsSearch.checked)) return;
-      const options = { simulations: Number(this.simulations.value), follow: this.follow.checked, pinned: this.pinned };
+      const options = { simulations: Number(this.simulations.value), level, follow: this.follow.checked, pinned: this.pinned };
       const thought = await ask("think", { ...form, ...options });
       if (turn !== this.turn) return;
       if (!options.follow) this.pin(thought);
