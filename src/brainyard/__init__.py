@@ -28,6 +28,7 @@ _NAMES = {
     "core.scores": "Score",
     "core.specs": "ActionSpec BehaviorSpec ObservationSpec",
     "core.steps": "Actions Steps",
+    "engines.godot.env": "GodotEnv",
     "engines.unity.env": "UnityEnv",
     "engines.unity.remote_brain": "RemoteBrain connect",
     "engines.unity.side_channels": "SideChannel",
@@ -100,6 +101,7 @@ if TYPE_CHECKING:
         ObservationSpec as ObservationSpec,
     )
     from brainyard.core.steps import Actions as Actions, Steps as Steps
+    from brainyard.engines.godot.env import GodotEnv as GodotEnv
     from brainyard.engines.unity.env import UnityEnv as UnityEnv
     from brainyard.engines.unity.remote_brain import RemoteBrain as RemoteBrain, connect as connect
     from brainyard.engines.unity.side_channels import SideChannel as SideChannel

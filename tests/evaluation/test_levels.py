@@ -136,6 +136,7 @@ def test_among_rivals_each_level_takes_most_points_from_the_one_below(command):
 
     model = by_hand(spec, "Mirror", lambda seen: seen.split([1, 1])[0] * seen.split([1, 1])[1] + 0.03)
     best.write_bytes(model.data)
+    Path("shipped").mkdir(exist_ok=True)
     shutil.copy(best, "shipped")
     assert "of the points from medium" in command("levels", "Mirror").out
     assert Path("shipped", best.name).read_bytes() == best.read_bytes()

@@ -180,7 +180,7 @@ def test_awkward_names_give_valid_code(name, language):
         and "</" not in path.read_text("utf-8").replace("</summary>", "").replace("</param>", "")
         for path in brain.paths
     )
-    assert (name in brain.paths[0].read_text("utf-8")) == (
+    assert (f'of "{name}"' in brain.paths[0].read_text("utf-8")) == (
         name in ("a b", "class", "敵キャラ", "{{ 1 / 0 }}`${x}")
     )
 
@@ -192,7 +192,9 @@ def test_the_self_test_fails_if_the_brain_is_changed(language, monkeypatch):
         for each in (model_of("hybrid"), Model(rounded_model(model_of("hybrid")), ""))
     )
     name = next(iter(ours))
-    monkeypatch.setattr("exported.source_of", lambda *_: {**other, name: ours[name].replace("5.0", "0.5")})
+    monkeypatch.setattr(
+        "brainyard.export.api.source_of", lambda *_: {**other, name: ours[name].replace("5.0", "0.5")}
+    )
     with pytest.raises(AssertionError, match=r"in place of|is off by"):
         Exported(model_of("hybrid"), language, "out").run_own_programs()
 

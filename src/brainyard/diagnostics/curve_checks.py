@@ -19,7 +19,7 @@ SLOW_ENVIRONMENT_ADVICE = (
     "turn off drawing and waiting in the environment, profile its step, or `train` with more --workers."
 )
 _SLOW_ENGINE_ADVICE = (
-    "put more copies of the arena in the scene, or train with a build (--env) and more --num-envs."
+    "put more copies of the arena in the scene, or train with a built game and more --num-envs."
 )
 _NO_BETTER = "it does no better than its untrained model"
 _MIN_POINTS, _CLEAR_ERRORS, _CLEAR_ELO = 10, 2.5, 50.0

@@ -9,12 +9,37 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO, Annotated
+
+from pydantic import BeforeValidator, Field
 
 from brainyard.core.errors import InputError, did_you_mean
+from brainyard.core.settings import Settings
 from brainyard.core.system.log import log
 
 _SUFFIXES = {"win32": (".exe", ".cmd"), "darwin": (".app",)}.get(sys.platform, (".x86_64", ".x86"))
 _ALL_SUFFIXES = (".exe", ".app", ".x86_64", ".x86")
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float) else value
+
+
+Argument = Annotated[str, BeforeValidator(_as_text)]
+
+
+class RestartSettings(Settings):
+    """How long a build may be silent, and how often it is restarted. The names are `mlagents-learn`'s."""
+
+    timeout_wait: int = Field(default=60, ge=1)
+    max_lifetime_restarts: int = Field(default=10, ge=-1)
+    restarts_rate_limit_n: int = Field(default=1, ge=-1)
+    restarts_rate_limit_period_s: int = Field(default=60, ge=0)
+
+    def restart_limits(self) -> "RestartLimits":
+        return RestartLimits(
+            self.max_lifetime_restarts, self.restarts_rate_limit_n, self.restarts_rate_limit_period_s
+        )
 
 
 def find_build(path: str | os.PathLike[str]) -> list[str]:
@@ -36,15 +61,25 @@ def find_build(path: str | os.PathLike[str]) -> list[str]:
 
 
 class BuildProcess:
-    """A running build. It is started by `supervisor.py`, so that it cannot outlive this process."""
+    """A running build. It is started by `supervisor.py`, so that it cannot outlive this process.
 
-    def __init__(self, command: Sequence[str]) -> None:
-        is_debugging = log.isEnabledFor(logging.DEBUG)
+    What it prints goes to `log_file`.
+    """
+
+    def __init__(self, command: Sequence[str], log_file: Path | None = None) -> None:
+        if log_file:
+            log_file.parent.mkdir(parents=True, exist_ok=True)
+            with log_file.open("wb") as output:
+                self._start(command, output)
+        else:
+            self._start(command, None if log.isEnabledFor(logging.DEBUG) else subprocess.DEVNULL)
+
+    def _start(self, command: Sequence[str], output: IO[bytes] | int | None) -> None:
         self._supervisor = subprocess.Popen(
             [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=None if is_debugging else subprocess.DEVNULL,
+            stderr=output,
             # Ctrl-C is for the trainer, which saves before it closes its builds.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),

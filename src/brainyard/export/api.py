@@ -7,7 +7,10 @@ from brainyard.brains.model import Model
 from brainyard.core.errors import BrainyardError, InputError, refusal_listing
 from brainyard.core.system.files import write_atomically
 from brainyard.export.description import words_of
+from brainyard.export.godot_onnx import for_godot
 from brainyard.export.writer import SIGNATURE, Writer
+
+GODOT_ONNX = "godot-onnx"
 
 
 def source_of(model: Model, language: str, name: str | None = None) -> dict[str, str]:
@@ -19,7 +22,14 @@ def source_of(model: Model, language: str, name: str | None = None) -> dict[str,
     return writer.files(language)
 
 
-def write_files(files: dict[str, str], folder: Path) -> list[Path]:
+def files_of(model: Model, form: str, name: str | None = None) -> dict[str, bytes]:
+    """The same as bytes, also for the form that is no language."""
+    if form == GODOT_ONNX:
+        return {f"{'_'.join(words_of(name or model.info.behavior))}.onnx": for_godot(model)}
+    return {file: text.encode() for file, text in source_of(model, form, name).items()}
+
+
+def write_files(files: dict[str, bytes], folder: Path) -> list[Path]:
     """Writes over an earlier export, but keeps its example, which is the user's to change."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")
@@ -31,7 +41,7 @@ def write_files(files: dict[str, str], folder: Path) -> list[Path]:
                 f"{path} exists, and was not exported by Brainyard. Give another --out or --name."
             )
     for path, text in wanted.items():
-        write_atomically(path, text.encode())
+        write_atomically(path, text)
     return list(paths)
 
 

@@ -54,7 +54,7 @@ class Network:
 
     def lower(self, builder: Builder, inputs: Mapping[str, Value], outputs: Sequence[str]) -> list[Value]:
         """Adds the steps that compute `outputs` from `inputs`."""
-        nodes = self._needed_for(outputs)
+        nodes = self.needed_for(outputs)
         if unknown := sorted({node.op_type for node in nodes if node.op_type not in OPERATORS}):
             raise self._refusal(f"export lacks the operator {name}" for name in unknown)
         uses = Counter([*outputs, *(name for node in nodes for name in node.input)])
@@ -81,12 +81,13 @@ class Network:
                 values[name] = value.stored() if is_shared else value
         return [value_of(name) for name in outputs]
 
-    def _needed_for(self, outputs: Sequence[str]) -> list[onnx.NodeProto]:
-        needed, nodes = set(outputs) - self._fixed, []
+    def needed_for(self, outputs: Sequence[str], *, with_constants: bool = False) -> list[onnx.NodeProto]:
+        known = set() if with_constants else self._fixed
+        needed, nodes = set(outputs) - known, []
         for node in reversed(self.model.graph.node):
             if needed.intersection(node.output):
                 nodes.append(node)
-                needed.update(name for name in node.input if name and name not in self._fixed)
+                needed.update(name for name in node.input if name and name not in known)
         return nodes[::-1]
 
     def _refusal(self, problems: Iterable[str]) -> InputError:

@@ -96,6 +96,7 @@ class Writer:
             "has_bytes": any(each.as_bytes for each in program.constants),
             "sizes": [each.size for each in spec.with_frames(1).observations],
             "actions": spec.actions,
+            "spec": spec,
             "is_deterministic": model.plays_deterministically,
             "is_greedy": is_greedy,
             "named_levels": NAMED_LEVELS,

@@ -10,7 +10,7 @@ import numpy as np
 import toolchains
 from toolchains import run
 
-from brainyard.export.api import source_of, write_files
+from brainyard.export.api import files_of, write_files
 from brainyard.export.lowering import spec_of
 from brainyard.export.network import Network
 
@@ -57,7 +57,7 @@ class Exported:
     def __init__(self, model, language, folder, *, driver="decide", c_flags=("-O1", *SANITIZERS)):
         self.language, self.folder = language, Path(folder).absolute()
         self.spec = spec_of(model, Network(model.data, model.source))
-        self.paths = write_files(source_of(model, language), self.folder)
+        self.paths = write_files(files_of(model, language), self.folder)
         brain = self.paths[0]
         program = self.folder / f"{driver}{self.paths[1].suffix}"
         words = brain.stem.split("_")

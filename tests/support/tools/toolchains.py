@@ -96,7 +96,9 @@ def _unpack_godot(folder):
     (folder / "sid.list").write_text(f"deb [signed-by={keys}] {mirror} sid main\n")
     apt += [f"-oDir::Etc::sourcelist={folder / 'sid.list'}", f"-oDir::Etc::sourceparts={folder / 'parts'}"]
     run(*apt, "update")
-    run(*apt, "install", "-y", "--download-only", "--no-install-recommends", "godot")
+    run(
+        *apt, "install", "-y", "--download-only", "--no-install-recommends", "godot", "godot-template-release"
+    )
     for package in (folder / "cache/archives").glob("*.deb"):
         run("dpkg-deb", "-x", package, folder / "root")
         package.unlink()

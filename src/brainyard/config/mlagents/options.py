@@ -12,7 +12,8 @@ from brainyard.config.parameters import CompletionCriteria, ValueSettings, curri
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.settings import Settings
 from brainyard.core.system.log import log
-from brainyard.engines.unity.settings import Argument, Connection, Engine
+from brainyard.engines.builds import Argument
+from brainyard.engines.unity.settings import Connection, Engine
 
 
 class EnvSettings(Connection):

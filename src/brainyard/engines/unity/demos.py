@@ -54,13 +54,13 @@ class Demo:
 
 
 def demo_files(path: Path) -> list[Path]:
-    """The `.demo` files of a folder, or else the one file that is named."""
+    """The `.demo` files of a folder, or failing those its `.json` files. Or the one file that is named."""
     if not path.is_dir():
         return [path]
-    files = sorted(each for each in path.iterdir() if each.suffix.lower() == ".demo")
-    if not files:
-        raise InputError(f"The folder {path} has no .demo file.")
-    return files
+    for suffix in (".demo", ".json"):
+        if files := sorted(each for each in path.iterdir() if each.suffix.lower() == suffix):
+            return files
+    raise InputError(f"The folder {path} has no .demo file, and no recording from Godot.")
 
 
 def encode_demo(name: str, behavior: str, spec: BehaviorSpec, steps: Steps, earlier: Actions) -> bytes:

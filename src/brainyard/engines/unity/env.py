@@ -88,12 +88,9 @@ class UnityEnv(VecEnv, Closing):
         self._fresh: Batches | None = None  # the first batches, until someone takes them
         self._is_launched = self._has_started = False
         self._next_check = 0.0
-        limits = own.max_lifetime_restarts, own.restarts_rate_limit_n, own.restarts_rate_limit_period_s
         try:
             for number, port in enumerate(ports):
-                self._players[port] = _Player(
-                    number, Port(port, own.host, self._inbox), RestartLimits(*limits)
-                )
+                self._players[port] = _Player(number, Port(port, own.host, self._inbox), own.restart_limits())
         except BaseException:
             self.close()
             raise

@@ -2,34 +2,23 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from brainyard.core.errors import InputError
 from brainyard.core.settings import Settings
+from brainyard.engines.builds import Argument, RestartSettings
 from brainyard.engines.unity.float_order import Order
 from brainyard.engines.unity.wire import BASE_PORT, EDITOR_PORT, PORT_FLAG
 
 MAX_BUILDS = 256
 
 
-def _as_text(value: object) -> object:
-    return str(value) if isinstance(value, int | float) else value
-
-
-Argument = Annotated[str, BeforeValidator(_as_text)]
-
-
-class Connection(Settings):
+class Connection(RestartSettings):
     """The keys that are also in ML-Agents' `env_settings`."""
 
     base_port: int = Field(default=BASE_PORT, ge=1, le=65_535)
     num_areas: int = Field(default=1, ge=1, lt=2**31)
-    timeout_wait: int = Field(default=60, ge=1)
-    max_lifetime_restarts: int = Field(default=10, ge=-1)
-    restarts_rate_limit_n: int = Field(default=1, ge=-1)
-    restarts_rate_limit_period_s: int = Field(default=60, ge=0)
 
 
 class Engine(Settings):

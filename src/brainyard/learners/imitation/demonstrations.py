@@ -12,6 +12,7 @@ from brainyard.core.readings import read_as, reread
 from brainyard.core.specs import ActionSpec, BehaviorSpec, list_mismatches
 from brainyard.core.steps import join_steps
 from brainyard.core.system.log import notify
+from brainyard.engines.godot.demos import read_json_demo
 from brainyard.engines.unity.demos import Demo, demo_files, read_demo
 from brainyard.engines.unity.float_order import Order
 from brainyard.learners.common.actions import one_hot
@@ -39,7 +40,8 @@ class Demonstrations:
         actions = ActionSpec(spec.actions.continuous_size, spec.actions.discrete_branches)
         agent, parts, columns = replace(spec.with_frames(1), actions=actions), [], []
         for file in demo_files(Path(path).expanduser()):
-            demo = read_demo(file, float_images)
+            is_json = file.suffix.lower() == ".json"
+            demo = read_json_demo(file, agent) if is_json else read_demo(file, float_images)
             recorded = read_as(agent, demo.spec)
             if problems := list_mismatches(demo.spec, recorded, ("the demonstration", "the agent")):
                 raise refusal_listing(f"{file} does not fit this agent", problems)
