@@ -33,6 +33,7 @@ nav:
   - Start:
       - The ideas: start/concepts.md
       - Tutorial: start/tutorial.md
+      - start/godot.md
       - start/unity.md
       - start/migration.md
       - start/tasks.md
@@ -40,6 +41,7 @@ nav:
       - guides/agents.md
       - guides/brains.md
       - guides/environments.md
+      - Godot: guides/godot.md
       - guides/games.md
       - Search: guides/search.md
       - guides/methods.md

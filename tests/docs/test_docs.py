@@ -19,6 +19,7 @@ from brainyard import NetworkSettings, cli
 from brainyard.config.layers import Layer, read_layer
 from brainyard.config.resolve import checked_config
 from brainyard.config.schema import RunConfig, SelfPlaySettings
+from brainyard.engines.godot.settings import GodotSettings
 from brainyard.learners.registry import BUILT_IN
 from brainyard.learners.rewards.settings import CloningSettings, GAILSettings, NoveltySettings
 from brainyard.tuning.space import check_space, read_space
@@ -32,7 +33,7 @@ PAGES = {path.name: path.read_text(encoding="utf-8") for path in PATHS}
 
 # These wait for Unity, a cluster, a person or Ctrl-C, or take minutes. Each has tests of its own.
 ONLY_PARSED = re.compile(
-    r"^\w+ (learn|board|serve|tune|keep-best|levels|play |player \w+ +#)|--ray|best\.yaml"
+    r"^\w+ (learn|board|serve|tune|keep-best|levels|play |player \w+ +#)|--ray|best\.yaml|godot:"
 )
 # Each of these learners takes seconds to compile.
 SLOW_LEARNERS = re.compile(r"import .*\b(SAC|DQN|AlphaZero|MuZero)\b")
@@ -138,6 +139,19 @@ def test_the_sensors_give_their_test_vectors():
             sensor.prepare(1)
             sensor.write(seen := np.empty((1, *sensor.spec.shape), np.float32), slice(None))
             assert seen.ravel().tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_godot_tutorial_shows_its_examples_own_code():
+    scripts = "".join(path.read_text("utf-8") for path in ROOT.glob("examples/godot/coins/*.gd"))
+    snippets = re.findall(
+        r"```gdscript\n(.*?)```", (ROOT / "docs/start/godot.md").read_text("utf-8"), re.DOTALL
+    )
+    assert len(snippets) == 3 and all(each in scripts for each in snippets)
+
+
+def test_every_godot_setting_is_documented():
+    page, own = (ROOT / "docs/guides/godot.md").read_text("utf-8"), {"seed", "log_dir", "log_name"}
+    assert [key for key in GodotSettings.model_fields.keys() - own if f"`{key}`" not in page] == []
 
 
 def test_the_search_space_example_is_valid():

@@ -208,6 +208,7 @@ def test_it_learns_and_every_command_works_with_it(command):
     assert command("train", TARGET, "--run-id=a", "--max-steps=20000").status == 0
     best = f"results/a/{POLICY}-best.onnx"
     assert command("eval", best, TARGET, "--episodes=40", "--json").json["mean"] == 3
+    assert brainyard.load(best).info.deterministic
     assert command("check", best, TARGET, "--json").json["ok"]
     assert (
         command("record", TARGET, "--model", best, "--episodes=5", "--json").json["demos"][0]["mean_reward"]
@@ -229,6 +230,18 @@ def test_it_learns_and_every_command_works_with_it(command):
     np.testing.assert_allclose(output[:, [0, 5, 6]], expected.continuous, atol=1e-6)
     assert output[:, 2:5].argmax(axis=1).tolist() == [0, 1, 2] and (state == 1).all()
     assert command("export", "a", "--to=godot-onnx").status == 0
+
+
+def test_a_model_samples_if_that_clearly_earns_more(command):
+    assert (
+        command(
+            "train", TARGET, "--run-id=a", "--max-steps=3000", "--set=env_args.arguments=[--form=variety]"
+        ).status
+        == 0
+    )
+    info = brainyard.load(f"results/a/{POLICY}-best.onnx").info
+    assert not info.deterministic and info.score.mean > 1.5
+    assert "was scored by sampling" in command("export", "a", "--to=godot-onnx").err
 
 
 def test_a_model_with_memory_is_refused_for_the_plugins_inference(command):

@@ -56,7 +56,7 @@ def find_build(path: str | os.PathLike[str]) -> list[str]:
                 if not os.access(file, os.X_OK):
                     raise InputError(f"{file} is not executable. Run chmod +x on it.")
                 return [str(file)]
-    hint = did_you_mean(given.name, (each.name for each in given.parent.glob("*")))
+    hint = did_you_mean(given.name, (each.name for each in given.parent.glob("*") if each != given))
     raise InputError(f"There is no build at {path}.{hint or ' Name its executable.'}")
 
 

@@ -78,6 +78,11 @@ class Candidate:
     def name(self) -> str:
         return "step " + " ".join(str(each.info.step) for each in self.snapshots.values())
 
+    @property
+    def modes(self) -> dict[str, bool]:
+        """Whether each behaviour takes its likeliest actions."""
+        return {name: each.info.deterministic for name, each in self.snapshots.items()}
+
     def add(self, opponent: str, returns: Mapping[str, Returns]) -> None:
         own = self.results.setdefault(opponent, {})
         own |= {name: own.get(name, NO_RETURNS) + each for name, each in returns.items()}

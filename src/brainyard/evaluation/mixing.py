@@ -1,4 +1,4 @@
-"""Whether rivals do better by their likeliest actions, or must mix them so that nobody can predict them."""
+"""Whether models do better by their likeliest actions, or must mix them by sampling."""
 
 from typing import NamedTuple
 
@@ -51,6 +51,18 @@ def in_better_mode(
     modes = {name: name in better - exploited for name in given.snapshots}
     chosen = fixed if all(modes.values()) else mixing.playing(modes)
     return Verdict(chosen, repeaters if exploited else {})
+
+
+def sampling_if_better(arena: Arena, given: Candidate, panel: Panel, batches: int) -> Asking[Candidate]:
+    """Without rivals: it samples if that clearly earns more, as where its likeliest actions get it stuck."""
+    fixed, mixing = forms = [given.playing(dict.fromkeys(given.snapshots, each)) for each in (True, False)]
+    yield from arena.screen(forms, panel, batches)
+    modes = dict.fromkeys(given.snapshots, True)
+    for name in arena.comparable(panel, *forms):
+        # One that has had to sample keeps to it, until that falls behind.
+        lead = LIKELY if given.snapshots[name].info.deterministic else 0
+        modes[name] = not panel.estimate(mixing, name).beats(panel.estimate(fixed, name), lead)
+    return fixed if all(modes.values()) else mixing.playing(modes)
 
 
 def _repeaters(candidate: Candidate) -> dict[str, Lineup]:

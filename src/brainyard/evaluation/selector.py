@@ -18,7 +18,7 @@ from brainyard.core.system.log import notify
 from brainyard.evaluation.arena import Arena, Asking, Panel
 from brainyard.evaluation.baselines import opponent_name
 from brainyard.evaluation.candidates import CLEAR, LIKELY, BestModel, Candidate, Estimate, Snapshot
-from brainyard.evaluation.mixing import in_better_mode
+from brainyard.evaluation.mixing import in_better_mode, sampling_if_better
 from brainyard.evaluation.nomination import Nominator, Snapshots
 from brainyard.evaluation.rating_tables import Ratings
 from brainyard.play.players import Lineup
@@ -29,6 +29,7 @@ CONFIRMATION_EPISODES = 100
 # A difference below this share of what the run has gained is not worth more episodes.
 _NEGLIGIBLE = 0.02
 _RUNNERS_UP, _EARLIER_INCUMBENTS = 3, 3
+_EARLY_CHALLENGES = 4  # too soon to tell whether sampling earns more
 _RACE_SHARE = 0.6  # of the final's budget; the rest gives the score
 # The fewest independent games behind a score during the run and at its end, and the most episodes.
 _SCORE_GAMES, _FINAL_GAMES, _FINAL_EPISODES = 3, 10, 400
@@ -51,6 +52,7 @@ class SelectionRules:
     is_thrifty: bool = False
     is_board_game: bool = False
     always_samples: bool = False
+    tries_sampling: bool = False  # also without rivals
 
 
 class BestModelSelector:
@@ -93,7 +95,7 @@ class BestModelSelector:
         """Makes a model from before this start the incumbent. What it did there is no evidence here."""
         others = self.incumbent.snapshots if self.incumbent else {}
         self.incumbent, self._inherited[behavior] = Candidate({**others, behavior: snapshot}), snapshot
-        if "results" in snapshot.info.standing:  # its way of playing was chosen
+        if "results" in snapshot.info.standing or self.rules.tries_sampling:  # its way of playing was chosen
             self._deterministic[behavior] = snapshot.info.deterministic
 
     def begin_lesson(self) -> None:
@@ -153,9 +155,11 @@ class BestModelSelector:
             challenger, self._exploiters = yield from in_better_mode(
                 arena, challenger, self._panel(), batches, limit
             )
-            self._deterministic = {
-                name: each.info.deterministic for name, each in challenger.snapshots.items()
-            }
+            self._deterministic = challenger.modes
+        is_due = is_last or (self._challenges > _EARLY_CHALLENGES and self._challenges.bit_count() == 1)
+        if rules.tries_sampling and is_due and not (arena.has_rivals or challenger is former):
+            challenger = yield from sampling_if_better(arena, challenger, self._panel(), batches)
+            self._deterministic = challenger.modes
         panel = self._panel()
         yield from arena.screen([challenger, former], panel, batches)
         self._met.add(challenger.name)

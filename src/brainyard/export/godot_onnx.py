@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from brainyard.brains.model import Model
 from brainyard.brains.model_info import ACTION_MASKS, CONTINUOUS_ACTIONS, DETERMINISTIC
 from brainyard.core.errors import refusal_listing
+from brainyard.core.system.log import log
 from brainyard.export.network import Network
 from brainyard.export.writer import SIGNATURE
 
@@ -22,6 +23,12 @@ def for_godot(model: Model) -> bytes:
     as many numbers again, which the game skips.
     """
     _check(model)
+    if not model.info.deterministic and model.info.spec.actions.continuous_size:
+        log.warning(
+            "%s was scored by sampling, which the plugin cannot do for continuous actions. It may play worse "
+            "there. With --to gdscript it plays as it was scored.",
+            model.source,
+        )
     network, spec = Network(model.data, model.source), model.info.spec
     graph, actions, (logits, is_greedy) = network.model.graph, spec.actions, network.logits()
     nodes: list[onnx.NodeProto] = []

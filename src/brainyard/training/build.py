@@ -68,6 +68,7 @@ def build_scheduler(context: RunContext, env: VecEnv, evaluation: Evaluation) ->
     is_evaluated = config.eval_interval or config.eval_share is not None or evaluation.is_in_place
     if config.eval_threshold is not None and not is_evaluated:
         raise InputError("Only evaluation can meet eval_threshold here. Give eval_interval or eval_share.")
+    always_samples = env.capabilities.samples_actions or evaluation.samples_actions
     rules = SelectionRules(
         episodes=config.n_episodes_per_eval,
         confirming=evaluation.wide_episodes or config.n_episodes_per_eval,
@@ -77,7 +78,8 @@ def build_scheduler(context: RunContext, env: VecEnv, evaluation: Evaluation) ->
         confirms=config.confirm_threshold,
         is_thrifty=evaluation.is_in_place,
         is_board_game=is_board_game,
-        always_samples=env.capabilities.samples_actions or evaluation.samples_actions,
+        always_samples=always_samples,
+        tries_sampling=env.capabilities.is_in_engine and not always_samples,
     )
     overlaps = isinstance(env, WorkerEnv) and not config.repeatable
     schedule = EvalSchedule(config.eval_interval, config.eval_share, config.reward_window, overlaps)

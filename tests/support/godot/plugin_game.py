@@ -28,6 +28,7 @@ class Game:
     def __init__(self):
         self.stream = socket.create_connection(("127.0.0.1", int(OPTIONS["port"]))).makefile("rwb")
         self.random, self.steps = random.Random(OPTIONS.get("env_seed")), 0
+        self.zooms = set()
         self.begin()
 
     def begin(self):
@@ -35,6 +36,8 @@ class Game:
         self.clues = [self.random.randrange(3) for _ in NAMES]
 
     def observations(self):
+        if FORM == "variety":
+            return [{"obs": [0, 0], "clue": 0}] * len(NAMES)
         return [
             {"obs": [self.age, agent], "clue": clue, "eye_2d": "ff0033006600", "undeclared": "x"}
             for agent, clue in enumerate(self.clues)
@@ -58,6 +61,9 @@ class Game:
     def step(self, actions):
         Path("actions.json").write_text(json.dumps(actions)) if OPTIONS.get("tells") else None
         rewards = [float(action["pick"] == clue) for action, clue in zip(actions, self.clues, strict=True)]
+        if FORM == "variety":  # it pays only for never doing the same twice
+            rewards = [float(action["zoom"][0] not in self.zooms) for action in actions]
+            self.zooms |= {action["zoom"][0] for action in actions}
         rewards, self.age = ([22.0] * len(NAMES), 0) if self.is_stale else (rewards, self.age + 1)
         self.steps, self.is_stale = self.steps + 1, False
         self.clues = [self.random.randrange(3) for _ in NAMES]

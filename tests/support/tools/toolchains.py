@@ -28,7 +28,8 @@ def run(*command, with_errors=False, **options):
     return done.stdout + done.stderr * with_errors
 
 
-def _installed(name, install):
+def installed(name, install):
+    """A folder in the user's cache, which `install` fills the first time."""
     folder = user_cache_path("brainyard", ensure_exists=True) / name
     with FileLock(f"{folder}.lock", timeout=INSTALL_SECONDS):
         if not (folder / "ready").exists():
@@ -41,7 +42,7 @@ def _installed(name, install):
 def _from_conda(name, *packages):
     if not shutil.which("micromamba"):
         raise MissingToolchainError(f"{name} is not on the PATH, nor is micromamba, which would install it")
-    return _installed(
+    return installed(
         name, lambda at: run("micromamba", "create", "-qy", "-p", at, "-c", "conda-forge", *packages)
     )
 
@@ -76,7 +77,7 @@ def godot():
             return Path(found)
     if not shutil.which("apt-get"):
         raise MissingToolchainError("Godot 4 is not on the PATH, nor is apt-get, which would fetch it")
-    return _installed("godot", _unpack_godot) / "godot"
+    return installed("godot", _unpack_godot) / "godot"
 
 
 def _unpack_godot(folder):

@@ -40,6 +40,8 @@ def command_for(path: str | os.PathLike[str], settings: GodotSettings) -> list[s
         raise InputError(
             f"env_args.godot and scene are for a project folder, and {path} has no {PROJECT_FILE}."
         )
+    elif Path(path).is_dir() and (below := sorted(Path(path).glob(f"*/{PROJECT_FILE}"))):
+        raise InputError(f"{path} has no {PROJECT_FILE}. Did you mean godot:{below[0].parent}?")
     else:
         command = find_build(path)
     # As two arguments, --fixed-fps unties the game from the clock.
