@@ -156,7 +156,7 @@ class BestModelSelector:
                 arena, challenger, self._panel(), batches, limit
             )
             self._deterministic = challenger.modes
-        is_due = is_last or (self._challenges > _EARLY_CHALLENGES and self._challenges.bit_count() == 1)
+        is_due = self._challenges > _EARLY_CHALLENGES and self._challenges.bit_count() == 1
         if rules.tries_sampling and is_due and not (arena.has_rivals or challenger is former):
             challenger = yield from sampling_if_better(arena, challenger, self._panel(), batches)
             self._deterministic = challenger.modes
@@ -187,6 +187,10 @@ class BestModelSelector:
         arena, panel = self.arena, self._panel()
         newcomers = [each for each in (Candidate(dict(x)) for x in saved) if each.name not in self._met]
         entrants = [self.incumbent, *self._runners_up, *newcomers]
+        if self.rules.tries_sampling and not arena.has_rivals:
+            latest = Candidate(dict(arena.latest))
+            other = yield from sampling_if_better(arena, latest, panel, 1)
+            entrants += [other] if other.modes != latest.modes else []
         yield from arena.screen(entrants, panel)
         limit = arena.decisions + budget
         leaders = yield from self._race(entrants, panel, limit - (1 - _RACE_SHARE) * budget)

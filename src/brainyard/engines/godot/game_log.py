@@ -1,10 +1,12 @@
 """What a running game prints."""
 
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 _SCRIPT_ERROR = re.compile(rb"^(?:USER )?SCRIPT ERROR: .*(?:\n[ \t]+.*){0,6}", re.MULTILINE)
-_MOST_BYTES, _LINES_SHOWN, _WIDTH = 2**20, 12, 300
+_MOST_BYTES, _ENDING_BYTES, _LINES_SHOWN, _WIDTH = 2**20, 2**13, 12, 300
 
 
 class GameLog:
@@ -20,13 +22,15 @@ class GameLog:
 
     def ending(self) -> str:
         """A paragraph with its last lines, for an error."""
-        lines = [line for line in self._from(self.path.stat().st_size - 2**13).splitlines() if line.strip()]
+        lines = [line for line in self._from(-_ENDING_BYTES).splitlines() if line.strip()]
         return f"\nThe game's log ends:\n{_shown(lines[-_LINES_SHOWN:])}" if lines else ""
 
     def _from(self, place: int) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(max(0, place))
+        """A negative place counts from the end. A log that was deleted counts as empty."""
+        with suppress(OSError), self.path.open("rb") as file:
+            file.seek(place if place >= 0 else max(0, file.seek(0, os.SEEK_END) + place))
             return file.read(_MOST_BYTES)
+        return b""
 
 
 def _shown(lines: list[bytes]) -> str:
