@@ -1,6 +1,6 @@
 """One run of godot-rl with Stable-Baselines3, until its policy reaches a score. Prints one JSON object.
 
-    python peer_godot.py GAME FAST_GAME SPEEDUP SCORE SECONDS SEED
+    python peer_godot.py GAME FAST_GAME SPEEDUP SCORE SECONDS SEED GAMES
 
 It runs in a Python of its own, since godot-rl needs older libraries. PPO has that package's own settings.
 The policy is scored in FAST_GAME, off the clock, with its likeliest actions.
@@ -26,19 +26,19 @@ def mean_return(model, env):
     return float(np.mean(returns))
 
 
-def main(game, fast_game, speedup, goal, seconds, seed):
+def main(game, fast_game, speedup, goal, seconds, seed, games):
     import torch
     from godot_rl.wrappers.stable_baselines_wrapper import StableBaselinesGodotEnv
     from stable_baselines3 import PPO
     from stable_baselines3.common.utils import set_random_seed
     from stable_baselines3.common.vec_env import VecMonitor
 
-    torch.set_num_threads(1)  # the game has the other core
+    torch.set_num_threads(1)  # the games need the cores
     set_random_seed(seed)
-    env = VecMonitor(StableBaselinesGodotEnv(game, seed=seed, port=11100, speedup=speedup))
+    env = VecMonitor(StableBaselinesGodotEnv(game, games, seed=seed, port=11100, speedup=speedup))
     model = PPO("MultiInputPolicy", env, ent_coef=0.0001, n_steps=32)
     elapsed, score = time.time() - STARTED, 0.0
-    spare = StableBaselinesGodotEnv(fast_game, seed=1000 + seed, port=11101, speedup=1)
+    spare = StableBaselinesGodotEnv(fast_game, seed=1000 + seed, port=11099, speedup=1)
     while elapsed < seconds and score < goal:
         started = time.time()
         model.learn(STEPS_BETWEEN_EVALUATIONS, reset_num_timesteps=not model.num_timesteps)
@@ -53,4 +53,4 @@ def main(game, fast_game, speedup, goal, seconds, seed):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:3], *map(float, sys.argv[3:6]), int(sys.argv[6]))
+    main(*sys.argv[1:3], *map(float, sys.argv[3:6]), *map(int, sys.argv[6:]))

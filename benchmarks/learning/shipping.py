@@ -47,13 +47,13 @@ def run_of(name, results):
 
 
 def command(*words):
-    return run_json([*BRAINYARD, *words, "--json"])
+    return run_json([*BRAINYARD, *words, "--json"])[0]
 
 
 def int8(results, scratch):
     print_header("Task", "float32", "int8")
     for name in ALONE:
-        found, _ = command(
+        found = command(
             "export", run_of(name, results), "--to=c", "--precision=int8", "--out", scratch / name
         )
         (scores,) = found["scores"].values()
@@ -62,11 +62,9 @@ def int8(results, scratch):
 
 
 def levels(results, _scratch):
-    print_header(
-        "Game", "hard against medium", "medium against easy", "easy against random", "Seconds to measure"
-    )
+    print_header("Game", "hard against medium", "medium against easy", "easy against random")
     for name in RIVALS:
-        found, seconds = command("levels", run := run_of(name, results))
+        found = command("levels", run := run_of(name, results))
         (model,) = (each["model"] for each in found["behaviors"].values())
         shares = []
         for other, *pair in (
@@ -75,8 +73,8 @@ def levels(results, _scratch):
             ("random", "easy", "hard"),
         ):
             flags = ["--levels", *pair, "--games", GAMES, "--seed=1"]
-            shares.append(command("arena", run / "configuration.yaml", model, other, *flags)[0]["score"])
-        print_row(name, *(f"{share:.1%}" for share in shares), f"{seconds:.0f}")
+            shares.append(command("arena", run / "configuration.yaml", model, other, *flags)["score"])
+        print_row(name, *(f"{share:.1%}" for share in shares))
 
 
 def search(results, scratch):

@@ -6,6 +6,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import toolchains
@@ -23,6 +24,7 @@ from benchmarks.common.harness import (
     until_score,
 )
 from brainyard.core.scores import Score
+from brainyard.core.system.machine import usable_cores
 
 SEEDS, PEER_SECONDS, EPISODES = 3, 400, 320
 
@@ -47,15 +49,15 @@ def peer(folder):
     project = copy_of(EXAMPLES / "coins", folder)
     goal = brainyard.evaluate("heuristic", target := f"godot:{project}", episodes=EPISODES).mean
     plain, fast = launcher(project, "plain"), launcher(project, "fast", "--fixed-fps", 60)
-    python = [peer_python(), peer_godot.__file__]
+
+    def theirs(game, speedup, games, seed):
+        arguments = game, fast, speedup, goal, PEER_SECONDS, seed, games
+        return run_json([peer_python(), peer_godot.__file__, *arguments])[0]
+
     contenders = {
-        "Brainyard": lambda seed: until_score(target, goal, PEER_SECONDS, seed),
-        "godot-rl, --speedup=8": lambda seed: run_json([*python, plain, fast, 8, goal, PEER_SECONDS, seed])[
-            0
-        ],
-        "godot-rl, our engine flags": lambda seed: run_json(
-            [*python, fast, fast, 1, goal, PEER_SECONDS, seed]
-        )[0],
+        "Brainyard": partial(until_score, target, goal, PEER_SECONDS),
+        "godot-rl, --speedup=8": partial(theirs, plain, 8, 1),
+        "godot-rl, our flags and number of games": partial(theirs, fast, 1, min(usable_cores(), 4)),
     }
     turns = [{name: run(seed) for name, run in contenders.items()} for seed in range(SEEDS)]
     seconds = {name: statistics.median(turn[name]["seconds"] for turn in turns) for name in contenders}
@@ -94,10 +96,10 @@ def examples(folder):
     def shown(score):
         return f"{score.mean:.2f} ± {(score.ci95[1] - score.ci95[0]) / 2:.2f}"
 
-    print_header("Example", "Steps", "Seconds", "Scripted player", "`eval`", "The exported game")
+    print_header("Example", "Steps", "Scripted player", "`eval`", "The exported game")
     for name in ("coins", "gem_race"):
         project = copy_of(EXAMPLES / name, folder)
-        result, seconds = train(target := f"godot:{project}", folder / "results")
+        result, _ = train(target := f"godot:{project}", folder / "results")
         (model,) = (each["best_model"] for each in result["behaviors"].values())
         scores = [
             brainyard.evaluate(player, target, episodes=EPISODES, seed=1) for player in ("heuristic", model)
@@ -112,7 +114,6 @@ def examples(folder):
         print_row(
             name,
             f"{result['steps']:,}",
-            f"{seconds:.0f}",
             *map(shown, [*scores, Score.of(totals_in(printed))]),
         )
 

@@ -152,7 +152,7 @@ def test_bad_data_names_the_agent_and_shows_the_log(trouble, words):
 
 
 def test_a_script_error_ends_training_and_the_best_model_is_kept(command):
-    flags = ["--set", "env_args.arguments=[--trouble=script, --after=1500]"]
+    flags = ["--set", "env_args.arguments=[--trouble=script, --after=1500]", "--num-envs=1"]
     outcome = command("train", TARGET, "--run-id=a", *flags)
     assert outcome.status == 1 and "res://enemy.gd:7" in outcome.err and "Traceback" not in outcome.err
     assert brainyard.load(f"results/a/{POLICY}-best.onnx").info.step

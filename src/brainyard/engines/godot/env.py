@@ -88,8 +88,7 @@ class GodotEnv(VecEnv, Closing):
             game.heard_at = time.monotonic()
             if game.session:
                 game.session.reset(seed + game.launch)
-        # All begin together, so that an evaluation does not favour the quickest game.
-        while not self._asking or any(x.session and not x.has_reported for x in self._games):
+        while not self._asking:
             self._collect()
         return join_batches(self._asking.values())
 
@@ -159,11 +158,11 @@ class GodotEnv(VecEnv, Closing):
         return game
 
     def _collect(self) -> None:
-        """Waits a while for one more game to ask. Any others that are ready by then join it."""
+        """Waits a while for a game to ask. Any others that are ready by then join it."""
         if not self._games:
             raise EnvError("This Godot environment is closed.")
-        deadline, before = time.monotonic() + _PATIENCE_SECONDS, len(self._asking)
-        while len(self._asking) <= before and (seconds := deadline - time.monotonic()) > 0:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not self._asking and (seconds := deadline - time.monotonic()) > 0:
             for key, _ in self._selector.select(seconds):
                 self._attend(key.data)
         if time.monotonic() > self._next_check:

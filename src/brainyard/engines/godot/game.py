@@ -80,8 +80,9 @@ class Game:
         if self.session and is_new:
             self.session.set_parameters(self.parameters)
             self.session.reset(self.seed)
-        if batches:
-            self.heard_at, self.has_reported = time.monotonic(), True
+        self.has_reported |= bool(batches)
+        if batches or self.link.is_within_a_frame:  # a sign of life with no agents does not count
+            self.heard_at = time.monotonic()
         return batches
 
     def say_goodbye(self) -> None:

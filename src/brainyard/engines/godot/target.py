@@ -3,9 +3,12 @@
 from pathlib import Path
 
 from brainyard.core.errors import InputError
+from brainyard.core.system.machine import usable_cores
 from brainyard.engines.godot.env import GodotEnv
 from brainyard.engines.godot.project import project_at
 from brainyard.envs.target import EnvArgs, Target
+
+_USUAL_GAMES = 4
 
 
 class GodotTarget(Target):
@@ -21,7 +24,9 @@ class GodotTarget(Target):
         self.has_second_copy = self._path is not None
 
     def open(self, num_envs: int | None, env_args: EnvArgs) -> GodotEnv:
-        return GodotEnv(self._path, **{**env_args, "num_envs": num_envs or 1})
+        # Most of the time goes to the game, and each runs on one core.
+        usual = min(usable_cores(), _USUAL_GAMES) if self._path and not env_args.get("show") else 1
+        return GodotEnv(self._path, **{**env_args, "num_envs": num_envs or usual})
 
     def open_visible(self, env_args: EnvArgs) -> GodotEnv:
         raise InputError(
