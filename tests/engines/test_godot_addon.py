@@ -167,7 +167,8 @@ def test_pressing_play_connects_and_stopping_ends_the_run(probe):
 def test_recording_adds_to_its_file_and_is_read_as_demonstrations(probe):
     for _ in range(2):
         assert "ERROR" not in play_alone(probe, f"--record={Path('demos/a.json').absolute()}", "--ticks=40")
-    with opened(probe) as env:
+    with opened(probe, record=Path("demos/a.json").absolute()) as env:
+        play(env, 20)  # which must add nothing
         demos = Demonstrations.load("demos/a.json", env.specs["Counter"])
     assert demos.observations[0][:, 0].tolist() == [0, 4, 8] * 4
     assert (

@@ -58,7 +58,9 @@ def _layout(observation: ObservationSpec, leaf: Space | None) -> Iterator[str]:
         yield f"{shape[0]} channels, one after the other. Each has {shape[1]} rows of {shape[2]}."
         if "cell_size" in geometry:
             yield "A grid sensor: each channel is a tag, and 1 marks a cell that holds such a thing."
-        elif leaf is None or leaf.dtype == "uint8":
+        elif leaf is None:
+            yield "A board game gives its features here. A camera gives its bytes divided by 255."
+        elif leaf.dtype == "uint8":
             yield "Pixels go from 0 to 1: divide bytes by 255."
     elif len(shape) == 2:
         padding = " Each is an entity, and unused rows are zeros." * observation.is_entity_list

@@ -45,6 +45,7 @@ const Recorder := preload("recorder.gd")
 		if _thinker:
 			_thinker.level = value
 ## A JSON file for its finished episodes, to train from with [code]--demos[/code]. Earlier ones in it are kept.
+## Nothing is recorded while a trainer is connected.
 @export_global_file("*.json") var record_to := ""
 
 # The hub's and the links' view of it.
@@ -163,7 +164,7 @@ func _prepare() -> void:
 	_continuous.resize(continuous_size)
 	_discrete.resize(discrete_branches.size())
 	_legal.resize(Array(discrete_branches).reduce(func(a: int, b: int) -> int: return a + b, 0))
-	_recorder = Recorder.new(record_to) if record_to else null
+	_recorder = Recorder.new(record_to) if record_to and not _hub.link else null  # training would spoil the file
 	_thinker = null
 	_sizes = []
 

@@ -97,8 +97,6 @@ func parameter(key: String, default: float) -> float:
 func restart() -> void:
 	_tick = 0
 	for agent: BrainyardAgent in agents.duplicate():
-		if agent._recorder:
-			agent._recorder.drop_episode()
 		agent._begin()
 
 

@@ -27,11 +27,6 @@ func add(seen: PackedFloat32Array, action: Array) -> void:
 	_taken.append(action)
 
 
-func drop_episode() -> void:
-	_seen = []
-	_taken = []
-
-
 func finish_episode(last_seen: PackedFloat32Array) -> void:
 	if _path in _episodes:
 		_episodes[_path].append([_seen + [Array(last_seen)], _taken])
@@ -43,4 +38,5 @@ func finish_episode(last_seen: PackedFloat32Array) -> void:
 			file.close()
 		if not file or DirAccess.rename_absolute(_path + ".partial", _path) != OK:
 			push_error("Could not write %s. It is tried again after the next episode." % _path)
-	drop_episode()
+	_seen = []
+	_taken = []
