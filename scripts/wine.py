@@ -1,0 +1,140 @@
+"""Runs the tests on Linux with Windows' own Python and wheels, under Wine.
+
+    python scripts/wine.py                      the quick tests
+    python scripts/wine.py -m long tests/runs   any arguments of pytest
+    python scripts/wine.py --python -m brainyard train balance
+
+The first run installs Python, the newest dependencies and a Wine prefix into the user's cache. Delete the
+folder `wine` there to get newer ones. It needs micromamba, and uv from the `test` extra. Wine itself is
+installed with apt-get if there is none, which takes root.
+"""
+
+import hashlib
+import os
+import select
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+ROOT = Path(__file__).resolve().parents[1]
+PYTHON_VERSION = "3.14"  # the newest for which every dependency has a wheel
+HOME = user_cache_path("brainyard") / "wine"
+PYTHON, PREFIX = HOME / f"python-{PYTHON_VERSION}", HOME / "prefix"
+PACKAGES = PYTHON / "Lib/site-packages"
+MICROSOFTS_RUNTIME = "ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_1,msvcp140_2"
+
+
+def run(*command, **options):
+    words = list(map(str, command))
+    # A file and not a pipe, which Wine's background programs would hold open.
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        if subprocess.run(words, stdout=output, stderr=output, **options).returncode:
+            output.seek(0)
+            raise SystemExit(f"{' '.join(words)} failed:\n{output.read()[-3000:]}")
+
+
+def require(program, *packages):
+    """Installs the Debian packages that have a program, if it is missing."""
+    if shutil.which(program):
+        return
+    if not shutil.which("apt-get") or os.geteuid():
+        raise SystemExit(
+            f"{program} is not on the PATH. Install it: sudo apt-get install {' '.join(packages)}"
+        )
+    for words in (["update"], ["install", "-y", "--no-install-recommends", *packages]):
+        run("apt-get", "-qq", *words, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
+
+
+def windows_path(path):
+    return "Z:" + str(path).replace("/", "\\")
+
+
+def environment():
+    foreign = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV", "DISPLAY")
+    return {key: value for key, value in os.environ.items() if key not in foreign} | {
+        "WINEPREFIX": str(PREFIX),
+        "WINEDEBUG": "-all",
+        "WINEPATH": ";".join(map(windows_path, (PYTHON, PYTHON / "Library/bin"))),
+        "WINEDLLOVERRIDES": f"mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;{MICROSOFTS_RUNTIME}=n,b",
+        # Wine spells file names in this encoding. Windows' code page stays the Western one, as most users'.
+        "LC_ALL": "C.UTF-8",
+    }
+
+
+def install_python():
+    if not shutil.which("micromamba"):
+        raise SystemExit("micromamba is not on the PATH. Install it: it fetches Python for Windows.")
+    shutil.rmtree(PYTHON, ignore_errors=True)
+    place = ["--prefix", PYTHON, "--platform", "win-64", "--channel", "conda-forge"]
+    variables = os.environ | {"CONDA_OVERRIDE_WIN": "10"}
+    run("micromamba", "create", "-qy", *place, f"python={PYTHON_VERSION}", env=variables)
+    # It calls a function that Wine 8 lacks. Python's `platform` module does without it.
+    (PYTHON / "DLLs/_wmi.pyd").unlink()
+
+
+def install_packages():
+    place = ["--target", PACKAGES, "--python-platform", "x86_64-pc-windows-msvc"]
+    place += ["--python", sys.executable, "--python-version", PYTHON_VERSION]
+    wanted = ["--requirements", ROOT / "pyproject.toml", "--extra", "test", "--only-binary", ":all:"]
+    run(sys.executable, "-m", "uv", "pip", "install", "--upgrade", *place, *wanted)
+
+
+def make_prefix():
+    shutil.rmtree(PREFIX, ignore_errors=True)
+    run("wine", "wineboot", "--init", env=environment())
+    run("wine", "winecfg", "-v", "win10", env=environment())
+    # Wheels written in Rust take their random numbers from this library, which came with Wine 9.
+    if not (library := PREFIX / "drive_c/windows/system32/bcryptprimitives.dll").exists():
+        require("x86_64-w64-mingw32-ld", "binutils-mingw-w64-x86-64")
+        with tempfile.TemporaryDirectory() as folder:
+            exports = f"LIBRARY {library.name}\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
+            Path(folder, "random.def").write_text(exports)
+            run("x86_64-w64-mingw32-as", "-o", "empty.o", os.devnull, cwd=folder)
+            run(
+                "x86_64-w64-mingw32-ld", "--shared", "-e0", "-o", library, "empty.o", "random.def", cwd=folder
+            )
+
+
+def once(step, mark):
+    if not mark.exists():
+        print(f"Wine: {step.__name__.replace('_', ' ')}", file=sys.stderr)
+        step()
+        mark.touch()
+
+
+def set_up():
+    require("wine", "wine", "wine64")
+    HOME.mkdir(parents=True, exist_ok=True)
+    project = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:16]
+    with FileLock(HOME / "lock"):
+        once(install_python, PYTHON / "ready")
+        once(install_packages, PYTHON / f"ready-{project}")
+        once(make_prefix, PREFIX / "ready")
+        # Wine 8 lacks CopyFile2 too. Without it, shutil copies by reading and writing.
+        start = f"{windows_path(ROOT / 'src')}\nimport _winapi; vars(_winapi).pop('CopyFile2', None)\n"
+        (PACKAGES / "brainyard.pth").write_text(start, encoding="utf-8")
+
+
+def python(arguments):
+    """Runs Windows' Python, and gives its exit status."""
+    # Under Wine it cannot start with a file as its output, so all goes through a pipe.
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(["wine", PYTHON / "python.exe", *arguments], env=environment(), **pipes) as process:
+        # A process that a failed test leaves behind holds the pipe open, so its end is not waited for.
+        while (is_ready := select.select([process.stdout], [], [], 1)[0]) or process.poll() is None:
+            if is_ready:
+                if not (data := os.read(process.stdout.fileno(), 2**16)):
+                    break
+                sys.stdout.buffer.write(data)
+                sys.stdout.buffer.flush()
+    return process.returncode
+
+
+if __name__ == "__main__":
+    set_up()
+    sys.exit(python(sys.argv[2:] if sys.argv[1:2] == ["--python"] else ["-m", "pytest", *sys.argv[1:]]))
