@@ -73,7 +73,7 @@ def refuse_best(monkeypatch):
 
     def guarded(source, target):
         if refusing and str(target).endswith("-best.onnx"):
-            raise PermissionError("in use by another process")
+            raise OSError("no space left on device")
         replace(source, target)
 
     monkeypatch.setattr(os, "replace", guarded)
@@ -95,7 +95,7 @@ def test_a_failed_save_is_reported_retried_and_not_counted(recovers, refuse_best
         with pytest.raises(BrainyardError, match="Could not save the best model"):
             run()
         assert brainyard.load("results/Match/Match-best.onnx").info.step == 0
-    assert "in use by another process" in caplog.text
+    assert "no space left on device" in caplog.text
     assert [record["n_opts"] for record in recorder.records if record.get("new_best")] == [7] * recovers
 
 

@@ -2,18 +2,20 @@ import json
 import math
 import os
 import shutil
-import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
 import pytest
+from ctrl_c import OWN_CONSOLE, press_ctrl_c
 from deadlines import DEADLINE, running, wait_until
 from hypothesis import Phase, given, settings, strategies as st
 from mlagents_checks import REWARD, independent_choice
+from open_files import held_open
 from outside_data import UNITY_DATA, needs_unity_data
-from platforms import posix_only
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -277,7 +279,7 @@ def test_mistakes():
         keep_best("results/ppo")
 
 
-@pytest.mark.parametrize("flag", [pytest.param("--watch", marks=posix_only), "--until-end"])
+@pytest.mark.parametrize("flag", ["--watch", "--until-end"])
 def test_watch_waits_for_the_run_and_never_imports_jax(flag):
     command = [
         sys.executable,
@@ -293,7 +295,7 @@ def test_watch_waits_for_the_run_and_never_imports_jax(flag):
     ]
     with (
         Path("log").open("w") as log,
-        running(command, stdout=subprocess.PIPE, stderr=log) as watcher,
+        running(command, stdout=subprocess.PIPE, stderr=log, **OWN_CONSOLE) as watcher,
     ):
 
         def wait_for(text):
@@ -309,8 +311,27 @@ def test_watch_waits_for_the_run_and_never_imports_jax(flag):
         run.model(99).unlink()
         run.end()
         if flag == "--watch":
-            watcher.send_signal(signal.SIGINT)
+            press_ctrl_c(watcher)
         assert (
             json.loads(watcher.communicate(timeout=DEADLINE)[0])["behaviors"][run.behavior]["best_step"] == 99
         )
     assert " jax" not in Path("log").read_text()
+
+
+def test_watch_goes_on_while_a_game_holds_the_best_model_open(monkeypatch, caplog):
+    run, game = Run(), ExitStack()
+    run.log({100: 1})
+    run.save(99)
+
+    def improve():
+        game.enter_context(held_open(run.path / f"{run.behavior}-best.onnx"))
+        run.log({200: 5})
+        run.save(199)
+
+    happenings = iter([improve, run.model(199).unlink, game.close, run.end])
+    monkeypatch.setattr(
+        "brainyard.mlagents.keep_best.api.time", SimpleNamespace(sleep=lambda _: next(happenings)())
+    )
+    with game:
+        assert run.best(until_end=True, rule="nearest") == 199
+    assert caplog.text.count("is open in another program") == 1

@@ -10,8 +10,9 @@ import onnx
 from brainyard.brains.model_info import METADATA_KEY, ModelInfo
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.core.errors import InputError
-from brainyard.core.system.files import write_atomically
+from brainyard.core.system.files import FileInUseError, move_or_copy, write_atomically
 from brainyard.core.system.log import log
+from brainyard.core.system.waiting import WaitingWrites
 from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
 from brainyard.runs.previous import PreviousModels, free_previous_name
 
@@ -33,14 +34,21 @@ class _Unsaved(NamedTuple):
 class BestModelFile:
     """One behaviour's `<Behavior>-best.onnx`, with its checkpoint and its copy in `model_dir`.
 
-    `saved` describes the file on disk. A model that could not be written waits for `flush`.
+    `saved` describes the file at `path`, which is in the behaviour's folder while another program holds
+    the usual one open. A model that could not be written, or moved into place, waits for `flush`.
     One that is replaced after a resume, or by a model that has no score, moves to `previous`.
     """
 
     def __init__(
-        self, folder: RunFolder, behavior: str, model_dir: Path | None, previous: PreviousModels
+        self,
+        folder: RunFolder,
+        behavior: str,
+        model_dir: Path | None,
+        previous: PreviousModels,
+        writes: WaitingWrites,
     ) -> None:
-        self.path = folder.best_model(behavior)
+        self.path = self._usual = folder.best_model(behavior)
+        self._writes = writes
         self.saved: ModelInfo | None = None
         self.failure: str | None = None
         self._folder, self._behavior, self._previous = folder, behavior, previous
@@ -54,6 +62,7 @@ class BestModelFile:
 
     def reopen(self, export: Callable[[int], bytes | None]) -> OnnxBrain | None:
         """The best model of the run that is being resumed. `export` makes that of a checkpoint again."""
+        self.path = self._folder.newest_best_model(self._behavior)
         step, brain = self._folder.best_step(self._behavior), None
         with suppress(InputError):
             brain = load(self.path)
@@ -65,7 +74,7 @@ class BestModelFile:
             if step is None or (model := export(step)) is None:
                 return None
             log.warning("The best model is exported again, from its checkpoint of step %s.", f"{step:,}")
-            write_atomically(self.path, model)
+            self._write(model)
             brain = load(self.path)
         self.saved, self._on_disk = brain.info, brain.model.data
         self._inherited = self._on_disk if brain.info.step else None
@@ -81,9 +90,19 @@ class BestModelFile:
         self.flush()
 
     def flush(self) -> None:
-        if self._unsaved is None:
-            return
-        info, model, new_checkpoint = self._unsaved
+        if self._unsaved:
+            self._save(*self._unsaved)
+        if self.path != self._usual:
+            with suppress(OSError):
+                self.path = self.path.replace(self._usual)
+
+    def finish(self) -> None:
+        """Tries for the last time, and says where the best model is if that is not the usual place."""
+        self.flush()
+        if self.path != self._usual:
+            log.warning("Another program still has %s open. The best model is %s.", self._usual, self.path)
+
+    def _save(self, info: ModelInfo, model: bytes, new_checkpoint: bytes | None) -> None:
         checkpoint = self._folder.checkpoint(self._behavior, info.step or 0)
         try:
             # The checkpoint goes first, so that a best model never exists without it.
@@ -91,18 +110,26 @@ class BestModelFile:
                 write_atomically(checkpoint, new_checkpoint)
             if model != self._on_disk:
                 self._keep_previous(info)
-                write_atomically(self.path, model)
+                self._write(model)
                 self.saved, self._on_disk = info, model
                 log.debug("%s: best model at step %d, reward %s", self._behavior, info.step, info.score)
             if self._copy and (info.step or info.score):  # not the untrained model
                 self._write_copy(self._copy, model, checkpoint)
         except OSError as error:
-            failure = f"Could not save the best model of step {info.step:,}: {error}."
+            failure = f"Could not save the best model of step {info.step:,}: {str(error).rstrip('.')}."
             if failure != self.failure:
                 log.warning("%s Trying again after each optimisation step.", failure)
             self.failure = failure
         else:
             self._unsaved = self.failure = None
+
+    def _write(self, model: bytes) -> None:
+        try:
+            write_atomically(self.path, model)
+        except FileInUseError:
+            write_atomically(waiting := self._folder.waiting_model(self._behavior), model)
+            log.warning("%s is open in another program. Until that closes it, see %s.", self.path, waiting)
+            self.path = waiting
 
     def _keep_previous(self, successor: ModelInfo) -> None:
         if (saved := self.saved) and saved.step is not None and saved.step != successor.step:
@@ -113,11 +140,11 @@ class BestModelFile:
     def _write_copy(self, path: Path, model: bytes, checkpoint: Path) -> None:
         if not self._copy_is_ours and path.is_file():
             aside = free_previous_name(path)
-            log.warning("%s holds another model, which is now %s.", path, aside.name)
             for suffix in (CHECKPOINT_SUFFIX, ".onnx"):
                 if path.with_suffix(suffix).exists():
-                    path.with_suffix(suffix).replace(aside.with_suffix(suffix))
+                    move_or_copy(path.with_suffix(suffix), aside.with_suffix(suffix))
+            log.warning("%s holds another model, which is now %s.", path, aside.name)
         self._copy_is_ours = True
         if checkpoint.exists():
-            write_atomically(path.with_suffix(CHECKPOINT_SUFFIX), checkpoint.read_bytes())
-        write_atomically(path, model)
+            self._writes.write(path.with_suffix(CHECKPOINT_SUFFIX), checkpoint.read_bytes())
+        self._writes.write(path, model)

@@ -43,6 +43,13 @@ class RunFolder:
     def best_model(self, behavior: str) -> Path:
         return self.path / f"{self._spell(behavior)}-best.onnx"
 
+    def waiting_model(self, behavior: str) -> Path:
+        """Where the best model is while another program holds the one before it open."""
+        return self.behavior_dir(behavior) / self.best_model(behavior).name
+
+    def newest_best_model(self, behavior: str) -> Path:
+        return waiting if (waiting := self.waiting_model(behavior)).is_file() else self.best_model(behavior)
+
     def checkpoint(self, behavior: str, step: int, suffix: str = CHECKPOINT_SUFFIX) -> Path:
         return self.behavior_dir(behavior) / f"{self._spell(behavior)}-{step}{suffix}"
 
@@ -81,7 +88,7 @@ class RunFolder:
 
         ML-Agents writes its latest model only at exit, and its --force leaves older files behind.
         """
-        latest, best = self.latest_model(behavior), self.best_model(behavior)
+        latest, best = self.latest_model(behavior), self.newest_best_model(behavior)
         numbered = [self.checkpoint(behavior, step, ".onnx") for step in self.model_steps(behavior)]
         numbered.sort(key=_written, reverse=True)
         paths = [*filter(Path.is_file, [best, latest] if prefer_best else [latest, best]), *numbered]

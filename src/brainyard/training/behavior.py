@@ -26,6 +26,7 @@ from brainyard.core.system.files import write_atomically
 from brainyard.core.system.interrupts import Interrupts
 from brainyard.core.system.log import log
 from brainyard.core.system.timers import Timer
+from brainyard.core.system.waiting import WaitingWrites
 from brainyard.envs.vec_env import VecEnv
 from brainyard.evaluation.candidates import BestModel, Snapshot
 from brainyard.learners.export_check import check_export
@@ -53,6 +54,7 @@ class RunContext:
     timer: Timer = field(default_factory=Timer)
     interrupts: Interrupts = field(default_factory=Interrupts)
     team_schedule: TeamSchedule = field(default_factory=TeamSchedule)
+    writes: WaitingWrites = field(default_factory=WaitingWrites)
 
     @cached_property
     def previous(self) -> PreviousModels:
@@ -75,7 +77,7 @@ class BehaviorState:
     def __init__(self, name: str, env: VecEnv, plan: BehaviorPlan, context: RunContext) -> None:
         config = context.config
         self._config, self._folder, self._timer = config, context.folder, context.timer
-        self._curriculum, self._limits = context.curriculum, plan.limits
+        self._curriculum, self._limits, self._writes = context.curriculum, plan.limits, context.writes
         self.name, self.spec, self.warm_start = name, env.specs[name], plan.warm_start
         self.learner, self.capabilities = plan.learner, capabilities_of(plan.learner)
         has_end = config.has_limit or config.until_plateau
@@ -90,7 +92,7 @@ class BehaviorState:
         self._is_score_stale = False  # whether that model's score is from before a resume
         self.is_status_stale = False
         model_dir = Path(config.model_dir).expanduser() if config.model_dir else None
-        self.best_file = BestModelFile(context.folder, name, model_dir, context.previous)
+        self.best_file = BestModelFile(context.folder, name, model_dir, context.previous, context.writes)
         self._episodes = EpisodeTracker()
         self._unreported: list[Mapping[str, float]] = []  # each update's metrics since the last summary
         self._recent: deque[float] = deque(maxlen=config.reward_window)
@@ -244,16 +246,16 @@ class BehaviorState:
             self.self_play.prune_opponents(self._folder.opponents(self.name))
         model = self.save_latest_model()
         if is_lasting:
-            write_atomically(path.with_suffix(".onnx"), model)
+            self._writes.write(path.with_suffix(".onnx"), model)
         self._files.note_returns(self.steps, self._recent)
         self._files.prune(self._limits.keep_checkpoints or self._config.keep_checkpoints, best_step)
         if is_lasting and (rows := self.capabilities.replay_arrays()):
             replay = replace(self.checkpoint(), learner=LearnerState(rows, {}))
-            write_atomically(self._folder.replay(self.name), replay.to_bytes())
+            self._writes.write(self._folder.replay(self.name), replay.to_bytes())
 
     def save_latest_model(self) -> bytes:
         model = stamped(self.learner.export(), self._info())
-        write_atomically(self._folder.latest_model(self.name), model)
+        self._writes.write(self._folder.latest_model(self.name), model)
         return model
 
     def resume(self) -> Snapshot | None:

@@ -3,10 +3,8 @@
 import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from brainyard import __version__
-from brainyard.core.system.files import write_atomically
 from brainyard.core.system.log import log
 from brainyard.training.behavior import BehaviorState, RunContext
 
@@ -15,9 +13,9 @@ STATUS_FORMAT_VERSION = 1
 _MAX_SECONDS_BETWEEN_SAVES = 120.0
 
 
-def _write_json(path: Path, content: Mapping[str, object]) -> None:
+def _as_json(content: Mapping[str, object]) -> bytes:
     metadata = {"format_version": STATUS_FORMAT_VERSION, "brainyard_version": __version__}
-    write_atomically(path, json.dumps({**content, "metadata": metadata}, indent=2).encode())
+    return json.dumps({**content, "metadata": metadata}, indent=2).encode()
 
 
 class Checkpointer:
@@ -25,7 +23,7 @@ class Checkpointer:
 
     def __init__(self, context: RunContext) -> None:
         self._folder, self._timer, self._curriculum = context.folder, context.timer, context.curriculum
-        self._interval = context.config.checkpoint_interval
+        self._interval, self._writes = context.config.checkpoint_interval, context.writes
         self._behaviors: list[BehaviorState] = []
         self._steps, self._seconds = 0, 0.0  # at the last save
         # Of a resumed run, whose behaviours may not all be back.
@@ -52,15 +50,19 @@ class Checkpointer:
         for behavior in self._behaviors:
             behavior.best_file.flush()
         failures = [self._save(self._behaviors)]
+        for behavior in self._behaviors:
+            behavior.best_file.finish()
+        self._writes.finish()
         failures += [behavior.best_file.failure for behavior in self._behaviors]
         return [failure for failure in failures if failure]
 
     def save_progress(self) -> None:
-        """Saves what a page shows between checkpoints: the timers and the latest models."""
+        """Saves what a page shows between checkpoints, and what had to wait for another program."""
         with suppress(OSError), self._timer["saving"]:  # the next checkpoint reports a disk that fails
             self._save_timers()
             for behavior in self._behaviors:
                 behavior.save_latest_model()
+            self._writes.retry()
 
     def save_status_if_stale(self) -> None:
         """Saves which checkpoint each best model has, in case the model's own file is lost."""
@@ -73,12 +75,12 @@ class Checkpointer:
         status |= {
             name: {**status.get(name, {}), "lesson_num": n} for name, n in self._curriculum.lessons.items()
         }
-        _write_json(self._folder.status, status)
+        self._writes.write(self._folder.status, _as_json(status))
         for behavior in self._behaviors:
             behavior.is_status_stale = False
 
     def _save_timers(self) -> None:
-        _write_json(self._folder.timers, {"name": "root", **self._timer.to_dict()})
+        self._writes.write(self._folder.timers, _as_json({"name": "root", **self._timer.to_dict()}))
 
     def _save(self, lasting: Collection[BehaviorState]) -> str | None:
         for behavior in self._behaviors:
@@ -91,5 +93,5 @@ class Checkpointer:
             self._save_status()
             self._save_timers()
         except OSError as error:
-            return f"Could not save a checkpoint: {error}."
+            return f"Could not save a checkpoint: {str(error).rstrip('.')}."
         return None

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from brainyard.core.errors import BrainyardError, EnvClosedError, EnvError, InputError, describe
 from brainyard.core.seeds import derive_seed
-from brainyard.core.system.files import safe_name, write_atomically
+from brainyard.core.system.files import safe_name
 from brainyard.core.system.log import log
 from brainyard.core.system.timers import Timer
 from brainyard.diagnostics.run_monitor import RunMonitor
@@ -260,7 +260,7 @@ class TrainingLoop:
                 if best := behavior.resume():
                     self._scheduler.defend(name, best)
             self._set_parameters()
-        write_atomically(self._folder.configuration, self._learners.configuration())
+        self._context.writes.write(self._folder.configuration, self._learners.configuration())
         for name, behavior in behaviors.items():
             if behavior.best_file.saved is None:
                 behavior.keep_latest_as_best()

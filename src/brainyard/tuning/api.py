@@ -16,9 +16,10 @@ from brainyard.config.sources import gather_settings
 from brainyard.config.stored import with_words_of
 from brainyard.core.errors import BrainyardError, InputError
 from brainyard.core.system.extras import import_extra
-from brainyard.core.system.files import write_atomically
+from brainyard.core.system.files import require_closed
 from brainyard.core.system.log import log
 from brainyard.core.system.machine import usable_cores
+from brainyard.core.system.waiting import WaitingWrites
 from brainyard.distributed.process_pool import ProcessPool
 from brainyard.envs.target import Target
 from brainyard.runs.folder import choose_folder, locked
@@ -78,13 +79,14 @@ def tune(
         if launch.force:
             _clear(folder)
         pool.grow(min(parallel or min(usable_cores(), most, 8), max(3, state.n_trials)))
-        tuner = Tuner(state, path, pool)
+        tuner = Tuner(state, path, pool, writes := WaitingWrites())
         tuner.search()
         if (winner := state.winner) is None:
             raise BrainyardError(f"No trial finished. The first failed with: {state.trials[0].error}")
         best = with_values(layer_of(state.settings), winner.values).values
-        write_atomically(folder / "best.yaml", dump_yaml(best))
+        writes.write(folder / "best.yaml", dump_yaml(best))
         tuner.confirm(winner)
+        writes.finish()
     return _result(state, winner, folder / "best.yaml")
 
 
@@ -137,9 +139,10 @@ def _check_folder(path: Path, *, resume: bool, force: bool) -> None:
 
 
 def _clear(folder: Path) -> None:
-    for old in list(folder.iterdir()):
-        if re.fullmatch(r"trial-\d+(-seed-\d+)?", old.name):
-            shutil.rmtree(old)
+    trials = [old for old in folder.iterdir() if re.fullmatch(r"trial-\d+(-seed-\d+)?", old.name)]
+    require_closed([folder / "best.yaml", *(path for old in trials for path in old.rglob("*"))])
+    for old in trials:
+        shutil.rmtree(old)
     (folder / "best.yaml").unlink(missing_ok=True)
 
 

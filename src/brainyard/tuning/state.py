@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from brainyard.core.errors import WRONG_SHAPE, InputError, too_new
-from brainyard.core.system.files import read_bytes, write_atomically
+from brainyard.core.system.files import read_bytes
 from brainyard.tuning.space import Space
 
 TUNING_FORMAT_VERSION = 1
@@ -35,8 +35,8 @@ class TuningState(BaseModel):
     trials: list[Trial] = []
     confirmations: list[Trial] = []
 
-    def save(self, path: Path) -> None:
-        write_atomically(path, self.model_dump_json(indent=1).encode())
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(indent=1).encode()
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -7,6 +7,7 @@ from brainyard.config.layers import layer_of
 from brainyard.core.errors import InputError
 from brainyard.core.seeds import derive_seed
 from brainyard.core.system.log import notify
+from brainyard.core.system.waiting import WaitingWrites
 from brainyard.distributed.pool import WorkerPool
 from brainyard.tuning.space import with_values
 from brainyard.tuning.state import Trial, TuningState
@@ -20,8 +21,8 @@ _DIED = Report(error="Its process died.")
 class Tuner:
     """Runs a search's trials. One that a kill cut off starts again, with the same values and seed."""
 
-    def __init__(self, state: TuningState, path: Path, pool: WorkerPool) -> None:
-        self._state, self._path, self._pool = state, path, pool
+    def __init__(self, state: TuningState, path: Path, pool: WorkerPool, writes: WaitingWrites) -> None:
+        self._state, self._path, self._pool, self._writes = state, path, pool, writes
         self._free: set[int] = set()
 
     def search(self) -> None:
@@ -68,7 +69,7 @@ class Tuner:
 
     def _begin(self, slot: int, trial: Trial) -> None:
         trial.scores = []
-        self._state.save(self._path)
+        self._writes.write(self._path, self._state.to_bytes())
         settings = with_values(layer_of(self._state.settings), {**trial.values, "seed": trial.seed}).values
         self._pool.ask(slot, "begin", settings, trial.name)
 
@@ -82,7 +83,7 @@ class Tuner:
             trial.state = "complete"
         elif may_prune and trial.scores and should_prune(self._state, trial):
             trial.state = "pruned"
-        self._state.save(self._path)
+        self._writes.write(self._path, self._state.to_bytes())
 
 
 def _announce(state: TuningState, trial: Trial) -> None:

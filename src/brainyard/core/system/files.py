@@ -5,6 +5,7 @@ import re
 import sys
 import time
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -21,8 +22,18 @@ _MAX_NAME_BYTES = 4 * _MAX_NAME_LENGTH if sys.platform in ("win32", "darwin") el
 _PAUSES_FOR_READERS = (0.01, 0.05, 0.2, 0.5)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Writes a file so that readers see the old file or the whole new one, even after a power cut."""
+class FileInUseError(PermissionError):
+    """Windows does not let a file be replaced or deleted while a program, such as a game, has it open."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is open in another program, or is read-only. Close it there, and try again."
+
+
+def write_atomically(path: Path, data: bytes, *, is_patient: bool = True) -> None:
+    """Writes a file so that readers see the old file or the whole new one, even after a power cut.
+
+    `is_patient` waits most of a second for a program that is only reading the old one.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{_digest(path.name)}.{os.getpid()}{PARTIAL_SUFFIX}")
     try:
@@ -30,19 +41,37 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        _replace(partial, path)
+        _replace(partial, path, _PAUSES_FOR_READERS if is_patient else ())
     finally:
         partial.unlink(missing_ok=True)
 
 
-def _replace(new: Path, path: Path) -> None:
-    """Renames, with retries: Windows refuses while a program, such as a game, has the file open."""
-    for pause in _PAUSES_FOR_READERS:
+def _replace(new: Path, path: Path, pauses: tuple[float, ...]) -> None:
+    for pause in pauses:
         with suppress(PermissionError):
             new.replace(path)
             return
         time.sleep(pause)
-    new.replace(path)
+    try:
+        new.replace(path)
+    except PermissionError as error:
+        if not path.is_file():
+            raise
+        raise FileInUseError(path) from error
+
+
+def move_or_copy(path: Path, new: Path) -> None:
+    """Moves a file that is about to be written anew. One that another program has open is copied."""
+    try:
+        path.replace(new)
+    except PermissionError:
+        write_atomically(new, path.read_bytes())
+
+
+def require_closed(paths: Iterable[Path]) -> None:
+    """Refuses files that could not be deleted now, so that none goes unless all can."""
+    for path in filter(Path.is_file, paths):
+        _replace(path, path, _PAUSES_FOR_READERS)
 
 
 def read_bytes(path: Path, what: str, max_bytes: int) -> bytes:

@@ -10,7 +10,7 @@ from filelock import FileLock
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from brainyard.core.errors import InputError, did_you_mean, too_new
-from brainyard.core.system.files import write_atomically
+from brainyard.core.system.files import FileInUseError, write_atomically
 from brainyard.core.system.log import log
 from brainyard.evaluation.from_summaries import AUTOMATIC, ELO, GROUP, REWARD, Rule
 from brainyard.mlagents.keep_best.shortlist import Shortlist, start_anew
@@ -58,6 +58,7 @@ class _Follower:
         self._adapter = TypeAdapter(_State)
         self._state, self._stored = _State(), b""
         self.has_ended = False
+        self.refusal: str | None = None  # why the last update was left unfinished
 
     @property
     def behaviors(self) -> list[str]:
@@ -80,9 +81,10 @@ class _Follower:
                 lists.setdefault(name, Shortlist()).curves.read(folder.behavior_dir(name), self._rule.reads)
             lineage = Lineage(folder, {name: lists[name].curves for name in names})
             self.has_ended, kept = lineage.has_ended, {}
+            for name in lists.keys() & lineage.behaviors:  # first, so that a file in use costs no candidate
+                lists[name].take_copies(folder, name, lineage)
             for name, own in lists.items():
                 if name in lineage.behaviors:
-                    own.take_copies(folder, name, lineage)
                     own.choose(folder, name, self._rule)
                     model = None if own.best is None else folder.best_model(name)
                     kept[name] = KeptModel(model, own.best, own.score, own.measure(self._rule))
@@ -92,7 +94,20 @@ class _Follower:
             if (data := self._adapter.dump_json(self._state)) != self._stored:
                 write_atomically(folder.kept, data)
                 self._stored = data
+        self.refusal = None
         return kept
+
+    def update_if_free(self, earlier: dict[str, KeptModel]) -> dict[str, KeptModel]:
+        """`update`, or `earlier` while another program holds one of the files open."""
+        try:
+            return self.update()
+        except FileInUseError as error:
+            if str(error) != self.refusal:
+                log.warning(
+                    "%s is open in another program. It will be written once that closes it.", *error.args
+                )
+            self.refusal = str(error)
+            return earlier
 
     def explain_missing(self, behavior: str) -> str:
         points = self._state.behaviors[behavior].curves.points
@@ -157,14 +172,16 @@ def keep_best(
             hint = (not path.exists() and similar_folder(path)) or " Name results/<run-id>."
             raise InputError(f"There is no run of mlagents-learn in {path}.{hint}")
         log.info("Waiting for a run in %s.", path)
-    kept = follower.update()
+    kept = follower.update_if_free({}) if is_watching else follower.update()
     was_going = False  # a run that had ended already may be about to resume
     try:
         while is_watching and not (until_end and was_going and follower.has_ended):
             was_going |= not follower.has_ended
             time.sleep(interval)
-            kept = follower.update()
+            kept = follower.update_if_free(kept)
     except KeyboardInterrupt:
+        kept = follower.update()
+    if follower.refusal:
         kept = follower.update()
     for behavior, model in kept.items():
         if model.best_model is None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from brainyard.core.system.files import write_atomically
+from brainyard.core.system.files import require_closed, write_atomically
 from brainyard.core.system.log import log
 from brainyard.evaluation.from_summaries import Ranking, Rule
 from brainyard.runs.folder import EVENT_FILES, RunFolder, oldest_first
@@ -78,7 +78,8 @@ class Shortlist:
         last = max(ranking.curve.steps, default=0) + rule.is_plain  # a checkpoint from here on may yet move
         settled = [step for step in copies if step < last and step != max(copies)]
         for step in set(settled) - set([step for step in ranked if step in settled][: 1 + _RUNNERS_UP]):
-            copies[step].unlink()
+            with suppress(PermissionError):  # on Windows, while it is read; the next choice tries again
+                copies[step].unlink()
 
     def measure(self, rule: Rule) -> str:
         return " + ".join(tag.rpartition("/")[2] for tag in rule.tags_in(self.curves.points))
@@ -105,6 +106,7 @@ def _copy_of(folder: RunFolder, behavior: str, step: int) -> Path:
 
 def _set_aside(folder: RunFolder, behavior: str) -> None:
     if (path := folder.best_model(behavior)).exists():
+        require_closed([path])
         aside = path.replace(free_previous_name(folder.logs / path.name))
         log.warning("The earlier %s is now %s.", path.name, aside)
 

@@ -188,6 +188,7 @@ def _state_of(brain: OnnxBrain, path: Path) -> LearnerState:
     for beside in (
         path.with_suffix(CHECKPOINT_SUFFIX),
         RunFolder(path.parent).checkpoint(info.behavior, info.step),
+        RunFolder(path.parent.parent).checkpoint(info.behavior, info.step),  # a best model that waits
     ):
         if beside.is_file():
             state = Checkpoint.read(beside).learner
