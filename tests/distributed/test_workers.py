@@ -209,7 +209,7 @@ def test_dead_and_hung_workers_are_replaced_and_the_task_is_learned(caplog):
     )  # fmt: skip
     assert result.stopped_by == "threshold" and brainyard.evaluate(result.best_model, Frail).mean == 4
     assert "died (exit code 3)" in caplog.text
-    assert are_gone(map(int, Path("pids").read_text().split()))
+    assert are_gone(map(int, [*Path("pids").read_text().split(), Path("orphan").read_text()]))
     left = set(psutil.Process().children()) - before
     assert not [each for each in left if "resource_tracker" not in " ".join(each.cmdline())]
     # The checkpoint beside the best model is that model's, though training went on meanwhile.

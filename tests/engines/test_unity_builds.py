@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 from deadlines import DEADLINE, running, until, wait_until
-from platforms import linux_only, posix_only
+from platforms import linux_only, windows_only
 from unity_players import BUILD, free_port
 
 import brainyard
@@ -63,7 +63,7 @@ def test_builds_get_unitys_arguments_and_a_slow_one_holds_back_no_other():
 @pytest.mark.parametrize(
     ("trouble", "patience", "cause"),
     [
-        pytest.param("crash", DEADLINE, "was killed by signal 9", marks=posix_only),
+        ("crash", DEADLINE, "exited with status 9" if sys.platform == "win32" else "was killed by signal 9"),
         pytest.param("hang", 10, "sent nothing for 10 s", marks=pytest.mark.long),
     ],
 )
@@ -105,6 +105,17 @@ while True:
 def test_a_script_that_forgets_to_close_still_exits():
     code = f"import brainyard; brainyard.UnityEnv({BUILD!r}, base_port={free_port()}).reset(0)"
     assert subprocess.run([sys.executable, "-c", code], timeout=DEADLINE).returncode == 0
+
+
+@windows_only
+def test_finding_a_build_on_windows():
+    Path("Игра").mkdir()
+    for name in ("UnityCrashHandler64.exe", "Zoo.exe"):
+        Path("Игра", name).write_text("not a program")
+    for name in ("Игра", "Игра/Zoo", "Игра/Zoo.exe", "Игра/Zoo.x86_64"):
+        assert find_build(name) == [str(Path("Игра/Zoo.exe").absolute())]
+    with pytest.raises(EnvError, match="could not start"), UnityEnv("Игра", base_port=free_port()) as env:
+        env.reset(0)
 
 
 @linux_only

@@ -30,6 +30,8 @@ class Frail(Match):
             if fault == "raise":
                 raise KeyError("gravity")
             if fault == "die" and is_first(fault):
+                child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+                Path("orphan").write_text(str(child.pid))
                 os._exit(3)
             if fault == "hang" and is_first(fault):
                 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])

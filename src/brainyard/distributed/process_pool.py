@@ -14,6 +14,7 @@ from types import ModuleType
 
 import psutil
 
+from brainyard.core.system.jobs import end_descendants_at_exit
 from brainyard.distributed.pool import SECONDS_TO_CLOSE, Lost, MakeWorker, WorkerHost, WorkerPool
 from brainyard.distributed.shm_pipe import AnsweringEnd, AskingEnd
 
@@ -100,6 +101,7 @@ def _work(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the trainer answers Ctrl-C, and then closes the pipe
     if sys.platform != "win32":
         os.setsid()
+    end_descendants_at_exit()
     with suppress(OSError):
         os.dup2(2, 1)  # stdout is for the command's result
     threading.Thread(target=_end_with_the_parent, daemon=True).start()

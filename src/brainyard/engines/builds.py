@@ -76,7 +76,7 @@ class BuildProcess:
 
     def _start(self, command: Sequence[str], output: IO[bytes] | int | None) -> None:
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), *command],
+            [sys.executable, "-I", "-S", "-Xutf8", str(Path(__file__).with_name("supervisor.py")), *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=output,

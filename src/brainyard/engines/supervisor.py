@@ -5,22 +5,26 @@ runs as a script, and imports only the standard library. Its one line of output 
 """
 
 import os
+import runpy
 import signal
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 
 def _kill(pid: int) -> None:
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
-    else:
-        with suppress(OSError):
+    with suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)  # its children go with the job, when this process ends
+        else:
             os.killpg(pid, signal.SIGKILL)
 
 
 def main(command: list[str]) -> None:
+    if sys.platform == "win32":
+        runpy.run_path(str(Path(__file__).parents[1] / "core/system/jobs.py"))["end_descendants_at_exit"]()
     try:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, start_new_session=True)
     except OSError as error:

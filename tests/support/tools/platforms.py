@@ -1,8 +1,12 @@
 """Marks for tests that cannot run on every system."""
 
+import ctypes
 import sys
 
 import pytest
 
+IS_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
+
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, permissions or links")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows, or Wine")
