@@ -1,7 +1,6 @@
 """The `brainyard` command. Each subcommand imports what it needs only when it runs."""
 
 import gc
-import io
 import os
 import pkgutil
 import signal
@@ -21,6 +20,7 @@ from brainyard.cli.output import (
     EXIT_FAILED,
     EXIT_INTERRUPTED,
     Output,
+    allow_any_text,
     printing_output,
     showing_warnings,
 )
@@ -58,8 +58,7 @@ def parse(arguments: Sequence[str]) -> Callable[[], int | None]:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most characters
-        sys.stdout.reconfigure(errors="backslashreplace")
+    allow_any_text()
     named = app[arguments[0]] if arguments and arguments[0] in app else None
     reworded = partial(with_config_keys, command=named)
     try:

@@ -1,6 +1,7 @@
 """Results go to stdout, and everything else to stderr."""
 
 import inspect
+import io
 import logging
 import os
 import sys
@@ -26,6 +27,14 @@ class Output(NamedTuple):
     lines: Iterable[str]
     status: int = 0
     error: Exception | None = None  # a failure that must not cost the result, so it is raised afterwards
+
+
+def allow_any_text() -> None:
+    """On Windows a pipe or a file gets the system's code page, which lacks most characters. We use UTF-8."""
+    is_ours_to_choose = sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8" if is_ours_to_choose else None, errors="backslashreplace")
 
 
 def printing_output(command: Callable[..., Output]) -> Callable[..., int]:

@@ -1,14 +1,12 @@
 """`brainyard player`."""
 
-import shlex
-import subprocess
-import sys
 from contextlib import ExitStack, closing, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from brainyard.cli.build_script import write_build
 from brainyard.cli.output import EXIT_BAD_INPUT, EXIT_FAILED
 from brainyard.core.errors import BrainyardError, InputError, describe
 
@@ -48,7 +46,7 @@ def player_command(
     if make_build:
         setup_of(target).open_for_training(num_envs).close()
         flags = [*(["--png"] if png else []), *([f"--num-envs={num_envs}"] if num_envs else [])]
-        print(f"Wrote {_write_build(make_build, [target, *flags])}. Name it with --env.")
+        print(f"Wrote {write_build(make_build, [target, *flags])}. Name it with --env.")
         return 0
     with ExitStack() as stack:
         if log_file:
@@ -72,23 +70,3 @@ def player_command(
             print(f"Error: {error if isinstance(error, BrainyardError) else describe(error)}")
             return EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILED
     return 0
-
-
-def _write_build(path: Path, arguments: list[str]) -> Path:
-    """Writes a script that starts the player in this folder, so that relative names in the target hold."""
-    command = [sys.executable, "-m", "brainyard", "player", *arguments]
-    if sys.platform == "win32":
-        path = path.with_suffix(".cmd")
-        line = subprocess.list2cmdline(command).replace("%", "%%")
-        script = f'@rem brainyard player\n@chcp 65001 >nul\n@cd /d "{Path.cwd()}"\n@{line} %*\n'
-    else:
-        line = f'cd {shlex.quote(str(Path.cwd()))} && exec {shlex.join(command)} "$@"'
-        script = f"#!/bin/sh\n# brainyard player\n{line}\n"
-    if path.exists():
-        with path.open("rb") as file:
-            if b"brainyard player\n" not in file.read(40).replace(b"\r", b""):
-                raise InputError(f"{path} already exists. Choose another name for --make-build.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(script, encoding="utf-8")
-    path.chmod(0o755)
-    return path
