@@ -1,4 +1,5 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
@@ -9,6 +10,7 @@ from brainyard import InputError, TrainerConfig
 from brainyard.config.layers import read_layer
 from brainyard.config.resolve import checked_config, choose_learner
 from brainyard.config.schema import RunConfig
+from brainyard.nets.devices import use_device
 
 FIVE_KEYS = "max_opts: 3\neval_interval: 1\nn_episodes_per_eval: 2\neval_threshold: ~\nmodel_dir: models\n"
 
@@ -131,7 +133,7 @@ def test_a_mistake_gets_its_place_and_its_fix(content, message):
         ({"workers": -1}, "whole number from 0"),
         ({"workers": 4, "num_envs": 2}, "cannot share 2 copies"),
         ({"ray": True, "repeatable": True}, "not repeatable"),
-        ({"device": "gpu:99"}, r"no device 'gpu:99'.*brainyard\[cuda\]"),
+        ({"device": "gpu:99"}, "no device 'gpu:99'.*Or give cpu"),
         ({"device": "tpu"}, "auto, cpu, gpu"),
     ],
 )
@@ -163,3 +165,13 @@ def test_a_setting_for_all_behaviours_is_not_shadowed_by_a_stored_one():
     stored = RunConfig.load(result.run_dir / "configuration.yaml").behaviors
     assert [each["hyperparameters"]["gamma"] for each in stored.values()] == [0.25, 0.25]
     assert stored["hares"]["hyperparameters"]["beta"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("platform", "advice"),
+    [("linux", r"CUDA 13.*brainyard\[cuda\]"), ("win32", "only inside WSL2"), ("darwin", "CPU only")],
+)
+def test_the_advice_for_a_missing_gpu_holds_for_the_users_system(platform, advice, monkeypatch):
+    monkeypatch.setattr("brainyard.nets.devices.sys", SimpleNamespace(platform=platform))
+    with pytest.raises(InputError, match=advice):
+        use_device("gpu:99")

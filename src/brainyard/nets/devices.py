@@ -1,6 +1,7 @@
 """How JAX runs, and on which processors. With several, each takes its share of every minibatch."""
 
 import os
+import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
@@ -50,16 +51,22 @@ def use_device(name: str) -> None:
         devices = jax.local_devices(backend=None if kind == "auto" else kind)
         devices = [devices[int(number)]] if number else devices
     except (IndexError, RuntimeError):
-        raise InputError(
-            f"JAX has no device {name!r} here. For an NVIDIA GPU, install its driver and run: "
-            'pip install "brainyard[cuda]". Or give cpu.'
-        ) from None
+        raise InputError(f"JAX has no device {name!r} here. {_way_to_a_gpu()} Or give cpu.") from None
     jax.config.update("jax_default_device", None if kind == "auto" else devices[0])
     mesh = Mesh(np.array(devices), ("rows",)) if len(devices) > 1 else None
     if mesh != _choice.mesh:
         jax.clear_caches()  # what was traced has the old mesh in it
     _choice.mesh = mesh
     _choice.search = "cpu" if devices[0].platform == "cpu" else f"{kind}:{number}".rstrip(":")
+
+
+def _way_to_a_gpu() -> str:
+    install = 'pip install "brainyard[cuda]"'
+    if sys.platform == "win32":
+        return f"On Windows it can use an NVIDIA GPU only inside WSL2. There, run: {install}."
+    if sys.platform == "darwin":
+        return "On a Mac, Brainyard learns on the CPU only."
+    return f"For an NVIDIA GPU, install a driver for CUDA 13 and run: {install}."
 
 
 def search_device() -> str:
