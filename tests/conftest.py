@@ -12,6 +12,7 @@ import entropy
 import pytest
 from deadlines import DEADLINE
 from hypothesis import settings
+from platforms import IS_WINE
 from toolchains import MissingToolchainError
 
 from brainyard import cli
@@ -93,6 +94,8 @@ def _own_working_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def browser():
     """Chromium, which is installed if there is none."""
+    if IS_WINE:
+        pytest.skip("Playwright's Node.js crashes as it starts under Wine 8")
     from browser import chromium, ready_chromium  # most tests do without Playwright and the server
 
     try:

@@ -14,6 +14,7 @@ import psutil
 import pytest
 from deadlines import DEADLINE, until
 from outside_data import UNITY_DATA, needs_unity_data
+from platforms import IS_WINE
 from worlds import vector_spec
 
 import brainyard
@@ -298,4 +299,6 @@ def test_loading_a_model_leaves_no_telemetry_in_the_home_folder():
     done = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, check=True, timeout=DEADLINE
     )
-    assert not done.stderr and not list(Path("home").iterdir())
+    # onnxruntime looks for graphics cards, which Wine cannot list without a display.
+    noise = b"Failed to create DXGI factory.\n" * IS_WINE
+    assert not done.stderr.replace(noise, b"") and not list(Path("home").iterdir())

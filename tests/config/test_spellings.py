@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from paths import FORMATS
+from platforms import needs_long_names
 from unity_players import Guess, ask_peer, free_port
 from worlds import FILE, QUICK
 
@@ -174,11 +175,14 @@ def test_positions_in_another_encoding_name_their_line():
         read_positions(Path("p.txt"))
 
 
-def test_a_name_that_the_output_cannot_encode_is_not_lost(monkeypatch):
+@pytest.mark.parametrize("is_chosen", [True, False])
+def test_a_name_that_the_output_cannot_encode_is_not_lost(monkeypatch, is_chosen):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252" * is_chosen)
     shutil.copy(VERSION_1 / "hallway.demo", "é字.demo")
     monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
     assert cli.run(["inspect", "é字.demo"]) == 0
-    assert pipe.buffer.getvalue().startswith(b"\xe9\\u5b57.demo")
+    is_utf8 = sys.platform == "win32" and not is_chosen
+    assert pipe.buffer.getvalue().startswith("é字.demo".encode() if is_utf8 else b"\xe9\\u5b57.demo")
 
 
 def test_statistics_keep_their_names_and_stay_apart_for_ml_agents():
@@ -192,6 +196,7 @@ def test_statistics_keep_their_names_and_stay_apart_for_ml_agents():
 
 
 @pytest.mark.long
+@needs_long_names
 def test_a_long_japanese_name_trains_saves_and_resumes():
     name = "探" * 90
     options = {"env_args": {"name": name}, "run_id": "x", "num_envs": 1, **QUICK}
@@ -200,6 +205,7 @@ def test_a_long_japanese_name_trains_saves_and_resumes():
     assert brainyard.train(Guess, max_opts=2, resume=True, **options).steps == 2 * first.steps
 
 
+@needs_long_names
 def test_names_are_cut_only_where_they_could_not_be_saved():
     names = ["探" * 90 + "a", "探" * 90 + "b", "😀" * 100, "é" * 40 + "探" * 60, "探" * 76 + "ab"]
     safe = list(map(safe_name, names))

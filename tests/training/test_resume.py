@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ctrl_c import OWN_CONSOLE, press_ctrl_c
 from deadlines import join, wait_until
 from platforms import posix_only
 from worlds import FILE, QUICK, QUICK_FLAGS, SMALL, Aim, Forbidden, Match, vector_spec
@@ -172,7 +173,9 @@ def training_process():
     with ExitStack() as stack:
         with until_an_update_is_recorded():
             command = [sys.executable, "-m", "brainyard", *TRAIN]
-            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+            process = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, **OWN_CONSOLE
+            )
             stack.callback(stack.enter_context(process).kill)
         yield process
 
@@ -181,7 +184,9 @@ def training_process():
 def test_twenty_kills_at_random_moments_lose_nothing():
     moments, best_step, newest_step = random.Random(0), 0, 0
     context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
-    context.set_forkserver_preload(["brainyard.training.api", "brainyard.learners.ppo.learner", "pytest"])
+    multiprocessing.set_forkserver_preload(
+        ["brainyard.training.api", "brainyard.learners.ppo.learner", "pytest"]
+    )
     for kill in range(20):
         process = context.Process(target=cli.run, args=(TRAIN + ["--resume"] * bool(kill),), daemon=True)
         with until_an_update_is_recorded():
@@ -199,20 +204,20 @@ def test_twenty_kills_at_random_moments_lose_nothing():
     assert all(json.loads(line) for line in (RUN / "run_logs" / "metrics.jsonl").read_text().splitlines())
 
 
-@posix_only
-@pytest.mark.parametrize("signal_name", ["SIGINT", "SIGTERM"])
-def test_a_running_process_holds_its_folder_and_saves_when_interrupted(signal_name):
+@pytest.mark.parametrize(
+    "interrupt", [press_ctrl_c, pytest.param(subprocess.Popen.terminate, marks=posix_only)]
+)
+def test_a_running_process_holds_its_folder_and_saves_when_interrupted(interrupt):
     with training_process() as process:
         for mode in ("resume", "force"):
             with pytest.raises(InputError, match="Another process"):
                 brainyard.train(Match, run_id="Match", progress=False, **{mode: True})
-        process.send_signal(getattr(signal, signal_name))
+        interrupt(process)
         result = json.loads(process.communicate(timeout=60)[0])
     assert (process.returncode, result["stopped_by"]) == (130, "interrupt")
     assert Checkpoint.read(RUN / "Match" / f"Match-{result['steps']}.safetensors").opts == result["opts"]
 
 
-@posix_only
 def test_a_second_interrupt_gets_out_of_an_environment_that_hangs():
     class Hangs(Match):
         def step(self, action):

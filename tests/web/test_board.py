@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+from contextlib import suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import quote
@@ -97,21 +98,31 @@ def test_a_port_that_is_taken(command):
 
 
 @pytest.fixture(scope="module")
-def ask(tmp_path_factory):
-    """Beside the results lies a secret run, and links in them point at it."""
+def results(tmp_path_factory):
+    """Beside the results lies a secret run."""
     root = tmp_path_factory.mktemp("guards")
-    secret, results = write_run(root / "secret", config="password: hunter2"), root / "results"
+    secret = write_run(root / "secret", config="password: hunter2")
     (secret / "A-best.onnx").write_text("hunter2")
-    write_run(results / "run")
-    try:
+    return write_run(root / "results/run").parent
+
+
+@pytest.fixture(scope="module")
+def links(results):
+    """Two runs that are made of links to the secret one."""
+    secret = results.parent / "secret"
+    with suppress(OSError):
         (results / "link").symlink_to(secret)
-    except OSError:
-        pytest.skip("Windows lets only some users make links")
+    if not (results / "link").is_symlink():
+        pytest.skip("Windows lets only some users make links, and Wine 8 makes none")
     linked = shutil.copytree(results / "run", results / "linked")
     for name in ("A-best.onnx", "configuration.yaml"):
         (linked / name).unlink()
         (linked / name).symlink_to(secret / name)
+    return "link", "linked"
 
+
+@pytest.fixture(scope="module")
+def ask(results):
     def ask(path, body=None, **headers):
         connection = HTTPConnection(url.removeprefix("http://"), timeout=DEADLINE)
         headers = {"Content-Type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()}
@@ -123,9 +134,15 @@ def ask(tmp_path_factory):
         yield ask
 
 
-def test_no_request_reads_outside_the_results(ask):
+def test_no_link_leads_outside_the_results(ask, links):
+    for run in links:
+        assert ask(f"/api/model?run={run}&behavior=A&which=best")[0] == 404
+        assert "hunter2" not in ask(f"/api/view?run={run}")[1]
+
+
+def test_no_request_reads_outside_the_results(ask, results):
     assert ask("/api/model?run=run&behavior=A&which=best") == (200, "model")
-    for run in ("../secret", "run/../../secret", "link", "linked", "/etc", "\0"):
+    for run in ("../secret", "run/../../secret", "..\\secret", str(results.parent / "secret"), "/etc", "\0"):
         assert ask(f"/api/model?run={quote(run)}&behavior=A&which=best")[0] == 404
         assert "hunter2" not in ask(f"/api/view?run={quote(run)}")[1]
     for path in (

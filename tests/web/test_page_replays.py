@@ -4,7 +4,7 @@ from pathlib import Path
 
 import hand_games
 import pytest
-from browser import chromium, serving
+from browser import serving
 from playwright.sync_api import expect
 
 import brainyard
@@ -12,7 +12,7 @@ from brainyard.web.board.app import board_app
 
 
 @pytest.mark.long
-def test_replays_go_with_the_run_that_was_overwritten(monkeypatch):
+def test_replays_go_with_the_run_that_was_overwritten(monkeypatch, browser):
     expect.set_options(timeout=180_000)
     monkeypatch.setattr(
         "brainyard.web.board.replays._give_way", lambda _: None
@@ -23,7 +23,7 @@ def test_replays_go_with_the_run_that_was_overwritten(monkeypatch):
         brainyard.train(f"{hand_games.__file__}:{game}", **settings, **more)
 
     train("Errand")
-    with serving(board_app(Path("results").absolute())) as address, chromium() as browser:
+    with serving(board_app(Path("results").absolute())) as address:
         page = browser.new_page()
         page.goto(f"{address}/#runs?run=a")
         page.get_by_text("Draw replays").click()

@@ -57,7 +57,15 @@ def question(observation=(0, 0, 0), **agent):
     return {"agents": [{"observations": [list(observation)], **agent}]}
 
 
-def test_concurrent_clients_get_their_own_answers_through_swaps():
+def test_concurrent_clients_get_their_own_answers_through_swaps(monkeypatch):
+    arrived, checked, decide = [], Decider.checked, Decider.decide
+
+    def decide_once_others_wait(*arguments):
+        wait_until(lambda: len(arrived) >= 4)
+        return decide(*arguments)
+
+    monkeypatch.setattr(Decider, "checked", lambda *arguments: arrived.append(1) or checked(*arguments))
+    monkeypatch.setattr(Decider, "decide", decide_once_others_wait)
     models = {step: model(step) for step in range(3)}
     brains = {step: brainyard.OnnxBrain(data) for step, data in models.items()}
 

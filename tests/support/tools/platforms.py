@@ -10,3 +10,6 @@ IS_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_ver
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, permissions or links")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 windows_only = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows, or Wine")
+needs_long_names = pytest.mark.skipif(
+    IS_WINE, reason="Wine has Linux' 255 bytes for a name, not 255 characters"
+)
