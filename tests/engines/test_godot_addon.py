@@ -221,7 +221,12 @@ def test_from_the_example_to_an_exported_game_that_scores_what_eval_said(command
     assert command("eval", "random", f"godot:{game}", "--episodes=10", "--json").json["mean"] < 3
 
 
-def test_the_two_teams_example_trains_by_self_play(command):
-    target = f"godot:{copy_of(EXAMPLES / 'gem_race', '.')}"
-    found = command("train", target, "--max-steps=30000", "--json").json["behaviors"]["Runner"]
+def test_the_two_teams_example_trains_by_self_play_and_keeps_its_choices_when_exported(command):
+    project = copy_of(EXAMPLES / "gem_race", ".")
+    found = command("train", f"godot:{project}", "--max-steps=30000", "--json").json["behaviors"]["Runner"]
     assert found["opponent"] == "heuristic" and found["elo"] > 100
+
+    exported = command("export", "gem_race", "--to=gdscript", "--out", project / "brain", "--json")
+    give_brain(project, exported.json["files"][0], 20)
+    flags = ["--headless", "--fixed-fps", 60, "--quit-after", 10_000]
+    assert len(totals_in(toolchains.run(export_game(project, "shipped"), *flags))) == 20

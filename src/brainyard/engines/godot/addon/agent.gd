@@ -28,7 +28,7 @@ const Recorder := preload("recorder.gd")
 ## How many numbers from -1 to 1 it chooses.
 @export_range(0, 64, 1, "or_greater") var continuous_size := 0
 ## For each choice that it makes, how many options there are.
-@export var discrete_branches: PackedInt32Array = []
+@export var discrete_branches := PackedInt32Array()  # with [] as its default, an exported game loses the value
 ## It decides every this many physics ticks, and repeats its action in between. With 0, only on [method request_decision].
 @export_range(0, 60, 1, "or_greater") var decision_period := 4
 ## An episode is cut off after this many physics ticks. 0 is no limit.
