@@ -33,7 +33,7 @@ nav:
   - Start:
       - The ideas: start/concepts.md
       - Tutorial: start/tutorial.md
-      - start/godot.md
+      - start/godot-tutorial.md
       - start/unity.md
       - start/migration.md
       - start/tasks.md

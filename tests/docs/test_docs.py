@@ -143,9 +143,7 @@ def test_the_sensors_give_their_test_vectors():
 
 def test_the_godot_tutorial_shows_its_examples_own_code():
     scripts = "".join(path.read_text("utf-8") for path in ROOT.glob("examples/godot/coins/*.gd"))
-    snippets = re.findall(
-        r"```gdscript\n(.*?)```", (ROOT / "docs/start/godot.md").read_text("utf-8"), re.DOTALL
-    )
+    snippets = re.findall(r"```gdscript\n(.*?)```", PAGES["godot-tutorial.md"], re.DOTALL)
     assert len(snippets) == 3 and all(each in scripts for each in snippets)
 
 
@@ -171,6 +169,7 @@ def test_the_reference_is_current():
 
 
 def test_links_lead_somewhere():
+    assert len(PAGES) == len(PATHS), "of two pages with one name, only one would be tested"
     for path in PATHS:
         name, text = path.name, PAGES[path.name]
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

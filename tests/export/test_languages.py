@@ -21,9 +21,8 @@ from brainyard.export.quantization import rounded_model
 from brainyard.export.vectors import Reference
 from brainyard.export.writer import LANGUAGES
 
-ENGINE = [pytest.mark.engine]
-EVERY = [pytest.param(name, marks=[] if name == "python" else ENGINE) for name in LANGUAGES]
-KINDS = [*OURS, *(pytest.param(name, marks=ENGINE) for name in UNITYS)]
+pytestmark = pytest.mark.engine
+KINDS = [*OURS, *UNITYS]
 PASSED = "The brain decides as the model does."
 
 
@@ -74,7 +73,7 @@ def check_against_onnxruntime(model, brain, count):
     assert are_legal(found[2], masks, brain.spec.actions)
 
 
-@pytest.mark.parametrize("language", EVERY)
+@pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_model_decides_as_in_onnxruntime(kind, language):
     # Under the sanitizers, a full-size camera takes minutes. Our small ones run the same code.
@@ -84,7 +83,7 @@ def test_every_kind_of_model_decides_as_in_onnxruntime(kind, language):
     assert PASSED in brain.run_own_programs()
 
 
-@pytest.mark.parametrize("language", EVERY)
+@pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("kind", ["hybrid", "memory", "nature", "muzero"])
 def test_int8_decides_as_the_rounded_model_that_was_scored(kind, language):
     rounded = Model(rounded_model(model_of(kind)), kind)
@@ -104,7 +103,7 @@ def test_a_file_is_little_larger_than_its_weights(language):
     assert small <= (1.5 * weights + 20_000) / 3
 
 
-@pytest.mark.parametrize("language", EVERY)
+@pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize(
     ("kind", "level"),
     [("hybrid", 1), ("sac", 1), ("dqn", 1), ("gumbel", 1), ("hybrid", 0.3), ("dqn", 0.3), ("gumbel", 0.3)],
@@ -125,7 +124,7 @@ def test_samples_have_the_distribution_that_load_gives(kind, level, language):
     assert are_legal(choices, masks, brain.spec.actions)
 
 
-@pytest.mark.parametrize("language", EVERY)
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_a_seed_gives_the_same_play_in_every_language_and_it_plays_as_it_was_scored(language):
     model = with_ladder(renamed(model_of("memory"), deterministic=False), Handicap(3, 1, 0.2))
     brain, python = Exported(model, language, "out"), Exported(model, "python", "python")
@@ -140,7 +139,7 @@ def test_a_seed_gives_the_same_play_in_every_language_and_it_plays_as_it_was_sco
         assert not np.allclose(ours[0], brain.decide(*inputs, seed=8, level=level)[0])
 
 
-@pytest.mark.parametrize("language", EVERY)
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_a_slow_level_keeps_to_its_decision_as_load_does(language):
     model = with_ladder(model_of("memory"), Handicap(delay=3))
     brain, loaded = Exported(model, language, "out"), OnnxBrain(model.data, level=0.5)
@@ -156,7 +155,7 @@ def test_a_slow_level_keeps_to_its_decision_as_load_does(language):
     assert np.flatnonzero(np.diff(continuous[:13, 1])).tolist() == [1, 4, 6, 9, 11]
 
 
-@pytest.mark.parametrize("language", EVERY)
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_no_masked_action_is_chosen_whatever_it_sees(language):
     brain = Exported(with_ladder(model_of("dqn"), Handicap(2, 1e9)), language, "out")
     observations, masks = random_inputs(brain.spec, 300)
@@ -165,7 +164,7 @@ def test_no_masked_action_is_chosen_whatever_it_sees(language):
         assert are_legal(brain.decide(observations, masks, level=level)[2], masks, brain.spec.actions)
 
 
-@pytest.mark.parametrize("language", EVERY)
+@pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize(
     "name", ["a b", "*/", "class", "敵キャラ", '3\n"""\\', "</script>\u2028x??/", "{{ 1 / 0 }}`${x}"]
 )
@@ -185,7 +184,7 @@ def test_awkward_names_give_valid_code(name, language):
     )
 
 
-@pytest.mark.parametrize("language", EVERY)
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_the_self_test_fails_if_the_brain_is_changed(language, monkeypatch):
     ours, other = (
         source_of(each, language)
@@ -199,7 +198,6 @@ def test_the_self_test_fails_if_the_brain_is_changed(language, monkeypatch):
         Exported(model_of("hybrid"), language, "out").run_own_programs()
 
 
-@pytest.mark.engine
 @pytest.mark.parametrize("kind", KINDS)
 def test_chromium_decides_as_node_does(kind, browser):
     brain = Exported(model_of(kind), "js", "out")
