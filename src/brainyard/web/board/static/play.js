@@ -13,7 +13,7 @@ class PlayPage {
     this.seat = offer(h("select", { onchange: restart }), [[0, "first"], [1, "second"]]);
     this.simulations = offer(h("select", { onchange: () => this.keep() }), [600, 20, 100, 3000, 10000].sort((a, b) => a - b).map((n) => [n, n.toLocaleString("en")]));
     this.simulations.value = 600;
-    this.level = offer(h("select", { onchange: () => this.go(this.moves) }), [["", "by simulations"], ...["easy", "medium", "hard"].map((name) => [name, name])]);
+    this.level = offer(h("select", { onchange: () => this.go(this.moves) }), [["", "custom"], ...["easy", "medium", "hard"].map((name) => [name, name])]);
     this.follow = h("input", { type: "checkbox", onchange: () => this.go(this.moves) });
     this.showsSearch = h("input", { type: "checkbox", checked: true, onchange: () => this.go(this.moves) });
     this.status = h("h2", { role: "status" });
