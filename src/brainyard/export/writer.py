@@ -1,7 +1,7 @@
 """Filling a language's templates with a model's program."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import jinja2
 import numpy as np
@@ -13,7 +13,7 @@ from brainyard.export import syntax
 from brainyard.export.description import describe
 from brainyard.export.lowering import Lowering, spec_of
 from brainyard.export.network import Network
-from brainyard.export.vectors import TOLERANCE, record_vectors
+from brainyard.export.vectors import TOLERANCE, Vector, record_vectors
 
 # How a generated file's first line begins, after its comment marker.
 SIGNATURE = "Exported by Brainyard"
@@ -52,6 +52,7 @@ class Writer:
     def __init__(self, model: Model, words: list[str]) -> None:
         self._model, self._network = model, Network(model.data, model.source)
         self._spec = spec_of(model, self._network)
+        self._logits, self._is_greedy = self._network.logits()
         snake = "_".join(words)
         self.names = {"snake": snake, "UPPER": snake.upper(), "Pascal": "".join(map(str.capitalize, words))}
 
@@ -78,8 +79,12 @@ class Writer:
             for template, name in own.files.items()
         }
 
+    @cached_property
+    def _vectors(self) -> list[Vector]:
+        return record_vectors(self._model, self._spec, self._logits)
+
     def _facts(self, language: Language) -> dict[str, object]:
-        model, spec, (logits, is_greedy) = self._model, self._spec, self._network.logits()
+        model, spec = self._model, self._spec
         search, levels = model.search if language.has_search else None, model.levels
         program = Lowering(model, self._network).program(with_search=bool(search))
         notes = list(describe(model, spec))
@@ -98,13 +103,13 @@ class Writer:
             "actions": spec.actions,
             "spec": spec,
             "is_deterministic": model.plays_deterministically,
-            "is_greedy": is_greedy,
+            "is_greedy": self._is_greedy,
             "named_levels": NAMED_LEVELS,
             "levels": levels and Handicap(*np.transpose(levels.policy)),
             "search_levels": search and levels and Handicap(*np.transpose(levels.search)),
             "search": search,
             "settings": search and _search_settings(model),
-            "vectors": record_vectors(model, spec, logits),
+            "vectors": self._vectors,
             "tolerance": TOLERANCE,
         }
 

@@ -14,7 +14,7 @@ from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Actions, Ids, Steps
 from brainyard.engines.godot.session import Findings, Session
 from brainyard.engines.godot.spaces import check_sizes
-from brainyard.engines.godot.wire import BINARY, Link, MalformedError
+from brainyard.engines.godot.wire import BINARY, Link, MalformedError, reported_error
 from brainyard.envs.vec_env import Batches
 
 ADDON_VERSION = 1
@@ -89,7 +89,7 @@ class AddonSession(Session):
                 if isinstance(total, int | float) and math.isfinite(total):
                     findings.record(str(behavior), str(name), total, float(count))
         elif kind == "error":
-            raise MalformedError(f"an error: {str(message['message'])[:2000].rstrip('.')}")
+            raise reported_error(message)
         else:
             raise MalformedError(f"a message of the unknown type {kind!r}")
 

@@ -13,7 +13,7 @@ from brainyard.engines.godot.game_log import GameLog
 from brainyard.engines.godot.json_session import JsonSession
 from brainyard.engines.godot.session import LAUNCHES, Findings, Session
 from brainyard.engines.godot.settings import GodotSettings
-from brainyard.engines.godot.wire import Link, MalformedError
+from brainyard.engines.godot.wire import Link, MalformedError, reported_error
 from brainyard.envs.vec_env import Batches
 
 
@@ -100,7 +100,7 @@ class Game:
 
     def _session_for(self, link: Link, about: JsonObject | bytes) -> Session:
         if not isinstance(about, bytes) and about["type"] == "error":
-            raise MalformedError(f"an error: {str(about['message'])[:2000].rstrip('.')}")
+            raise reported_error(about)
         if isinstance(about, bytes) or about["type"] != "env_info":
             raise MalformedError("a message out of turn")
         if "brainyard" not in about:

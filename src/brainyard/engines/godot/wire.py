@@ -16,6 +16,11 @@ class MalformedError(Exception):
     """What a game sent cannot be used. The message completes "The game sent ..."."""
 
 
+def reported_error(message: JsonObject) -> MalformedError:
+    """What an agent of our addon says is wrong with it."""
+    return MalformedError(f"an error: {str(message['message'])[:2000].rstrip('.')}")
+
+
 class Link:
     """One game's connection. `receive` never waits, if it is called only when there is something to read."""
 
