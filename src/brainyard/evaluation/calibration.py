@@ -24,6 +24,7 @@ from brainyard.core.system.log import log
 from brainyard.evaluation.api import Matchup
 from brainyard.export.network import Network
 from brainyard.play.players import BrainSource
+from brainyard.runs.stamping import with_entry
 
 # The share of the points that a level should take from the one below, and the lowest from random play.
 STEP, STEP_RANGE, _ABOVE_RANDOM = 0.8, (0.7, 0.9), 0.65
@@ -41,11 +42,7 @@ Trial = Callable[[float], Returns]  # a fresh batch at a weakness, whose values 
 
 
 def with_levels(model: bytes, levels: Levels) -> bytes:
-    proto = onnx.load_model_from_string(model)
-    others = {entry.key: entry.value for entry in proto.metadata_props}
-    onnx.helper.set_model_props(proto, {**others, LEVELS_KEY: levels.to_json()})
-    data: bytes = proto.SerializeToString()
-    return data
+    return with_entry(onnx.load_model_from_string(model), LEVELS_KEY, levels.to_json())
 
 
 def measure_levels(model: Model, matchup: Matchup, games: int, seed: int) -> Levels:

@@ -8,6 +8,7 @@ from brainyard.brains.model import Model
 from brainyard.brains.search_info import SEARCH_KEY
 from brainyard.export.network import Network
 from brainyard.export.program import MIN_BYTE_WEIGHTS, split_weights
+from brainyard.runs.stamping import with_entry
 
 # For each operator: which inputs are weights, and their axis of outputs.
 _WEIGHTS = {"Gemm": {1: 1}, "MatMul": {1: 1}, "Conv": {1: 0}, "LSTM": {1: 1, 2: 1}}
@@ -19,8 +20,7 @@ def rounded_model(model: Model) -> bytes:
     if search := model.search:
         networks = {name: _rounded(Network(data, model.source)) for name, data in search.networks.items()}
         search = replace(search, networks={name: each.SerializeToString() for name, each in networks.items()})
-        others = {entry.key: entry.value for entry in rounded.metadata_props}
-        onnx.helper.set_model_props(rounded, {**others, SEARCH_KEY: search.to_json()})
+        return with_entry(rounded, SEARCH_KEY, search.to_json())
     data: bytes = rounded.SerializeToString()
     return data
 

@@ -15,14 +15,12 @@ from brainyard.core.system.log import log
 from brainyard.core.system.waiting import WaitingWrites
 from brainyard.runs.folder import CHECKPOINT_SUFFIX, RunFolder
 from brainyard.runs.previous import PreviousModels, free_previous_name
+from brainyard.runs.stamping import with_entry
 
 
 def stamped(model: onnx.ModelProto, info: ModelInfo) -> bytes:
     """The model's file, with `info` as its metadata."""
-    others = {entry.key: entry.value for entry in model.metadata_props}
-    onnx.helper.set_model_props(model, {**others, METADATA_KEY: info.to_json()})
-    data: bytes = model.SerializeToString()
-    return data
+    return with_entry(model, METADATA_KEY, info.to_json())
 
 
 class _Unsaved(NamedTuple):
