@@ -38,6 +38,8 @@ _NAMES = {
     "games.board": "Board",
     "games.protocol": "Game",
     "games.starting": "new_board",
+    "learners.mmd.learner": "MMD",
+    "learners.mmd.settings": "MMDSettings",
     "learners.muzero.learner": "AlphaZero MuZero",
     "learners.muzero.settings": "AlphaZeroSettings MuZeroSettings",
     "learners.off_policy.dqn": "DQN",
@@ -111,6 +113,8 @@ if TYPE_CHECKING:
     from brainyard.games.board import Board as Board
     from brainyard.games.protocol import Game as Game
     from brainyard.games.starting import new_board as new_board
+    from brainyard.learners.mmd.learner import MMD as MMD
+    from brainyard.learners.mmd.settings import MMDSettings as MMDSettings
     from brainyard.learners.muzero.learner import AlphaZero as AlphaZero, MuZero as MuZero
     from brainyard.learners.muzero.settings import (
         AlphaZeroSettings as AlphaZeroSettings,

@@ -11,7 +11,7 @@ from brainyard.core.errors import WRONG_SHAPE, InputError, JsonObject
 if TYPE_CHECKING:
     from brainyard.games.rules import Rules
 
-SEARCH_FORMAT_VERSION = 1
+SEARCH_FORMAT_VERSION = 2
 SEARCH_KEY = "brainyard.search"
 REPRESENTATION, DYNAMICS, PREDICTION = "representation", "dynamics", "prediction"
 
@@ -25,6 +25,8 @@ class SearchInfo:
     n_players: int
     is_game: bool  # so that every value lies between -1 and 1
     settings: JsonObject
+    has_chance: bool = False
+    n_outcomes: int = 0  # how many MuZero has learned to tell apart
 
     @property
     def algo(self) -> str:
@@ -35,6 +37,10 @@ class SearchInfo:
         if rules is None:
             missing = "the model searches with a board game's rules, and there are none here"
             return [missing] if self.algo == "alphazero" else []
+        if rules.has_secrets:
+            return [f"{rules.name} has hidden information, which the model's search would read"]
+        if rules.has_chance != self.has_chance and self.algo == "alphazero":
+            return [f"the model is for a game {'with' if self.has_chance else 'without'} chance"]
         sizes = (("players", self.n_players, rules.n_players), ("actions", self.n_actions, rules.n_actions))
         return [
             f"the model searches for {a} {what}, but {rules.name} has {b}" for what, a, b in sizes if a != b
@@ -55,7 +61,8 @@ class SearchInfo:
                 if networks.keys() not in ({PREDICTION}, {REPRESENTATION, DYNAMICS, PREDICTION}):
                     raise ValueError(f"its networks are {list(networks)}")
                 sizes = int(data["n_actions"]), int(data["n_players"])
-                return cls(networks, *sizes, bool(data["is_game"]), dict(data["settings"]))
+                chance = (bool(data["has_chance"]), int(data["n_outcomes"])) if version > 1 else (False, 0)
+                return cls(networks, *sizes, bool(data["is_game"]), dict(data["settings"]), *chance)
         except WRONG_SHAPE as error:
             raise InputError(
                 f"{source} has damaged search networks ({error!r}). Use another copy."

@@ -2,29 +2,38 @@
 
 import sys
 
+import numpy as np
+
 from brainyard.cli.output import Output
 from brainyard.cli.search_report import describe_outcome, describe_search
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain
 from brainyard.games.board import Board
 from brainyard.games.rules import Rules
-from brainyard.play.board_players import decided
+from brainyard.play.board_players import decided_on
 
 _HELP = "Type a move, or: moves, hint, undo, quit."
 
 
-def play_board(rules: Rules, brain: Brain, seat: int) -> Output:
-    """Plays one game on stderr, the person in `seat` and the brain in the others."""
+def play_board(rules: Rules, brain: Brain, seat: int, seed: int) -> Output:
+    """Plays one game on stderr, the person in `seat` and the brain in the others.
+
+    In a game with secrets, it shows only what the person may see, which leaves out the others' moves.
+    """
     if seat not in range(rules.n_players):
         raise InputError(f"--seat must be from 0 to {rules.n_players - 1}, not {seat}.")
     _say(f"You are player {seat}. {_HELP}")
-    board = Board.start(rules)
+    board, rng = Board.start(rules), np.random.default_rng(seed)
     turns: list[Board] = []  # where the person moved
     while board.outcome is None:
-        if board.to_play != seat:
-            board = board.play(_think(board, brain, f"Player {board.to_play} plays"))
+        if board.chances:
+            board = board.after_chance(rng)
             continue
-        _say("", str(board), "")
+        if board.to_play != seat:
+            words = None if rules.has_secrets else f"Player {board.to_play} plays"
+            board = board.play(_think(board, brain, words))
+            continue
+        _say("", board.picture_for(seat), "")
         answer = _ask(board, brain, can_undo=bool(turns))
         if answer == "quit":
             break
@@ -32,14 +41,14 @@ def play_board(rules: Rules, brain: Brain, seat: int) -> Output:
             turns.append(board)
         board = board.play(answer) if isinstance(answer, int) else turns.pop()
     moves = f"Moves: {','.join(map(str, board.moves))}"
-    lines = ["", str(board), "", describe_outcome(board.outcome), moves] if board.outcome else [moves]
-    return Output({"moves": board.moves, "outcome": board.outcome}, lines)
+    ending = ["", board.picture_for(seat), "", describe_outcome(board)] if board.outcome else []
+    return Output({"moves": board.moves, "outcome": board.outcome}, [*ending, moves])
 
 
-def _think(board: Board, brain: Brain, words: str) -> int:
-    moves, found = decided(brain, board.rules, board.rules.batch([board.state]))
-    move = int(moves[0])
-    _say("", f"{words} {board.name_of(move)}.", *(describe_search(board, found.stats(0)) if found else ()))
+def _think(board: Board, brain: Brain, words: str | None) -> int:
+    move, stats = decided_on(brain, board)
+    if words:
+        _say("", f"{words} {board.name_of(move)}.", *(describe_search(board, stats) if stats else ()))
     return move
 
 

@@ -1,29 +1,39 @@
-"""A search's statistics, in words for a terminal and as JSON."""
+"""What a player makes of positions, in words for a terminal and as JSON."""
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from brainyard.cli.output import Output
 from brainyard.games.board import Board, legal_stretch
 from brainyard.search.results import SearchStats
 
-Positions = Sequence[tuple[Board, SearchStats | None]]  # a finished game has no search
 _MOVES_SHOWN = 7
 _LINE_SHOWN = 10
 _BAR_WIDTH = 20
 _CERTAIN = {1.0: "a certain win", 0.0: "a certain draw", -1.0: "a certain loss"}
 
 
-def analysis_of(positions: Positions) -> Output:
+class Analysis(NamedTuple):
+    """What a player makes of a position. Where the game is over or chance is to move, that is nothing."""
+
+    board: Board
+    policy: Sequence[float] | None = None  # the chance of each action, as it would play
+    stats: SearchStats | None = None
+
+
+def analysis_of(positions: Sequence[Analysis]) -> Output:
     return Output({"positions": [_entry(*each) for each in positions]}, _paragraphs(positions))
 
 
-def _entry(board: Board, stats: SearchStats | None) -> dict[str, object]:
+def _entry(board: Board, policy: Sequence[float] | None, stats: SearchStats | None) -> dict[str, object]:
+    entry: dict[str, object] = {"moves": board.moves, "to_play": board.to_play, "policy": policy}
     if stats is None:
-        no_search = {"action": None, "value": None, "visits": [0] * board.rules.n_actions}
-        return {"moves": board.moves, **no_search, "outcome": board.outcome}
+        action = policy.index(max(policy)) if policy else None
+        no_search = {"action": action, "value": None, "visits": [0] * board.rules.n_actions}
+        return {**entry, **no_search, "outcome": board.outcome}
     return {
-        "moves": board.moves,
+        **entry,
         "action": stats.action,
         "value": stats.value,
         "visits": stats.visits.tolist(),
@@ -34,13 +44,28 @@ def _entry(board: Board, stats: SearchStats | None) -> dict[str, object]:
     }
 
 
-def _paragraphs(positions: Positions) -> Iterator[str]:
-    for number, (board, stats) in enumerate(positions):
+def _paragraphs(positions: Sequence[Analysis]) -> Iterator[str]:
+    for number, (board, policy, stats) in enumerate(positions):
         if number:
             yield ""
         yield f"After {','.join(map(str, board.moves))}" if board.moves else "At the start"
+        if board.chances:
+            yield f"Chance is to move. Add one of its outcomes to the moves: {board.listed_moves()}."
+            continue
         yield str(board)
-        yield from describe_search(board, stats) if stats else [describe_outcome(board.outcome or ())]
+        if stats or policy:
+            yield from describe_search(board, stats) if stats else _describe_policy(board, policy or ())
+        else:
+            yield describe_outcome(board)
+
+
+def _describe_policy(board: Board, policy: Sequence[float]) -> Iterator[str]:
+    moves = sorted(board.legal_moves, key=lambda move: -policy[move])[:_MOVES_SHOWN]
+    width = max(len(board.name_of(move)) for move in moves)
+    yield f"Player {board.to_play} would play:"
+    for move in moves:
+        bar = "#" * round(_BAR_WIDTH * policy[move])
+        yield f"  {board.name_of(move):>{width}}  {policy[move]:4.0%}  {bar}".rstrip()
 
 
 def describe_search(board: Board, stats: SearchStats) -> list[str]:
@@ -62,10 +87,13 @@ def describe_search(board: Board, stats: SearchStats) -> list[str]:
     return lines
 
 
-def describe_outcome(outcome: tuple[float, ...]) -> str:
+def describe_outcome(board: Board) -> str:
+    outcome = board.outcome or ()
     best = [str(seat) for seat, value in enumerate(outcome) if value == max(outcome)]
     if len(outcome) == 1:
         return f"The game is over, with the outcome {outcome[0]:g}."
+    if board.rules.has_points:
+        return f"The game is over: {', '.join(f'{x:g} for player {seat}' for seat, x in enumerate(outcome))}."
     if len(best) == len(outcome):
         return "The game is a draw."
     return f"Player {best[0]} wins." if len(best) == 1 else f"Players {' and '.join(best)} win."

@@ -42,6 +42,8 @@ def situation_of(env: VecEnv, behavior: str, layer: Layer) -> Situation:
 def default_algorithm(situation: Situation, behavior: str, layer: Layer) -> Choice:
     """Hyperparameters that come without an `algo` are PPO's, which POCA shares."""
     given, spec = learner_layer(layer, behavior).section("hyperparameters").values, situation.spec
+    if situation.rules and situation.rules.has_secrets:
+        return Choice("mmd", "its players do not see everything")
     if situation.rules:
         return Choice("alphazero", "it is a board game")
     if 1 < situation.group_size <= _MAX_GROUP and "shared_critic" not in given:

@@ -24,13 +24,18 @@ def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]
     """Values for the keys that `run` may have left out."""
     rules, has_rivals = env.capabilities.rules, len(env.teams()) > 1
     has_limit = run.has_limit or run.has_behavior_limit
-    defaults: dict[str, object] = {"opening_moves": rules.typical_length // 2} if rules else {}
+    defaults: dict[str, object] = {}
+    if rules:  # with secrets, random moves would teach the others wrong lessons about what a move gives away
+        defaults["opening_moves"] = 0 if rules.has_secrets else rules.typical_length // 2
     algo = _first_algorithm(run, layer, env)
     suited = ALGORITHMS[algo].settings.run_defaults
     defaults |= {key: value for key, value in suited.items() if not (has_limit and key in LIMITS)}
     if rules and has_rivals:
         defaults["baselines"] = default_baselines(rules)
-        defaults |= {"eval_interval": 50, "n_episodes_per_eval": 64 if rules.is_compiled else 16}
+        games = (64 if rules.is_compiled else 16) * (8 if rules.has_secrets else 1)
+        defaults |= {"eval_interval": 50, "n_episodes_per_eval": games}
+    elif rules and rules.has_chance:
+        defaults |= {"eval_interval": 100, "n_episodes_per_eval": 32 if rules.is_compiled else 16}
     elif has_rivals:
         defaults["n_episodes_per_eval"] = _RIVAL_EPISODES
         # A JAX game is compiled with one policy in every seat, and cloning needs no opponent.

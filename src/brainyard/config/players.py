@@ -28,6 +28,8 @@ def bot_named(name: object) -> str | None:
 
 def default_baselines(rules: Rules) -> tuple[str, ...]:
     """A board game's fixed opponents. Playouts in plain Python are slow, the more so in a long game."""
+    if rules.has_secrets:  # a search would read them
+        return (RANDOM,)
     if rules.is_compiled:
         return RANDOM, "uct:100"
     return (RANDOM, "uct:20") if rules.typical_length <= 40 else (RANDOM,)

@@ -98,7 +98,10 @@ class ResolvedConfig:
         if rules and any(self.behavior(name).self_play for name in (None, *run.behaviors)):
             raise InputError("A board game is always played against itself. Leave self_play out.")
         if rules and run.frame_stack > 1:
-            raise self.layer.error([(("frame_stack",), "a board game shows all that matters. Leave it out.")])
+            reason = (
+                "use network_settings.memory" if rules.has_secrets else "a board game shows all that matters"
+            )
+            raise self.layer.error([(("frame_stack",), f"{reason}. Leave it out.")])
         if rules and run.eval_target:
             raise InputError("A board game is evaluated on itself. Leave eval_target out.")
 

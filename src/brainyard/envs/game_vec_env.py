@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from brainyard.core.errors import InputError
+from brainyard.core.errors import EnvError, InputError
 from brainyard.core.steps import Actions, Steps
 from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
-from brainyard.games.rules import Rules, States
+from brainyard.games.rules import BEYOND_A_WIN, Rules, States, luck_of
 
 
 def steps_of(rules: Rules, states: States, boards: NDArray[np.int64]) -> Steps:
@@ -37,6 +37,7 @@ class GameVecEnv(VecEnv):
 
     A batch has a finished row for every seat of each game that ended, then one row per board.
     A game starts after up to `opening_moves` random moves, so that training sees many kinds of position.
+    Chance makes its moves in between, so a brain is asked only where a player is to move.
     """
 
     def __init__(self, rules: Rules, num_envs: int | None, opening_moves: int = 0) -> None:
@@ -56,8 +57,11 @@ class GameVecEnv(VecEnv):
         rules, asking, seats = self.rules, self._asking, self.rules.n_players
         assert asking.states is not None and asking.action_masks is not None
         states = rules.play(asking.states, moves_of(actions[rules.name], asking.action_masks))
+        states = rules.settled(states, luck_of(self._rng))
         view = rules.view(states)
-        ended = np.flatnonzero(view.is_over)
+        ended, paid = np.flatnonzero(view.is_over), rules.rewards(asking.states, states, view)
+        if not rules.has_points and np.abs(paid).max() > 1:
+            raise EnvError(f"The game's outcomes go beyond -1 and 1. {BEYOND_A_WIN}.")
         finals, players = np.repeat(states[ended], seats, axis=0), np.tile(np.arange(seats), len(ended))
         states[ended] = self._opened(len(ended))
         asking = self._asking = steps_of(rules, states, self._boards)
@@ -67,7 +71,7 @@ class GameVecEnv(VecEnv):
         steps = Steps(
             ids,
             [np.concatenate([last_seen, asking.observations[0]])],
-            np.concatenate([view.outcomes[ended].ravel(), np.zeros(len(asking))]),
+            np.concatenate([paid[ended].ravel(), paid[:, 0] * ~view.is_over]),
             np.arange(len(ids)) < len(finals),
             action_masks=np.concatenate([np.ones((len(finals), rules.n_actions), bool), asking.action_masks]),
             team_ids=ids % seats,
@@ -78,7 +82,7 @@ class GameVecEnv(VecEnv):
 
     def _opened(self, count: int) -> States:
         moves = self._rng.integers(self._opening_moves + 1, size=count)
-        return self.rules.play_randomly(self.rules.start(count), moves, self._rng)
+        return self.rules.play_randomly(self.rules.dealt(count, self._rng), moves, self._rng)
 
 
 def with_opening_moves(env: VecEnv, moves: int | None) -> VecEnv:

@@ -85,7 +85,10 @@ class _Ladder:
 
     def measure(self) -> tuple[tuple[Handicap, ...], dict[str, object]]:
         """The handicaps of evenly spaced levels, and how the named ones do on fresh games."""
-        meets_itself = self.matchup.lead in (self.matchup.opponent or ())
+        # Where luck or the stakes decide single games, no level could take most of them from the next.
+        rules = self.matchup.env.capabilities.rules
+        is_lucky = rules is not None and (rules.has_chance or rules.has_secrets or rules.has_points)
+        meets_itself = self.matchup.lead in (self.matchup.opponent or ()) and not is_lucky
         weaknesses = self._by_arena() if meets_itself else self._by_score()
         named = dict(zip(NAMED_LEVELS, weaknesses[1:], strict=True))
         rows: dict[str, object] = {}

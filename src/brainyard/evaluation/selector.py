@@ -18,6 +18,7 @@ from brainyard.core.system.log import notify
 from brainyard.evaluation.arena import Arena, Asking, Panel
 from brainyard.evaluation.baselines import opponent_name
 from brainyard.evaluation.candidates import CLEAR, LIKELY, BestModel, Candidate, Estimate, Snapshot
+from brainyard.evaluation.exploitability import Exploiter
 from brainyard.evaluation.mixing import in_better_mode, sampling_if_better
 from brainyard.evaluation.nomination import Nominator, Snapshots
 from brainyard.evaluation.rating_tables import Ratings
@@ -41,6 +42,8 @@ class SelectionRules:
 
     `episodes` are played at a time against each opponent, and `confirming` at a time for a threshold. With
     `is_thrifty` they are taken from training, so a clear winner's first episodes are also its score.
+    A game with secrets has an `exploiter`. With `is_lucky`, matches are too noisy to show small gains, so a
+    later model is taken to be better unless they show that it is not.
     """
 
     episodes: int
@@ -53,6 +56,8 @@ class SelectionRules:
     is_board_game: bool = False
     always_samples: bool = False
     tries_sampling: bool = False  # also without rivals
+    is_lucky: bool = False
+    exploiter: Exploiter | None = None
 
 
 class BestModelSelector:
@@ -184,8 +189,18 @@ class BestModelSelector:
         """
         if self.incumbent is None or self.rules.highest_mean:
             return
-        arena, panel = self.arena, self._panel()
+        arena, exploiter = self.arena, self.rules.exploiter
         newcomers = [each for each in (Candidate(dict(x)) for x in saved) if each.name not in self._met]
+        if self._exploitability(self.incumbent) is not None:
+            hardest = min([self.incumbent, *newcomers], key=lambda each: self._exploitability(each) or 0.0)
+            yield from self._make_best(hardest, 1, is_final=True)
+            return
+        if exploiter:  # each finalist must meet a best response, and training one is costly
+            self._runners_up, newcomers = self._runners_up[:1], []
+            for each in (self.incumbent, *self._runners_up):
+                reply = exploiter.best_response(each, budget / (1 + len(self._runners_up)))
+                self._exploiters[f"best response to {each.name}"] = reply
+        panel = self._panel()
         entrants = [self.incumbent, *self._runners_up, *newcomers]
         if self.rules.tries_sampling and not arena.has_rivals:
             latest = Candidate(dict(arena.latest))
@@ -194,6 +209,11 @@ class BestModelSelector:
         yield from arena.screen(entrants, panel)
         limit = arena.decisions + budget
         leaders = yield from self._race(entrants, panel, limit - (1 - _RACE_SHARE) * budget)
+        if self.rules.is_lucky:
+            held = partial(panel.estimate, self.incumbent)
+            leaders = {
+                x: each for x, each in leaders.items() if panel.estimate(each, x).beats(held(x), LIKELY)
+            }
         best = yield from self._combined(leaders, panel)
         assert best
         affordable = max(limit - arena.decisions, (1 - _RACE_SHARE) * budget) / arena.cost(arena.scoring)
@@ -215,11 +235,15 @@ class BestModelSelector:
         opponents = {**self.arena.baselines, **self._exploiters}
         for each in filter(None, (*list(self._earlier)[:1], self.incumbent)):
             # Two deterministic players may play one game over and over. Board games vary their openings.
-            models, is_fixed = self.arena.latest | each.snapshots, self.rules.is_board_game
+            models = self.arena.latest | each.snapshots
+            is_fixed = self.rules.is_board_game and not self.rules.always_samples
             opponents[each.name] = {
                 name: x.playing(deterministic=is_fixed).model for name, x in models.items()
             }
         return Panel(opponents, by_worst=bool(self._exploiters))
+
+    def _exploitability(self, candidate: Candidate) -> float | None:
+        return self.rules.exploiter.exactly(candidate) if self.rules.exploiter else None
 
     def _compare(self, challenger: Candidate, panel: Panel, batches: int) -> Asking[tuple[list[str], bool]]:
         """The behaviours in which the challenger wins, and whether it needed no further episodes.
@@ -230,6 +254,8 @@ class BestModelSelector:
         played = arena.comparable(panel, challenger)
         if incumbent is None or incumbent is challenger:
             return played, True
+        if (gain := self._exploitability(challenger)) is not None and not is_plain:
+            return played * (gain <= (self._exploitability(incumbent) or 0.0)), True
         contested, measure = (
             arena.comparable(panel, challenger, incumbent),
             arena.scoring if is_plain else panel,
@@ -240,6 +266,8 @@ class BestModelSelector:
             # Where nothing pays, as in pure imitation, the latest model is the best guess.
             if ours.beats(theirs, 0 if is_plain else CLEAR) or not any((*ours[:2], *theirs[:2])):
                 winners.append(name)
+            elif self.rules.is_lucky and not is_plain:
+                winners += [] if theirs.beats(ours, LIKELY) else [name]
             elif not is_plain and (
                 ours.mean > theirs.mean or (arena.has_rivals and ours.mean == theirs.mean)
             ):
@@ -341,6 +369,8 @@ class BestModelSelector:
             standing = self._ratings.standing(best, name) if arena.has_rivals else {}
             if arena.has_rivals and arena.plays_every_seat(name):  # only then does more reward mean a win
                 standing["record"] = returns[name].record
+            if (gain := self._exploitability(best)) is not None:
+                standing["exploitability"] = gain
             score = Score.of(returns[name], self._opponent_of(name), self._worst.get(name, math.inf))
             self.new_best[name] = BestModel(best.snapshots[name], score, standing)
             self._inherited.pop(name, None)
@@ -397,6 +427,8 @@ class BestModelSelector:
                 "eval_step": challenger.snapshots[name].info.step,
                 **({"elo": self._ratings.of(challenger, name)} if self.arena.has_rivals else {}),
             }
+            if (gain := self._exploitability(challenger)) is not None:
+                figures[name]["exploitability"] = gain
         return figures
 
     def _notice_changes(self) -> None:

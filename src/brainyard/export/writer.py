@@ -14,6 +14,7 @@ from brainyard.export.description import describe
 from brainyard.export.lowering import Lowering, spec_of
 from brainyard.export.network import Network
 from brainyard.export.vectors import TOLERANCE, Vector, record_vectors
+from brainyard.games.chance import GOLDEN, MAX_BRANCHES
 
 # How a generated file's first line begins, after its comment marker.
 SIGNATURE = "Exported by Brainyard"
@@ -108,10 +109,22 @@ class Writer:
             "levels": levels and Handicap(*np.transpose(levels.policy)),
             "search_levels": search and levels and Handicap(*np.transpose(levels.search)),
             "search": search,
+            "chance": search and search.has_chance and _chance_constants(),
             "settings": search and _search_settings(model),
             "vectors": self._vectors,
             "tolerance": TOLERANCE,
         }
+
+
+def _chance_constants() -> dict[str, float]:
+    from brainyard.search import walk, worlds  # here, since they import numba
+
+    return {
+        "branches": MAX_BRANCHES,
+        "golden": GOLDEN,
+        "luck": walk.LUCK_PER_ERROR,
+        "rare": worlds.RARE_OUTCOME,
+    }
 
 
 def _search_settings(model: Model) -> object:

@@ -20,8 +20,19 @@ from numpy.typing import NDArray
 
 from brainyard.core.errors import EnvError, InputError
 from brainyard.core.system.kernels import kernel
+from brainyard.games.chance import CHANCE, GOLDEN, MAX_BRANCHES
 from brainyard.games.protocol import Game, State
-from brainyard.games.rules import MAX_MOVES, STUCK, Playouts, Rules, States, View, blaming_the_game
+from brainyard.games.rules import (
+    MAX_MOVES,
+    NO_OUTCOME,
+    STUCK,
+    Branches,
+    Playouts,
+    Rules,
+    States,
+    View,
+    blaming_the_game,
+)
 
 _METHODS = ("to_play", "legal", "play", "outcome", "features")
 _ADVICE = (
@@ -40,6 +51,17 @@ class _Loops(NamedTuple):
     view: Callable[..., bool]
     features: Callable[..., None]
     play_out: Callable[..., None]
+    draw: Callable[..., None]
+    branches: Callable[..., None]
+    points: Callable[..., None]
+
+
+def _no_chance(game: object, state: ndarray) -> ndarray | None:
+    return None if len(state) else np.ones(1)  # the second case only gives it a real one's type
+
+
+def _no_points(game: object, state: ndarray) -> float:
+    return 0.0
 
 
 class CompiledRules(Rules):
@@ -50,7 +72,11 @@ class CompiledRules(Rules):
     def __init__(self, game: Game) -> None:
         super().__init__(game)
         self._self = _as_record(game)
-        self._loops = _loops_for(*(getattr(type(game), name) for name in _METHODS))
+        optional = {"chance_outcomes": _no_chance, "points_so_far": _no_points}
+        self._loops = _loops_for(
+            *(getattr(type(game), name) for name in _METHODS),
+            *(getattr(type(game), name, usual) for name, usual in optional.items()),
+        )
         self._state_type = game.start().dtype
 
     def batch(self, states: Sequence[State]) -> States:
@@ -88,6 +114,21 @@ class CompiledRules(Rules):
         self._call(self._loops.play_out, states, int(rng.integers(2**62)), *playouts)
         return playouts
 
+    def draw(self, states: States, uniforms: NDArray[np.float64]) -> NDArray[np.int64]:
+        numbers = np.full(len(states), NO_OUTCOME)
+        self._call(self._loops.draw, states, uniforms, numbers)
+        return numbers
+
+    def branches(self, states: States, is_chance: NDArray[np.bool_]) -> Branches:
+        branches = Branches.blank(len(states))
+        self._call(self._loops.branches, states, is_chance, *branches)
+        return branches
+
+    def points(self, states: States) -> NDArray[np.float64]:
+        points = np.empty(len(states))
+        self._call(self._loops.points, states, points)
+        return points
+
 
 def _as_record(game: Game) -> NDArray[np.void]:
     """The game's numbers and arrays, in a form from which compiled code can read `self.name`."""
@@ -118,10 +159,33 @@ def _copy(source: ndarray, target: ndarray) -> None:
         target[index] = source[index]
 
 
+@register_jitable(boundscheck=False)
+def _pick(chances: ndarray, uniform: float) -> int:
+    """As `Chances.pick`. Rounding never leads to an outcome that is impossible."""
+    picked = 0
+    for number in range(len(chances)):
+        if chances[number] > 0 and uniform >= 0:
+            picked, uniform = number, uniform - chances[number]
+    return picked
+
+
+@register_jitable(boundscheck=False)
+def _list_branches(chances: ndarray, numbers: ndarray, probabilities: ndarray) -> None:
+    """As `Chances.branches`."""
+    count = 0
+    for number in range(len(chances)):
+        if chances[number] > 0:
+            if count < MAX_BRANCHES:
+                numbers[count], probabilities[count] = number, chances[number]
+            count += 1
+    for index in range(MAX_BRANCHES if count > MAX_BRANCHES else 0):
+        numbers[index], probabilities[index] = _pick(chances, (index + 1) * GOLDEN % 1), 1 / MAX_BRANCHES
+
+
 @cache
 def _loops_for(*methods: FunctionType) -> _Loops:
-    """The loops around one game's `_METHODS`."""
-    to_play, legal, play, outcome, features = methods
+    """The loops around one game's `_METHODS`, and its two optional ones."""
+    to_play, legal, play, outcome, features, chance_outcomes, points_so_far = methods
     for method in methods:
         _register(method)
 
@@ -144,6 +208,9 @@ def _loops_for(*methods: FunctionType) -> _Loops:
                 is_over[row] = True
                 _copy(_known(result), ends[row])
                 continue
+            if chance_outcomes(games[0], states[row]) is not None:
+                players[row] = CHANCE
+                continue
             players[row] = to_play(games[0], states[row])
             _copy(legal(games[0], states[row]), masks[row])
             if not (0 <= players[row] < ends.shape[1] and masks[row].any()):
@@ -164,20 +231,45 @@ def _loops_for(*methods: FunctionType) -> _Loops:
                 if result is not None:
                     _copy(_known(result), ends[row])
                     break
+                # Knuth's 64-bit congruential generator, of which the high half is used.
+                bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+                chances = chance_outcomes(games[0], state)
+                if chances is not None:
+                    state = play(games[0], state, _pick(_known(chances), (bits >> np.uint64(32)) / 2**32))
+                    continue
                 mask, count = legal(games[0], state), 0
                 for is_legal in mask:
                     count += is_legal
-                # Knuth's 64-bit congruential generator, of which the high half is used.
-                bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
                 skip, action = (np.int64(bits >> np.uint64(32)) * count) >> 32, 0
                 while skip or not mask[action]:
                     skip, action = skip - mask[action], action + 1
                 state = play(games[0], state, action)
                 lengths[row] += 1
 
+    def draw_all(games: ndarray, states: ndarray, uniforms: ndarray, numbers: ndarray) -> None:
+        for row in range(len(states)):
+            if outcome(games[0], states[row]) is None:
+                chances = chance_outcomes(games[0], states[row])
+                if chances is not None:
+                    numbers[row] = _pick(_known(chances), uniforms[row])
+
+    def branch_all(
+        games: ndarray, states: ndarray, is_chance: ndarray, numbers: ndarray, probabilities: ndarray
+    ) -> None:
+        for row in range(len(states)):
+            if is_chance[row]:
+                chances = chance_outcomes(games[0], states[row])
+                if chances is not None:
+                    _list_branches(_known(chances), numbers[row], probabilities[row])
+
+    def points_of_all(games: ndarray, states: ndarray, points: ndarray) -> None:
+        for row in range(len(states)):
+            points[row] = points_so_far(games[0], states[row])
+
     # numba's cache misses changes in the functions that a loop calls. Built-in games go by their source.
     is_built_in = all(method.__module__.startswith(f"{__package__}.") for method in methods)
     loops: tuple[Callable[..., object], ...] = (play_all, view_all, features_of_all, play_all_out)
+    loops += (draw_all, branch_all, points_of_all)
     if is_built_in:
         files = sorted({inspect.getfile(method) for method in methods})
         checksum = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))

@@ -10,26 +10,52 @@ from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.system.extras import import_extra
+from brainyard.games.chance import Chances
 from brainyard.games.protocol import State
+from brainyard.games.rules import MAX_MOVES, Playouts, Rules, States
 
 if TYPE_CHECKING:
     import pyspiel
 
+# A player's whole history may be far larger than what they see now. Above this, the latter is used.
+_MAX_HISTORY_SIZE = 4096
+
 
 class OpenSpielGame:
-    """One of OpenSpiel's games. Its returns are scaled to lie between -1 and 1."""
+    """One of OpenSpiel's games. Without chance or secrets, its returns are scaled to lie between -1 and 1."""
 
     def __init__(self, description: str, /, **parameters: object) -> None:
-        self._game = game = _load(description.strip(), parameters)
-        self.name = game.get_type().short_name
-        if reasons := _objections(game.get_type()):
-            raise InputError(
-                f"openspiel:{self.name} {' and '.join(reasons)}. Search needs a game in which players take "
-                "turns, see everything, and nothing is left to chance."
-            )
+        game = _load(description.strip(), parameters)
+        kind, self.name = game.get_type(), game.get_type().short_name
+        if kind.dynamics == kind.Dynamics.MEAN_FIELD:
+            raise InputError(f"openspiel:{self.name} is a mean-field game, with a crowd in place of players.")
+        if not (kind.provides_observation_tensor or kind.provides_information_state_tensor):
+            raise InputError(f"openspiel:{self.name} gives no observation tensor for a network to read.")
+        if kind.dynamics == kind.Dynamics.SIMULTANEOUS:
+            game = import_extra("pyspiel", "openspiel").convert_to_turn_based(game)
+        self._game, self._kind = game, (kind := game.get_type())
         self.n_players, self.n_actions = game.num_players(), game.num_distinct_actions()
-        self._scale = max(abs(game.min_utility()), abs(game.max_utility()))
         self._seats = np.eye(self.n_players, dtype=np.float32)
+
+        # Such a game rolls its own dice, and a search could not tell what they might have shown.
+        self.draws_by_itself = kind.chance_mode == kind.ChanceMode.SAMPLED_STOCHASTIC
+        is_open = kind.information == kind.Information.PERFECT_INFORMATION
+        self.hidden_information = self.draws_by_itself or not is_open
+        has_chance = kind.chance_mode != kind.ChanceMode.DETERMINISTIC
+        largest, is_plain = max(abs(game.min_utility()), abs(game.max_utility())), is_open and not has_chance
+        self.scale, self.outcomes_are_points = (
+            float(largest if is_plain else 1),
+            bool(largest > 1 and not is_plain),
+        )
+        self._sees_history = not kind.provides_observation_tensor or (
+            self.hidden_information
+            and kind.provides_information_state_tensor
+            and game.information_state_tensor_size() <= _MAX_HISTORY_SIZE
+        )
+        if has_chance:
+            self.chance_outcomes = _chance_outcomes
+        if not is_plain and self.n_players == 1 and kind.reward_model == kind.RewardModel.REWARDS:
+            self.points_so_far, self.outcomes_are_points = _points_so_far, True
 
     def start(self) -> State:
         return self._game.new_initial_state()
@@ -46,17 +72,63 @@ class OpenSpielGame:
         return state.child(action)
 
     def outcome(self, state: State) -> list[float] | None:
-        return [each / self._scale for each in state.returns()] if state.is_terminal() else None
+        return [each / self.scale for each in state.returns()] if state.is_terminal() else None
 
     def features(self, state: State, player: int) -> NDArray[np.float32]:
-        """The observation and the player's seat, since many of these games show all the same board."""
-        return np.concatenate([np.array(state.observation_tensor(player), np.float32), self._seats[player]])
+        """The tensor and the player's seat, since many of these games show all the same board."""
+        tensor = state.information_state_tensor if self._sees_history else state.observation_tensor
+        return np.concatenate([np.array(tensor(player), np.float32), self._seats[player]])
 
     def picture(self, state: State) -> str:
         return str(state).rstrip()
 
+    def picture_for(self, state: State, player: int) -> str:
+        if not self.hidden_information:
+            return self.picture(state)
+        if self._kind.provides_information_state_string:
+            return str(state.information_state_string(player)).rstrip()
+        return (
+            str(state.observation_string(player)).rstrip() if self._kind.provides_observation_string else ""
+        )
+
     def action_name(self, state: State, action: int) -> str:
         return str(state.action_to_string(state.current_player(), action))
+
+
+class OpenSpielRules(Rules):
+    """Its rules. Random games are played in OpenSpiel's own code, which copies no state on the way."""
+
+    def __init__(self, game: OpenSpielGame) -> None:
+        super().__init__(game)
+        self._scale, self.is_repeatable = game.scale, not game.draws_by_itself
+
+    def play_out(self, states: States, rng: np.random.Generator) -> Playouts:
+        outcomes, lengths = self._blank_playouts(len(states))
+        for row, start in enumerate(states):
+            state, length = start.clone(), 0
+            while not state.is_terminal() and length < MAX_MOVES:
+                if state.is_chance_node():
+                    state.apply_action(
+                        Chances(*zip(*state.chance_outcomes(), strict=True)).pick(rng.random())
+                    )
+                else:
+                    moves, length = state.legal_actions(), length + 1
+                    state.apply_action(moves[int(rng.random() * len(moves))])
+            outcomes[row], lengths[row] = state.returns() if state.is_terminal() else 0, length
+        return outcomes / np.float32(self._scale), lengths
+
+
+def _chance_outcomes(state: State) -> dict[int, float] | None:
+    if not state.is_chance_node():
+        return None
+    chances: dict[int, float] = {}
+    for number, chance in state.chance_outcomes():  # some games list an outcome twice
+        chances[number] = chances.get(number, 0.0) + chance
+    return chances
+
+
+def _points_so_far(state: State) -> float:
+    return float(state.returns()[0])
 
 
 def _load(description: str, parameters: dict[str, object]) -> "pyspiel.Game":
@@ -84,13 +156,3 @@ def _quiet_stderr() -> Iterator[None]:
     finally:
         os.dup2(original, 2)
         os.close(original)
-
-
-def _objections(kind: "pyspiel.GameType") -> list[str]:
-    faults = {
-        "has chance moves": kind.chance_mode != kind.ChanceMode.DETERMINISTIC,
-        "has hidden information": kind.information == kind.Information.IMPERFECT_INFORMATION,
-        "has simultaneous moves": kind.dynamics != kind.Dynamics.SEQUENTIAL,
-        "gives no observation tensor": not kind.provides_observation_tensor,
-    }
-    return [text for text, applies in faults.items() if applies]

@@ -11,13 +11,16 @@ from collections.abc import Hashable, Mapping, Sequence, Set
 
 import numpy as np
 
+from brainyard.games.chance import CHANCE
 from brainyard.games.openspiel import OpenSpielGame
-from brainyard.games.protocol import Game, State
+from brainyard.games.protocol import Game, GameExtras, State
 
-NO_SEARCH = "Write a game of chance or secrets as a PettingZoo environment, which trains without search"
+OPEN_CHANCE = "Leave each roll or shuffle to Brainyard, through chance_outcomes()"
+_SECRETS = "If they may not, give the game `hidden_information = True`"
 _LEAST_MOVES, _MOVES_PER_GAME = 600, 30  # how long to look, for each game that the check plays
 _MOVES_COMPARED = 4  # of those that are legal in one position
 _MOST_MOVES = 300  # of one game
+_MOST_SHARED = 1000  # moves that are looked for in both of two games
 # A count flips few bits at a time, and so does a board that is kept in bits.
 _SEED_FLIPS, _LEAST_JUMP = 6, 2**12
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
@@ -34,10 +37,9 @@ def find_hidden(game: Game, games: int, seed: int) -> list[str]:
     finder = _Finder(game, np.random.default_rng(seed))
     while finder.moves < max(_LEAST_MOVES, _MOVES_PER_GAME * games):
         if found := finder.hidden_at_start():
-            return [f"{found}, since search would know what is to come. {NO_SEARCH}"]
+            return [f"{found}, since search would know what is to come. {OPEN_CHANCE}"]
         if found := finder.hidden_in_play():
-            advice = "If players may know it, show it in features()"
-            return [f"{found}. Search would read that, and cheat. {advice}. {NO_SEARCH}"]
+            return [found]
     return []
 
 
@@ -45,7 +47,7 @@ class _Finder:
     """Plays the games side by side. `moves` counts every move that it has made."""
 
     def __init__(self, game: Game, rng: np.random.Generator) -> None:
-        self._game, self._rng = game, rng
+        self._game, self._extras, self._rng = game, GameExtras.of(game), rng
         self.moves = 0
         # By what all players see and the move then made: a state, and what they saw next.
         self._results: dict[tuple[int, int], tuple[State, int]] = {}
@@ -59,13 +61,15 @@ class _Finder:
         parted = f"the games part after the moves {listed(later)}" if later else "so do their features"
         return (
             f"two calls of start() differ in {_difference(first, second)}, and {parted}. That is chance, "
-            "such as a seed or a shuffle, and a game may not use chance"
+            "such as a seed or a shuffle, which start() may not use"
         )
 
     def hidden_in_play(self) -> str | None:
         game, state, line = self._game, self._game.start(), list[int]()
         while game.outcome(state) is None and len(line) < _MOST_MOVES:
-            actions = self._rng.permutation(np.flatnonzero(game.legal(state)))[:_MOVES_COMPARED].tolist()
+            moves = self._moves(state)
+            picks = self._rng.choice(len(moves), min(len(moves), _MOVES_COMPARED), replace=False)
+            actions = [moves[index] for index in picks]
             options = {action: self._play(state, action) for action in actions}
             views = {action: self._views(after) for action, after in options.items()}
             found = self._hidden_move(state, options, views) or self._seed_in(state, options, views)
@@ -76,21 +80,27 @@ class _Finder:
         return None
 
     def _hidden_move(self, state: State, options: Mapping[int, State], views: Views) -> str | None:
-        mover, (first, *others) = self._game.to_play(state), options
+        if self._extras.hidden_information:
+            return None
+        mover, (first, *others) = self._mover(state), options
+        whose = "chance's" if mover == CHANCE else f"player {mover}'s"
         for player in set(range(self._game.n_players)) - {mover}:
             alike = (each for each in others if views[each][player] == views[first][player])
             if (other := next(alike, None)) is None:
                 continue
             if (later := self._parting(options[first], options[other], player)) is not None:
                 return (
-                    f"player {mover}'s move is hidden: features() shows player {player} the same after "
+                    f"{whose} move is hidden: features() shows player {player} the same after "
                     f"{first} as after {other}, yet the games part after the further moves {listed(later)}. "
-                    f"The move is kept in {_difference(options[first], options[other])}"
+                    f"The move is kept in {_difference(options[first], options[other])}. Search would read "
+                    f"that, and cheat. If players may know it, show it in features(). {_SECRETS}"
                 )
         return None
 
     def _seed_in(self, state: State, options: Mapping[int, State], views: Views) -> str | None:
         """A seed that is the same in every game. Only the way it changes tells it from a count."""
+        if self._mover(state) == CHANCE:
+            return None
         seen = hash(self._views(state))
         for action, after in options.items():
             if self._game.outcome(after) is not None:
@@ -102,7 +112,8 @@ class _Finder:
                     if value != theirs.get(place) and _is_scrambled(value, now.get(place)):
                         return (
                             f"move {action} has different results in states with equal features, because of "
-                            f"{place}. That is a seed for chance, which features() does not show"
+                            f"{place}. That is a seed for chance, which features() does not show. "
+                            f"{OPEN_CHANCE}"
                         )
         return None
 
@@ -115,13 +126,22 @@ class _Finder:
                 return line if has_decided else None
             if game.outcome(first) is not None:
                 return None
-            common = np.flatnonzero(np.logical_and(game.legal(first), game.legal(second)))
-            if not len(common):
+            ours, theirs = self._moves(first), self._moves(second)
+            if not (
+                common := ours if ours == theirs else sorted(x for x in ours[:_MOST_SHARED] if x in theirs)
+            ):
                 return None
-            has_decided |= game.to_play(first) == player and len(common) > 1
-            line.append(action := int(self._rng.choice(common)))
+            has_decided |= self._mover(first) == player and len(common) > 1
+            line.append(action := common[int(self._rng.integers(len(common)))])
             first, second = self._play(first, action), self._play(second, action)
         return None
+
+    def _mover(self, state: State) -> int:
+        return CHANCE if self._extras.chances(state) else int(self._game.to_play(state))
+
+    def _moves(self, state: State) -> Sequence[int]:
+        chances = self._extras.chances(state)
+        return chances.numbers if chances else np.flatnonzero(self._game.legal(state)).tolist()
 
     def _play(self, state: State, action: int) -> State:
         self.moves += 1
@@ -135,7 +155,8 @@ class _Finder:
         game = self._game
         if (outcome := game.outcome(state)) is not None:
             return (np.asarray(outcome, np.float32).round(5).tobytes(),)
-        mover = int(game.to_play(state))
+        if (mover := self._mover(state)) == CHANCE:
+            return (mover,)
         legal = np.asarray(game.legal(state), bool).tobytes() if mover == player else None
         return mover, legal, np.asarray(game.features(state, player), np.float32).tobytes()
 

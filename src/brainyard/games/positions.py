@@ -12,6 +12,7 @@ import numpy as np
 from brainyard.core.errors import InputError, too_new
 from brainyard.core.system.files import read_bytes, write_atomically
 from brainyard.games.board import Board
+from brainyard.games.chance import CHANCE
 from brainyard.games.rules import Rules, States
 
 POSITIONS_FORMAT_VERSION = 1
@@ -71,8 +72,11 @@ def states_after(rules: Rules, positions: dict[str, Line]) -> States:
     for depth in range(max(map(len, lines))):
         rows = [row for row in rows if len(lines[row]) > depth]
         actions = np.array([lines[row][depth] for row in rows], np.int64)
-        legal = rules.view(states[rows]).legal
-        is_legal = (actions < rules.n_actions) & legal[np.arange(len(rows)), actions % rules.n_actions]
+        view = rules.view(states[rows])
+        is_legal = (actions < rules.n_actions) & view.legal[np.arange(len(rows)), actions % rules.n_actions]
+        for index in np.flatnonzero(view.to_play == CHANCE):
+            chances = rules.extras.chances(states[rows[index]])
+            is_legal[index] = chances is not None and int(actions[index]) in chances.numbers
         if not is_legal.all():
             row = rows[int(np.argmin(is_legal))]
             try:

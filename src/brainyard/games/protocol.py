@@ -7,6 +7,8 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from brainyard.games.chance import Chances, GivenChances
+
 MAX_PLAYERS = 16
 REQUIRED = ("n_players", "n_actions", "start", "to_play", "legal", "play", "outcome", "features")
 # Whatever a game's own code uses for a position.
@@ -16,7 +18,7 @@ Images = Iterable[tuple[np.ndarray, np.ndarray]]  # of the features and the acti
 
 @runtime_checkable
 class Game(Protocol):
-    """A game without chance or hidden information. Players and actions count from 0.
+    """A game of turns. Players and actions count from 0.
 
     A state is any value, and never changes once it is made. An unfinished game has a legal move.
     `GameExtras` lists the members that it may also have.
@@ -36,10 +38,10 @@ class Game(Protocol):
         """One flag per action."""
 
     def play(self, state: State, action: int) -> State:
-        """The next state."""
+        """The next state. At a chance node, `action` is the number of the outcome."""
 
     def outcome(self, state: State) -> ArrayLike | None:
-        """None while the game goes on. Then one number per player, from -1 (a loss) to 1 (a win)."""
+        """None while the game goes on. Then each player's points, or from -1 (a loss) to 1 (a win)."""
 
     def features(self, state: State, player: int) -> ArrayLike:
         """What the network sees, from this player's side."""
@@ -57,6 +59,11 @@ class GameExtras:
     picture: Callable[[State], str]
     action_name: Callable[[State, int], str]  # what a person types for a move
     stones_fall: bool  # whether a move names a column, as in Connect Four
+    chance_outcomes: Callable[[State], GivenChances | None] | None  # it gives None where a player moves
+    hidden_information: bool  # whether `features` hides something, which a search would read
+    picture_for: Callable[[State, int], str] | None  # what one player may see
+    outcomes_are_points: bool  # whether they may lie beyond -1 and 1
+    points_so_far: Callable[[State], float] | None  # of a lone player, whose outcome is the final total
 
     @classmethod
     def of(cls, game: Game) -> "GameExtras":
@@ -67,7 +74,17 @@ class GameExtras:
             picture=getattr(game, "picture", str),
             action_name=getattr(game, "action_name", lambda state, action: str(action)),
             stones_fall=bool(getattr(game, "stones_fall", False)),
+            chance_outcomes=getattr(game, "chance_outcomes", None),
+            hidden_information=bool(getattr(game, "hidden_information", False)),
+            picture_for=getattr(game, "picture_for", None),
+            outcomes_are_points=bool(getattr(game, "outcomes_are_points", hasattr(game, "points_so_far"))),
+            points_so_far=getattr(game, "points_so_far", None),
         )
+
+    def chances(self, state: State) -> Chances | None:
+        """What may happen in an unfinished game, if it is at a chance node."""
+        given = self.chance_outcomes(state) if self.chance_outcomes else None
+        return None if given is None else Chances.of(given)
 
 
 def resembles_game(value: object) -> bool:

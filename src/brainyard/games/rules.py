@@ -1,7 +1,7 @@
 """A game's rules, applied to a whole batch of states."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from brainyard.core.errors import BrainyardError, EnvError, InputError, describe
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from brainyard.core.steps import Steps
+from brainyard.games.chance import CHANCE, GOLDEN, MAX_BRANCHES
 from brainyard.games.protocol import Game, GameExtras, State
 
 # A random game that lasts longer is taken to be endless.
@@ -20,10 +21,18 @@ MAX_MOVES = 20_000
 States = NDArray[State]
 Playouts = tuple[NDArray[np.float32], NDArray[np.int64]]  # each game's outcome, and its length
 STUCK = "An unfinished game has no legal move, or no player to make one. Run `brainyard check` on it."
+NO_OUTCOME = -1
+ENDLESS_CHANCE = "Chance moves for ever, and no player does. Give None from chance_outcomes() at their turns."
+BEYOND_A_WIN = "If they are points or chips, give the game `outcomes_are_points = True`"
+# Random numbers from 0 to 1, one for each of the given rows of a batch.
+Luck = Callable[[NDArray[np.int64]], NDArray[np.float64]]
 
 
 class View(NamedTuple):
-    """What the rules say of a batch of states. A finished game has only `outcomes`, and else zeros."""
+    """What the rules say of a batch of states. A finished game has only `outcomes`, and else zeros.
+
+    A chance node has only `to_play`, which is `CHANCE`.
+    """
 
     to_play: NDArray[np.int64]
     legal: NDArray[np.bool_]
@@ -55,6 +64,31 @@ class Symmetries(NamedTuple):
         return cls(*(np.array(side, np.int32) for side in zip(*distinct, strict=True)))
 
 
+class Branches(NamedTuple):
+    """Each chance node's outcomes, up to the first that has no probability. Other rows have none."""
+
+    numbers: NDArray[np.int64]
+    probabilities: NDArray[np.float32]
+
+    @classmethod
+    def blank(cls, count: int, width: int = MAX_BRANCHES) -> "Branches":
+        return cls(np.zeros((count, width), np.int64), np.zeros((count, width), np.float32))
+
+
+def first_decision(game: Game) -> State:
+    """A state in which chance has made its first moves, as it must have before `features` is asked."""
+    extras, state = GameExtras.of(game), game.start()
+    for count in range(1, MAX_MOVES):
+        if game.outcome(state) is not None or not (chances := extras.chances(state)):
+            return state
+        state = game.play(state, chances.pick(count * GOLDEN % 1))
+    raise InputError(ENDLESS_CHANCE)
+
+
+def luck_of(rng: np.random.Generator) -> Luck:
+    return lambda rows: rng.random(len(rows))
+
+
 @contextmanager
 def blaming_the_game() -> Iterator[None]:
     try:
@@ -69,12 +103,16 @@ class Rules:
     """A game as the rest of Brainyard uses it. This class calls the game's methods in plain Python."""
 
     is_compiled = False
+    is_repeatable = True  # the moves so far, with those of chance, say what the state is
 
     def __init__(self, game: Game) -> None:
         self.game, self.extras = game, GameExtras.of(game)
         self.name = self.extras.name
         self.n_players, self.n_actions = int(game.n_players), int(game.n_actions)
-        self.feature_shape = np.shape(game.features(game.start(), 0))
+        self.has_chance = self.extras.chance_outcomes is not None
+        self.has_secrets, self.has_points = self.extras.hidden_information, self.extras.outcomes_are_points
+        self.pays_along = self.extras.points_so_far is not None
+        self.feature_shape = np.shape(game.features(first_decision(game), 0))
         self.n_features = math.prod(self.feature_shape)
         self.spec = BehaviorSpec((ObservationSpec(self.feature_shape),), ActionSpec(0, (self.n_actions,)))
 
@@ -84,15 +122,90 @@ class Rules:
 
     @cached_property
     def typical_length(self) -> int:
-        """The mean number of moves in a few random games."""
-        lengths = self.play_out(self.start(64 if self.is_compiled else 8), np.random.default_rng(0))[1]
-        return round(float(lengths.mean()))
+        """The mean number of the players' moves in a few random games."""
+        return max(1, round(float(self._random_games[1].mean())))
+
+    @cached_property
+    def typical_outcome(self) -> float:
+        """The size of an outcome: 1 for a win, and for points the power of two nearest to random play's."""
+        size = float(np.sqrt(np.mean(self._random_games[0] ** 2))) if self.has_points else 0.0
+        return 2.0 ** round(math.log2(size)) if size else 1.0
+
+    @cached_property
+    def has_large_features(self) -> bool:
+        """Whether random play shows raw counts or scores, which a network needs scaled."""
+        rng = np.random.default_rng(0)
+        states = self.play_randomly(self.dealt(16, rng), rng.integers(self.typical_length, size=16), rng)
+        return bool(np.abs(self.view(states).features).max() > 2)
+
+    @cached_property
+    def _random_games(self) -> Playouts:
+        count = (64 if self.is_compiled else 8) * (4 if self.has_points else 1)
+        return self.play_out(self.start(count), np.random.default_rng(0))
 
     def batch(self, states: Sequence[State]) -> States:
         return np.fromiter(states, object, len(states))
 
     def start(self, count: int) -> States:
         return np.repeat(self.batch([self.game.start()]), count, axis=0)
+
+    def dealt(self, count: int, rng: np.random.Generator) -> States:
+        """New games, at their first decision. One that chance ends before that is begun again."""
+        states, rows = self.start(count), np.arange(count * self.has_chance)
+        for _ in range(MAX_MOVES):
+            if not len(rows):
+                return states
+            states[rows] = self.settled(self.start(len(rows)), luck_of(rng))
+            rows = rows[self.view(states[rows]).is_over]
+        raise EnvError("Chance ends this game before any player has moved.")
+
+    def settled(self, states: States, luck: Luck, lines: Sequence[list[int]] = ()) -> States:
+        """The states once chance has made the moves that are due. These are added to `lines`, if given."""
+        if not self.has_chance:
+            return states
+        states, rows = states.copy(), np.arange(len(states))
+        for _ in range(MAX_MOVES):
+            numbers = self.draw(states[rows], luck(rows))
+            rows, numbers = rows[numbers != NO_OUTCOME], numbers[numbers != NO_OUTCOME]
+            if not len(rows):
+                return states
+            states[rows] = self.play(states[rows], numbers)
+            for row, number in zip(rows.tolist(), numbers.tolist(), strict=True) if lines else ():
+                lines[row].append(number)
+        raise EnvError(ENDLESS_CHANCE)
+
+    @blaming_the_game()
+    def draw(self, states: States, uniforms: NDArray[np.float64]) -> NDArray[np.int64]:
+        """Each chance node's outcome for its random number, and `NO_OUTCOME` for any other state."""
+        numbers = np.full(len(states), NO_OUTCOME)
+        for row, state in enumerate(states):
+            if self.game.outcome(state) is None and (chances := self.extras.chances(state)):
+                numbers[row] = chances.pick(uniforms[row])
+        return numbers
+
+    @blaming_the_game()
+    def branches(self, states: States, is_chance: NDArray[np.bool_]) -> Branches:
+        branches = Branches.blank(len(states))
+        for row in np.flatnonzero(is_chance).tolist():
+            chances = self.extras.chances(states[row])
+            assert chances
+            numbers, probabilities = chances.branches()
+            branches.numbers[row, : len(numbers)] = numbers
+            branches.probabilities[row, : len(numbers)] = probabilities
+        return branches
+
+    @blaming_the_game()
+    def points(self, states: States) -> NDArray[np.float64]:
+        """What has been paid so far, in a game that `pays_along`."""
+        assert self.extras.points_so_far
+        return np.fromiter(map(self.extras.points_so_far, states), np.float64, len(states))
+
+    def rewards(self, before: States, after: States, view: View) -> NDArray[np.float32]:
+        """What each seat is paid for getting from one state to the next, whose `view` this is."""
+        if not self.pays_along:
+            return view.outcomes
+        totals = np.where(view.is_over, view.outcomes[:, 0], self.points(after))
+        return np.asarray(totals - self.points(before), np.float32)[:, None]
 
     @blaming_the_game()
     def play(self, states: States, actions: NDArray[np.int64]) -> States:
@@ -101,10 +214,13 @@ class Rules:
 
     @blaming_the_game()
     def view(self, states: States) -> View:
-        game, view = self.game, self._blank_view(len(states))
+        game, chance, view = self.game, self.extras.chance_outcomes, self._blank_view(len(states))
         for row, state in enumerate(states):
             if (outcome := game.outcome(state)) is not None:
                 view.is_over[row], view.outcomes[row] = True, outcome
+                continue
+            if chance and chance(state) is not None:
+                view.to_play[row] = CHANCE
                 continue
             view.to_play[row] = player = game.to_play(state)
             view.legal[row] = game.legal(state)
@@ -126,6 +242,9 @@ class Rules:
         game, (outcomes, lengths) = self.game, self._blank_playouts(len(states))
         for row, state in enumerate(states):
             while (outcome := game.outcome(state)) is None and lengths[row] < MAX_MOVES:
+                if chances := self.extras.chances(state):
+                    state = game.play(state, chances.pick(rng.random()))
+                    continue
                 (moves,) = np.asarray(game.legal(state)).nonzero()
                 state = game.play(state, int(moves[int(rng.random() * len(moves))]))
                 lengths[row] += 1
@@ -138,7 +257,7 @@ class Rules:
         rows = np.flatnonzero(moves > 0)
         legal = self.view(states[rows]).legal
         for done in range(1, int(moves.max(initial=0)) + 1):
-            after = self.play(states[rows], random_actions(legal, rng))
+            after = self.settled(self.play(states[rows], random_actions(legal, rng)), luck_of(rng))
             view = self.view(after)
             states[rows[~view.is_over]] = after[~view.is_over]
             goes_on = ~view.is_over & (moves[rows] > done)

@@ -8,6 +8,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 from brainyard.core.errors import InputError, describe
 from brainyard.learners.imitation.settings import BCSettings
+from brainyard.learners.mmd.settings import MMDSettings
 from brainyard.learners.muzero.settings import AlphaZeroSettings, MuZeroSettings
 from brainyard.learners.off_policy.settings import DQNSettings, SACSettings
 from brainyard.learners.ppo.settings import POCASettings, PPOSettings
@@ -48,6 +49,7 @@ BUILT_IN = {
         AlphaZeroSettings, "brainyard.learners.muzero.learner:AlphaZero", takes_rules=True
     ),
     "muzero": Algorithm(MuZeroSettings, "brainyard.learners.muzero.learner:MuZero", takes_rules=True),
+    "mmd": Algorithm(MMDSettings, "brainyard.learners.mmd.learner:MMD", takes_rules=True),
 }
 
 

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from brainyard.nets.graph import Tensor
 from brainyard.nets.layers import Linear, Residual
@@ -16,6 +16,7 @@ from brainyard.nets.settings import NetworkSettings
 from brainyard.nets.weights import AnyArray
 
 Hidden = Float[Array, "batch hidden"]
+LEARNED_OUTCOMES = 32
 _EPSILON = 0.001
 
 
@@ -31,10 +32,12 @@ class Support:
     """How a network states a value or a reward. Wide ranges are squashed.
 
     It is a distribution over `size` bins from `-bound` to `bound`, or a plain number if `size` is 1.
+    With a `unit`, it is that many points instead: not squashed, which would shun risks, and not bounded.
     """
 
     size: int
     bound: float
+    unit: float | None = None
 
     @property
     def is_squashed(self) -> bool:
@@ -49,7 +52,7 @@ class Support:
         self, outputs: Float[Array, "batch outputs"], targets: Float[AnyArray, "batch players"]
     ) -> Float[Array, " batch"]:
         """Cross-entropy against the target shared between its two nearest bins, or the squared error."""
-        targets = _squashed(targets) if self.is_squashed else targets
+        targets = _squashed(targets) if self.is_squashed else targets / (self.unit or 1)
         if self.size == 1:
             return jnp.mean((outputs - targets) ** 2, axis=1)
         bins = self.bins
@@ -59,6 +62,8 @@ class Support:
 
     def to_onnx(self, outputs: Tensor, players: int) -> Tensor:
         """From a network's outputs to one number per player, in units of reward."""
+        if self.unit:
+            return outputs * self.unit
         y = outputs
         if self.size > 1:
             chances = outputs.reshape(-1, self.size).apply("Softmax", axis=1)
@@ -100,7 +105,7 @@ class Prediction(eqx.Module):
 
     tower: Residual | None
     head: Linear  # the logits, then the values
-    n_actions: int = eqx.field(static=True)
+    n_actions: int = eqx.field(static=True)  # with the learned outcomes
 
     def __call__(self, hidden: Hidden) -> tuple[Float[Array, "batch actions"], Float[Array, "batch outputs"]]:
         outputs = self.head(self.tower(hidden) if self.tower else hidden)
@@ -122,10 +127,9 @@ class Dynamics(eqx.Module):
     n_players: int = eqx.field(static=True)
 
     def __call__(
-        self, hidden: Hidden, actions: Int[AnyArray, " batch"]
+        self, hidden: Hidden, one_hot_actions: Float[Array, "batch actions"]
     ) -> tuple[Hidden, Float[Array, "batch players"], Float[Array, "batch outputs"]]:
-        # A product, since the gradient of an indexed read is a slow scatter.
-        after = self.tower(hidden @ self.entry + jax.nn.one_hot(actions, len(self.actions)) @ self.actions)
+        after = self.tower(hidden @ self.entry + one_hot_actions @ self.actions)
         turns, rewards = jnp.split(self.head(after), [self.n_players], axis=1)
         return _scaled(after), turns, rewards
 
@@ -136,14 +140,42 @@ class Dynamics(eqx.Module):
         return [_scaled_onnx(after, self.actions.shape[1]), *self.head.to_onnx(after).split(widths)]
 
 
+class OutcomeEncoder(eqx.Module):
+    """From the features before and after a move to the logits of what chance did. It is used in training."""
+
+    entry: Linear
+    head: Linear
+
+    def __call__(self, before: Features, after: Features) -> Float[Array, "batch outcomes"]:
+        return self.head(jnp.tanh(self.entry(jnp.concatenate([after, after - before], axis=1))))
+
+
 class Planner(eqx.Module):
-    """The networks that a search consults. AlphaZero has the real rules in place of `dynamics`."""
+    """The networks that a search consults. AlphaZero has the real rules in place of `dynamics`.
+
+    With chance, AlphaZero gives a second set of values, for a chance node that has these features. MuZero
+    has an `encoder` of outcomes, which follow the actions in its logits and its dynamics.
+    """
 
     representation: Representation
     prediction: Prediction
     dynamics: Dynamics | None
+    encoder: OutcomeEncoder | None
     support: Support = eqx.field(static=True)
     n_players: int = eqx.field(static=True)
+    has_chance: bool = eqx.field(static=True)
+
+    @property
+    def n_outcomes(self) -> int:
+        return len(self.encoder.head.bias) if self.encoder else 0
+
+    @property
+    def n_actions(self) -> int:
+        return self.prediction.n_actions - self.n_outcomes
+
+    @property
+    def n_values(self) -> int:
+        return self.n_players * (2 if self.has_chance and not self.dynamics else 1)
 
     @classmethod
     def create(
@@ -154,6 +186,7 @@ class Planner(eqx.Module):
         rng: np.random.Generator,
         *,
         learns_rules: bool,
+        has_chance: bool = False,
     ) -> "Planner":
         """`sizes` are the numbers of features, actions and players."""
         (n_features, n_actions, n_players), width = sizes, settings.encoder_size
@@ -161,13 +194,15 @@ class Planner(eqx.Module):
         def tower(depth: int) -> Residual:
             return Residual.create(width, depth, settings.activation, rng)
 
-        def head(choices: int) -> Linear:
-            return Linear.normal(width, choices + n_players * support.size, 0.01, rng)
+        def head(choices: int, sets_of_values: int = 1) -> Linear:
+            return Linear.normal(width, choices + sets_of_values * n_players * support.size, 0.01, rng)
 
         entry = Linear.normal(n_features, width, 2**0.5, rng)
         if not learns_rules:
             trunk = Representation(entry, tower(settings.num_layers))
-            return cls(trunk, Prediction(None, head(n_actions), n_actions), None, support, n_players)
+            prediction = Prediction(None, head(n_actions, 1 + has_chance), n_actions)
+            return cls(trunk, prediction, None, None, support, n_players, has_chance)
+        n_actions += LEARNED_OUTCOMES * has_chance
         # Without a bias, scaling the state would erase the size of the features.
         entry = Linear(entry.weight, rng.standard_normal(width, np.float32) / 2)
         # The depth goes to the prediction network: a state close to the observation is easier to advance.
@@ -177,7 +212,11 @@ class Planner(eqx.Module):
             move, actions, tower(max(1, settings.num_layers // 2)), head(n_players), n_players
         )
         prediction = Prediction(tower(settings.num_layers), head(n_actions), n_actions)
-        return cls(Representation(entry, tower(0)), prediction, dynamics, support, n_players)
+        trunk, encoder = Representation(entry, tower(0)), None
+        if has_chance:
+            layers = (2 * n_features, width), (width, LEARNED_OUTCOMES)
+            encoder = OutcomeEncoder(*(Linear.normal(*each, 2.0, rng) for each in layers))
+        return cls(trunk, prediction, dynamics, encoder, support, n_players, has_chance)
 
     def represent(self, features: Features) -> Hidden:
         hidden = self.representation(features)

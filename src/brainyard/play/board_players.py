@@ -11,15 +11,17 @@ from brainyard.brains.model import Model
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.searching.brain import SearchBrain
 from brainyard.brains.sessions import read_model
+from brainyard.brains.teams import clear_memory
 from brainyard.config.players import built_in_player
 from brainyard.core.errors import InputError, refusal_listing
 from brainyard.core.protocols import Brain
 from brainyard.core.seeds import check_seed, derive_seed
 from brainyard.core.system.log import log
 from brainyard.envs.game_vec_env import GameVecEnv, moves_of, steps_of
+from brainyard.games.board import Board
 from brainyard.games.rules import Rules, States
 from brainyard.play.players import BrainSource, brain_of, refuse_level
-from brainyard.search.results import SearchResults
+from brainyard.search.results import SearchResults, SearchStats
 from brainyard.search.settings import MAX_SIMULATIONS
 
 
@@ -57,6 +59,8 @@ def board_players(
         if problems := model.problems(rules.spec):
             raise refusal_listing(f"{player} does not fit {rules.name}", problems)
         can_search = model.search is not None
+        if model.search and simulations != 0 and (problems := model.search.problems(rules)):
+            raise refusal_listing(f"{player} does not fit {rules.name}", problems)
         if level is not None:  # at once, since a watching brain only warns
             OnnxBrain(path, simulations=0, level=level)
         own = default_simulations if simulations is None and level is None else simulations
@@ -76,6 +80,15 @@ def decided(brain: Brain, rules: Rules, states: States) -> tuple[NDArray[np.int6
     moves = moves_of(brain.decide(steps), steps.action_masks)
     searcher = searcher_of(brain)
     return moves, searcher.last if searcher else None
+
+
+def decided_on(brain: Brain, board: Board) -> tuple[int, SearchStats | None]:
+    """The same for one board, in any order of calls: a model with memory first sees its earlier turns."""
+    remembers = isinstance(brain, OnnxBrain) and brain.is_ready() and brain.model.memory_size
+    clear_memory(brain)
+    for each in (*(board.earlier_turns() if remembers else ()), board):
+        moves, found = decided(brain, board.rules, board.rules.batch([each.state]))
+    return int(moves[0]), found.stats(0) if found else None
 
 
 def searcher_of(brain: Brain) -> SearchBrain | None:

@@ -35,6 +35,8 @@ TAGS = {
     "elo": "Self-play/ELO",
     "rating": "Self-play/Rating",
     "best_elo": "Self-play/Best ELO",
+    "exploitability": "Self-play/Exploitability",
+    "best_exploitability": "Self-play/Best Exploitability",
     "entropy": "Policy/Entropy",
     "learning_rate": "Policy/Learning Rate",
     "beta": "Policy/Beta",

@@ -12,7 +12,7 @@ from brainyard.core.errors import BrainyardError
 from brainyard.search import walk
 from brainyard.search.results import MAX_LINE, SearchResults
 from brainyard.search.settings import METHODS, SearchSettings
-from brainyard.search.worlds import Arrivals, Positions, World
+from brainyard.search.worlds import Arrivals, Moves, Positions, World
 
 _COLLISIONS_PER_LEAF = 8
 
@@ -42,8 +42,16 @@ class Subtree:
 
 def bytes_per_tree(simulations: int, world: World) -> int:
     """The most that a tree can take. Of its edges, only the pages that hold legal moves are ever touched."""
-    node = walk.NODE.itemsize + 8 * world.n_players + world.state_bytes
-    return (simulations + 1) * (node + world.n_actions * walk.EDGE.itemsize)
+    node = walk.NODE.itemsize + 4 * _value_rows(world) * world.n_players + world.state_bytes
+    return (simulations + 1) * (node + _most_edges(world) * walk.EDGE.itemsize)
+
+
+def _most_edges(world: World) -> int:
+    return max(world.n_actions, world.n_outcomes)
+
+
+def _value_rows(world: World) -> int:
+    return (walk.ESTIMATE if world.n_outcomes else walk.REWARD) + 1
 
 
 @lru_cache(8)
@@ -69,12 +77,13 @@ class Forest:
 
     def __init__(self, world: World, settings: SearchSettings) -> None:
         self._world, self._settings = world, settings
-        self._capacity = settings.simulations + 1
+        self._capacity, self._most_edges = settings.simulations + 1, _most_edges(world)
         given = {
             **vars(settings),
             "method": METHODS.index(settings.method),
             "n_actions": world.n_actions,
             "by_siblings": settings.normalization == "siblings",
+            "solve": settings.solve and world.bounds is not None,  # no number of points is a certain best
         }
         self._rule = np.array([tuple(given[name] for name in walk.RULE.names or ())], walk.RULE)
         candidates = min(settings.candidates, world.n_actions) if settings.method == "gumbel" else 1
@@ -95,7 +104,7 @@ class Forest:
         self._make_room(roots.states)
         trees, count, states = self._trees, len(roots.states), self._states
         width = count * self._settings.leaves_per_call
-        leaves, grown = np.zeros((2, 4, width), np.int64)
+        leaves, grown = np.zeros((2, walk.BY_CHANCE + 1, width), np.int64)
         parents = np.empty((width, *states.shape[1:]), states.dtype)
         forest = (self._rule, trees, self._nodes, self._edges, self._values, _bytes_of(states), noise)
         fixed = (*forest, self._schedule, self._scratch, self._collisions, _bytes_of(parents))
@@ -103,7 +112,7 @@ class Forest:
         def advance(arrivals: Arrivals, count: int, *, gathers: bool = True) -> int:
             if states.dtype.hasobject:  # compiled code cannot move these
                 states[grown[walk.LEAF, :count]] = arrivals.states[:count]
-            new = (_bytes_of(arrivals.states), *arrivals[1:])
+            new = (_bytes_of(arrivals.states), *arrivals[1:-1], *arrivals.branches)
             gathered = walk.advance(*fixed, gathers, leaves, grown, count, *new)
             if gathered == walk.NOWHERE:
                 raise BrainyardError("The network gave NaN, infinity or too few answers during a search.")
@@ -121,8 +130,8 @@ class Forest:
         count = advance(roots, 0)
         while count:
             leaves, grown = grown, leaves
-            moves = grown[walk.ACTION, :count], grown[walk.MOVER, :count]
-            count = advance(self._world.advance(parents[:count], *moves), count)
+            moves = Moves(*grown[walk.ACTION :, :count])
+            count = advance(self._world.advance(parents[:count], moves), count)
             on_round()
         return self._results(noise)
 
@@ -130,7 +139,7 @@ class Forest:
         """A copy of one tree of the last search."""
         root, stop = int(self._trees["root"][tree]), self._trees[tree]
         nodes = np.empty(stop["next_node"] - root, walk.NODE)
-        edges = np.empty(stop["next_edge"] - root * self._world.n_actions, walk.EDGE)
+        edges = np.empty(stop["next_edge"] - root * self._most_edges, walk.EDGE)
         order = np.empty(len(nodes), np.int64)
         walk.copy_subtree(self._nodes, self._edges, root, nodes, edges, 0, 0, order)
         return Subtree(nodes, edges, self._values[order], self._states[order])
@@ -140,17 +149,17 @@ class Forest:
         if count > self._room:
             self._room, size = count, count * self._capacity
             self._nodes = np.empty(size, walk.NODE)
-            self._edges = np.empty(size * world.n_actions, walk.EDGE)
-            self._values = np.empty((size, 2, world.n_players), np.float32)
+            self._edges = np.empty(size * self._most_edges, walk.EDGE)
+            self._values = np.empty((size, _value_rows(world), world.n_players), np.float32)
             self._states = np.empty((size, *roots.shape[1:]), roots.dtype)
         trees = self._trees = np.zeros(count, walk.TREE)
         places = np.arange(count) * self._capacity
-        trees["root"], trees["next_node"], trees["next_edge"] = places, places + 1, places * world.n_actions
+        trees["root"], trees["next_node"], trees["next_edge"] = places, places + 1, places * self._most_edges
         trees["low"], trees["high"] = world.bounds or (np.inf, -np.inf)
 
     def _graft(self, tree: np.void, subtree: Subtree) -> None:
         root, order = int(tree["root"]), np.empty(len(subtree.nodes), np.int64)
-        first_edge = root * self._world.n_actions
+        first_edge = root * self._most_edges
         n_nodes, n_edges = walk.copy_subtree(
             subtree.nodes, subtree.edges, subtree.top, self._nodes, self._edges, root, first_edge, order
         )

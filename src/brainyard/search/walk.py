@@ -1,7 +1,9 @@
 """The compiled passes over many trees: descend to leaves, grow them, back their values up, and read out.
 
 A node's edges, one per legal action, lie side by side and carry all that a choice needs. Values and
-rewards have one entry per seat. The passes share a file because numba's cache watches only one.
+rewards have one entry per seat. A chance node's edges are its outcomes, with their probabilities as
+priors, and its player is the one who moved last. The passes share a file because numba's cache watches
+only one.
 """
 
 import math
@@ -10,12 +12,15 @@ import numpy as np
 from numpy import ndarray, record
 
 from brainyard.core.system.kernels import inner_kernel, leaf_kernel
+from brainyard.games.chance import GOLDEN
 
 NOWHERE = -1
 PUCT, GUMBEL, UCT = range(3)
 WIN = 1.0
 _TINY = 1e-30
 _MIN_SPREAD = 1e-8
+# The variance between a chance node's outcomes, as a multiple of that of the network's error.
+LUCK_PER_ERROR = 16.0
 
 
 def _record_type(**fields: str) -> np.dtype[np.void]:
@@ -28,7 +33,8 @@ NODE = _record_type(
     n_edges="i4",
     parent="i4",
     edge="i4",  # the parent's edge that leads here
-    player="i4",
+    player="i2",
+    is_chance="i2",
     visits="i4",
     estimate="f4",  # the network's own value, for the player to move
     proof="i4",  # moves to the end if the result is certain, else NOWHERE
@@ -47,8 +53,8 @@ RULE = _record_type(
     **dict.fromkeys(("method", "n_actions", "simulations", "leaves_per_call", "by_siblings", "solve"), "i4"),
     **dict.fromkeys(("discount", "c_puct", "c_base", "c_visit", "c_scale", "c_uct"), "f4"),
 )
-MEAN, REWARD = range(2)  # the rows of `values[node]`
-LEAF, PARENT, ACTION, MOVER = range(4)  # the rows of `leaves`
+MEAN, REWARD, ESTIMATE = range(3)  # the rows of `values[node]`; only a world with chance has the last
+LEAF, PARENT, ACTION, MOVER, BY_CHANCE = range(5)  # the rows of `leaves`
 
 
 @inner_kernel
@@ -103,6 +109,51 @@ def _choose_by_uct(rule: record, node: record, edges: ndarray) -> int:
         if score > best_score:
             best, best_score = index, score
     return int(best)
+
+
+@inner_kernel
+def _choose_by_chance(node: record, edges: ndarray) -> int:
+    """The outcome whose visits lag furthest behind its probability. Their order varies from node to node."""
+    offset = (abs(np.float64(node.estimate)) * 4093 + np.float64(node.first_edge - node.edge) * GOLDEN) % 1
+    best, best_score = node.first_edge, -np.inf
+    for index in range(node.first_edge, node.first_edge + node.n_edges):
+        edge, offset = edges[index], (offset + GOLDEN) % 1
+        score = edge.prior / (edge.visits + edge.pending + 1 - offset)
+        if score > best_score:
+            best, best_score = index, score
+    return int(best)
+
+
+@inner_kernel
+def _expected_value(node: record, edges: ndarray, values: ndarray, estimate: float, seat: int) -> float:
+    """A chance node's: exact over its outcomes once all are tried, and until then near the `estimate`.
+
+    A plain mean of a few outcomes would be mostly luck, and drown the small differences between moves.
+    """
+    tried, mass, total = 0, 0.0, 0.0
+    for index in range(node.first_edge, node.first_edge + node.n_edges):
+        edge = edges[index]
+        if edge.visits:
+            worth = values[edge.child, REWARD, seat] + values[edge.child, MEAN, seat]
+            tried, mass, total = tried + 1, mass + edge.prior, total + edge.prior * worth
+    trust = tried / (tried + LUCK_PER_ERROR * max(0.0, 1 - mass))
+    return estimate + trust * (total / mass - estimate)
+
+
+@inner_kernel
+def _back_up_chance(
+    rule: record, nodes: ndarray, edges: ndarray, values: ndarray, child: np.int64, returns: ndarray
+) -> None:
+    """From a child to its chance node. `returns` becomes what moves the means above by as much."""
+    above = nodes[child].parent
+    node = nodes[above]
+    for seat in range(values.shape[2]):
+        before = values[above, MEAN, seat]
+        if rule.method == UCT:  # its estimate is one playout, and no better than any other
+            after = before + (values[child, REWARD, seat] + returns[seat] - before) / node.visits
+        else:
+            after = _expected_value(node, edges, values, values[above, ESTIMATE, seat], seat)
+        values[above, MEAN, seat], returns[seat] = after, before + node.visits * (after - before)
 
 
 @inner_kernel
@@ -210,6 +261,10 @@ def _back_up(
         node.visits += 1
         edge.visits += 1
         edge.pending -= 1
+        if node.is_chance:
+            _back_up_chance(rule, nodes, edges, values, np.int64(child), returns)
+            child = above
+            continue
         edge.q = values[child, REWARD, node.player] + rule.discount * values[child, MEAN, node.player]
         tree.low, tree.high = min(tree.low, edge.q), max(tree.high, edge.q)
         if rule.solve and nodes[child].proof != NOWHERE and not edge.is_solved:
@@ -242,6 +297,8 @@ def _descend(
         node = nodes[at]
         if node.proof != NOWHERE:  # only a root is ever left once it is solved
             index = _best_proof(tree, node, nodes, edges, values)
+        elif node.is_chance:
+            index = _choose_by_chance(node, edges)
         elif rule.method == PUCT:
             index = _choose_by_puct(rule, tree, node, edges, values[at, MEAN, node.player])
         elif rule.method == UCT:
@@ -276,6 +333,7 @@ def _gather(
             nodes[edge.child].parent, nodes[edge.child].edge = at, index
             leaves[LEAF, count], leaves[PARENT, count] = edge.child, at
             leaves[ACTION, count], leaves[MOVER, count] = edge.action, nodes[at].player
+            leaves[BY_CHANCE, count] = nodes[at].is_chance
             count += 1
         else:
             # This leaf is already waiting. The descent stays pending for now, to turn the next one away.
@@ -313,6 +371,28 @@ def _add_edges(tree: record, node: record, edges: ndarray, legal: ndarray, logit
 
 
 @inner_kernel
+def _add_outcomes(tree: record, node: record, edges: ndarray, numbers: ndarray, chances: ndarray) -> None:
+    first = end = np.int64(tree.next_edge)
+    for slot in range(len(chances)):
+        if chances[slot] > 0:
+            edge = edges[end]
+            edge.action, edge.child, edge.visits, edge.pending = numbers[slot], NOWHERE, 0, 0
+            edge.is_solved, edge.q, edge.prior = 0, 0, chances[slot]
+            end += 1
+    node.first_edge, node.n_edges, tree.next_edge = first, end - first, end
+
+
+@inner_kernel
+def _keep_estimate(rule: record, nodes: ndarray, values: ndarray, leaf: np.int64) -> None:
+    """A new chance node's. Networks value only the first of a run of them, so the others inherit that."""
+    above = nodes[leaf].parent
+    for seat in range(values.shape[2]):
+        if nodes[above].is_chance and rule.method != UCT:
+            values[leaf, MEAN, seat] = values[above, ESTIMATE, seat] - values[leaf, REWARD, seat]
+        values[leaf, ESTIMATE, seat] = values[leaf, MEAN, seat]
+
+
+@inner_kernel
 def _copy_row(source: ndarray, target: ndarray) -> None:
     for index in range(len(target)):
         target[index] = source[index]
@@ -324,6 +404,7 @@ def advance(
     noise: ndarray, schedule: ndarray, scratch: ndarray, collisions: ndarray, parent_states: ndarray,
     gathers: bool, leaves: ndarray, grown: ndarray, count: int, new_states: ndarray, to_play: ndarray,
     legal: ndarray, logits: ndarray, estimates: ndarray, rewards: ndarray, is_over: ndarray,
+    outcomes: ndarray, chances: ndarray,
 ) -> int:  # fmt: skip
     """One round: grow the `count` leaves in `grown` and back their values up, then gather the next `leaves`.
 
@@ -342,6 +423,7 @@ def advance(
             node = nodes[leaf]
             node.first_edge, node.n_edges, node.player, node.visits = 0, 0, to_play[row] % seats, 0
             node.proof = 0 if is_over[row] else NOWHERE
+            node.is_chance = row < len(chances) and chances[row, 0] > 0
             for offset in range(seats):
                 value = 0 if is_over[row] else estimates[row, offset]
                 if not math.isfinite(value + rewards[row, offset]):
@@ -349,8 +431,11 @@ def advance(
                 seat, paid = node.player + offset, offset if is_over[row] else grown[MOVER, row] + offset
                 values[leaf, MEAN, seat if seat < seats else seat - seats] = value
                 values[leaf, REWARD, paid if paid < seats else paid - seats] = rewards[row, offset]
+            if node.is_chance:
+                _keep_estimate(rule, nodes, values, leaf)
+                _add_outcomes(tree, node, edges, outcomes[row], chances[row])
             node.estimate = values[leaf, MEAN, node.player]
-            if not (is_over[row] or _add_edges(tree, node, edges, legal[row], logits[row])):
+            if not (node.is_chance or is_over[row] or _add_edges(tree, node, edges, legal[row], logits[row])):
                 return NOWHERE
             if leaf == tree.root:
                 tree.low, tree.high = min(tree.low, node.estimate), max(tree.high, node.estimate)
@@ -438,7 +523,7 @@ def read_out(
             )
         for depth in range(lines.shape[1]):
             lines[number, depth] = edges[chosen].action
-            if not edges[chosen].visits:
+            if not edges[chosen].visits or nodes[edges[chosen].child].is_chance:
                 break
             chosen = _most_visited(tree, nodes[edges[chosen].child], nodes, edges, values)
             if chosen == NOWHERE or not edges[chosen].visits:

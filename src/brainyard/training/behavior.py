@@ -310,7 +310,15 @@ class BehaviorState:
         score, standing = best.score, best.standing
         rating, record = standing.get("elo"), standing.get("record")
         return BehaviorResult(
-            path, best.step or 0, score.mean, score, rating, score.opponent, best.score_source, record
+            path,
+            best.step or 0,
+            score.mean,
+            score,
+            rating,
+            score.opponent,
+            best.score_source,
+            record,
+            standing.get("exploitability"),
         )
 
     def status(self) -> dict[str, object]:

@@ -11,6 +11,7 @@ from brainyard.core.system.log import log
 from brainyard.distributed.worker_env import WorkerEnv
 from brainyard.envs.vec_env import VecEnv
 from brainyard.evaluation.baselines import baselines_of
+from brainyard.evaluation.exploitability import Exploiter
 from brainyard.evaluation.requests import Evaluation
 from brainyard.evaluation.scheduler import EvalSchedule, EvalScheduler
 from brainyard.evaluation.selector import BestModelSelector, SelectionRules
@@ -18,6 +19,7 @@ from brainyard.runs.recorders.basic import Recorder
 from brainyard.runs.recorders.notebook import NotebookRecorder, is_in_notebook
 from brainyard.runs.recorders.terminal import TerminalRecorder
 from brainyard.training.behavior import RunContext
+from brainyard.training.best_response import train_best_response
 from brainyard.training.curriculum import Curriculum
 from brainyard.training.environments import Drive, open_environments
 from brainyard.training.learner_factory import Describe, LearnerFactory
@@ -68,7 +70,10 @@ def build_scheduler(context: RunContext, env: VecEnv, evaluation: Evaluation) ->
     is_evaluated = config.eval_interval or config.eval_share is not None or evaluation.is_in_place
     if config.eval_threshold is not None and not is_evaluated:
         raise InputError("Only evaluation can meet eval_threshold here. Give eval_interval or eval_share.")
-    always_samples = env.capabilities.samples_actions or evaluation.samples_actions
+    game = env.capabilities.rules
+    has_secrets = bool(game and game.has_secrets and is_board_game)
+    always_samples = env.capabilities.samples_actions or evaluation.samples_actions or has_secrets
+    train_reply = partial(train_best_response, seed=config.seed, check=context.interrupts.check)
     rules = SelectionRules(
         episodes=config.n_episodes_per_eval,
         confirming=evaluation.wide_episodes or config.n_episodes_per_eval,
@@ -80,6 +85,8 @@ def build_scheduler(context: RunContext, env: VecEnv, evaluation: Evaluation) ->
         is_board_game=is_board_game,
         always_samples=always_samples,
         tries_sampling=env.capabilities.is_in_engine and not always_samples,
+        is_lucky=bool(game and (game.has_chance or game.has_secrets)),
+        exploiter=Exploiter(game, train_reply) if game and has_secrets else None,
     )
     overlaps = isinstance(env, WorkerEnv) and not config.repeatable
     schedule = EvalSchedule(config.eval_interval, config.eval_share, config.reward_window, overlaps)

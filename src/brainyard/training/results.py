@@ -22,7 +22,8 @@ class BehaviorResult:
 
     `best_reward` and `score` are None if the run ended before the model could be scored.
     Among rivals they are against `opponent`, and `elo` is the rating. Where a behaviour plays every seat,
-    `record` has its wins, draws and losses in those games.
+    `record` has its wins, draws and losses in those games. A small game with secrets has its exact
+    `exploitability`.
     """
 
     best_model: Path
@@ -33,11 +34,14 @@ class BehaviorResult:
     opponent: str | None = None
     score_source: str | None = None
     record: Sequence[int] | None = None
+    exploitability: float | None = None
 
     def __str__(self) -> str:
         if self.elo is None:
             return f"step {self.best_step:,}, reward {self.score or 'not yet scored'}"
         outcome = f"mean outcome against {self.opponent}: {self.score}"
+        if self.exploitability is not None:
+            return f"step {self.best_step:,}, exploitability {self.exploitability:.3g}, {outcome}"
         return f"step {self.best_step:,}, Elo {self.elo:.0f}, {outcome}"
 
     @property

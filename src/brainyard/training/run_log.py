@@ -73,8 +73,9 @@ class RunLog:
         if best and best.score:
             is_new = not (announced and announced.score and announced.step == best.step)
             record.update(best_step=best.step, best_reward=best.score.mean, new_best=is_new)
-            if "elo" in best.standing:
-                record["best_elo"] = best.standing["elo"]
+            record |= {
+                f"best_{key}": best.standing[key] for key in ("elo", "exploitability") if key in best.standing
+            }
             if best.score.opponent:
                 record["best_opponent"] = best.score.opponent
             self._announced[name] = best

@@ -76,6 +76,11 @@ def default_space(algo: str) -> Space:
         "bc": {"learning_rate": _logarithmic(1e-4, 1e-2), "batch_size": _one_of(32, 128, 512)},
         "alphazero": search,
         "muzero": search,
+        "mmd": {
+            "learning_rate": _logarithmic(3e-4, 5e-3),
+            "beta": _logarithmic(0.02, 0.3),
+            "magnet_weight": _logarithmic(0.02, 0.5),
+        },
     }
     if algo not in spaces:
         raise InputError(f"There is no default search space for '{algo}'. Give one with --space.")

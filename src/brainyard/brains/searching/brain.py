@@ -14,7 +14,7 @@ from brainyard.games.rules import Rules, rules_in
 from brainyard.search.results import SearchResults
 from brainyard.search.search import Search
 from brainyard.search.settings import SearchSettings
-from brainyard.search.worlds import NoisyRoots, Positions, RandomPlayouts, World
+from brainyard.search.worlds import NoisyRoots, Positions, RandomPlayouts, World, require_no_secrets
 
 
 class SearchBrain:
@@ -66,5 +66,7 @@ class SearchBrain:
 
 def uct_brain(rules: Rules, simulations: int, seed: int) -> SearchBrain:
     """The baseline: plain UCT, with one random playout per leaf."""
-    rng, settings = np.random.default_rng(seed), SearchSettings(simulations, "uct", solve=False)
+    require_no_secrets(rules)
+    width = SearchSettings().c_uct * rules.typical_outcome
+    rng, settings = np.random.default_rng(seed), SearchSettings(simulations, "uct", solve=False, c_uct=width)
     return SearchBrain(lambda _: RandomPlayouts(rules, rng), rules.spec.actions, settings, rng)

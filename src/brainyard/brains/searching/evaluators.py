@@ -137,8 +137,8 @@ class QueuedNetworks:
     def dynamics(self, hidden: ArrayLike, action: int) -> Future[tuple[Floats, Floats, int]]:
         """The next hidden state, the rewards, and how many seats further on the next mover sits."""
         networks = self._generation.networks
-        if action not in range(networks.info.n_actions):
-            raise InputError(f"The action must be from 0 to {networks.info.n_actions - 1}, not {action!r}.")
+        if action not in range(count := networks.info.n_actions + networks.info.n_outcomes):
+            raise InputError(f"The action must be from 0 to {count - 1}, not {action!r}.")
         row = _row(hidden, networks.hidden_size, "hidden state")
         return self._queues[DYNAMICS].submit(self._generation.imagine, (row, action))
 

@@ -21,6 +21,7 @@ class SearchNetworks:
     def __init__(self, info: SearchInfo, source: str = "The model", device: str = "cpu") -> None:
         self.info, self.source = info, source
         self.needs_rules = DYNAMICS not in info.networks
+        self._n_values = info.n_players * (2 if info.has_chance and self.needs_rules else 1)
         provider = provider_for(device)
         self._sessions = {
             name: open_session(data, source, None, provider) for name, data in info.networks.items()
@@ -56,10 +57,10 @@ class SearchNetworks:
                 f"{self.source} cannot be used: {'; '.join(problems)}. Its bare policy is simulations=0."
             )
         if rules and self.needs_rules:
-            return RealGame(rules, PositionCache(self.predict, info.n_actions, info.n_players))
+            return RealGame(rules, PositionCache(self.predict, info.n_actions, self._n_values))
         sizes = info.n_actions, info.n_players, 4 * self.hidden_size
         bounds = OUTCOME_BOUNDS if info.is_game else None
-        return LearnedModel(self.represent, self.imagine, self.predict, *sizes, bounds)
+        return LearnedModel(self.represent, self.imagine, self.predict, *sizes, bounds, info.n_outcomes)
 
     def settings(self, **changes: object) -> SearchSettings:
         """The model's settings, with `changes`. Another method drops the constants of its own."""
@@ -83,9 +84,9 @@ class SearchNetworks:
         n_features, info = int(first.get_inputs()[0].shape[1]), self.info
         hidden = self.represent(np.zeros((2, n_features), np.float32))
         outputs: list[np.ndarray] = [*self.predict(hidden)]
-        wanted: list[tuple[int, ...]] = [(2, info.n_actions), (2, info.n_players)]
+        wanted: list[tuple[int, ...]] = [(2, info.n_actions + info.n_outcomes), (2, self._n_values)]
         if not self.needs_rules:
-            outputs += self.imagine(hidden, np.array([0, info.n_actions - 1]))
+            outputs += self.imagine(hidden, np.array([0, info.n_actions + info.n_outcomes - 1]))
             wanted += [hidden.shape, (2, info.n_players), (2,), *wanted]
         if (shapes := [each.shape for each in outputs]) != wanted or len(hidden.shape) != 2:
             raise ValueError(f"their outputs have the shapes {shapes}, not {wanted}")

@@ -20,22 +20,25 @@ def analyse_command(
     every_move: bool = False,
     seed: int = 0,
 ) -> Output:
-    """Show what a search makes of some positions: by default, of the start.
+    """Show what a model makes of some positions: by default, of the start.
 
     Args:
         game: A board game, named as for train.
-        model: A model trained with alphazero or muzero; or uct:N.
-        simulations: Per position. By default 600.
+        model: A model of that game, or uct:N.
+        simulations: Per position, for a search model. By default 600; 0 is its bare policy.
         positions: A file with one position a line: the moves so far, as action numbers from 0, such as 3,3,2.
+            The outcomes of chance are moves too.
         moves: One position, written the same way.
         every_move: Also analyse each position on the way to those given.
         seed: For the playouts of uct:N.
     """
-    from brainyard.cli.search_report import analysis_of
+    from brainyard.brains.onnx_brain import OnnxBrain
+    from brainyard.cli.search_report import Analysis, analysis_of
     from brainyard.games.board import Board
     from brainyard.games.checks import rules_of
     from brainyard.games.positions import parse_moves, read_positions, states_after
     from brainyard.play.board_players import board_players, decided, searcher_of
+    from brainyard.play.probabilities import MovePolicy
     from brainyard.play.setup import open_game
 
     if positions and moves is not None:
@@ -47,16 +50,19 @@ def analyse_command(
         lines = {f"{at}, move {n}": line[:n] for at, line in lines.items() for n in range(len(line) + 1)}
     rules = rules_of(open_game(game))
     (brain,) = board_players([model], rules, simulations, _DEFAULT_SIMULATIONS, seed)
-    if not searcher_of(brain):
-        raise InputError(
-            "Analysis needs a search: a model from alphazero or muzero with simulations, or uct:N."
-        )
+    if not (searcher_of(brain) or isinstance(brain, OnnxBrain)):
+        raise InputError("Analysis needs a model, or uct:N.")
     states = states_after(rules, lines)
-    is_over = rules.view(states).is_over
-    found = None if is_over.all() else decided(brain, rules, states[~is_over])[1]
-    trees = (~is_over).cumsum() - 1
     boards = [Board(rules, state, line) for state, line in zip(states, lines.values(), strict=True)]
-    stats = [
-        found.stats(tree) if found and not over else None for tree, over in zip(trees, is_over, strict=True)
-    ]
-    return analysis_of(list(zip(boards, stats, strict=True)))
+    analyses = [Analysis(board) for board in boards]
+    if rows := sorted(set(rules.view(states).legal.nonzero()[0].tolist())):
+        if isinstance(brain, OnnxBrain) and not brain.searcher:
+            for row, policy in zip(rows, MovePolicy(brain.model).at([boards[x] for x in rows]), strict=True):
+                analyses[row] = Analysis(boards[row], policy.tolist())
+        else:
+            moves_made, found = decided(brain, rules, states[rows])
+            assert found
+            for tree, row in enumerate(rows):
+                certain = [float(action == moves_made[tree]) for action in range(rules.n_actions)]
+                analyses[row] = Analysis(boards[row], certain, found.stats(tree))
+    return analysis_of(analyses)

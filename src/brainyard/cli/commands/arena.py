@@ -34,12 +34,12 @@ def arena_command(
         game: A board game, or anything else with rivals that train takes.
         a: A model, random, heuristic or, in a board game, uct:N.
         b: Its opponent.
-        games: How many games. In a board game each opening is played twice, with the seats swapped.
+        games: How many games. In a board game each opening or deal is played twice, with the seats swapped.
         levels: A's level and B's, each easy, medium, hard, or from 0 to 1. One that is no model has hard.
         simulations: Per move, for search models in a board game. 0 is the bare policy.
             By default 200, or with --levels a model's own number.
         opening_moves: Random moves that start each board game.
-            By default, enough to make the openings differ.
+            By default, enough to make the openings differ, and none in a game of chance or secrets.
         save: Write the board games to this file, one a line, for analyse --positions.
         seed: The same seed gives the same games.
     """
@@ -83,7 +83,12 @@ def arena_command(
     match = to_the_end(playing_match(rules, (first, second), games, seed, opening_moves=opening_moves))
     returns = Returns.of(match.outcomes, match.openings, match.points - 0.5)
     data, lines = _summary(*names, returns)
-    lines[-1] += f", from {returns.n_games} opening{'s' * (returns.n_games > 1)}"
+    lines[-1] += (
+        f", from {returns.n_games} {'deal' if rules.has_chance else 'opening'}{'s' * (returns.n_games > 1)}"
+    )
+    if rules.has_points:
+        data["reward"] = asdict(score := Score.of(returns))
+        lines.append(f"Mean outcome {score}")
     data["openings"] = returns.n_games
     if save:
         try:

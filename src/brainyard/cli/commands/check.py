@@ -85,11 +85,12 @@ def _check_game(game: "Game", target: str) -> tuple[list[str], str]:
     from brainyard.games.checks import compiled_problems, find_problems, rules_of
     from brainyard.games.protocol import GameExtras
     from brainyard.games.rules import Rules
+    from brainyard.games.simultaneous import in_turns
 
     if not (problems := find_problems(game, games=1)):
         games = _MOST_GAMES
         with suppress(EnvError):  # the games below will say more about it
-            games = min(max(_MOVES_TO_TRY // max(1, Rules(game).typical_length), 3), _MOST_GAMES)
+            games = min(max(_MOVES_TO_TRY // max(1, Rules(in_turns(game)).typical_length), 3), _MOST_GAMES)
         problems = find_problems(game, games, seed=1)
     if not problems and GameExtras.of(game).compiled:
         problems = compiled_problems(game, games)
@@ -97,7 +98,9 @@ def _check_game(game: "Game", target: str) -> tuple[list[str], str]:
         return problems, f"{target} breaks the rules for a game:"
     rules = rules_of(game)
     form = "compiled" if rules.is_compiled else "plain Python"
+    kinds = {"chance": rules.has_chance, "hidden information": rules.has_secrets, "points": rules.has_points}
+    has = " and ".join(name for name, applies in kinds.items() if applies)
     return [], (
         f"{target} passed {games} random games. Players: {rules.n_players}. Actions: {rules.n_actions}. "
-        f"Symmetries: {len(rules.symmetries.actions) - 1}. Rules: {form}."
+        f"Symmetries: {len(rules.symmetries.actions) - 1}. Rules: {form}{f', with {has}' * bool(has)}."
     )

@@ -30,6 +30,7 @@ def inspect_command(model: Path, /) -> Output:
         "search": search and {"algo": search.algo, "networks": list(search.networks), **search.settings},
         "levels": opened.levels and opened.levels.measured,
         "elo": info.standing.get("elo"),
+        "exploitability": info.standing.get("exploitability"),
         "spec": info.spec.to_dict(),
     }
     network = ", ".join(f"{key} {value}" for key, value in info.network.items() if value not in (None, {}))
@@ -42,6 +43,8 @@ def inspect_command(model: Path, /) -> Output:
     ]
     if "elo" in info.standing:
         lines[2] += f" against {info.score and info.score.opponent}; Elo {info.standing['elo']:.0f}"
+    if "exploitability" in info.standing:
+        lines[2] += f"; exploitability {info.standing['exploitability']:.3g}"
     if search:
         settings = ", ".join(f"{key} {value}" for key, value in search.settings.items())
         lines.append(f"Search     {search.algo}: {settings}")

@@ -1,11 +1,12 @@
 """`brainyard play`."""
 
 import math
+import secrets
 import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from brainyard.cli.flags import EpisodeSeed, Level, Turns, refuse
+from brainyard.cli.flags import Level, Turns, refuse
 from brainyard.cli.output import Output
 from brainyard.core.errors import InputError
 
@@ -25,19 +26,21 @@ def play_command(
     seconds: float | None = None,
     seat: int | None = None,
     simulations: int | None = None,
-    seed: EpisodeSeed = 0,
+    seed: int | None = None,
 ) -> Output:
     """Watch a model play, take the keys yourself, or write a video. Or play a board game in the terminal.
 
     Args:
         target: Anything that train takes, if it can draw itself.
         model: An ONNX file, which is followed as it changes; or random. By default the heuristic plays.
-            In a board game it is your opponent, and may be uct:N. By default uct:1000.
+            In a board game it is your opponent, and may be uct:N. By default uct:1000, or
+            random in a game with secrets.
         human: Steer the first agent by keyboard. In a board game you always play.
         video: Write a .gif or .mp4. Without --human, no window opens.
         seconds: Stop after this much play. By default 10 for a video, else when the window closes.
         seat: Yours, in a board game. By default 0, which moves first.
         simulations: Per move of a search model, in a board game. By default 600, or at a level its own.
+        seed: The same seed gives the same episodes. By default 0, but dice and cards fall anew each time.
     """
     from brainyard.cli.screens import Window, open_video
     from brainyard.play import players
@@ -47,17 +50,20 @@ def play_command(
 
     if seconds is not None and not 0 < seconds < math.inf:
         raise InputError(f"--seconds must be above 0, not {seconds:g}.")
+    is_seeded, seed = seed is not None, seed or 0
     env = setup_of(target, seed).open_for_play(visible=True, behavior=players.behavior_named(model))
     if rules := env.capabilities.rules:
         refuse("has no meaning for a board game", video=video, seconds=seconds, turns=turns)
         from brainyard.cli.play_board import play_board
         from brainyard.play.board_players import board_players
 
-        opponent = model or "uct:1000"
+        opponent = model or ("random" if rules.has_secrets else "uct:1000")
+        if not is_seeded and (rules.has_chance or rules.has_secrets):  # or every game would go the same way
+            seed = secrets.randbelow(2**31)
         (brain,) = board_players(
             [opponent], rules, simulations, _BOARD_SIMULATIONS, seed, watch=True, levels=[level]
         )
-        return play_board(rules, brain, seat or 0)
+        return play_board(rules, brain, seat or 0, seed)
     with closing(env), ExitStack() as stack:
         refuse("has no meaning for this target", seat=seat, simulations=simulations)
         check_player(model, human=human, turns=turns)

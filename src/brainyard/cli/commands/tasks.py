@@ -34,6 +34,9 @@ def tasks_command() -> Output:
         options = {key: each.default for key, each in inspect.signature(kind).parameters.items()}
         games[name] = {"description": kind.__doc__, "options": options}
         written = ",".join(f"{key}={value}" for key, value in options.items())
-        lines += [f"{name:14}{kind.__doc__}", f"{'':14}A board game. With its options: {name}({written})"]
+        lines += [
+            f"{name:14}{kind.__doc__}",
+            f"{'':14}A game of turns.{f' With its options: {name}({written})' * bool(options)}",
+        ]
     hint = "Try: brainyard play balance, then brainyard train balance"
     return Output({"tasks": tasks, "games": games}, [*lines, "", hint])

@@ -39,7 +39,7 @@ def train_command(
     Args:
         target: A built-in task or game, a Gymnasium id, file.py:name, module:name, or a YAML config.
             Or unity, unity:PATH, pettingzoo:MODULE, openspiel:NAME, gymnax:NAME or pgx:NAME.
-        algo: The learning algorithm: ppo, poca, sac, dqn, bc, muzero or alphazero.
+        algo: The learning algorithm: ppo, poca, sac, dqn, bc, muzero, alphazero or mmd.
             By default it is chosen to suit the game, and is bc with demonstrations.
         demos: A .demo file, or a folder of them, for bc to clone.
         config: A YAML file of settings.

@@ -28,10 +28,28 @@ def searched_rows(steps: Steps, actions: Actions, positions: Positions) -> dict[
     return {name: column[rows] for name, column in columns.items() if column is not None}
 
 
-class SequenceReplay:
-    """A ring of searched positions. With `keeps_states`, the real rules can search them again."""
+def _move_values(batch: Unrolled) -> Float[np.ndarray, "batch moves players"]:
+    """Each move's reward plus the next state's value, whose players are listed from the next mover."""
+    n_players = batch.values.shape[2]
+    seats = (np.arange(n_players) - np.asarray(batch.turns)[..., None]) % n_players
+    return np.asarray(batch.rewards + np.take_along_axis(np.asarray(batch.values[:, 1:]), seats, axis=2))
 
-    def __init__(self, capacity: int, symmetries: Symmetries, n_players: int, *, keeps_states: bool) -> None:
+
+class SequenceReplay:
+    """A ring of searched positions. With `keeps_states`, the real rules can search them again.
+
+    With `keeps_afterstates`, each also has the chance node that its move led to.
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        symmetries: Symmetries,
+        n_players: int,
+        *,
+        keeps_states: bool,
+        keeps_afterstates: bool = False,
+    ) -> None:
         self.n_features, self.n_actions = symmetries.features.shape[1], symmetries.actions.shape[1]
         self.n_players, self._symmetries, self._keeps_states = n_players, symmetries, keeps_states
         self._stored = stored = StoredRows(
@@ -44,6 +62,10 @@ class SequenceReplay:
         columns = {name: stored.rows[name] for name in ROW.names or ()}
         columns |= {"features": stored.features, "legal": stored.legal, "policy": stored.policy}
         columns |= {"value": stored.values[:, VALUE], "reward": stored.values[:, REWARD]}
+        self._keeps_afterstates = keeps_afterstates
+        if keeps_afterstates:
+            columns |= {"afterstate": np.zeros_like(stored.features), "paid": np.zeros(capacity, np.float32)}
+            columns["meets_chance"] = np.zeros(capacity, np.bool_)
         self.ring = Ring(capacity, {**columns, "error": np.zeros(capacity, np.float32)})
 
     def add(self, rows: dict[str, np.ndarray]) -> None:
@@ -86,7 +108,8 @@ class SequenceReplay:
     ) -> tuple[Float[np.ndarray, "states slots features"], Unrolled]:
         """The features and targets of the sequences that start at `slots`, each in a random symmetry."""
         count, steps, n_actions, n_players = len(slots), targets.unroll_steps, self.n_actions, self.n_players
-        features = np.zeros((steps + 1 if targets.later_features else 1, count, self.n_features), np.float32)
+        n_states = (steps + 1 if targets.later_features else 1) + self._keeps_afterstates
+        features, columns = np.zeros((n_states, count, self.n_features), np.float32), self.ring.columns
         batch = Unrolled(
             weights=weights,
             legal=np.empty((count, n_actions), np.bool_),
@@ -97,11 +120,21 @@ class SequenceReplay:
             turns=np.zeros((count, steps), np.int32),
             is_known=np.zeros((count, steps + 1), np.bool_),
             is_live=np.zeros((count, steps + 1), np.bool_),
+            move_values=np.zeros((count, int(self._keeps_afterstates), n_players), np.float32),
+            meets_chance=columns["meets_chance"][slots]
+            if self._keeps_afterstates
+            else np.zeros(count, np.bool_),
         )
         orders = self._symmetries.features, self._symmetries.actions
         symmetries = *orders, rng.integers(len(orders[1]), size=count)
         out = tuple(map(np.asarray, batch))
-        unrolling.unroll(self._stored, slots, symmetries, targets, np.empty(n_players), features, out)
+        common = slots, symmetries, targets, np.empty(n_players)
+        unrolling.unroll(self._stored, *common, features, out)
+        if self._keeps_afterstates:
+            afterstates = columns["afterstate"], columns["paid"]
+            unrolling.add_afterstates(self._stored, afterstates, *common, features[1], out[-2])
+        elif targets.learns_outcomes:
+            batch = batch._replace(move_values=_move_values(batch))
         return features, batch
 
     def positions(self, slots: Slots) -> Positions:

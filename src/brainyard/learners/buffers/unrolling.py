@@ -39,6 +39,7 @@ class TargetSettings(NamedTuple):
     # In a board game the outcome is the value of every absorbing state, and not a reward. Then only the
     # prediction network has to recognise a win.
     keeps_outcome: bool = False
+    learns_outcomes: bool = False  # of chance
 
 
 class Unrolled(NamedTuple):
@@ -56,6 +57,9 @@ class Unrolled(NamedTuple):
     turns: Int[AnyArray, "batch moves"]  # how many seats further on the next mover sits
     is_known: Bool[AnyArray, "batch states"]  # false beyond a time limit, or beyond the newest row
     is_live: Bool[AnyArray, "batch states"]  # known, and not absorbing
+    # With chance: what each afterstate led to, listed from its mover; and for AlphaZero, if there was one.
+    move_values: Float[AnyArray, "batch afterstates players"]
+    meets_chance: Bool[AnyArray, " batch"]
 
 
 @inner_kernel
@@ -88,6 +92,33 @@ def measure_errors(
 
 
 @leaf_kernel
+def add_afterstates(
+    stored: StoredRows,
+    afterstates: tuple[np.ndarray, np.ndarray],
+    slots: np.ndarray,
+    symmetries: tuple[np.ndarray, np.ndarray, np.ndarray],
+    targets: TargetSettings,
+    scratch: np.ndarray,
+    features: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Fills in the `features` and `values` of the chance nodes that the moves at `slots` led to.
+
+    `afterstates` has their stored features, and what the moves themselves were paid.
+    """
+    (stored_features, paid), (orders, _, taken), rows = afterstates, symmetries, stored.rows
+    for sample, slot in enumerate(slots):
+        order, after = orders[taken[sample]], rows[slot].following
+        for index in range(len(order)):
+            features[sample, index] = stored_features[slot, order[index]]
+        _return_from(stored, after, targets, scratch)
+        for offset in range(len(scratch)):
+            seat = (rows[slot].to_play + offset) % len(scratch)
+            later = 0.0 if rows[after].terminated else scratch[seat]
+            values[sample, 0, offset] = stored.values[after, REWARD, seat] - paid[slot] + later
+
+
+@leaf_kernel
 def unroll(
     stored: StoredRows,
     slots: np.ndarray,
@@ -101,7 +132,7 @@ def unroll(
 
     `symmetries` has each one's order of features and of actions, and then which one each sequence takes.
     """
-    _, legal, actions, policies, values, rewards, turns, is_known, is_live = out
+    _, legal, actions, policies, values, rewards, turns, is_known, is_live, _, _ = out
     feature_orders, action_orders, taken = symmetries
     rows, seats, steps = stored.rows, len(scratch), targets.unroll_steps
     for sample, slot in enumerate(slots):

@@ -11,10 +11,11 @@ from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain
 from brainyard.core.specs import ActionSpec
 from brainyard.core.steps import Actions, Steps
+from brainyard.games.chance import CHANCE
 from brainyard.games.rules import Rules, random_actions, rules_in
 from brainyard.search.results import SearchResults
 from brainyard.search.settings import SearchSettings
-from brainyard.search.worlds import Positions
+from brainyard.search.worlds import Integers, Positions
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,10 @@ class SelfPlayActor:
 
     def search(self, positions: Positions, rules: Rules | None) -> SearchResults:
         """The search's findings, with the policy that the network is to learn."""
-        if rules and not self._model.networks.is_game:
+        if rules and not (self._model.networks.is_game or rules.has_points):
             raise InputError("This is a board game, so give its rules: MuZero(..., rules=board.rules).")
         found = self.brain.search(positions, rules)
-        if self._model.networks.is_game:
+        if rules:
             return found
         # A search moves a logit by a few units at most, so it could never bring back a prior near zero.
         uniform = positions.legal / positions.legal.sum(axis=1, keepdims=True, dtype=np.float32)
@@ -69,4 +70,23 @@ class SelfPlayActor:
             rows = rows[self._rng.random(len(rows)) < self._random_moves]
             actions[rows], ends_return[rows] = random_actions(positions.legal[rows], self._rng), True
         extras: dict[str, np.ndarray] = {"action": actions, "policy": policy, "value": values}
+        if (rules := rules_in(steps)) and rules.has_chance and self._model.networks.algo == "alphazero":
+            extras |= _afterstates(rules, positions, actions, np.flatnonzero(~steps.done))
         return Actions(None, self.brain.joint.values[actions], {**extras, "ends_return": ends_return})
+
+
+def _afterstates(
+    rules: Rules, positions: Positions, actions: Integers, rows: Integers
+) -> dict[str, np.ndarray]:
+    """Which of the moves in these rows lead to a chance node, its features, and what the move is paid."""
+    assert positions.states is not None
+    before, count = positions.states[rows], len(actions)
+    view = rules.view(after := rules.play(before, actions[rows]))
+    meets_chance, features, paid = (
+        np.zeros(count, np.bool_),
+        np.zeros_like(positions.features),
+        np.zeros(count),
+    )
+    meets_chance[rows], paid[rows] = view.to_play == CHANCE, rules.rewards(before, after, view)[:, 0]
+    features[meets_chance] = rules.features(after[meets_chance[rows]], positions.to_play[meets_chance])
+    return {"meets_chance": meets_chance, "afterstate": features, "paid": paid}

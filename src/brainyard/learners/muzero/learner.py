@@ -23,6 +23,7 @@ from brainyard.learners.common.minibatches import Dataset, Minibatches
 from brainyard.learners.common.optim import Optimizer, TrainState, mean_metrics
 from brainyard.learners.common.stored import learner_state, moments_behind, require_same
 from brainyard.learners.muzero.actor import ActorModel, SelfPlayActor
+from brainyard.learners.muzero.chance_watch import ChanceWatch
 from brainyard.learners.muzero.losses import unrolled_loss
 from brainyard.learners.muzero.settings import AlphaZeroSettings, MuZeroSettings, SearchLearnerSettings
 from brainyard.learners.settings import fit_settings, scheduled
@@ -73,31 +74,50 @@ class MuZero:
         n_players = rules.n_players if rules else 1
         steps, consistency = settings.unrolling
 
-        sizes = n_features, n_actions, n_players
-        support = Support(settings.support_size, settings.value_bound)
-        planner = Planner.create(sizes, support, network, self._rng, learns_rules=steps > 0)
+        self._sizes = n_features, n_actions, n_players
+        given = settings.learns_chance if isinstance(settings, MuZeroSettings) else None
+        has_chance = bool(rules and rules.has_chance) if given is None else given
+        self._chance_watch = ChanceWatch() if given is None and not rules else None
         self._state = PlannerState(
-            TrainState.start(planner, uses_muon=settings.optimizer == "muon"),
-            Moments.unit((n_features,)) if network.normalize else None,
+            self._new_planner(has_chance), Moments.unit((n_features,)) if network.normalize else None
         )
         symmetries = (
             rules.symmetries if rules and settings.symmetries else Symmetries.identity(n_features, n_actions)
         )
         keeps_states = not steps and settings.reanalyse > 0
-        self._replay = SequenceReplay(settings.buffer_size, symmetries, n_players, keeps_states=keeps_states)
-        self._targets = TargetSettings(
-            settings.gamma, settings.lambd, settings.td_steps, steps, consistency > 0, rules is not None
-        )
-        numbers = n_features * (steps + 1 if consistency else 1) + n_actions * (steps + 1)
+        self._replay = SequenceReplay(
+            settings.buffer_size, symmetries, n_players, keeps_states=keeps_states,
+            keeps_afterstates=has_chance and not steps,
+        )  # fmt: skip
+        numbers = n_features * (steps + 1 if consistency or has_chance else 1) + n_actions * (steps + 1)
         fitting = max(1, _PIECE_BYTES // (4 * numbers * settings.batch_size))
         per_piece = min(self._batches_for(settings.steps_per_update), fitting)
         self._piece = Minibatches.in_order(per_piece, settings.batch_size)
-        self._checks_range = not rules and (settings.support_size > 1 or settings.value_bound == 1)
+        self._checks_range = not (rules or settings.value_unit) and (
+            settings.support_size > 1 or settings.value_bound == 1
+        )
 
         self._update: Future[tuple[PlannerState, dict[str, float]]] | None = None
         self._waiting: list[dict[str, np.ndarray]] = []  # the replay stands still while an update reads it
         self._n_fresh, self._largest_reward = 0, 0.0
         self._actor = self._new_actor(search_device())
+
+    def _new_planner(self, has_chance: bool) -> TrainState[Planner]:
+        settings = self.settings
+        support = Support(settings.support_size, settings.value_bound, settings.value_unit)
+        kind = {"learns_rules": settings.unrolling[0] > 0, "has_chance": has_chance}
+        planner = Planner.create(self._sizes, support, self.network, self._rng, **kind)
+        return TrainState.start(planner, uses_muon=settings.optimizer == "muon")
+
+    @property
+    def _targets(self) -> TargetSettings:
+        settings, (steps, consistency) = self.settings, self.settings.unrolling
+        learns_outcomes = self._state.planner.network.n_outcomes > 0
+        keeps_outcome = self._rules is not None and not self._rules.pays_along
+        returns = settings.gamma, settings.lambd, settings.td_steps
+        return TargetSettings(
+            *returns, steps, consistency > 0 or learns_outcomes, keeps_outcome, learns_outcomes
+        )
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
         """Collects searched positions. After enough, it takes up the last update and starts the next."""
@@ -120,6 +140,10 @@ class MuZero:
         n_fresh, self._n_fresh, self._waiting, self._update = self._n_fresh, 0, [], None
         # Early play is soon outgrown, so only the newer half of it is learned from until the ring is full.
         slots = self._replay.decisions(max(self._replay.ring.total // 2, 4 * n_fresh))
+        if self._chance_watch and self._chance_watch.finds_chance(self._replay.ring, slots[-n_fresh:]):
+            log.info("One move has had different results, so MuZero now learns their chances too.")
+            self._state, self._chance_watch = self._state._replace(planner=self._new_planner(True)), None
+            self._actor.load(self._actor_model())
         if len(slots):
             self._reanalyse(slots)
             rng, thread = np.random.default_rng(self._rng.integers(2**63)), ThreadPoolExecutor(1)
@@ -199,9 +223,13 @@ class MuZero:
         return PlannerExport(self._state.planner.network, Inputs.of([self._state.observed]).normalizers[0])
 
     def _search_info(self) -> SearchInfo:
-        networks, is_game = self._exporter().search_networks(), self._rules is not None
-        search = self.settings.playing_search(is_game=is_game)
-        return SearchInfo(networks, self._replay.n_actions, self._replay.n_players, is_game, search)
+        networks, planner = self._exporter().search_networks(), self._state.planner.network
+        is_game = self._rules is not None and not self._rules.has_points
+        search, chance = (
+            self.settings.playing_search(is_game=is_game),
+            (planner.has_chance, planner.n_outcomes),
+        )
+        return SearchInfo(networks, planner.n_actions, planner.n_players, is_game, search, *chance)
 
     def _new_actor(self, device: str) -> SelfPlayActor:
         model = self._actor_model()
@@ -221,10 +249,11 @@ class MuZero:
     def state(self) -> LearnerState:
         arrays = self._state.planner.arrays("planner") | named_arrays(self._state.observed, "observed.")
         own = {"support": self._support(), "largest_reward": self._largest_reward}
+        own["has_looked_for_chance"] = not self._chance_watch or self._chance_watch.is_done
         return learner_state(arrays, self.settings.algo, self.network, self._rng, **own)
 
     def _support(self) -> dict[str, object]:
-        return {"support_size": self.settings.support_size, "value_bound": self.settings.value_bound}
+        return self.settings.model_dump(include={"support_size", "value_bound", "value_unit"})
 
     def restore(self, state: LearnerState, *, weights_only: bool = False) -> None:
         require_same(state, self.settings.algo, self.network)
@@ -235,7 +264,13 @@ class MuZero:
                 )
         (planner, observed), arrays = self._state, state.arrays
         self._largest_reward = state.values.get("largest_reward", 0.0)
-        if weights_only:
+        moves = arrays.get("planner.dynamics.actions")
+        if moves is not None and self._chance_watch and len(moves) > self._sizes[1]:
+            planner = self._new_planner(True)
+        if weights_only or state.values.get("has_looked_for_chance", True):
+            self._chance_watch = None
+        if weights_only:  # a model file has no encoder of outcomes
+            arrays = {**named_arrays(planner.network.encoder, "planner.encoder."), **arrays}
             planner = planner.restarted(with_arrays(planner.network, arrays, "planner."))
         else:
             planner = planner.restored(arrays, "planner")

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from brainyard.brains.searching.joint_actions import count_joint_actions
 from brainyard.core.errors import InputError, SettingsError
+from brainyard.games.rules import Rules
 from brainyard.learners.settings import LearnerSettings, Schedule, Situation
 from brainyard.nets.settings import PLAIN_NETWORK, NetworkSettings
 from brainyard.search.settings import MAX_SIMULATIONS, SearchSettings
@@ -56,6 +57,7 @@ class SearchLearnerSettings(LearnerSettings):
     lambd: float = Field(default=0.8, ge=0, le=1)
     support_size: int = Field(default=1, ge=1, le=2001)
     value_bound: float = Field(default=1.0, ge=1, le=1e9)
+    value_unit: float | None = Field(default=None, gt=0)
     value_weight: float = Field(default=2.0, ge=0)
     normalize_returns: bool = False
 
@@ -80,11 +82,19 @@ class SearchLearnerSettings(LearnerSettings):
     def fitted(self: Kind, situation: Situation) -> Kind:
         spec, rules = situation.spec, situation.rules
         n_actions = count_joint_actions(spec.actions)
+        if rules and rules.has_secrets:
+            raise InputError(
+                f"{rules.name} has hidden information, which {self.algo} would read. Use mmd or ppo."
+            )
         for key in _METHOD_KEYS - _EXPLORATION[self.search].keys():
             if getattr(self, key) is not None:
                 raise SettingsError([((key,), f"has no effect on {self.search} search. Set it to null.")])
-        row_bytes = 4 * sum(each.size for each in spec.observations) + 5 * n_actions + 64
-        defaults = self._defaults_for(situation)
+        n_states = 2 if rules and rules.has_chance and not self.unrolling[0] else 1
+        row_bytes = 4 * n_states * sum(each.size for each in spec.observations) + 5 * n_actions + 64
+        defaults = {
+            **self._defaults_for(situation),
+            **(_for_points(rules) if rules and rules.has_points else {}),
+        }
         usual = self.with_defaults(**defaults)
         settings = self.with_defaults(buffer_size=min(usual.buffer_size, _DEFAULT_REPLAY_BYTES // row_bytes))
         steps_per_update = min(usual.steps_per_update, max(1, settings.buffer_size // 4))
@@ -105,6 +115,9 @@ class SearchLearnerSettings(LearnerSettings):
             raise SettingsError(
                 [(("normalize_returns",), "a board game's outcomes need none. Leave it out.")]
             )
+        if settings.value_unit and (settings.support_size > 1 or settings.value_bound > 1):
+            problem = "such a value is one unbounded number. Leave support_size and value_bound out."
+            raise SettingsError([(("value_unit",), problem)])
         if settings.symmetries and not rules:
             raise SettingsError([(("symmetries",), "only a board game has them. Leave it out.")])
         return settings
@@ -128,7 +141,9 @@ class SearchLearnerSettings(LearnerSettings):
             raise SettingsError([(("style",), f"{self.algo} has only the standard style. Leave it out.")])
         is_large = situation.rules is not None and situation.rules.typical_length > 12
         shape = {"hidden_units": 128, "num_layers": 3} if is_large else {"hidden_units": 64, "num_layers": 2}
-        return network.with_defaults(**shape, activation="relu", normalize=situation.rules is None)
+        rules = situation.rules
+        normalize = rules is None or ((rules.has_chance or rules.has_points) and rules.has_large_features)
+        return network.with_defaults(**shape, activation="relu", normalize=normalize)
 
     def exploring_search(self) -> SearchSettings:
         """The search of self-play."""
@@ -153,6 +168,13 @@ class SearchLearnerSettings(LearnerSettings):
         return {"steps_per_update": max(1024, 8 * situation.agents)}
 
 
+def _for_points(rules: Rules) -> dict[str, object]:
+    # A lone player's game may go on for thousands of moves, and the far end says little about this one.
+    return {"value_unit": rules.typical_outcome, "support_size": 1} | (
+        {"gamma": 0.997} if rules.pays_along else {}
+    )
+
+
 class AlphaZeroSettings(SearchLearnerSettings):
     """AlphaZero's hyperparameters."""
 
@@ -174,6 +196,7 @@ class MuZeroSettings(SearchLearnerSettings):
 
     unroll_steps: int = Field(default=5, ge=1, le=100)
     consistency_weight: float = Field(default=0.0, ge=0)
+    learns_chance: bool | None = None  # by default, if the rules or the first steps show any
 
     @property
     def unrolling(self) -> tuple[int, float]:

@@ -53,6 +53,8 @@ class PlannerExport:
         inputs = [graph.input(observation_name(i), each.shape) for i, each in enumerate(spec.observations)]
         features = join([each.apply("Flatten", axis=1) for each in inputs])
         logits = self.planner.prediction.to_onnx(self._hidden(features))[0]
+        if self.planner.n_outcomes:
+            logits = logits.split([self.planner.n_actions, self.planner.n_outcomes])[0]
         legal = graph.input(ACTION_MASKS, [spec.actions.mask_size])
         has_branches = len(spec.actions.discrete_branches) > 1
         if has_branches:
@@ -70,7 +72,7 @@ class PlannerExport:
         return model
 
     def _add_prediction(self, graph: Graph, hidden: Tensor) -> None:
-        planner, players = self.planner, self.planner.n_players
+        planner, players = self.planner, self.planner.n_values
         logits, values = planner.prediction.to_onnx(hidden)
         graph.output("logits", logits, (BATCH, planner.prediction.n_actions))
         graph.output("values", planner.support.to_onnx(values, players), (BATCH, players))

@@ -52,6 +52,8 @@ class TerminalRecorder:
         if record.get("new_best"):
             step, reward = record["best_step"], record["best_reward"]
             merit = f"Elo {record['best_elo']:.0f}" if "best_elo" in record else f"reward {reward:.5g}"
+            if "best_exploitability" in record:
+                merit = f"exploitability {record['best_exploitability']:.3g}"
             self.say(f"{behavior}: new best model at step {step:,}, {merit}", "green")
         if self._live:
             if (height := record.get("elo", record.get("mean_reward"))) is not None:
@@ -101,6 +103,7 @@ def figures_of(record: Record) -> str:
         "mean_cum_eval_reward": "evaluation {:.5g}",
         "best_reward": "best {:.5g}",
         "elo": "Elo {:.0f}",
+        "exploitability": "exploitability {:.3g}",
         "validation_error": "held-out error {:.3g}",
         "steps_per_second": "{:,.0f} steps/s",
     }

@@ -6,7 +6,10 @@ import sys
 from collections.abc import Mapping
 from contextlib import closing
 
+import numpy as np
+
 from brainyard.brains.onnx_brain import OnnxBrain, load
+from brainyard.config.players import RANDOM
 from brainyard.core.errors import BrainyardError
 from brainyard.envs.vec_env import VecEnv
 from brainyard.games.board import Board
@@ -60,17 +63,18 @@ def _episode(
 
 
 def _game(rules: Rules, model: OnnxBrain, seed: int) -> tuple[list[dict[str, object]], str]:
-    board, rival = Board.start(rules), board_brain(_RIVAL, rules, seed)
+    rng, whom = np.random.default_rng(seed), RANDOM if rules.has_secrets else _RIVAL
+    board, rival = Board.start(rules).after_chance(rng), board_brain(whom, rules, seed)
     frames = [grid_of(board)]
     while board.outcome is None and len(frames) <= _MAX_STEPS:
         moves, _ = decided(rival if board.to_play else model, rules, rules.batch([board.state]))
-        board = board.play(int(moves[0]))
+        board = board.play(int(moves[0])).after_chance(rng)
         frames.append(grid_of(board))
     if board.outcome is None or rules.n_players == 1:
         return frames, f"outcome {board.outcome[0]:g}" if board.outcome else "unfinished"
     own, others = board.outcome[0], max(board.outcome[1:])
     verb = "beats" if own > others else "loses to" if own < others else "draws with"
-    return frames, f"moves first, and {verb} {_RIVAL}"
+    return frames, f"moves first, and {verb} {whom}"
 
 
 if __name__ == "__main__":

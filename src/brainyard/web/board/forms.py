@@ -12,11 +12,16 @@ class Replay(Settings):
 
 
 class Position(Settings):
-    """A game so far. With a `run` it has that run's options, and its model plays in place of UCT."""
+    """A game so far. With a `run` it has that run's options, and its model plays in place of UCT.
+
+    `moves` are the players' alone. Those of chance follow from `seed`, so the page never holds a hidden card.
+    """
 
     game: str
     run: str | None = None
-    moves: tuple[int, ...] = Field(default=(), max_length=2000)
+    moves: tuple[int, ...] = Field(default=(), max_length=5000)
+    seat: int = Field(default=0, ge=0)  # the person's
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
 
 class Thinking(Position):

@@ -4,10 +4,13 @@ import hashlib
 import json
 from functools import lru_cache
 
+import numpy as np
+
 from brainyard.brains.levels import Level
 from brainyard.brains.model import Model
 from brainyard.brains.onnx_brain import OnnxBrain
 from brainyard.brains.sessions import read_model
+from brainyard.config.players import RANDOM
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain
 from brainyard.games import GAMES
@@ -15,7 +18,7 @@ from brainyard.games.board import Board, legal_stretch
 from brainyard.games.checks import rules_of
 from brainyard.games.lookup import find_game
 from brainyard.games.rules import Rules
-from brainyard.play.board_players import board_brain, decided
+from brainyard.play.board_players import board_brain, decided_on
 from brainyard.play.players import refuse_level
 from brainyard.search.results import SearchStats
 from brainyard.web.board import forms
@@ -38,7 +41,7 @@ def _rules(target: str, options: str) -> Rules:
 def _brain(model: bytes | None, rules: Rules, simulations: int, level: Level | None) -> Brain:
     if model is None:
         refuse_level("plain search", level)
-        return board_brain(f"uct:{simulations}", rules, 0)
+        return board_brain(RANDOM if rules.has_secrets else f"uct:{simulations}", rules, 0)
     searches = level is None and Model(model, "The model").search
     brain = OnnxBrain(model, simulations=simulations if searches else None, level=level)
     brain.bind(rules.spec)
@@ -53,32 +56,44 @@ class Games:
         self._models: dict[str, bytes] = {}
 
     def position(self, form: forms.Position) -> dict[str, object]:
-        before = self._board(form.replace(moves=form.moves[:-1]))
-        board = before.after(form.moves[-1:])
+        *earlier, board = self._boards(form)
+        rules, seat = board.rules, min(form.seat, board.rules.n_players - 1)
+        is_shown = board.to_play == seat or not rules.has_secrets
+        own_turns = [count for count, each in enumerate(earlier) if each.to_play == seat]
         return {
-            **grid_of(board),
+            **grid_of(board, seat),
             **coordinates_of(board),
-            "stones_fall": board.rules.extras.stones_fall,
+            "stones_fall": rules.extras.stones_fall,
+            "has_secrets": rules.has_secrets,
+            "has_points": rules.has_points,
+            "players": rules.n_players,
+            "seat": seat,
             "to_play": board.to_play,
             "outcome": board.outcome,
-            "legal": [move_of(board, action) for action in board.legal_moves],
-            "last": move_of(before, form.moves[-1]) if form.moves else None,
+            "legal": [move_of(board, action) for action in board.legal_moves] if is_shown else [],
+            "last": move_of(earlier[-1], form.moves[-1]) if earlier and not rules.has_secrets else None,
+            "undo_to": own_turns[-1] if own_turns else None,
         }
 
     def think(self, form: forms.Thinking) -> dict[str, object]:
-        if (board := self._board(form)).outcome:
+        if (board := self._boards(form)[-1]).outcome:
             raise InputError("The game is over, so there is no move to make.")
         pinned = self._pin(form) if form.run else None
         brain = _brain(self._models[pinned] if pinned else None, board.rules, form.simulations, form.level)
-        moves, found = decided(brain, board.rules, board.rules.batch([board.state]))
+        action, stats = decided_on(brain, board)
         step = brain.info.step if isinstance(brain, OnnxBrain) else None
-        search = _search(board, found.stats(0)) if found else None
-        return {"action": int(moves[0]), "pinned": pinned, "step": step, "search": search}
+        search = _search(board, stats) if stats else None
+        return {"action": action, "pinned": pinned, "step": step, "search": search}
 
-    def _board(self, form: forms.Position) -> Board:
+    def _boards(self, form: forms.Position) -> list[Board]:
+        """The board before each of the players' moves, and then the present one."""
         config = self._index.run(form.run).config() if form.run else {}
         rules = _rules(str(config.get("target") or form.game), json.dumps(config.get("env_args") or {}))
-        return Board.start(rules).after(form.moves)
+        rng = np.random.default_rng(form.seed)
+        boards = [Board.start(rules).after_chance(rng)]
+        for move in form.moves:
+            boards.append(boards[-1].play(move).after_chance(rng))
+        return boards
 
     def _pin(self, form: forms.Thinking) -> str:
         """The key of the opponent's model, which is held so that a game keeps the one it began with."""

@@ -22,11 +22,11 @@ def data_url(frame: NDArray[np.uint8]) -> str:
     return f"data:image/jpeg;base64,{b64encode(stream.getvalue()).decode()}"
 
 
-def grid_of(board: Board) -> dict[str, object]:
-    """The cells of a built-in game's board, or the text of any other."""
+def grid_of(board: Board, seat: int = 0) -> dict[str, object]:
+    """The cells of a board of stones, or the text that this seat may see of any other."""
     game = board.rules.game
     if not isinstance(game, GridGame):
-        return {"text": str(board)}
+        return {"text": board.picture_for(seat)}
     cells, winning = board.state[:MOVES].tolist(), _winning_cells(game, board.state)
     return {"rows": game.rows, "columns": game.columns, "cells": cells, "winning": winning}
 
@@ -34,7 +34,8 @@ def grid_of(board: Board) -> dict[str, object]:
 def coordinates_of(board: Board) -> dict[str, list[str]]:
     """The labels of a built-in game's rows and columns. Where stones fall, only columns have any."""
     game = board.rules.game
-    assert isinstance(game, GridGame)
+    if not isinstance(game, GridGame):
+        return {}
     if board.rules.extras.stones_fall:
         return {"column_names": [*map(board.name_of, range(game.columns))], "row_names": []}
     rows = [str(game.rows - row) for row in range(game.rows)]
@@ -59,7 +60,9 @@ def _winning_cells(game: GridGame, state: GridState) -> list[int]:
 
 
 def move_of(board: Board, action: int) -> dict[str, object]:
-    """The cell that a built-in game's move fills, and the one that it leaves, if any."""
+    """A move's name and, on a board of stones, the cell that it fills and the one that it leaves, if any."""
+    if not isinstance(board.rules.game, GridGame):
+        return {"action": action, "name": board.name_of(action)}
     before, after = board.state[:MOVES], board.play(action).state[:MOVES]
     (filled,) = np.flatnonzero((after != before) & (after != 0)).tolist()
     left = np.flatnonzero((after != before) & (after == 0)).tolist()

@@ -63,7 +63,12 @@ class Decider:
                 "bare policy with --simulations 0."
             )
         blank = [np.zeros((1, *each.shape)) for each in self.spec.observations]
-        brain.decide(self._positions([Asker.model_construct(moves=[])]) if self.rules else Steps([0], blank))
+        if self.rules:
+            from brainyard.envs.game_vec_env import GameVecEnv
+
+            brain.decide(GameVecEnv(self.rules, 1).reset(0)[self.rules.name])
+        else:
+            brain.decide(Steps([0], blank))
         return brain
 
     def checked(self, question: Question, connection: Hashable = None) -> Asked:
@@ -112,8 +117,13 @@ class Decider:
                 )
             lines[f"agents.{row}.moves"] = tuple(agent.moves)
         states = states_after(self.rules, lines)
-        if (is_over := self.rules.view(states).is_over).any():
-            raise InputError(f"agents.{is_over.argmax()}.moves: that game is over.")
+        view = self.rules.view(states)
+        if view.is_over.any():
+            raise InputError(f"agents.{view.is_over.argmax()}.moves: that game is over.")
+        if (waits := ~view.legal.any(axis=1)).any():
+            raise InputError(
+                f"agents.{waits.argmax()}.moves: chance is to move. Add its outcome to the moves."
+            )
         return steps_of(self.rules, states, np.arange(len(agents)))
 
     def decide(self, batch: Sequence[Asked]) -> list[dict[str, object] | InputError]:

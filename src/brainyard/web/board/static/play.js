@@ -3,6 +3,13 @@
 
 const THOUGHT_SHOWN_MILLISECONDS = 700;
 const CURSOR_MOVES = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+const GRID_KEYS = "Arrows move over the board, and Enter plays";
+
+function verdictOf({ outcome, seat, players, has_points: hasPoints }) {
+  if (players === 1) return `You scored ${outcome[seat].toLocaleString("en")}`;
+  const lead = outcome[seat] - outcome[1 - seat];
+  return lead ? `You ${lead > 0 ? "win" : "lose"}${hasPoints ? ` ${Math.abs(outcome[seat])}` : ""}` : "A draw";
+}
 
 class PlayPage {
   constructor(element) {
@@ -18,7 +25,7 @@ class PlayPage {
     this.showsSearch = h("input", { type: "checkbox", checked: true, onchange: () => this.go(this.moves) });
     this.status = h("h2", { role: "status" });
     this.board = h("div", {
-      class: "board", tabindex: 0, role: "application", "aria-label": "Arrows move over the board, and Enter plays", onkeydown: (event) => this.press(event),
+      class: "board", tabindex: 0, role: "application", "aria-label": GRID_KEYS, onkeydown: (event) => this.press(event),
     });
     this.notice = h("p", { class: "problem" });
     this.thought = h("div", { class: "thought" });
@@ -51,14 +58,14 @@ class PlayPage {
     for (const name of ["game", "seat", "level", "simulations"]) this[name].value = kept[name] ?? "";
     for (const name of ["follow", "showsSearch"]) this[name].checked = kept[name];
     this.offerOpponents(kept.opponent);
-    this.pinned = kept.pinned;
+    Object.assign(this, { pinned: kept.pinned, seed: kept.seed });
     this.go(kept.moves);
   }
 
   keep() {
     const values = ["game", "opponent", "seat", "level", "simulations"].map((name) => [name, this[name].value]);
-    const { moves, pinned, follow, showsSearch } = this;
-    remember("play", { ...Object.fromEntries(values), moves, pinned, follow: follow.checked, showsSearch: showsSearch.checked });
+    const { moves, seed, pinned, follow, showsSearch } = this;
+    remember("play", { ...Object.fromEntries(values), moves, seed, pinned, follow: follow.checked, showsSearch: showsSearch.checked });
   }
 
   // Without `chosen`, the newest run. One that is chosen stays, even if it is gone.
@@ -78,21 +85,19 @@ class PlayPage {
   }
 
   restart() {
-    Object.assign(this, { pinned: null, position: null, cursor: null });
+    Object.assign(this, { pinned: null, position: null, cursor: null, seed: Math.floor(Math.random() * 2 ** 31) });
     for (const part of [this.board, this.thought, this.notice]) fill(part);
     this.go([]);
   }
 
   undo() {
-    // The built-in games alternate, so the last position with our seat to move is one or two back.
-    const length = this.moves.length - (this.moves.length % 2 === Number(this.seat.value) ? 2 : 1);
-    if (length >= 0) this.go(this.moves.slice(0, length));
+    if (this.position?.undo_to != null) this.go(this.moves.slice(0, this.position.undo_to));
   }
 
   // Shows the position after `moves`, thinks about it, and answers if it is the opponent's turn.
   async go(moves) {
     const turn = ++this.turn;
-    const form = { game: this.game.value, run: this.opponent.value || null, moves };
+    const form = { game: this.game.value, run: this.opponent.value || null, moves, seat: Number(this.seat.value), seed: this.seed };
     Object.assign(this, { moves, isOurs: false, selected: null, search: null, failure: null });
     this.keep();
     this.follow.disabled = !this.opponent.value;
@@ -109,7 +114,9 @@ class PlayPage {
       const position = await ask("position", form);
       if (turn !== this.turn) return;
       this.position = position;
-      this.isOurs = position.to_play === Number(this.seat.value);
+      this.isOurs = position.to_play === position.seat;
+      this.seat.disabled = position.players === 1;
+      this.simulations.disabled ||= position.has_secrets;
       this.draw();
       if (position.outcome || !this.showsSearch.checked) fill(this.thought);
       if (position.outcome || (this.isOurs && !this.showsSearch.checked)) return;
@@ -148,18 +155,34 @@ class PlayPage {
 
   draw() {
     const { position, search, selected } = this;
-    const seat = Number(this.seat.value);
-    const lead = position.outcome && position.outcome[seat] - position.outcome[1 - seat];
-    const words = position.outcome ? (lead > 0 ? "You win" : lead < 0 ? "You lose" : "A draw") : position.to_play === seat ? "Your move" : "Thinking…";
-    this.say([!position.outcome && h("i", { class: `swatch owner${position.to_play + 1}` }), words]);
+    const { seat, outcome } = position;
+    const words = outcome ? verdictOf(position) : position.to_play === seat ? "Your move" : "Thinking…";
+    const isText = position.text != null;
+    this.board.dataset.state = outcome ? "over" : this.isOurs ? "ours" : "waiting";
+    this.board.classList.toggle("text", isText);
+    this.board.ariaLabel = isText ? "The game" : GRID_KEYS;
+    if (isText) {
+      this.say(position.players > 1 && this.isOurs ? `${words}, as player ${seat}` : words);
+      this.board.removeAttribute("aria-activedescendant");
+      return fill(this.board, drawGrid(position), h("div", { class: "controls" }, this.isOurs && position.legal.map((move) => this.button(move))));
+    }
+    this.say([!outcome && h("i", { class: `swatch owner${position.to_play + 1}` }), words]);
     const cursor = (this.cursor ??= (position.stones_fall ? 0 : Math.floor(position.rows / 2) * position.columns) + Math.floor(position.columns / 2));
     this.board.setAttribute("aria-activedescendant", `cell-${cursor}`);
     fill(this.board, drawGrid(position, { search, selected, cursor, onCell: (cell) => this.choose(cell) }));
-    this.board.dataset.state = position.outcome ? "over" : this.isOurs ? "ours" : "waiting";
+  }
+
+  button(move) {
+    return h("button", { class: "move", disabled: !this.isOurs, onclick: () => this.isOurs && this.go([...this.moves, move.action]) }, move.name);
   }
 
   press(event) {
     const way = CURSOR_MOVES[event.key];
+    if (this.position?.text != null) {
+      const move = way && this.isOurs && this.position.legal.find((each) => `arrow${each.name}` === event.key.toLowerCase());
+      if (move) event.preventDefault(), this.board.focus(), this.go([...this.moves, move.action]);
+      return;
+    }
     if (!this.position || this.failure || !(way || event.key === "Enter" || event.key === " ")) return;
     event.preventDefault();
     if (!way) return this.choose(this.cursor);
@@ -181,13 +204,13 @@ class PlayPage {
   }
 
   describe({ step, search }, isLatest) {
-    const who = step == null ? "Plain search" : `The ${isLatest ? "latest" : "best"} model, from step ${step.toLocaleString("en")}`;
+    const untrained = this.position.has_secrets ? "Random moves, since a search would see your cards" : "Plain search";
+    const who = step == null ? untrained : `The ${isLatest ? "latest" : "best"} model, from step ${step.toLocaleString("en")}`;
     if (!this.search) return card(who);
-    const play = (move) => h("button", { class: "move", disabled: !this.isOurs, onclick: () => this.isOurs && this.go([...this.moves, move.action]) }, move.name);
-    const rows = search.moves.slice(0, 7).map((move) => [play(move), move.visits, `${Math.round(100 * move.prior)} %`, signed(move.value)]);
+    const rows = search.moves.slice(0, 7).map((move) => [this.button(move), move.visits, `${Math.round(100 * move.prior)} %`, signed(move.value)]);
     return card(who,
       h("p", null, h("b", null, signed(search.value)), ` for ${this.isOurs ? "you" : "your opponent"}${search.is_solved ? ", for certain" : ""}`),
       table(["Move", "Visits", "Prior", "Value"], rows),
-      h("p", { class: "soft" }, `Principal line, numbered on the board: ${search.line.map((move) => move.name).join(" ")}`));
+      h("p", { class: "soft" }, `Principal line${this.position.text == null ? ", numbered on the board" : ""}: ${search.line.map((move) => move.name).join(" ")}`));
   }
 }

@@ -1,0 +1,1 @@
+"""Magnetic mirror descent, for games with hidden information."""
