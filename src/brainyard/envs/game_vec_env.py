@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from brainyard.core.errors import EnvError, InputError
 from brainyard.core.steps import Actions, Steps
 from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
-from brainyard.games.rules import BEYOND_A_WIN, Rules, States, luck_of
+from brainyard.games.chance import CHANCE
+from brainyard.games.rules import BEYOND_A_WIN, Rules, States, View, luck_of
 
 
-def steps_of(rules: Rules, states: States, boards: NDArray[np.int64]) -> Steps:
+def steps_of(rules: Rules, states: States, boards: NDArray[np.int64], view: View | None = None) -> Steps:
     """A row for the player to move in each unfinished state. Its agent id is `board * n_players + seat`."""
-    view = rules.view(states)
+    view = view or rules.view(states)
     return Steps(
         boards * rules.n_players + view.to_play,
         [view.features.reshape(len(states), *rules.feature_shape)],
@@ -50,28 +51,32 @@ class GameVecEnv(VecEnv):
 
     def reset(self, seed: int) -> Batches:
         self._rng = np.random.default_rng(seed)
-        self._asking = steps_of(self.rules, self._opened(self.num_envs), self._boards)
+        self._asking = steps_of(self.rules, self._opened(self.num_envs)[0], self._boards)
         return {self.rules.name: self._asking}
 
     def step(self, actions: Mapping[str, Actions]) -> Batches:
         rules, asking, seats = self.rules, self._asking, self.rules.n_players
         assert asking.states is not None and asking.action_masks is not None
         states = rules.play(asking.states, moves_of(actions[rules.name], asking.action_masks))
-        states = rules.settled(states, luck_of(self._rng))
         view = rules.view(states)
+        if len(rows := np.flatnonzero(view.to_play == CHANCE)):
+            states[rows] = rules.settled(states[rows], luck_of(self._rng))
+            view.put(rows, rules.view(states[rows]))
         ended, paid = np.flatnonzero(view.is_over), rules.rewards(asking.states, states, view)
         if not rules.has_points and np.abs(paid).max() > 1:
             raise EnvError(f"The game's outcomes go beyond -1 and 1. {BEYOND_A_WIN}.")
         finals, players = np.repeat(states[ended], seats, axis=0), np.tile(np.arange(seats), len(ended))
-        states[ended] = self._opened(len(ended))
-        asking = self._asking = steps_of(rules, states, self._boards)
+        rewards = np.concatenate([paid[ended].ravel(), paid[:, 0] * ~view.is_over])
+        states[ended], fresh = self._opened(len(ended))
+        view.put(ended, fresh)
+        asking = self._asking = steps_of(rules, states, self._boards, view)
         assert asking.action_masks is not None
         last_seen = rules.features(finals, players).reshape(len(finals), *rules.feature_shape)
         ids = np.concatenate([np.repeat(ended, seats) * seats + players, asking.agent_ids])
         steps = Steps(
             ids,
             [np.concatenate([last_seen, asking.observations[0]])],
-            np.concatenate([paid[ended].ravel(), paid[:, 0] * ~view.is_over]),
+            rewards,
             np.arange(len(ids)) < len(finals),
             action_masks=np.concatenate([np.ones((len(finals), rules.n_actions), bool), asking.action_masks]),
             team_ids=ids % seats,
@@ -80,9 +85,13 @@ class GameVecEnv(VecEnv):
         )
         return {rules.name: steps}
 
-    def _opened(self, count: int) -> States:
+    def _opened(self, count: int) -> tuple[States, View]:
         moves = self._rng.integers(self._opening_moves + 1, size=count)
-        return self.rules.play_randomly(self.rules.dealt(count, self._rng), moves, self._rng)
+        states, view = self.rules.dealt(count, self._rng)
+        if not moves.any():
+            return states, view
+        states = self.rules.play_randomly(states, moves, self._rng)
+        return states, self.rules.view(states)
 
 
 def with_opening_moves(env: VecEnv, moves: int | None) -> VecEnv:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.system.extras import import_extra
-from brainyard.games.chance import Chances
+from brainyard.games.chance import CHANCE
 from brainyard.games.protocol import State
-from brainyard.games.rules import MAX_MOVES, Playouts, Rules, States
+from brainyard.games.rules import MAX_MOVES, NO_OUTCOME, Playouts, Rules, States, View
 
 if TYPE_CHECKING:
     import pyspiel
@@ -76,8 +77,13 @@ class OpenSpielGame:
 
     def features(self, state: State, player: int) -> NDArray[np.float32]:
         """The tensor and the player's seat, since many of these games show all the same board."""
-        tensor = state.information_state_tensor if self._sees_history else state.observation_tensor
-        return np.concatenate([np.array(tensor(player), np.float32), self._seats[player]])
+        return np.concatenate([np.array(self.tensor(state, player), np.float32), self._seats[player]])
+
+    def tensor(self, state: State, player: int) -> list[float]:
+        seen: list[float] = (
+            state.information_state_tensor(player) if self._sees_history else state.observation_tensor(player)
+        )
+        return seen
 
     def picture(self, state: State) -> str:
         return str(state).rstrip()
@@ -96,11 +102,41 @@ class OpenSpielGame:
 
 
 class OpenSpielRules(Rules):
-    """Its rules. Random games are played in OpenSpiel's own code, which copies no state on the way."""
+    """Its rules, with as few calls as can be, since they take most of the time of training."""
 
     def __init__(self, game: OpenSpielGame) -> None:
         super().__init__(game)
-        self._scale, self.is_repeatable = game.scale, not game.draws_by_itself
+        self._scale, self._tensor, self.is_repeatable = game.scale, game.tensor, not game.draws_by_itself
+
+    def draw(self, states: States, uniforms: NDArray[np.float64]) -> NDArray[np.int64]:
+        pairs = zip(states, uniforms.tolist(), strict=True)
+        return np.array(
+            [_drawn(x, uniform) if x.is_chance_node() else NO_OUTCOME for x, uniform in pairs], np.int64
+        )
+
+    def view(self, states: States) -> View:
+        view, rows, players, moves = self._blank_view(len(states)), [], [], []
+        for row, state in enumerate(states):
+            if (player := state.current_player()) >= 0:
+                rows.append(row)
+                players.append(player)
+                moves.append(state.legal_actions())
+            elif state.is_terminal():
+                view.is_over[row], view.outcomes[row] = True, self.game.outcome(state)
+            else:
+                view.to_play[row] = CHANCE
+        if rows:
+            view.to_play[rows] = players
+            view.legal[np.repeat(rows, [*map(len, moves)]), [*chain(*moves)]] = True
+            view.features[rows] = self.features(states[rows], view.to_play[rows])
+        return view
+
+    def features(self, states: States, players: NDArray[np.int64]) -> NDArray[np.float32]:
+        features = np.zeros((len(states), self.n_features), np.float32)
+        if len(states):
+            features[:, : -self.n_players] = [*map(self._tensor, states, players.tolist())]
+        features[np.arange(len(states)), players - self.n_players] = 1
+        return features
 
     def play_out(self, states: States, rng: np.random.Generator) -> Playouts:
         outcomes, lengths = self._blank_playouts(len(states))
@@ -108,14 +144,19 @@ class OpenSpielRules(Rules):
             state, length = start.clone(), 0
             while not state.is_terminal() and length < MAX_MOVES:
                 if state.is_chance_node():
-                    state.apply_action(
-                        Chances(*zip(*state.chance_outcomes(), strict=True)).pick(rng.random())
-                    )
+                    state.apply_action(_drawn(state, rng.random()))
                 else:
                     moves, length = state.legal_actions(), length + 1
                     state.apply_action(moves[int(rng.random() * len(moves))])
             outcomes[row], lengths[row] = state.returns() if state.is_terminal() else 0, length
         return outcomes / np.float32(self._scale), lengths
+
+
+def _drawn(state: State, uniform: float) -> int:
+    for number, chance in state.chance_outcomes():  # noqa: B007
+        if (uniform := uniform - chance) < 0:
+            break
+    return int(number)
 
 
 def _chance_outcomes(state: State) -> dict[int, float] | None:

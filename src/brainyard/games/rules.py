@@ -40,6 +40,11 @@ class View(NamedTuple):
     is_over: NDArray[np.bool_]
     outcomes: NDArray[np.float32]
 
+    def put(self, rows: NDArray[np.int64], other: "View") -> None:
+        """Overwrites these rows with all of another view's."""
+        for ours, theirs in zip(self, other, strict=True):
+            ours[rows] = theirs
+
 
 class Symmetries(NamedTuple):
     """A row for each symmetry, the identity first. The image of flat features `x` is `x[features[row]]`."""
@@ -135,7 +140,7 @@ class Rules:
     def has_large_features(self) -> bool:
         """Whether random play shows raw counts or scores, which a network needs scaled."""
         rng = np.random.default_rng(0)
-        states = self.play_randomly(self.dealt(16, rng), rng.integers(self.typical_length, size=16), rng)
+        states = self.play_randomly(self.dealt(16, rng)[0], rng.integers(self.typical_length, size=16), rng)
         return bool(np.abs(self.view(states).features).max() > 2)
 
     @cached_property
@@ -149,14 +154,15 @@ class Rules:
     def start(self, count: int) -> States:
         return np.repeat(self.batch([self.game.start()]), count, axis=0)
 
-    def dealt(self, count: int, rng: np.random.Generator) -> States:
+    def dealt(self, count: int, rng: np.random.Generator) -> tuple[States, View]:
         """New games, at their first decision. One that chance ends before that is begun again."""
-        states, rows = self.start(count), np.arange(count * self.has_chance)
+        states = self.settled(self.start(count), luck_of(rng))
+        view = self.view(states)
         for _ in range(MAX_MOVES):
-            if not len(rows):
-                return states
+            if not len(rows := np.flatnonzero(view.is_over)):
+                return states, view
             states[rows] = self.settled(self.start(len(rows)), luck_of(rng))
-            rows = rows[self.view(states[rows]).is_over]
+            view.put(rows, self.view(states[rows]))
         raise EnvError("Chance ends this game before any player has moved.")
 
     def settled(self, states: States, luck: Luck, lines: Sequence[list[int]] = ()) -> States:
@@ -178,9 +184,9 @@ class Rules:
     def draw(self, states: States, uniforms: NDArray[np.float64]) -> NDArray[np.int64]:
         """Each chance node's outcome for its random number, and `NO_OUTCOME` for any other state."""
         numbers = np.full(len(states), NO_OUTCOME)
-        for row, state in enumerate(states):
+        for row, (state, uniform) in enumerate(zip(states, uniforms.tolist(), strict=True)):
             if self.game.outcome(state) is None and (chances := self.extras.chances(state)):
-                numbers[row] = chances.pick(uniforms[row])
+                numbers[row] = chances.pick(uniform)
         return numbers
 
     @blaming_the_game()

@@ -16,6 +16,7 @@ from brainyard.evaluation.board_games import playing_match
 from brainyard.evaluation.requests import to_the_end
 from brainyard.games.rules import Rules
 from brainyard.games.tree import tree_of
+from brainyard.learners.mmd.actor import learning_rows
 from brainyard.learners.mmd.settings import MMDSettings
 from brainyard.play.board_players import board_brain
 from brainyard.play.players import PlayerName, open_player
@@ -24,7 +25,14 @@ from brainyard.runs.best_file import stamped
 
 _BOARDS, _DECISIONS, _LEAST_GAMES = 128, 400_000, 400
 # Against a fixed opponent nothing circles, so it needs no magnet, and can take quick steps.
-_SETTINGS = {"buffer_size": 1024, "batch_size": 256, "num_epoch": 3, "magnet_weight": 0.0, "kl_weight": 0.05}
+_SETTINGS = {
+    "buffer_size": 1024,
+    "batch_size": 256,
+    "num_epoch": 3,
+    "magnet_weight": 0.0,
+    "step_size": 2.0,
+    "beta": 0.02,
+}
 
 
 def exploitability_of(named: PlayerName, rules: Rules, seed: int) -> tuple[float, bool]:
@@ -68,8 +76,7 @@ def train_best_response(
     clear_memory(brains[1])
     for done in range(0, decisions, _BOARDS):
         check()
-        boards, seats = np.divmod(steps.agent_ids, rules.n_players)
-        is_ours, moves = seats == boards % rules.n_players, np.zeros((len(steps), 1), np.int64)
+        is_ours, moves = learning_rows(steps, rules.n_players), np.zeros((len(steps), 1), np.int64)
         for brain, rows in zip(brains, (is_ours, ~is_ours), strict=True):
             if rows.any():
                 actions = brain.decide(own := steps.rows(rows))

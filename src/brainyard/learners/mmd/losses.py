@@ -7,35 +7,33 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from brainyard.learners.common.optim import LossAndMetrics, Scalar
-from brainyard.learners.ppo.losses import clipped_policy_loss
 from brainyard.nets.lstm import RecurrentState
 from brainyard.nets.policy import Actor, Critic
 from brainyard.nets.weights import AnyArray
 
-_CLIP = 0.5
+# A move is not pushed below this log probability, less that of uniform play, so that it can come back.
+_FLOOR = -6.0
 
 
-class Situations(NamedTuple):
+class Options(NamedTuple):
     """What a policy needs beside the features."""
 
     legal: Bool[AnyArray, "batch actions"]
     memory: RecurrentState | None
 
 
-class Lessons(NamedTuple):
-    """What was decided in each row, and what the critic and the rest of the game say of that."""
+class Advantages(NamedTuple):
+    """For every action of each row: how likely it was before the update, and an estimate of its gain."""
 
-    situations: Situations
-    actions: Int[AnyArray, " batch"]
-    log_policy: Float[AnyArray, "batch actions"]  # before the update
-    advantages: Float[AnyArray, "batch actions"]
-    surprises: Float[AnyArray, " batch"]  # how much more the action earned than the critic expected
+    options: Options
+    log_policy: Float[AnyArray, "batch actions"]
+    gains: Float[AnyArray, "batch actions"]
 
 
 def log_policy_of(
-    actor: Actor, features: Float[Array, "batch features"], situations: Situations
+    actor: Actor, features: Float[Array, "batch features"], options: Options
 ) -> Float[Array, "batch actions"]:
-    return jax.nn.log_softmax(actor(features, *situations).branch_logits[0])
+    return jax.nn.log_softmax(actor(features, *options).branch_logits[0])
 
 
 def action_values(
@@ -49,34 +47,30 @@ def action_values(
 def policy_loss(
     actor: Actor,
     features: Float[Array, "batch features"],
-    batch: Lessons,
+    batch: Advantages,
     *,
     target: Actor,
+    step_size: Scalar,
     beta: Scalar,
     magnet_weight: Scalar,
-    kl_weight: Scalar,
 ) -> LossAndMetrics:
-    """The policy gradient, held near uniform play, the magnet and the last policy.
+    """The squared distance of the logits from MMD's next iterate, which has a closed form.
 
-    The magnet, `target`, trails the policy. It damps the circling that plain self-play never leaves. The
-    critic's advantages cover all actions with no noise, and the surprises correct for its errors.
+    It gains while staying near the last policy, uniform play and the magnet, `target`, which trails the
+    policy and damps its circling. A policy gradient would be slow to bring back a move that has become rare.
     """
-    log_policy = log_policy_of(actor, features, batch.situations)
-    policy, taken = jnp.exp(log_policy), jax.nn.one_hot(batch.actions, log_policy.shape[1])
-
-    def expected(values: AnyArray) -> Scalar:
-        return jnp.sum(jnp.where(batch.situations.legal, policy * values, 0.0), axis=1).mean()
-
-    log_ratio = jnp.sum(taken * (log_policy - batch.log_policy), axis=1, keepdims=True)
-    correction, _ = clipped_policy_loss(log_ratio, jnp.asarray(batch.surprises), jnp.float32(_CLIP))
-    metrics = {
-        "policy_loss": correction - expected(batch.advantages),
-        "entropy": -expected(log_policy),
-        "magnet_kl": expected(log_policy - log_policy_of(target, features, batch.situations)),
-        "approx_kl": expected(log_policy - batch.log_policy),
-    }
-    pulls = magnet_weight * metrics["magnet_kl"] + kl_weight * metrics["approx_kl"]
-    return metrics["policy_loss"] - beta * metrics["entropy"] + pulls, metrics
+    legal, before = batch.options.legal, batch.log_policy
+    log_policy, magnet = (log_policy_of(each, features, batch.options) for each in (actor, target))
+    wanted = (before + step_size * (batch.gains + magnet_weight * magnet)) / (
+        1 + step_size * (beta + magnet_weight)
+    )
+    wanted += jnp.maximum(0, _FLOOR - jnp.log(jnp.sum(legal, axis=1, keepdims=True).clip(1)) - before)
+    errors = jnp.where(legal, log_policy - wanted, 0.0)
+    shares = legal / jnp.sum(legal, axis=1, keepdims=True).clip(1)
+    errors -= jnp.sum(shares * errors, axis=1, keepdims=True)  # logits matter only up to a constant
+    loss = jnp.sum(shares * errors**2, axis=1).mean()
+    entropy = -jnp.sum(jnp.exp(log_policy) * log_policy, axis=1).mean()
+    return loss, {"policy_loss": loss, "entropy": entropy}
 
 
 def value_loss(
