@@ -100,6 +100,10 @@ def _lack_of_gain(series: Series) -> str | None:
         return None
     if (rating := series.last("elo")) is not None and EVALUATION in curves:
         updates = len(curves.get("steps_per_second", ()))
+        # In a board game that is played for points, a rating is low even where the gain is sure.
+        gains = "mean_reward" not in curves and (series.values("eval_ci95_low") > 0).any()
+        if gains or "exploitability" in curves:  # a model that is hard to exploit need not win
+            return None
         if updates < _MIN_POINTS or max(rating, series.last(BEST) or 0) > _CLEAR_ELO:
             return None
         return f"After {series.steps:,} steps it is rated {rating:.0f}, where random play has 0."

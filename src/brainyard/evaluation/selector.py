@@ -57,6 +57,7 @@ class SelectionRules:
     always_samples: bool = False
     tries_sampling: bool = False  # also without rivals
     is_lucky: bool = False
+    has_points: bool = False  # so that a count of wins says little
     exploiter: Exploiter | None = None
 
 
@@ -367,7 +368,8 @@ class BestModelSelector:
         self._ratings.add(best)
         for name in returns.keys() & best.snapshots.keys():
             standing = self._ratings.standing(best, name) if arena.has_rivals else {}
-            if arena.has_rivals and arena.plays_every_seat(name):  # only then does more reward mean a win
+            # Only where it plays every seat does more reward mean a win.
+            if arena.has_rivals and arena.plays_every_seat(name) and not self.rules.has_points:
                 standing["record"] = returns[name].record
             if (gain := self._exploitability(best)) is not None:
                 standing["exploitability"] = gain

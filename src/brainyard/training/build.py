@@ -86,6 +86,7 @@ def build_scheduler(context: RunContext, env: VecEnv, evaluation: Evaluation) ->
         always_samples=always_samples,
         tries_sampling=env.capabilities.is_in_engine and not always_samples,
         is_lucky=bool(game and (game.has_chance or game.has_secrets)),
+        has_points=bool(game and game.has_points),
         exploiter=Exploiter(game, train_reply) if game and has_secrets else None,
     )
     overlaps = isinstance(env, WorkerEnv) and not config.repeatable

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import onnx
 from board_games import Pile
+from dice_games import Miner
 from outside_data import UNITY_DATA
 
 import brainyard
@@ -59,26 +60,36 @@ OURS = {
     "puct": ("muzero", spec((3,), frames=2, **THREE), {}, PUCT),
 }  # fmt: skip
 SEARCHERS = [name for name, (algo, *_) in OURS.items() if algo.endswith("zero")]
+# Their policies have nothing new to export.
+WITH_CHANCE = {
+    "dice": ("alphazero", "pig(goal=6)", {}, {"simulations": 60}),
+    "points": ("alphazero", Miner(), {}, {"simulations": 60}),
+    "afterstates": ("muzero", spec((3,), **THREE), {}, {"simulations": 24, "learns_chance": True}),
+    "mmd": ("mmd", "leduc-poker", {}),
+    "mmd with memory": ("mmd", "leduc-poker", MEMORY),
+}
+KINDS = OURS | WITH_CHANCE
 UNITYS = [path.name for path in sorted(UNITY_DATA.glob("models/*.onnx"))]
 
 
 def rules_of(kind):
-    game = OURS[kind][1]
+    game = KINDS[kind][1]
     return None if isinstance(game, BehaviorSpec) else brainyard.new_board(game).rules
 
 
 @cache
 def model_of(kind):
-    if kind not in OURS:
+    if kind not in KINDS:
         return Model((UNITY_DATA / "models" / kind).read_bytes(), kind)
-    algo, own, network, settings = (*OURS[kind], {})[:4]
+    algo, own, network, settings = (*KINDS[kind], {})[:4]
     own = rules.spec if (rules := rules_of(kind)) else own
     situation = Situation(own, rules=rules, has_memory="memory" in network)
     settings = BUILT_IN[algo].settings(buffer_size=4096, **settings).fitted(situation)
     network = settings.fitted_network(NetworkSettings(**{"hidden_units": 16, **network}), situation)
     learner = BUILT_IN[algo].create(situation, settings, network, 0)
     learner.restore(_scrambled(learner.state()))
-    return Model(stamped(learner.export(), ModelInfo(kind, own, 1, algo=algo)), kind)
+    info = ModelInfo(kind, own, 1, algo=algo, deterministic=algo != "mmd")
+    return Model(stamped(learner.export(), info), kind)
 
 
 def _scrambled(state):
