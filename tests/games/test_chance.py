@@ -27,7 +27,11 @@ def test_random_games_go_as_in_openspiel(name, peer, games):
             assert board.to_play == theirs.current_player()
             # OpenSpiel's 2048 forbids sliding down where that only merges tiles.
             overlooked = {2} if name == "2048" and not board.chances else set()
-            assert set(theirs.legal_actions()) <= set(board.legal_moves) <= {*theirs.legal_actions(), *overlooked}
+            assert (
+                set(theirs.legal_actions())
+                <= set(board.legal_moves)
+                <= {*theirs.legal_actions(), *overlooked}
+            )
             if board.chances:
                 assert dict(zip(*board.chances.listed(), strict=True)) == pytest.approx(
                     dict(theirs.chance_outcomes())

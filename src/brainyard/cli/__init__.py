@@ -25,6 +25,7 @@ from brainyard.cli.output import (
     showing_warnings,
 )
 from brainyard.core.errors import BrainyardError, InputError, describe
+from brainyard.core.system.collecting import seldom_collecting
 from brainyard.core.system.interrupts import ENDING_SIGNALS, leave_terminal
 
 _INSTALL_COMPLETION = "--install-completion"
@@ -88,12 +89,10 @@ def _as_ctrl_c(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
-    # Importing JAX makes very many lasting objects. Scanning them again and again, and once more at
-    # exit, costs a short run a tenth of its time.
-    gc.set_threshold(100_000)
     for number in ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _as_ctrl_c)
-    status = run(sys.argv[1:])
-    gc.freeze()
+    with seldom_collecting():
+        status = run(sys.argv[1:])
+        gc.freeze()  # or every object would be scanned once more at exit
     sys.exit(status)

@@ -13,6 +13,7 @@ from brainyard.config.sources import GivenConfig
 from brainyard.config.targets import NamedTarget
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
+from brainyard.core.system.collecting import seldom_collecting
 from brainyard.envs.user_env import as_vec_env
 from brainyard.learners.protocol import Learner
 from brainyard.runs.folder import RunFolder
@@ -50,7 +51,7 @@ def train(
     """
     launch = Launch(run_id, results_dir, resume, force, workers, ray, device)
     resolved = resolve_config(target, launch, config, settings, overrides, float_images)
-    with ExitStack() as stack:
+    with seldom_collecting(), ExitStack() as stack:
         return build_trainer(resolved, stack, recorders, progress=progress).train(resume=resume, force=force)
 
 

@@ -1,6 +1,7 @@
 """Training a player whose only aim is to beat one fixed model, to see how far that can be exploited."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -18,8 +19,7 @@ from brainyard.games.rules import Rules
 from brainyard.games.tree import tree_of
 from brainyard.learners.mmd.actor import learning_rows
 from brainyard.learners.mmd.settings import MMDSettings
-from brainyard.play.board_players import board_brain
-from brainyard.play.players import PlayerName, open_player
+from brainyard.play.players import PlayerName, brain_of, open_player
 from brainyard.play.probabilities import MovePolicy
 from brainyard.runs.best_file import stamped
 
@@ -46,12 +46,13 @@ def exploitability_of(named: PlayerName, rules: Rules, seed: int) -> tuple[float
             return tree.exploitability(MovePolicy(player.model, player.level).over(tree)), True
         return tree.exploitability(tree.legal / tree.legal.sum(axis=1, keepdims=True)), True
     log.info("Training a best response, since the game is too large to compute one.")
+    brain_for = partial(brain_of, env=GameVecEnv(rules, 1), behavior=rules.name, seed=seed)
     decisions = _DECISIONS * (5 if rules.is_compiled else 1)
-    reply, rival = train_best_response(rules, player, decisions, seed=seed), board_brain(player, rules, seed)
+    reply, rival = train_best_response(rules, player, decisions, seed=seed), brain_for(player)
     games = max(_LEAST_GAMES, decisions // (8 * rules.typical_length))
     own, usual = (
         to_the_end(playing_match(rules, (each, rival), games, seed, is_first_alone=True)).outcomes.mean()
-        for each in (board_brain(reply, rules, seed), rival)
+        for each in (brain_for(reply), rival)
     )
     return max(0.0, float(own - usual)), False
 
@@ -70,7 +71,7 @@ def train_best_response(
     seed, env = derive_seed(seed, "best response"), GameVecEnv(rules, _BOARDS)
     learner = MMD(rules.spec, MMDSettings().replace(**_SETTINGS), rules=rules, seed=seed)
     brains, steps = (
-        (learner.brain(training=True), board_brain(rival, rules, seed)),
+        (learner.brain(training=True), brain_of(rival, env, rules.name, seed)),
         env.reset(seed)[rules.name],
     )
     clear_memory(brains[1])
