@@ -43,6 +43,7 @@ nav:
       - guides/environments.md
       - Godot: guides/godot.md
       - guides/games.md
+      - guides/dice-and-cards.md
       - Search: guides/search.md
       - guides/methods.md
       - Demonstrations: guides/imitation.md

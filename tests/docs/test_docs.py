@@ -76,6 +76,7 @@ def test_yaml_examples_are_valid(code):
 def test_commands_run_on_the_smallest_budget(code, command):
     brief = ["--max-steps=1", "--set=eval_interval=0"]
     shutil.copytree(ROOT / "examples" / "pong", ".", dirs_exist_ok=True)
+    shutil.copy(ROOT / "examples" / "games" / "bluff.py", ".")
     for file in ("game.py", "my_game.py"):
         Path(file).write_text(STAND_INS)
     for run_id in re.findall(r"results/([ab])\b|--initialize-from (\w+)", code):
@@ -145,6 +146,13 @@ def test_the_godot_tutorial_shows_its_examples_own_code():
     scripts = "".join(path.read_text("utf-8") for path in ROOT.glob("examples/godot/coins/*.gd"))
     snippets = re.findall(r"```gdscript\n(.*?)```", PAGES["godot-tutorial.md"], re.DOTALL)
     assert len(snippets) == 3 and all(each in scripts for each in snippets)
+
+
+def test_the_card_guide_shows_its_examples_own_code():
+    snippets = re.findall(r"```py\n(.*?)```", PAGES["dice-and-cards.md"], re.DOTALL)
+    assert len(snippets) == 2 and all(
+        each in (ROOT / "examples/games/bluff.py").read_text() for each in snippets
+    )
 
 
 def test_every_godot_setting_is_documented():

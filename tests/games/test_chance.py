@@ -25,8 +25,8 @@ def test_random_games_go_as_in_openspiel(name, peer, games):
         board, theirs = new_board(name), pyspiel.load_game(peer).new_initial_state()
         while not theirs.is_terminal():
             assert board.to_play == theirs.current_player()
-            # OpenSpiel's 2048 forbids sliding down where that only merges tiles.
-            overlooked = {2} if name == "2048" and not board.chances else set()
+            # OpenSpiel's 2048 forbids some slides that only merge tiles.
+            overlooked = {1, 2} if name == "2048" and not board.chances else set()
             assert (
                 set(theirs.legal_actions())
                 <= set(board.legal_moves)

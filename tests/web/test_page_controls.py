@@ -346,3 +346,33 @@ def test_a_move_that_failed_is_tried_again_when_the_run_changes(visit, server):
     status(page).to_contain_text("The run rival is gone")
     away.rename(run)
     our_turn(page, 0)
+
+
+def test_in_a_card_game_the_page_is_sent_only_its_own_card(visit):
+    page, answers = visit("play", **PHONE), []
+    page.on("response", lambda answer: answer.url.endswith("/position") and answers.append(answer))
+    page.get_by_label("Game", exact=False).first.select_option("leduc-poker")
+    table = expect(page.locator(".board pre"))
+    table.to_contain_text(
+        re.compile("Player 0 has a (jack|queen|king).*Player 1 has a hidden card", re.DOTALL)
+    )
+    for _ in range(4):
+        expect(page.locator(".board")).not_to_have_attribute("data-state", "waiting")
+        if button(page, "call").count():
+            button(page, "call").click()
+    status(page).to_have_text(re.compile(r"You (win|lose) \d+|A draw"))
+    positions = [
+        each for each in (answer.json() for answer in answers) if "text" in each and not each["outcome"]
+    ]
+    assert len(positions) > 2 and all("Player 1 has a hidden card" in each["text"] for each in positions)
+
+
+def test_2048_is_played_by_the_arrows_and_a_move_can_be_undone(visit):
+    page = visit("play")
+    page.get_by_label("Game", exact=False).first.select_option("2048")
+    expect(page.locator(".board pre")).to_contain_text("Score 0")
+    before, way = page.locator(".board pre").inner_text(), page.locator(".board .move").first.inner_text()
+    page.locator(".board").press(f"Arrow{way.title()}")
+    expect(page.locator(".board pre")).not_to_have_text(before)
+    button(page, "Undo").click()
+    expect(page.locator(".board pre")).to_have_text(before)
