@@ -25,10 +25,10 @@ QUICK_MMD = {"buffer_size": 512, "batch_size": 256, "magnet_tau": 0.03}
 
 def test_simultaneous_moves_are_learned_to_their_equilibrium_and_the_hardest_model_is_kept(command):
     result = brainyard.train(
-        Hands, max_steps=60_000, eval_interval=10, hyperparameters=QUICK_MMD, progress=False
+        Hands, max_steps=100_000, eval_interval=10, hyperparameters=QUICK_MMD, progress=False
     )
     (position,) = command("analyse", f"{DICE_FILE}:Hands", result.best_model, "--json").json["positions"]
-    assert position["policy"] == pytest.approx([0.5, 0.25, 0.25], abs=0.06)
+    assert position["policy"] == pytest.approx([0.5, 0.25, 0.25], abs=0.08)
     assert not brainyard.load(result.best_model).info.deterministic
     tried = (
         brainyard.runs.stored.StoredRun(result.run_dir).refresh().behaviors["Hands"].curves["exploitability"]

@@ -31,5 +31,5 @@ def default_baselines(rules: Rules) -> tuple[str, ...]:
     if rules.has_secrets:  # a search would read them
         return (RANDOM,)
     if rules.is_compiled:
-        return RANDOM, "uct:100"
+        return RANDOM, "uct:20" if rules.has_chance else "uct:100"  # such games tend to be long
     return (RANDOM, "uct:20") if rules.typical_length <= 40 else (RANDOM,)

@@ -32,6 +32,7 @@ _NEGLIGIBLE = 0.02
 _RUNNERS_UP, _EARLIER_INCUMBENTS = 3, 3
 _EARLY_CHALLENGES = 4  # too soon to tell whether sampling earns more
 _RACE_SHARE = 0.6  # of the final's budget; the rest gives the score
+_LUCKY_SHARE = 0.1  # of that budget: even all of it could not tell close models apart
 # The fewest independent games behind a score during the run and at its end, and the most episodes.
 _SCORE_GAMES, _FINAL_GAMES, _FINAL_EPISODES = 3, 10, 400
 
@@ -201,7 +202,7 @@ class BestModelSelector:
             for each in (self.incumbent, *self._runners_up):
                 reply = exploiter.best_response(each, budget / (1 + len(self._runners_up)))
                 self._exploiters[f"best response to {each.name}"] = reply
-        panel = self._panel()
+        panel, budget = self._panel(), budget * (_LUCKY_SHARE if self.rules.is_lucky else 1)
         entrants = [self.incumbent, *self._runners_up, *newcomers]
         if self.rules.tries_sampling and not arena.has_rivals:
             latest = Candidate(dict(arena.latest))

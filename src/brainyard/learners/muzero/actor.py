@@ -51,7 +51,7 @@ class SelfPlayActor:
         if rules and not (self._model.networks.is_game or rules.has_points):
             raise InputError("This is a board game, so give its rules: MuZero(..., rules=board.rules).")
         found = self.brain.search(positions, rules)
-        if rules:
+        if rules and not rules.has_chance:
             return found
         # A search moves a logit by a few units at most, so it could never bring back a prior near zero.
         uniform = positions.legal / positions.legal.sum(axis=1, keepdims=True, dtype=np.float32)

@@ -226,7 +226,9 @@ class MuZero:
         networks, planner = self._exporter().search_networks(), self._state.planner.network
         is_game = self._rules is not None and not self._rules.has_points
         search, chance = (
-            self.settings.playing_search(is_game=is_game),
+            self.settings.playing_search(
+                is_game=is_game, has_chance=bool(self._rules and self._rules.has_chance)
+            ),
             (planner.has_chance, planner.n_outcomes),
         )
         return SearchInfo(networks, planner.n_actions, planner.n_players, is_game, search, *chance)

@@ -15,6 +15,7 @@ from brainyard.search.settings import MAX_SIMULATIONS, SearchSettings
 Kind = TypeVar("Kind", bound="SearchLearnerSettings")
 MAX_REPLAY_BYTES = 4 * 2**30
 _DEFAULT_REPLAY_BYTES = 2**29
+_PLAYING_SIMULATIONS = 32
 # Each method explores in its own way.
 _EXPLORATION: dict[str, dict[str, float]] = {
     "gumbel": {"gumbel_scale": 1.0, "candidates": 16, "c_scale": 0.1},
@@ -152,15 +153,20 @@ class SearchLearnerSettings(LearnerSettings):
             self.simulations, self.search, discount=self.gamma, normalization=self.normalization, **own
         )
 
-    def playing_search(self, *, is_game: bool) -> dict[str, object]:
+    def playing_search(self, *, is_game: bool, has_chance: bool) -> dict[str, object]:
         """What the exported model does unless it is told otherwise. It uses no noise.
 
-        In a game that is PUCT, which makes far better use of many simulations than Gumbel search does.
+        In a game without chance that is PUCT, which makes far better use of many simulations than Gumbel search does.
         """
+        if has_chance:  # there moves differ little, and PUCT would never try one that the policy dislikes
+            return {**self._without_noise(), "simulations": max(self.simulations, _PLAYING_SIMULATIONS)}
         if is_game:
             return SearchSettings(
                 self.simulations, discount=self.gamma, normalization="tree", c_puct=self.playing_c_puct
             ).in_use()
+        return self._without_noise()
+
+    def _without_noise(self) -> dict[str, object]:
         noises = ("gumbel_scale", "dirichlet_fraction", "dirichlet_alpha", "temperature")
         return {key: value for key, value in self.exploring_search().in_use().items() if key not in noises}
 
@@ -184,6 +190,17 @@ class AlphaZeroSettings(SearchLearnerSettings):
         if situation.rules is None:
             raise InputError("alphazero needs a board game's rules. For this target, use muzero or ppo.")
         return super().fitted(situation)
+
+    def _defaults_for(self, situation: Situation) -> Mapping[str, object]:
+        assert situation.rules
+        usual = super()._defaults_for(situation)
+        if not situation.rules.has_chance:
+            return usual
+        # Luck makes each game say little, and a deep search say no more. So it plays many, and learns fresh.
+        simulations = 8 if situation.rules.n_actions <= 4 else 16
+        steps = max(512, 4 * situation.agents)
+        sizes = {"steps_per_update": steps, "buffer_size": 16 * steps, "batch_size": 512, "replay_ratio": 2.0}
+        return {**usual, **sizes, "simulations": simulations, "learning_rate": 4e-3}
 
 
 class MuZeroSettings(SearchLearnerSettings):
