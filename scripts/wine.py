@@ -2,6 +2,7 @@
 
     python scripts/wine.py                      the quick tests
     python scripts/wine.py -m long tests/runs   any arguments of pytest
+    python scripts/wine.py --tools -m ""        every test, with Windows' Node.js, .NET and ML-Agents
     python scripts/wine.py --python -m brainyard train balance
 
 The first run installs Python, the newest dependencies and a Wine prefix into the user's cache. Delete the
@@ -11,6 +12,7 @@ installed with apt-get if there is none, which takes root.
 
 import hashlib
 import os
+import runpy
 import select
 import shutil
 import subprocess
@@ -25,6 +27,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PYTHON_VERSION = "3.14"  # the newest for which every dependency has a wheel
 HOME = user_cache_path("brainyard") / "wine"
 PYTHON, PREFIX = HOME / f"python-{PYTHON_VERSION}", HOME / "prefix"
+TOOLS = HOME / "tools"
 PACKAGES = PYTHON / "Lib/site-packages"
 MICROSOFTS_RUNTIME = "ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_1,msvcp140_2"
 
@@ -59,29 +62,45 @@ def environment():
     return {key: value for key, value in os.environ.items() if key not in foreign} | {
         "WINEPREFIX": str(PREFIX),
         "WINEDEBUG": "-all",
-        "WINEPATH": ";".join(map(windows_path, (PYTHON, PYTHON / "Library/bin"))),
+        "WINEPATH": ";".join(map(windows_path, (PYTHON, PYTHON / "Library/bin", TOOLS, TOOLS / "dotnet"))),
+        "MLAGENTS_PYTHON": windows_path(TOOLS / "python.exe"),
         "WINEDLLOVERRIDES": f"mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;{MICROSOFTS_RUNTIME}=n,b",
         # Wine spells file names in this encoding. Windows' code page stays the Western one, as most users'.
         "LC_ALL": "C.UTF-8",
     }
 
 
-def install_python():
+def from_conda(folder, *packages):
     if not shutil.which("micromamba"):
         raise SystemExit("micromamba is not on the PATH. Install it: it fetches Python for Windows.")
-    shutil.rmtree(PYTHON, ignore_errors=True)
-    place = ["--prefix", PYTHON, "--platform", "win-64", "--channel", "conda-forge"]
+    shutil.rmtree(folder, ignore_errors=True)
+    place = ["--prefix", folder, "--platform", "win-64", "--channel", "conda-forge"]
     variables = os.environ | {"CONDA_OVERRIDE_WIN": "10"}
-    run("micromamba", "create", "-qy", *place, f"python={PYTHON_VERSION}", env=variables)
+    run("micromamba", "create", "-qy", *place, *packages, env=variables)
+
+
+def from_pypi(folder, version, *wanted):
+    place = ["--target", folder / "Lib/site-packages", "--python-platform", "x86_64-pc-windows-msvc"]
+    place += ["--python", sys.executable, "--python-version", version]
+    run(sys.executable, "-m", "uv", "pip", "install", "--upgrade", "--only-binary", ":all:", *place, *wanted)
+
+
+def install_python():
+    from_conda(PYTHON, f"python={PYTHON_VERSION}")
     # It calls a function that Wine 8 lacks. Python's `platform` module does without it.
     (PYTHON / "DLLs/_wmi.pyd").unlink()
 
 
 def install_packages():
-    place = ["--target", PACKAGES, "--python-platform", "x86_64-pc-windows-msvc"]
-    place += ["--python", sys.executable, "--python-version", PYTHON_VERSION]
-    wanted = ["--requirements", ROOT / "pyproject.toml", "--extra", "test", "--only-binary", ":all:"]
-    run(sys.executable, "-m", "uv", "pip", "install", "--upgrade", *place, *wanted)
+    from_pypi(PYTHON, PYTHON_VERSION, "--requirements", ROOT / "pyproject.toml", "--extra", "test")
+
+
+def install_tools():
+    peer = runpy.run_path(str(ROOT / "tests/support/unity/mlagents_peer.py"))
+    from_conda(TOOLS, "nodejs", "dotnet-sdk=8", "python=3.10.12")
+    shutil.rmtree(TOOLS / "lib")  # it holds only pip, and Python would take it for `Lib`
+    from_pypi(TOOLS, "3.10.12", *peer["LIGHT"])
+    from_pypi(TOOLS, "3.10.12", "--no-deps", *peer["MLAGENTS"])
 
 
 def make_prefix():
@@ -107,7 +126,7 @@ def once(step, mark):
         mark.touch()
 
 
-def set_up():
+def set_up(with_tools):
     require("wine", "wine", "wine64")
     HOME.mkdir(parents=True, exist_ok=True)
     project = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:16]
@@ -115,6 +134,8 @@ def set_up():
         once(install_python, PYTHON / "ready")
         once(install_packages, PYTHON / f"ready-{project}")
         once(make_prefix, PREFIX / "ready")
+        if with_tools:
+            once(install_tools, TOOLS / "ready")
         # Wine 8 lacks CopyFile2 too. Without it, shutil copies by reading and writing.
         start = f"{windows_path(ROOT / 'src')}\nimport _winapi; vars(_winapi).pop('CopyFile2', None)\n"
         (PACKAGES / "brainyard.pth").write_text(start, encoding="utf-8")
@@ -136,5 +157,6 @@ def python(arguments):
 
 
 if __name__ == "__main__":
-    set_up()
-    sys.exit(python(sys.argv[2:] if sys.argv[1:2] == ["--python"] else ["-m", "pytest", *sys.argv[1:]]))
+    set_up(with_tools="--tools" in sys.argv)
+    words = [word for word in sys.argv[1:] if word != "--tools"]
+    sys.exit(python(words[1:] if words[:1] == ["--python"] else ["-m", "pytest", *words]))

@@ -121,7 +121,7 @@ def test_a_quick_command_leaves_slow_libraries_alone(command, line, unneeded):
     command("train", MATCH, "--max-steps=1")
     script = "import sys; from brainyard.cli import run; print(run(sys.argv[1:]), *sys.modules)"
     done = subprocess.run(
-        [sys.executable, "-c", script, *line.split()], capture_output=True, text=True, timeout=DEADLINE
+        [sys.executable, "-c", script, *line.split()], capture_output=True, encoding="utf-8", timeout=DEADLINE
     )
     status, *imported = done.stdout.splitlines()[-1].split()
     assert (status, unneeded & set(imported)) == ("0", set())

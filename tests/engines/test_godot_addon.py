@@ -105,9 +105,9 @@ def test_parameters_are_drawn_for_each_episode(probe):
             return np.array([each["Counter"].observations[0][-1, 1] for each in play(env, count, choice=2)])
 
         assert set(drawn(None, 3)) == {-1} and set(drawn(2.5, 3)) == {2.5}
-        assert stats.kstest(drawn(Sampler("gaussian", (3, 2))), "norm", (3, 2)).pvalue > 1e-3
+        assert stats.kstest(drawn(Sampler("gaussian", (3, 2))), stats.norm(3, 2).cdf).pvalue > 1e-3
         values = drawn(Sampler("multirangeuniform", (0, 1, 5, 8)))
-        assert stats.kstest(np.where(values > 1, values - 4, values), "uniform", (0, 4)).pvalue > 1e-3
+        assert stats.kstest(np.where(values > 1, values - 4, values), stats.uniform(0, 4).cdf).pvalue > 1e-3
 
 
 def test_agents_come_go_and_decide_on_demand(probe):

@@ -49,7 +49,7 @@ def test_mistakes_are_near_misses_of_the_size_that_the_ladder_says():
         np.tile([2.0, 1.0, -20.0], (4000, 1)),
     )
     actions = brain.decide(Steps(range(4000), [seen]))
-    assert stats.kstest(actions.continuous[:, 0], "norm", (2, 0.5)).pvalue > 1e-3
+    assert stats.kstest(actions.continuous[:, 0], stats.norm(2, 0.5).cdf).pvalue > 1e-3
     counts = np.bincount(actions.discrete[:, 0], minlength=3)
     assert counts[2] == 0 and stats.binomtest(counts[0], 4000, special.expit(1)).pvalue > 1e-3
     brain.level = "Hard"

@@ -38,7 +38,7 @@ def expert(command):
     ).best_model
     summary = command("record", f"{FILE}:Match", "--model", model, "--episodes=30", "--json").json
     assert [summary["demos"][0][key] for key in ("path", "episodes", "steps", "mean_reward")] == [
-        "demos/Match.demo",
+        str(Path("demos/Match.demo")),
         30,
         120,
         4,

@@ -2,7 +2,8 @@
 
     python tests/support/unity/mlagents_peer.py [--trainer]     prints that environment's Python
 
-Without the trainer it has `mlagents_envs` and the trainer's source, but no PyTorch.
+Without the trainer it has `mlagents_envs` and the trainer's source, but no PyTorch. If such a Python
+exists already, MLAGENTS_PYTHON may name it.
 """
 
 import os
@@ -22,6 +23,8 @@ INSTALL_SECONDS = 1200
 
 
 def peer_python(*, trainer=False):
+    if not trainer and (given := os.environ.get("MLAGENTS_PYTHON")):
+        return Path(given)
     folder = user_cache_path("brainyard") / ("mlagents-trainer" if trainer else "mlagents-envs")
     python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     folder.parent.mkdir(parents=True, exist_ok=True)
