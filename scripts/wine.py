@@ -64,7 +64,7 @@ def environment():
         "WINEDEBUG": "-all",
         "WINEPATH": ";".join(map(windows_path, (PYTHON, PYTHON / "Library/bin", TOOLS, TOOLS / "dotnet"))),
         "MLAGENTS_PYTHON": windows_path(TOOLS / "python.exe"),
-        "WINEDLLOVERRIDES": f"mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;{MICROSOFTS_RUNTIME}=n,b",
+        "WINEDLLOVERRIDES": f"mshtml,winedbg.exe,winemenubuilder.exe=;{MICROSOFTS_RUNTIME}=n,b",
         # Wine spells file names in this encoding. Windows' code page stays the Western one, as most users'.
         "LC_ALL": "C.UTF-8",
     }
@@ -105,7 +105,13 @@ def install_tools():
 
 def make_prefix():
     shutil.rmtree(PREFIX, ignore_errors=True)
-    run("wine", "wineboot", "--init", env=environment())
+    # Wine would offer to download its own .NET.
+    run(
+        "wine",
+        "wineboot",
+        "--init",
+        env=environment() | {"WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe="},
+    )
     run("wine", "winecfg", "-v", "win10", env=environment())
     # Wheels written in Rust take their random numbers from this library, which came with Wine 9.
     if not (library := PREFIX / "drive_c/windows/system32/bcryptprimitives.dll").exists():

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -166,9 +167,11 @@ def test_rewriting_the_model_during_a_match_drops_no_request_and_never_mixes_gen
 
     def rewrite():
         for number in range(10**6):
-            path.write_bytes(models[0][:999]) if number % 4 == 3 else write_atomically(
-                path, models[number % 4]
-            )
+            with suppress(OSError):  # Windows refuses while the file is being read
+                if number % 4 == 3:
+                    path.write_bytes(models[0][:999])
+                else:
+                    write_atomically(path, models[number % 4], is_patient=False)
             if is_over.wait(0.003):
                 return
 

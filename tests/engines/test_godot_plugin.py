@@ -13,7 +13,6 @@ import pytest
 from deadlines import running, until, wait_until
 from godot_projects import PLUGIN_GAME
 from hypothesis import given, strategies as st
-from platforms import posix_only
 from unity_players import free_port
 
 import brainyard
@@ -174,7 +173,6 @@ def test_it_waits_for_play_and_ends_when_the_game_does():
             play(env, 10)
 
 
-@posix_only
 def test_no_game_outlives_a_trainer_that_is_killed():
     with running(
         [sys.executable, "-m", "brainyard", "train", TARGET, "--num-envs=2"], stderr=subprocess.DEVNULL
