@@ -32,9 +32,8 @@ def _launcher(arguments: list[str]) -> bytes:
     """An .exe as pip makes for a package's commands, since on Windows ML-Agents starts nothing else."""
     from distlib.scripts import ScriptMaker
 
-    code = (
-        f"{_MARK}import os, sys\nos.chdir({str(Path.cwd())!a})\nsys.argv[1:1] = {['player', *arguments]!a}\n"
-    )
+    code = f"{_MARK}import os, sys\nos.chdir({str(Path.cwd())!a})\n"
+    code += f"sys.argv[1:1] = {['player', *arguments]!a}\n"
     with tempfile.TemporaryDirectory() as folder:
         maker = ScriptMaker(None, folder)
         maker.script_template = code.replace("%", "%%") + "from %(module)s import %(func)s\n%(func)s()\n"
