@@ -35,7 +35,7 @@ jobs:
       - run: pytest
 
   everything:
-    name: Lint, types, docs and every test
+    name: Lint, types, docs and the tests
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:

@@ -5,7 +5,7 @@ PASS, BET = 0, 1
 
 
 class Bluff:
-    """Each player stakes a chip, and gets one of five cards. Either may bet a second. The higher card wins."""
+    """Each player stakes a chip, gets one of five cards, and may bet a second chip. The higher card wins."""
 
     n_players, n_actions = 2, 2
     hidden_information = True

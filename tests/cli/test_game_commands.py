@@ -171,7 +171,7 @@ def test_bad_positions_are_refused_by_line(command, text, message):
         (["arena", "tic-tac-toe", "random", "random", "--save=model.onnx"], "no file of games"),
         (["arena", "connect-four", "model.onnx", "random"], "does not fit connect-four"),
         (["arena", f"{GAMES_FILE}:Lock", "random", "random"], "one player"),
-        (["analyse", "tic-tac-toe", "random"], "needs a search"),
+        (["analyse", "tic-tac-toe", "random"], "needs a model"),
         (["analyse", "tic-tac-toe", "model.onnx", "--simulations=2000000"], "must be from 0 to"),
         (["play", "tic-tac-toe", "--video=a.gif"], "--video has no meaning"),
         (["play", "tic-tac-toe", "--seat=2"], "from 0 to 1"),
@@ -189,8 +189,8 @@ def test_bad_arguments_name_their_fix(command, arguments, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade"),
-        ({"n_actions": 4}, "damaged"),
+        ({"format_version": 3}, "Upgrade"),
+        ({"n_outcomes": 4}, "damaged"),
         ({"networks": {"prediction": "AA=="}}, "whole"),
     ],
 )

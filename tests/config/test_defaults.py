@@ -121,7 +121,8 @@ def test_the_choice_is_printed_and_stored(command):
 def test_a_stored_config_leaves_no_key_to_the_defaults_of_a_later_release(path):
     values, written = read_config(path).values, read_layer(path).values
     assert values["hyperparameters"].keys() >= BUILT_IN[values["algo"]].settings.model_fields.keys() - {
-        "random_moves"  # its default came with version 2, whose runs state it
+        "random_moves",  # its default came with version 2, whose runs state it
+        *(("value_unit", "learns_chance") if "version-3" in str(path) else ()),  # a checkpoint's weights say
     }
     assert values["network_settings"].keys() == NetworkSettings.model_fields.keys()
     assert values["hyperparameters"].items() >= written["hyperparameters"].items()

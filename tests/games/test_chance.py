@@ -13,7 +13,7 @@ from brainyard.games.checks import find_problems
 from brainyard.games.leduc import LeducPoker
 from brainyard.games.rules import Rules
 from brainyard.games.tree import tree_of
-from brainyard.games.twenty48 import Twenty48
+from brainyard.games.twenty48 import SCORE, Twenty48
 
 
 @pytest.mark.parametrize(
@@ -26,12 +26,15 @@ def test_random_games_go_as_in_openspiel(name, peer, games):
         while not theirs.is_terminal():
             assert board.to_play == theirs.current_player()
             # OpenSpiel's 2048 forbids some slides that only merge tiles.
-            overlooked = {1, 2} if name == "2048" and not board.chances else set()
+            overlooked = {0, 1, 2, 3} if name == "2048" and not board.chances else set()
             assert (
                 set(theirs.legal_actions())
                 <= set(board.legal_moves)
                 <= {*theirs.legal_actions(), *overlooked}
             )
+            if board.to_play == 0 and overlooked:
+                for move in set(board.legal_moves) - set(theirs.legal_actions()):
+                    assert board.play(move).state[SCORE] > board.state[SCORE]
             if board.chances:
                 assert dict(zip(*board.chances.listed(), strict=True)) == pytest.approx(
                     dict(theirs.chance_outcomes())

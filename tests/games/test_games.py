@@ -108,10 +108,10 @@ def mutating_play(self, state, action):
         ({"legal": lambda self, state: [0, 1, 2]}, "true or false for each of the 3"),
         ({"legal": lambda self, state: [state[0] > 5] * 3}, "no legal move"),
         ({"to_play": lambda self, state: state[1] + 1}, "a player from 0 to 1"),
-        ({"outcome": lambda self, state: None if state[0] else 1}, "one number from -1 to 1 per player"),
+        ({"outcome": lambda self, state: None if state[0] else 1}, "one number per player"),
         (
             {"outcome": lambda self, state: None if state[0] else (5, -5)},
-            "one number from -1 to 1 per player",
+            "outcomes_are_points = True",
         ),
         ({"outcome": lambda self, state: (0, 0)}, "over at its start"),
         ({"features": lambda self, state, player: np.ones(state[0])}, "finite numbers in the shape (10,)"),
@@ -206,10 +206,8 @@ def test_code_that_numba_cannot_compile_is_pointed_at(command, code, hint):
 @pytest.mark.parametrize(
     ("game", "reason"),
     [
-        ("openspiel:backgammon", "chance moves"),
+        ("openspiel:mfg_crowd_modelling", "mean-field"),
         ("openspiel:morpion_solitaire", "no observation tensor"),
-        ("openspiel:dark_hex", "hidden information"),
-        ("openspiel:oshi_zumo", "simultaneous moves"),
         ("openspiel:conect_four", "Did you mean 'connect_four'"),
         ("openspiel:hex(nonsense=3)", "cannot load"),
         ("gomoku(size=99)", "from 2 to 26"),

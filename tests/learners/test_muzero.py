@@ -195,7 +195,10 @@ def test_the_exported_networks_match_the_trained_ones(size, bound):
     hidden = ours.represent((features - moments.mean) / moments.std)
     np.testing.assert_allclose(networks.represent(features), hidden, atol=1e-4)
     np.testing.assert_allclose(np.mean(hidden**2, axis=1), 1, atol=1e-4)
-    (after, _, rewards), (logits, values) = ours.dynamics(hidden, moves), ours.prediction(hidden)
+    (after, _, rewards), (logits, values) = (
+        ours.dynamics(hidden, jax.nn.one_hot(moves, ours.n_actions)),
+        ours.prediction(hidden),
+    )
     exported = [*networks.imagine(np.array(hidden), moves)[:2], *networks.predict(np.array(hidden))]
     np.testing.assert_allclose(exported[0], after, atol=1e-4)
     for fused, apart in zip(

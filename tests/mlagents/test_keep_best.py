@@ -94,7 +94,7 @@ def test_real_runs(command, name, tag):
     step, score = independent_choice(
         Path("run", behavior), [each["steps"] for each in status[behavior]["checkpoints"]], tag
     )
-    best = f"run/{behavior}-best.onnx"
+    best = str(Path("run", f"{behavior}-best.onnx"))
     found = command(
         "keep-best", "run", "--rule=nearest", f"--tag={'ELO' if tag != REWARD else tag}", "--json"
     ).json

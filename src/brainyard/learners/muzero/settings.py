@@ -39,7 +39,7 @@ class SearchLearnerSettings(LearnerSettings):
         "reanalyze_ratio": "reanalyse",
         "replay_buffer_size": "buffer_size",
     }
-    plain = {"normalize_returns": False}  # noqa: RUF012
+    plain = {"normalize_returns": False, "value_unit": None}  # noqa: RUF012
 
     simulations: int = Field(default=32, ge=1, le=MAX_SIMULATIONS)
     search: Literal["gumbel", "puct"] = "gumbel"
@@ -156,7 +156,7 @@ class SearchLearnerSettings(LearnerSettings):
     def playing_search(self, *, is_game: bool, has_chance: bool) -> dict[str, object]:
         """What the exported model does unless it is told otherwise. It uses no noise.
 
-        In a game without chance that is PUCT, which makes far better use of many simulations than Gumbel search does.
+        In a game without chance that is PUCT, which makes far better use of many simulations than Gumbel.
         """
         if has_chance:  # there moves differ little, and PUCT would never try one that the policy dislikes
             return {**self._without_noise(), "simulations": max(self.simulations, _PLAYING_SIMULATIONS)}
@@ -208,6 +208,8 @@ class MuZeroSettings(SearchLearnerSettings):
 
     # A search decides for many episodes in little more time than for one.
     run_defaults = {"n_episodes_per_eval": 25}  # noqa: RUF012
+
+    plain = {**SearchLearnerSettings.plain, "learns_chance": False}  # noqa: RUF012
 
     algo, playing_c_puct, tree_c_scale = "muzero", 0.3, 0.5
 
