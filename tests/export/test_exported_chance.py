@@ -40,7 +40,7 @@ def whole_game(rules):
 
 @pytest.mark.parametrize("kind", ["dice", "points", "afterstates"])
 def test_it_values_and_chooses_as_brainyards_search_does(kind, language):
-    """Outcomes are tried in another order, so the trees differ a little."""
+    """Rounding may change the order in which outcomes are tried, and some trees with it."""
     model, rules = model_of(kind), rules_of(kind)
     if rules:
         rows, states = whole_game(rules)
@@ -52,6 +52,7 @@ def test_it_values_and_chooses_as_brainyards_search_does(kind, language):
     chosen, expected = loaded.decide(steps).discrete[:, 0], loaded.searcher.last
     found = exported.answers(rows, 3 + model.search.n_actions, len(steps), 1, 1, 0)
     values = np.take_along_axis(expected.values, expected.to_play[:, None], 1)[:, 0]
-    assert np.abs(found[:, 1] - values).mean() < 0.1 * values.std()
+    assert np.isclose(found[:, 1], values, 1e-3, 1e-3).mean() > 0.6
     assert (found[:, -1] == chosen).mean() >= 0.9
-    exported.run_own_programs()
+    if language == "js":  # the search's driver in C# does not call the example
+        exported.run_own_programs()

@@ -142,7 +142,7 @@ class Pennies:
 )
 def test_a_game_that_peeks_is_refused_with_what_it_hides(game, hidden):
     random.seed(0)
-    with pytest.raises(brainyard.InputError, match="chance_outcomes|hidden_information") as refusal:
+    with pytest.raises(brainyard.InputError, match=r"chance_outcomes|hidden_information") as refusal:
         make_env(game)
     assert hidden in str(refusal.value)
 

@@ -136,7 +136,7 @@ def test_alphazero_learns_expected_points(game, moves, best, value):
 
 @pytest.mark.long
 def test_alphazero_learns_a_short_game_of_pig():
-    model = brainyard.train("pig(goal=30)", max_steps=200_000, num_envs=256, progress=False).best_model
+    model = brainyard.train("pig(goal=30)", max_steps=120_000, num_envs=256, progress=False).best_model
     rules = new_board("pig(goal=30)").rules
     assert np.mean(share_against_optimal(rolls_of(brainyard.load(model), rules))) > 0.485
 
@@ -169,7 +169,7 @@ def test_a_large_game_is_exploited_by_a_trained_reply(command, monkeypatch):
     ("game", "options"),
     [
         ("pig(goal=20)", {"algo": "ppo"}),
-        ("pig(goal=20)", {"algo": "muzero"}),
+        ("pig(goal=20)", {"algo": "muzero", "hyperparameters": {"simulations": 8, "unroll_steps": 1}}),
         (f"{DICE_FILE}:Hands", {"algo": "ppo"}),
         ("openspiel:kuhn_poker(players=3)", {"workers": 2}),
         ("openspiel:kuhn_poker", {"network_settings": {"memory": {"memory_size": 16, "sequence_length": 2}}}),

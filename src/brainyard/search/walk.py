@@ -114,7 +114,7 @@ def _choose_by_uct(rule: record, node: record, edges: ndarray) -> int:
 @inner_kernel
 def _choose_by_chance(node: record, edges: ndarray) -> int:
     """The outcome whose visits lag furthest behind its probability. Their order varies from node to node."""
-    offset = (abs(np.float64(node.estimate)) * 4093 + np.float64(node.first_edge - node.edge) * GOLDEN) % 1
+    offset = abs(np.float64(node.estimate)) * 4093 % 1
     best, best_score = node.first_edge, -np.inf
     for index in range(node.first_edge, node.first_edge + node.n_edges):
         edge, offset = edges[index], (offset + GOLDEN) % 1

@@ -214,7 +214,7 @@ class LearnedModel:
         return Arrivals(hidden, to_play, self._all_legal, logits, values, rewards, self._none_over, branches)
 
     def _branches(self, logits: Floats, is_chance: Flags) -> Branches:
-        numbers = np.argsort(-logits, axis=1)
-        weights = np.exp(np.take_along_axis(logits, numbers, axis=1) - logits.max(axis=1, keepdims=True))
-        weights *= weights >= RARE_OUTCOME
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        numbers = np.argsort(weights < RARE_OUTCOME, axis=1, kind="stable")
+        weights = np.take_along_axis(weights * (weights >= RARE_OUTCOME), numbers, axis=1)
         return Branches(numbers, weights / weights.sum(axis=1, keepdims=True) * is_chance[:, None])
