@@ -41,6 +41,15 @@ def test_simultaneous_moves_are_learned_to_their_equilibrium_and_the_hardest_mod
     assert again.behaviors["Hands"].exploitability <= kept
 
 
+def test_the_final_takes_a_checkpoint_that_is_harder_to_exploit_than_the_last_model(monkeypatch):
+    def lowest_at_first(self, candidate):
+        return candidate.snapshots["Hands"].info.step / 1e4
+
+    monkeypatch.setattr("brainyard.evaluation.exploitability.Exploiter.exactly", lowest_at_first)
+    best = brainyard.train(Hands, max_steps=9000, checkpoint_interval=3000, progress=False).behaviors["Hands"]
+    assert best.exploitability == best.best_step / 1e4 < 0.5
+
+
 @pytest.mark.parametrize("kind", ["mmd", "mmd with memory"])
 def test_eval_finds_the_exploitability_that_openspiel_does(command, kind):
     Path("model.onnx").write_bytes(model_of(kind).data)

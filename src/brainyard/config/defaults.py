@@ -33,7 +33,10 @@ def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]
     if rules and has_rivals:
         defaults["baselines"] = default_baselines(rules)
         games = (64 if rules.is_compiled else 16) * (8 if rules.has_secrets else 1)
-        defaults |= {"eval_interval": 400 if rules.has_chance else 50, "n_episodes_per_eval": games}
+        defaults |= {
+            "eval_interval": 400 if rules.has_chance and not rules.has_secrets else 50,
+            "n_episodes_per_eval": games,
+        }
     elif rules and rules.has_chance:
         defaults |= {"eval_interval": 400, "n_episodes_per_eval": 32 if rules.is_compiled else 16}
     elif has_rivals:

@@ -195,6 +195,7 @@ class BestModelSelector:
         newcomers = [each for each in (Candidate(dict(x)) for x in saved) if each.name not in self._met]
         if self._exploitability(self.incumbent) is not None:
             hardest = min([self.incumbent, *newcomers], key=lambda each: self._exploitability(each) or 0.0)
+            yield from arena.screen([hardest], self._panel())  # for its rating
             yield from self._make_best(hardest, 1, is_final=True)
             return
         if exploiter:  # each finalist must meet a best response, and training one is costly
