@@ -20,6 +20,7 @@ SMALL = {
     "dqn": OFF_POLICY,
     "bc": {"demo_path": "demos", "batch_size": 8, "num_epoch": 1},
     "alphazero": {},
+    "mmd": {},
     "muzero": {
         "simulations": 2,
         "steps_per_update": 64,
@@ -38,8 +39,9 @@ def test_every_learner_trains_on_every_task_or_says_why_it_cannot(algo, task, co
         assert command("record", task, "--episodes=2").status == 0
     settings = {"hyperparameters": SMALL[algo], "network_settings": {"hidden_units": 4, "num_layers": 1}}
     settings |= {"max_opts": 1, "num_envs": 2, "n_episodes_per_eval": 1, "eval_max_steps": 4}
-    if algo == "alphazero" or (algo in ("dqn", "muzero") and task in CONTINUOUS):
-        with pytest.raises(brainyard.InputError, match="board game" if algo == "alphazero" else "discrete"):
+    needs_rules = algo in ("alphazero", "mmd")
+    if needs_rules or (algo in ("dqn", "muzero") and task in CONTINUOUS):
+        with pytest.raises(brainyard.InputError, match="game's rules" if needs_rules else "discrete"):
             brainyard.train(task, algo=algo, progress=False, **settings)
         return
     result = brainyard.train(task, algo=algo, progress=False, **settings)
