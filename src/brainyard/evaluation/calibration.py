@@ -36,6 +36,7 @@ _LEAST_LOOKS = 5  # in an episode of the usual length
 _EPISODES_WATCHED = 20
 _PROBES, _BATCHES, _BALANCINGS, _ROWS = 8, 3, 3, 11
 _NEAR = 0.02
+_HANDS_PER_GAME = 25  # one hand of cards is mostly luck, and is quickly played
 _LEVELS = 0.0, *NAMED_LEVELS.values()
 
 Trial = Callable[[float], Returns]  # a fresh batch at a weakness, whose values fall as that rises
@@ -47,6 +48,8 @@ def with_levels(model: bytes, levels: Levels) -> bytes:
 
 def measure_levels(model: Model, matchup: Matchup, games: int, seed: int) -> Levels:
     """The model's ladder. A search model gets a second, for its bare policy."""
+    if (rules := matchup.env.capabilities.rules) and rules.has_secrets:
+        games *= _HANDS_PER_GAME
     logits, is_greedy = Network(model.data, model.source).logits()
     blank = Levels((), (), tuple(logits), is_greedy)
     seeds = (derive_seed(seed, "levels", number) for number in count())
