@@ -95,6 +95,22 @@ def test_a_pgx_game_trains_every_seat_and_is_evaluated_against_random_play():
     assert one.mean() == pytest.approx(0, abs=0.07) and np.mean(one == 0) == pytest.approx(0.127, abs=0.03)
 
 
+def test_a_pgx_card_game_is_a_game_with_secrets(command):
+    import pgx
+
+    board, env = brainyard.make_env("pgx:kuhn_poker", 1).rules, pgx.make("kuhn_poker")
+    for seed in range(6):
+        ours, theirs = board.game.play(None, seed), env.init(jax.random.key(seed))
+        while not theirs.terminated:
+            mover = int(theirs.current_player)
+            assert board.game.to_play(ours) == mover
+            np.testing.assert_array_equal(board.game.features(ours, mover), theirs.observation)
+            move = int(np.flatnonzero(board.game.legal(ours))[seed % 2])
+            ours, theirs = board.game.play(ours, move), env.step(theirs, move)
+        np.testing.assert_array_equal(board.game.outcome(ours), theirs.rewards)
+    assert "learns by mmd" in command("train", "pgx:kuhn_poker", "--max-steps=1", "--set=eval_interval=0").err
+
+
 def test_mistakes_are_explained():
     with pytest.raises(InputError, match="Did you mean 'tic_tac_toe'"):
         brainyard.make_env("pgx:tictactoe")

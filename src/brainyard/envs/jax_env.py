@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray, PyTree
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.system.extras import import_extra
 from brainyard.envs.gym.spaces import GymSpace
+from brainyard.envs.pgx_cards import CARD_GAMES, PgxCardGame
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,11 @@ def from_gymnax(name: str, **arguments: Any) -> JaxEnv:
     return JaxEnv(reset, step, space, name=name, max_steps=int(limit), reward_threshold=threshold)
 
 
-def from_pgx(name: str) -> JaxEnv:
+def from_pgx(name: str) -> JaxEnv | PgxCardGame:
     pgx = import_extra("pgx", "pgx")
     env = pgx.make(name := _known(name, pgx.available_envs(), "pgx"))
+    if name in CARD_GAMES:
+        return PgxCardGame(env)
 
     def reset(key: PRNGKeyArray) -> tuple[PyTree, Array]:
         state = env.init(key)
