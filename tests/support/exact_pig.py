@@ -1,5 +1,7 @@
 """Pig, solved by value iteration, and any policy's exact chance of beating that solution."""
 
+from functools import cache
+
 import numba
 import numpy as np
 
@@ -37,6 +39,7 @@ def _chances(goal, first_rolls, second_rolls):
     return wins, did
 
 
+@cache
 def optimal_rolls(goal):
     free = np.full((goal, goal, goal), -1, np.int8)
     return _chances(goal, free, free)[1][0]

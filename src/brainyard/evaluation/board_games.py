@@ -43,7 +43,7 @@ def playing_match(
     first brain only ever has one seat.
     """
     rng, pairs = np.random.default_rng(seed), np.arange(games) // 2
-    if rules.has_chance or rules.has_secrets:  # such games differ without any random moves
+    if rules.has_luck:  # such games differ without any random moves
         starts, lines = _deals(rules, int(pairs[-1]) + 1, opening_moves or 0, rng)
     else:
         starts, lines = _openings(rules, min(int(pairs[-1]) + 1, _MAX_OPENINGS), opening_moves, rng)

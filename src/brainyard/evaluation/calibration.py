@@ -90,7 +90,7 @@ class _Ladder:
         """The handicaps of evenly spaced levels, and how the named ones do on fresh games."""
         # Where luck or the stakes decide single games, no level could take most of them from the next.
         rules = self.matchup.env.capabilities.rules
-        is_lucky = rules is not None and (rules.has_chance or rules.has_secrets or rules.has_points)
+        is_lucky = rules is not None and (rules.has_luck or rules.has_points)
         meets_itself = self.matchup.lead in (self.matchup.opponent or ()) and not is_lucky
         weaknesses = self._by_arena() if meets_itself else self._by_score()
         named = dict(zip(NAMED_LEVELS, weaknesses[1:], strict=True))

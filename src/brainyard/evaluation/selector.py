@@ -198,6 +198,8 @@ class BestModelSelector:
             yield from arena.screen([hardest], self._panel())  # for its rating
             yield from self._make_best(hardest, 1, is_final=True)
             return
+        if self.rules.is_lucky and not exploiter:  # among many, luck alone would make one look best
+            self._runners_up, newcomers = [], []
         if exploiter:  # each finalist must meet a best response, and training one is costly
             self._runners_up, newcomers = self._runners_up[:1], []
             for each in (self.incumbent, *self._runners_up):
@@ -252,6 +254,7 @@ class BestModelSelector:
         """The behaviours in which the challenger wins, and whether it needed no further episodes.
 
         A narrow lead must hold on the same fresh episodes, and over all that the two have played.
+        In a game of luck it is the incumbent's lead that must show again.
         """
         arena, incumbent, is_plain = self.arena, self.incumbent, self.rules.highest_mean
         played = arena.comparable(panel, challenger)
@@ -263,21 +266,24 @@ class BestModelSelector:
             arena.comparable(panel, challenger, incumbent),
             arena.scoring if is_plain else panel,
         )
-        winners, narrow = [name for name in played if name not in contested], set()
+        winners, narrow, behind = [name for name in played if name not in contested], set(), set[str]()
         for name in contested:
             ours, theirs = measure.estimate(challenger, name), measure.estimate(incumbent, name)
             # Where nothing pays, as in pure imitation, the latest model is the best guess.
             if ours.beats(theirs, 0 if is_plain else CLEAR) or not any((*ours[:2], *theirs[:2])):
                 winners.append(name)
             elif self.rules.is_lucky and not is_plain:
-                winners += [] if theirs.beats(ours, LIKELY) else [name]
+                (behind.add if theirs.beats(ours, LIKELY) else winners.append)(name)
             elif not is_plain and (
                 ours.mean > theirs.mean or (arena.has_rivals and ours.mean == theirs.mean)
             ):
                 narrow.add(name)
-        if not narrow:
+        if not (narrow or behind):
             return winners, True
         fresh = yield from arena.play([challenger, incumbent], panel, batches)
+        for name in behind.intersection(arena.comparable(panel, *fresh)):
+            ours, theirs = (panel.estimate(each, name) for each in fresh)
+            winners += [] if theirs.beats(ours, 1) else [name]
         for name in narrow.intersection(arena.comparable(panel, *fresh)):
             pairs = (fresh, (challenger, incumbent))
             if all(

@@ -114,7 +114,7 @@ class _Tester:
         self._is_repeatable = not (isinstance(game, OpenSpielGame) and game.draws_by_itself)
         if self._extras.compiled and not (isinstance(start, np.ndarray) and start.ndim == 1):
             raise _Fault("a compiled game's state must be a NumPy array of one dimension")
-        _checked_chances(game, start)
+        _checked_chances(game, self._extras, start)
         self._shape = np.shape(game.features(first_decision(game), 0))
         if not 1 <= len(self._shape) <= 3 or not 1 <= np.prod(self._shape) <= MAX_FEATURES:
             raise _Fault(
@@ -190,7 +190,9 @@ class _Tester:
 
     def _is_like(self, state: State, features: np.ndarray) -> bool:
         """A quick first test, since chance may lead to many states."""
-        return bool(np.abs(np.ravel(self._game.features(state, 0)) - features).max() <= 1e-4)
+        return bool(
+            (np.abs(np.ravel(self._game.features(state, 0)) - features) <= 1e-4 * (1 + abs(features))).all()
+        )
 
     def _settlings(self, state: State) -> Iterator[State]:
         """Every state to which chance may lead from here."""
@@ -211,7 +213,7 @@ class _Tester:
         result = game.outcome(state)
         if extras.points_so_far and not np.isfinite(np.float64(extras.points_so_far(state))).all():
             raise _Fault("points_so_far() must give one finite number")
-        if result is None and (chances := _checked_chances(game, state)).size:
+        if result is None and (chances := _checked_chances(game, extras, state)).size:
             return _Seen(nothing, nothing, nothing, nothing, chances)
         flat = self._features(state, range(game.n_players))
         if not isinstance(extras.picture(state), str):
@@ -260,9 +262,8 @@ def _check_members(game: Game) -> None:
         raise _Fault("symmetries() is for a search, which a game with secrets has none of; remove it")
 
 
-def _checked_chances(game: Game, state: State) -> np.ndarray:
+def _checked_chances(game: Game, extras: GameExtras, state: State) -> np.ndarray:
     """A chance node's outcomes, in a form to compare. It is empty where a player moves."""
-    extras = GameExtras.of(game)
     if (given := extras.chance_outcomes(state) if extras.chance_outcomes else None) is None:
         return np.empty(0)
     if extras.compiled and not (isinstance(given, np.ndarray) and given.dtype.kind == "f"):

@@ -76,8 +76,8 @@ class Branches(NamedTuple):
     probabilities: NDArray[np.float32]
 
     @classmethod
-    def blank(cls, count: int, width: int = MAX_BRANCHES) -> "Branches":
-        return cls(np.zeros((count, width), np.int64), np.zeros((count, width), np.float32))
+    def blank(cls, count: int) -> "Branches":
+        return cls(np.zeros((count, MAX_BRANCHES), np.int64), np.zeros((count, MAX_BRANCHES), np.float32))
 
 
 def first_decision(game: Game) -> State:
@@ -116,6 +116,7 @@ class Rules:
         self.n_players, self.n_actions = int(game.n_players), int(game.n_actions)
         self.has_chance = self.extras.chance_outcomes is not None
         self.has_secrets, self.has_points = self.extras.hidden_information, self.extras.outcomes_are_points
+        self.has_luck = self.has_chance or self.has_secrets  # two games with the same players may differ
         self.pays_along = self.extras.points_so_far is not None
         self.feature_shape = np.shape(game.features(first_decision(game), 0))
         self.n_features = math.prod(self.feature_shape)

@@ -85,7 +85,7 @@ def build_scheduler(context: RunContext, env: VecEnv, evaluation: Evaluation) ->
         is_board_game=is_board_game,
         always_samples=always_samples,
         tries_sampling=env.capabilities.is_in_engine and not always_samples,
-        is_lucky=bool(game and (game.has_chance or game.has_secrets)),
+        is_lucky=bool(game and game.has_luck),
         has_points=bool(game and game.has_points),
         exploiter=Exploiter(game, train_reply) if game and has_secrets else None,
     )

@@ -90,7 +90,7 @@ def _check_game(game: "Game", target: str) -> tuple[list[str], str]:
     if not (problems := find_problems(game, games=1)):
         games = _MOST_GAMES
         with suppress(EnvError):  # the games below will say more about it
-            games = min(max(_MOVES_TO_TRY // max(1, Rules(in_turns(game)).typical_length), 3), _MOST_GAMES)
+            games = min(max(_MOVES_TO_TRY // Rules(in_turns(game)).typical_length, 3), _MOST_GAMES)
         problems = find_problems(game, games, seed=1)
     if not problems and GameExtras.of(game).compiled:
         problems = compiled_problems(game, games)

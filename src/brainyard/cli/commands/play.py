@@ -58,7 +58,7 @@ def play_command(
         from brainyard.play.board_players import board_players
 
         opponent = model or ("random" if rules.has_secrets else "uct:1000")
-        if not is_seeded and (rules.has_chance or rules.has_secrets):  # or every game would go the same way
+        if not is_seeded and rules.has_luck:  # or every game would go the same way
             seed = secrets.randbelow(2**31)
         (brain,) = board_players(
             [opponent], rules, simulations, _BOARD_SIMULATIONS, seed, watch=True, levels=[level]
