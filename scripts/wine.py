@@ -2,7 +2,8 @@
 
     python scripts/wine.py                      the quick tests
     python scripts/wine.py -m long tests/runs   any arguments of pytest
-    python scripts/wine.py --tools -m ""        every test, with Windows' Node.js, .NET and ML-Agents
+    python scripts/wine.py --tools -m ""        every test, with Windows' Node.js, .NET and ML-Agents,
+                                                and with Linux' Godot and MinGW
     python scripts/wine.py --python -m brainyard train balance
 
 The first run installs Python, the newest dependencies and a Wine prefix into the user's cache. Delete the
@@ -29,6 +30,8 @@ HOME = user_cache_path("brainyard") / "wine"
 PYTHON, PREFIX = HOME / f"python-{PYTHON_VERSION}", HOME / "prefix"
 TOOLS = HOME / "tools"
 PACKAGES = PYTHON / "Lib/site-packages"
+SUPPORT = ROOT / "tests/support"
+MINGW = "x86_64-w64-mingw32-"
 MICROSOFTS_RUNTIME = "ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_1,msvcp140_2"
 
 
@@ -59,7 +62,9 @@ def windows_path(path):
 
 def environment():
     foreign = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV", "DISPLAY")
-    return {key: value for key, value in os.environ.items() if key not in foreign} | {
+    kept = {key: value for key, value in os.environ.items() if key not in foreign}
+    kept |= {key: windows_path(kept[key]) for key in ("PIP_CERT", "SSL_CERT_FILE") if key in kept}
+    return kept | {
         "WINEPREFIX": str(PREFIX),
         "WINEDEBUG": "-all",
         "WINEPATH": ";".join(map(windows_path, (PYTHON, PYTHON / "Library/bin", TOOLS, TOOLS / "dotnet"))),
@@ -96,7 +101,7 @@ def install_packages():
 
 
 def install_tools():
-    peer = runpy.run_path(str(ROOT / "tests/support/unity/mlagents_peer.py"))
+    peer = runpy.run_path(str(SUPPORT / "unity/mlagents_peer.py"))
     from_conda(TOOLS, "nodejs", "dotnet-sdk=8", "python=3.10.12")
     shutil.rmtree(TOOLS / "lib")  # it holds only pip, and Python would take it for `Lib`
     from_pypi(TOOLS, "3.10.12", *peer["LIGHT"])
@@ -143,15 +148,22 @@ def set_up(with_tools):
         if with_tools:
             once(install_tools, TOOLS / "ready")
         # Wine 8 lacks CopyFile2 too. Without it, shutil copies by reading and writing.
-        start = f"{windows_path(ROOT / 'src')}\nimport _winapi; vars(_winapi).pop('CopyFile2', None)\n"
-        (PACKAGES / "brainyard.pth").write_text(start, encoding="utf-8")
+        (PYTHON / "Lib/sitecustomize.py").write_text("import _winapi; vars(_winapi).pop('CopyFile2', None)")
+        (PACKAGES / "brainyard.pth").write_text(windows_path(ROOT / "src"), encoding="utf-8")
 
 
-def python(arguments):
+def linux_tools():
+    """The variables that name Linux' own Godot and its compiler for Windows."""
+    require(f"{MINGW}g++", "g++-mingw-w64-x86-64-win32")
+    godot = runpy.run_path(str(SUPPORT / "tools/toolchains.py"))["godot"]()
+    return {"LINUX_GODOT": windows_path(godot), "LINUX_MINGW": MINGW}
+
+
+def python(arguments, variables):
     """Runs Windows' Python, and gives its exit status."""
     # Under Wine it cannot start with a file as its output, so all goes through a pipe.
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(["wine", PYTHON / "python.exe", *arguments], env=environment(), **pipes) as process:
+    with subprocess.Popen(["wine", PYTHON / "python.exe", *arguments], env=variables, **pipes) as process:
         # A process that a failed test leaves behind holds the pipe open, so its end is not waited for.
         while (is_ready := select.select([process.stdout], [], [], 1)[0]) or process.poll() is None:
             if is_ready:
@@ -165,4 +177,6 @@ def python(arguments):
 if __name__ == "__main__":
     set_up(with_tools="--tools" in sys.argv)
     words = [word for word in sys.argv[1:] if word != "--tools"]
-    sys.exit(python(words[1:] if words[:1] == ["--python"] else ["-m", "pytest", *words]))
+    words = words[1:] if words[:1] == ["--python"] else ["-m", "pytest", *words]
+    with runpy.run_path(str(SUPPORT / "tools/linux_programs.py"))["serving"](PREFIX / "drive_c") as address:
+        sys.exit(python(words, environment() | address | (linux_tools() if "--tools" in sys.argv else {})))

@@ -14,7 +14,6 @@ import toolchains
 from board_games import write_model
 from exported import SANITIZERS, STRICT
 from paths import ROOT
-from platforms import posix_only
 from toolchains import run
 
 import brainyard
@@ -87,7 +86,6 @@ pygame.time.Clock = lambda: types.SimpleNamespace(tick=int)
 
 
 @pytest.mark.long
-@posix_only
 def test_the_tutorial_ends_with_a_frozen_game_from_the_small_distribution(command):
     shutil.copytree(ROOT / "examples" / "pong", ".", dirs_exist_ok=True)
     lines = (ROOT / "docs" / "start" / "tutorial.md").read_text(encoding="utf-8").splitlines()
@@ -97,7 +95,7 @@ def test_the_tutorial_ends_with_a_frozen_game_from_the_small_distribution(comman
     )
     assert command(*training[1:], "--max-steps=60000").status == 0  # enough to beat who never moves
     run(sys.executable, "-m", "venv", "shipping")
-    tools = Path("shipping/bin").absolute()
+    tools = Path("shipping", "Scripts" if sys.platform == "win32" else "bin").absolute()
     run(tools / install[0], install[1], ROOT / "runtime", *install[3:])
 
     write_model()
@@ -109,7 +107,8 @@ def test_the_tutorial_ends_with_a_frozen_game_from_the_small_distribution(comman
     shutil.rmtree("shipping")
     Path("Opponent-best.onnx").unlink()
     output = run(
-        "dist/opponent/opponent", env={**os.environ, "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+        Path("dist/opponent/opponent").absolute(),
+        env={**os.environ, "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"},
     )
     person, opponent = map(int, output.rpartition("Final score:")[2].split(":"))
     assert opponent > 2 * person  # the person never moves

@@ -13,7 +13,6 @@ import pytest
 from deadlines import DEADLINE
 from paths import ROOT
 from PIL import Image
-from platforms import posix_only
 
 import brainyard
 from brainyard import RandomBrain, make_env
@@ -159,12 +158,14 @@ def only_these_packages(*names):
     for name in names:
         package = Path(importlib.util.find_spec(name).origin).parent
         for path in (package, *package.parent.glob(f"{name}*.libs")):
-            (folder / path.name).symlink_to(path)
+            if sys.platform == "win32":  # where only some users may make links
+                shutil.copytree(path, folder / path.name)
+            else:
+                (folder / path.name).symlink_to(path)
     return str(folder.resolve())
 
 
 @pytest.mark.long
-@posix_only
 def test_the_tutorial(command):
     shutil.copytree(ROOT / "examples" / "pong", ".", dirs_exist_ok=True)
     assert len(Path("pong.py").read_text().splitlines()) < 100

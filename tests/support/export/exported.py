@@ -16,7 +16,8 @@ from brainyard.export.network import Network
 
 DRIVERS = Path(__file__).with_name("drivers")
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
-SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# MinGW has none.
+SANITIZERS = [] if sys.platform == "win32" else ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
 def csharp(output, sources, *, pack="Microsoft.NETCore.App.Ref", references=()):

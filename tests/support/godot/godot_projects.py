@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import toolchains
+from linux_programs import linux_path, stand_in
 from paths import ROOT
 
 from brainyard.engines.godot.project import command_for, install_addon
@@ -62,22 +64,24 @@ def give_brain(project, brain, episodes):
 
 def export_game(project, folder):
     """The executable of a release export, as Debian's template makes it."""
-    root = toolchains.godot().parent / "root"
+    root = Path(os.environ.get("LINUX_GODOT") or toolchains.godot()).parent / "root"
     if not (template := root / "usr/bin/godot-template-release").exists():
         raise toolchains.MissingToolchainError("exporting a game is tested with Debian's export template")
     (folder := Path(folder).absolute()).mkdir()
-    (project / "export_presets.cfg").write_text(PRESET % template)
+    (project / "export_presets.cfg").write_text(PRESET % linux_path(template))
     ports = ["--lsp-port", 0, "--dap-port", 0]
     toolchains.run(
         *command_for(project, GodotSettings()), *ports, "--export-release", "Linux", folder / "run.bin"
     )
     # That template needs its own libraries, so it is started by their loader, beside which it seeks its data.
     libraries = next((root / "usr/lib").glob("*-linux-gnu"))
-    shutil.copy(next(libraries.glob("ld-linux*")), folder / "run")
-    command = f'"{folder}/run" --library-path "{libraries}:{libraries}/pulseaudio" "{folder}/run.bin"'
-    (game := folder / "game.x86_64").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    loader, libraries, here = map(linux_path, (next(libraries.glob("ld-linux*")), libraries, folder))
+    command = f'"{here}/run" --library-path "{libraries}:{libraries}/pulseaudio" "{here}/run.bin"'
+    (game := folder / "start.x86_64").write_text(f'#!/bin/sh\nexec {command} "$@"\n', newline="\n")
     game.chmod(0o755)
-    return game
+    is_linux = sys.platform == "linux"
+    toolchains.run("cp" if is_linux else stand_in(folder / "copy", "cp"), loader, folder / "run")
+    return game if is_linux else stand_in(folder / "game", "sh", game)
 
 
 def totals_in(printed):

@@ -7,6 +7,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -47,6 +48,12 @@ def _from_conda(name, *packages):
     )
 
 
+def _through_wine(name, *command):
+    from linux_programs import stand_in
+
+    return stand_in(Path(tempfile.mkdtemp(), name), *command)
+
+
 @cache
 def node():
     return shutil.which("node") or _from_conda("node", "nodejs") / "bin/node"
@@ -54,6 +61,8 @@ def node():
 
 @cache
 def gcc(name="gcc"):
+    if mingw := os.environ.get("LINUX_MINGW"):
+        return _through_wine("compiler", mingw + name, "-static")
     if found := shutil.which(name):
         return found
     return _from_conda("gcc", "gcc", "gxx") / "bin" / name
@@ -72,6 +81,8 @@ def dotnet():
 @cache
 def godot():
     """Godot 4. Debian has it only in sid, so that is unpacked with its own libraries into a folder."""
+    if linux := os.environ.get("LINUX_GODOT"):
+        return _through_wine("godot", linux)
     for found in filter(None, map(shutil.which, ("godot", "godot4"))):
         if run(found, "--headless", "--version").startswith("4."):
             return Path(found)
