@@ -10,6 +10,8 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
+from brainyard.core.system.machine import usable_cores
+
 SCORES = {"CartPole-v1": 475, "Acrobot-v1": -100, "Pendulum-v1": -200, "LunarLander-v3": 200}
 BRAINYARD = [sys.executable, "-m", "brainyard"]
 PEER = [sys.executable, "-m", "benchmarks.common.peer_ppo"]
@@ -40,7 +42,8 @@ def train(task, results_dir, *flags, **environment):
 def print_machine(*packages):
     names = dict.fromkeys(("brainyard", "jax", "onnxruntime", "gymnasium", *packages))
     versions = ", ".join(f"{name} {version(name)}" for name in names)
-    print(f"*{os.cpu_count()} cores of {processor()}; Python {platform.python_version()}, {versions}.*\n")
+    cores = f"{usable_cores()} core{'s' * (usable_cores() > 1)}"
+    print(f"*{cores} of {processor()}; Python {platform.python_version()}, {versions}.*\n")
 
 
 def processor():

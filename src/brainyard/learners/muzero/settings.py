@@ -200,7 +200,8 @@ class AlphaZeroSettings(SearchLearnerSettings):
         simulations = 8 if situation.rules.n_actions <= 4 else 16
         steps = max(512, 4 * situation.agents)
         sizes = {"steps_per_update": steps, "buffer_size": 16 * steps, "batch_size": 512, "replay_ratio": 2.0}
-        return {**usual, **sizes, "simulations": simulations, "learning_rate": 4e-3}
+        # Its returns lean on the search's values sooner, which average over the dice.
+        return {**usual, **sizes, "simulations": simulations, "learning_rate": 4e-3, "lambd": 0.5}
 
 
 class MuZeroSettings(SearchLearnerSettings):
