@@ -15,8 +15,11 @@ from zoo import model_of
 
 import brainyard
 from brainyard import OnnxBrain, new_board
+from brainyard.config.layers import layer_of
+from brainyard.config.resolve import choose_learner
 from brainyard.evaluation.board_games import playing_match
 from brainyard.evaluation.requests import to_the_end
+from brainyard.learners.settings import Situation
 from brainyard.play.board_players import decided_on
 from brainyard.play.probabilities import MovePolicy
 
@@ -190,3 +193,13 @@ def test_other_learners_and_set_ups_beat_random_play(game, options):
         assert not brainyard.load(result.best_model).info.deterministic
     else:
         assert brainyard.evaluate(result.best_model, game, episodes=2000, against="random").ci95[0] > 0
+
+
+@pytest.mark.parametrize(("game", "gamma"), [("pig", 0.995), ("2048", 0.997), ("tic-tac-toe", 1)])
+def test_a_run_gets_its_games_discount(game, gamma):
+    env = brainyard.make_env(game, 2)
+    situation = Situation(env.rules.spec, rules=env.rules)
+    chosen = choose_learner(
+        layer_of({"algo": "alphazero"}), game, situation, discount=env.capabilities.discount
+    )
+    assert chosen.hyperparameters.gamma == gamma

@@ -15,6 +15,7 @@ from hypothesis import given, strategies as st
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 from worlds import vector_spec
+from zoo import model_of
 
 import brainyard
 from brainyard import PPO, InputError, NetworkSettings, Steps
@@ -191,6 +192,19 @@ def test_a_board_games_model_searches_from_the_moves():
     for line, words in (([0, 0], "agents.0.moves"), ([0, 3, 1, 4, 2], "over")):
         with pytest.raises(InputError, match=words):
             asked(line)
+
+
+def test_a_card_games_deal_is_among_its_moves():
+    Path("cards.onnx").write_bytes(model_of("mmd").data)
+    decider = Decider(Path("cards.onnx"), (board := brainyard.new_board("leduc-poker")).rules)
+
+    def asked(moves):
+        return decider.checked(parse_question(json.dumps({"agents": [{"moves": moves}] * 50})))
+
+    (answer,) = decider.decide([asked([0, 3])])
+    assert {each["discrete"][0] for each in answer["actions"]} == {*board.after([0, 3]).legal_moves}
+    with pytest.raises(InputError, match="chance is to move"):
+        asked([0])
 
 
 @pytest.mark.parametrize(

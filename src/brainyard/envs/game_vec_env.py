@@ -45,7 +45,9 @@ class GameVecEnv(VecEnv):
         self.rules, self._opening_moves = rules, opening_moves
         self._n_seats = self._n_teams = rules.n_players
         count = num_envs or (1024 if rules.is_compiled else 128)
-        capabilities = EnvCapabilities(count, discount=1.0, rules=rules, has_copies=True, is_resizable=True)
+        capabilities = EnvCapabilities(
+            count, discount=rules.discount, rules=rules, has_copies=True, is_resizable=True
+        )
         super().__init__({rules.name: rules.spec}, capabilities)
         self._boards = np.arange(self.num_envs)
 
@@ -87,6 +89,10 @@ class GameVecEnv(VecEnv):
 
     def _opened(self, count: int) -> tuple[States, View]:
         moves = self._rng.integers(self._opening_moves + 1, size=count)
+        if (
+            self.rules.has_chance
+        ):  # no search mends a habit there, and every real game passes through the start
+            moves *= self._rng.random(count) < 0.5
         states, view = self.rules.dealt(count, self._rng)
         if not moves.any():
             return states, view

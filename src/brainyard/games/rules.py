@@ -122,6 +122,14 @@ class Rules:
         self.n_features = math.prod(self.feature_shape)
         self.spec = BehaviorSpec((ObservationSpec(self.feature_shape),), ActionSpec(0, (self.n_actions,)))
 
+    @property
+    def discount(self) -> float:
+        """What a learner's gamma is by default."""
+        if self.pays_along:  # it may go on for thousands of moves, and the far end says little about this one
+            return 0.997
+        # Far ahead, every move looks like a sure win. Without a little hurry, a player would wait for ever.
+        return 0.995 if self.has_chance and not (self.has_secrets or self.has_points) else 1.0
+
     @cached_property
     def symmetries(self) -> Symmetries:
         return Symmetries.of(self.game, self.feature_shape)

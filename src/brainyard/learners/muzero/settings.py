@@ -94,7 +94,7 @@ class SearchLearnerSettings(LearnerSettings):
         row_bytes = 4 * n_states * sum(each.size for each in spec.observations) + 5 * n_actions + 64
         defaults = {
             **self._defaults_for(situation),
-            **(_for_points(rules) if rules and rules.has_points else {}),
+            **(_for_game(rules) if rules else {}),
         }
         usual = self.with_defaults(**defaults)
         settings = self.with_defaults(buffer_size=min(usual.buffer_size, _DEFAULT_REPLAY_BYTES // row_bytes))
@@ -174,11 +174,9 @@ class SearchLearnerSettings(LearnerSettings):
         return {"steps_per_update": max(1024, 8 * situation.agents)}
 
 
-def _for_points(rules: Rules) -> dict[str, object]:
-    # A lone player's game may go on for thousands of moves, and the far end says little about this one.
-    return {"value_unit": rules.typical_outcome, "support_size": 1} | (
-        {"gamma": 0.997} if rules.pays_along else {}
-    )
+def _for_game(rules: Rules) -> dict[str, object]:
+    points = {"value_unit": rules.typical_outcome, "support_size": 1} if rules.has_points else {}
+    return {"gamma": rules.discount, **points}
 
 
 class AlphaZeroSettings(SearchLearnerSettings):
@@ -201,7 +199,12 @@ class AlphaZeroSettings(SearchLearnerSettings):
         steps = max(512, 4 * situation.agents)
         sizes = {"steps_per_update": steps, "buffer_size": 16 * steps, "batch_size": 512, "replay_ratio": 2.0}
         # Its returns lean on the search's values sooner, which average over the dice.
-        return {**usual, **sizes, "simulations": simulations, "learning_rate": 4e-3, "lambd": 0.5}
+        own = {"simulations": simulations, "learning_rate": 4e-3, "lambd": 0.6}
+        if situation.rules.pays_along:  # one wild move can end a long game
+            own["random_moves"] = 0.01
+        elif situation.rules.n_actions <= 4:  # or a move that it underrates is never tried, and stays so
+            own["random_moves"] = 0.2
+        return {**usual, **sizes, **own}
 
 
 class MuZeroSettings(SearchLearnerSettings):
