@@ -49,6 +49,7 @@ nav:
       - Demonstrations: guides/imitation.md
       - Opponents: guides/self-play.md
       - guides/board.md
+      - guides/inspecting.md
       - guides/best-model.md
       - Runs: guides/runs.md
       - Training faster: guides/scale.md

@@ -99,6 +99,7 @@ def test_a_failed_run_exits_with_1(command):
 
 def test_eval_and_inspect_do_not_import_jax(command):
     model = command("train", MATCH, "--max-steps=1", "--json").json["behaviors"]["Match"]["best_model"]
+    model = shutil.copy(model, "alone.onnx")  # in its run, eval would build its critic too
     script = f"""
 import sys
 from brainyard.cli import run

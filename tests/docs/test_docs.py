@@ -76,7 +76,8 @@ def test_yaml_examples_are_valid(code):
 def test_commands_run_on_the_smallest_budget(code, command):
     brief = ["--max-steps=1", "--set=eval_interval=0"]
     shutil.copytree(ROOT / "examples" / "pong", ".", dirs_exist_ok=True)
-    shutil.copy(ROOT / "examples" / "games" / "bluff.py", ".")
+    for name in ("games/bluff.py", "turret.py"):
+        shutil.copy(ROOT / "examples" / name, ".")
     for file in ("game.py", "my_game.py"):
         Path(file).write_text(STAND_INS)
     for run_id in re.findall(r"results/([ab])\b|--initialize-from (\w+)", code):
@@ -90,7 +91,7 @@ def test_commands_run_on_the_smallest_budget(code, command):
         cli.parse(words)
         if not ONLY_PARSED.search(line):
             words = shlex.split(re.sub(r"--max-(steps|time) \S+", "", line), comments=True)[1:]
-            budget = {"train": brief, "arena": ["--games=2"]}.get(words[0], [])
+            budget = {"train": brief, "arena": ["--games=2"], "eval": ["--episodes=2"]}.get(words[0], [])
             outcome = command(*words, *budget)
             assert outcome.status == 0, f"{line}: {outcome.err}"
 

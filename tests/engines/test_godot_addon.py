@@ -97,6 +97,18 @@ def test_masks_endings_statistics_and_resets(probe):
         ]
 
 
+def test_eval_lists_each_episodes_named_rewards_and_statistics(probe, command):
+    found = command("eval", "random", f"godot:{probe}", "--episodes=5", "--json", "--output=a.html").json
+    for each in found["each_episode"]:
+        total = each["return"]
+        assert each["statistics"] == {
+            "age": (total + 1) / 2,
+            "Reward/time": total / 4,
+            "Reward/(unnamed)": total * 0.75,
+        }
+    assert "recorded steps of a game in an engine" in Path("a.html").read_text("utf-8")
+
+
 def test_parameters_are_drawn_for_each_episode(probe):
     with opened(probe) as env:
 
@@ -223,8 +235,10 @@ def test_from_the_example_to_an_exported_game_that_scores_what_eval_said(command
 
 def test_the_two_teams_example_trains_by_self_play_and_keeps_its_choices_when_exported(command):
     project = copy_of(EXAMPLES / "gem_race", ".")
-    found = command("train", f"godot:{project}", "--max-steps=30000", "--json").json["behaviors"]["Runner"]
-    assert found["opponent"] == "heuristic" and found["elo"] > 100
+    # With several games, the order of their steps depends on the clock. A rating is too noisy to test.
+    found = command("train", f"godot:{project}", "--max-steps=40000", "--num-envs=1", "--json").json
+    assert found["behaviors"]["Runner"]["opponent"] == "heuristic"
+    assert command("eval", "gem_race", "--against=random", "--episodes=160", "--json").json["ci95"][0] > 0
 
     exported = command("export", "gem_race", "--to=gdscript", "--out", project / "brain", "--json")
     give_brain(project, exported.json["files"][0], 20)

@@ -170,7 +170,7 @@ def test_the_opponent_plays_at_the_chosen_level(page, address, results):
 
 def test_replays_show_three_models(page, address, results, monkeypatch):
     monkeypatch.setattr(
-        "brainyard.web.board.replays._give_way", lambda _: None
+        "brainyard.web.board.jobs._give_way", lambda _: None
     )  # or other tests would starve it
     brainyard.train("gridworld", results_dir=results, max_steps=64, eval_interval=0, progress=False)
     page.goto(f"{address}/#runs?run=gridworld")

@@ -15,7 +15,7 @@ from brainyard.web.board.app import board_app
 def test_replays_go_with_the_run_that_was_overwritten(monkeypatch, browser):
     expect.set_options(timeout=180_000)
     monkeypatch.setattr(
-        "brainyard.web.board.replays._give_way", lambda _: None
+        "brainyard.web.board.jobs._give_way", lambda _: None
     )  # or other tests would starve it
 
     def train(game, **more):

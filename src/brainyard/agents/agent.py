@@ -87,14 +87,20 @@ class Agent(SingleAgent):
         agents, slot = self._seated()
         return int(agents.episode_steps[slot])
 
-    def add_reward(self, reward: float) -> None:
+    def add_reward(self, reward: float, *, name: str | None = None) -> None:
+        """With a `name`, the board shows this part's share of the return."""
         agents, slot = self._seated()
-        agents.add_reward(reward, slot)
+        agents.add_reward(reward, slot, name=name)
 
-    def set_reward(self, reward: float) -> None:
+    def set_reward(self, reward: float, *, name: str | None = None) -> None:
         """Replace what was earned since the last decision."""
         agents, slot = self._seated()
-        agents.set_reward(reward, slot)
+        agents.set_reward(reward, slot, name=name)
+
+    def record_statistic(self, name: str, value: float) -> None:
+        """As the scene's, but `eval` also lists this agent's mean with its episode."""
+        agents, slot = self._seated()
+        agents.record_statistic(name, value, slot)
 
     def end_episode(self, *, truncated: bool = False) -> None:
         """End the episode. The next scene step takes the last observation, then calls `begin_episode`."""
@@ -192,6 +198,10 @@ class AgentList(Population):
             own = ActionBuffers(chosen.continuous[row], chosen.discrete[row], np.array(True))
             self._agents[int(steps.agent_ids[row]) % ID_STRIDE].actuators.apply_heuristic(own)
         return Actions(chosen.continuous, chosen.discrete)
+
+    def sensors_around(self, slot: int | None) -> list[tuple[Sequence[Sensor], Rows]]:
+        slots = sorted(filter(self.alive.__getitem__, self._agents), key=lambda each: each != slot)
+        return [(self._agents[each].sensors, ALL) for each in slots]
 
     def _vacate(self, rows: NDArray[np.intp]) -> None:
         super()._vacate(rows)

@@ -76,6 +76,10 @@ class AgentBatch(Population):
         slots = steps.agent_ids % ID_STRIDE
         return Actions(chosen.continuous[slots], chosen.discrete[slots])
 
+    def sensors_around(self, slot: int | None) -> list[tuple[Sequence[Sensor], Rows]]:
+        """Only that slot's, since each may have a world of its own."""
+        return [] if slot is None else [(self.sensors, np.array([slot]))]
+
     def restart(self) -> None:
         super().restart()
         self._starting[:] = self._alive_at_start

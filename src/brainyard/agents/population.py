@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from brainyard.agents.actuator_manager import ActuatorManager
+from brainyard.agents.ledger import EpisodeLedger
 from brainyard.agents.parts import ALL, Rows, Where
+from brainyard.agents.sensors import Sensor
 from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Steps
@@ -49,6 +51,7 @@ class Population(ABC):
         self._deciding = np.zeros(slots, bool)
         self._slot_arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
         self._slots = np.arange(slots)
+        self.ledger = EpisodeLedger(slots)
         self._always_decides = True
         self._out: dict[str, np.ndarray] = {}
         self._observations: list[NDArray[np.float32]] = []
@@ -60,13 +63,22 @@ class Population(ABC):
 
     # What a game calls.
 
-    def add_reward(self, reward: ArrayLike, where: Where = ALL) -> None:
-        """Add one reward to all slots that `where` picks, or one for each."""
+    def add_reward(self, reward: ArrayLike, where: Where = ALL, *, name: str | None = None) -> None:
+        """Add one reward to all slots that `where` picks, or one for each. `name` says what it is for."""
+        if name is not None:
+            self.ledger.pay(name, reward, where)
         self._rewards[where] += reward
 
-    def set_reward(self, reward: ArrayLike, where: Where = ALL) -> None:
+    def set_reward(self, reward: ArrayLike, where: Where = ALL, *, name: str | None = None) -> None:
         """Replace what was earned since the last decision."""
+        self.ledger.forget_pending(where)
+        if name is not None:
+            self.ledger.pay(name, reward, where)
         self._rewards[where] = reward
+
+    def record_statistic(self, name: str, values: ArrayLike, where: Where = ALL) -> None:
+        """As the scene's, but `eval` also lists each agent's mean with its episode."""
+        self.ledger.record(name, values, where)
 
     def end_episode(self, where: Where = ALL, *, truncated: bool = False) -> None:
         """End these episodes. The next scene step takes the last observation, and then begins anew.
@@ -103,11 +115,17 @@ class Population(ABC):
         self._starting |= self.alive & ~self._leaving
         self._vacate(np.flatnonzero(self._leaving))
         self.alive[:] = self._ending[:] = self.episode_steps[:] = self._n_finished = 0
+        self.ledger.restart()
 
-    def add_group_rewards(self, groups: NDArray[np.int64], rewards: NDArray[np.float64]) -> None:
+    def add_group_rewards(
+        self, groups: NDArray[np.int64], rewards: NDArray[np.float64], name: str | None
+    ) -> None:
         """Pay the members of these groups, whose numbers are sorted."""
         places = np.minimum(np.searchsorted(groups, self.groups), len(groups) - 1)
-        self._group_rewards += np.where(groups[places] == self.groups, rewards[places], 0)
+        earned = np.where(groups[places] == self.groups, rewards[places], 0)
+        if name is not None:
+            self.ledger.pay(name, earned, ALL, is_final=True)
+        self._group_rewards += earned
 
     def close_episodes(self) -> None:
         """Write the last row of each episode that is over."""
@@ -124,6 +142,7 @@ class Population(ABC):
             if self.spec.actions.mask_size:
                 self._write_last_masks(rows)
             self._n_finished = len(rows)
+            self.ledger.close(rows)
         self._starting[over] |= self.alive[over] & ~self._leaving[over]
         self._vacate(over[self._leaving[over]])
         self._ending[over] = self.episode_steps[over] = 0
@@ -137,6 +156,7 @@ class Population(ABC):
             self.alive[rows] = True
             for array in (self._starting, self._has_decided, self._rewards, self._group_rewards):
                 array[rows] = 0
+            self.ledger.open(rows)
             self._begin(rows)
 
     def ask(self) -> Steps | None:
@@ -208,6 +228,7 @@ class Population(ABC):
         for name, earned in (("rewards", self._rewards), ("group_rewards", self._group_rewards)):
             self._out[name][place] = earned[rows]
             earned[rows] = 0
+        self.ledger.settle(rows, self._out["rewards"][place], self._out["group_rewards"][place])
 
     def _write_last_masks(self, rows: NDArray[np.intp]) -> None:
         """Masks for last rows. A truncated one is valued by what is legal next, or else by what was."""
@@ -224,6 +245,7 @@ class Population(ABC):
             setattr(self, name, np.pad(getattr(self, name), (0, added)))
         self._step_limits[slots - added :] = _NEVER
         self._slots = np.arange(slots)
+        self.ledger.resize(slots)
 
     def _fit_buffers(self) -> None:
         """Makes room for a finished and a deciding row for each agent. Rows already written stay."""
@@ -262,6 +284,10 @@ class Population(ABC):
 
     @abstractmethod
     def heuristic(self, steps: Steps) -> Actions: ...
+
+    @abstractmethod
+    def sensors_around(self, slot: int | None) -> list[tuple[Sequence[Sensor], Rows]]:
+        """The sensors of the agents that surely share one world, with each one's row. `slot` comes first."""
 
     @abstractmethod
     def _begin(self, rows: NDArray[np.intp]) -> None: ...

@@ -1,6 +1,6 @@
 """A scene: every agent of a game, and the brains that decide for them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from brainyard.agents.batch import AgentBatch
+from brainyard.agents.parts import Rows
 from brainyard.agents.population import Population
+from brainyard.agents.sensors import Sensor
 from brainyard.agents.spatial_sensors import RayBatch
 from brainyard.brains.keyboard import KeyboardBrain, Keys, Pressed
 from brainyard.brains.onnx_brain import OnnxBrain
@@ -18,6 +20,7 @@ from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.protocols import Brain
 from brainyard.core.samplers import Parameter, Sampler
 from brainyard.core.specs import BehaviorSpec
+from brainyard.core.statistics import part_of
 from brainyard.core.steps import Actions, Steps, largest_group
 from brainyard.core.system.log import log
 from brainyard.core.system.timers import Timer
@@ -68,7 +71,8 @@ class Scene:
         self._populations: dict[str, Population] = {}
         self._brains: dict[Role, Brain] = {}
         self._trained: set[Role] = set()  # whose brains a trainer set
-        self._statistics: dict[str, tuple[float, int]] = {}
+        self._statistics: dict[str, tuple[float, float]] = {}
+        self._since_reset: dict[str, tuple[float, float]] = {}
         self._samplers: dict[str, Sampler] = {}
         self._has_started = False
         self._unanswered: Mapping[str, Steps] | None = None
@@ -84,7 +88,10 @@ class Scene:
         """Advance the world by one step, after the actuators have acted."""
 
     def render(self) -> NDArray[np.uint8] | None:
-        """A picture, as `(height, width, 3)` bytes."""
+        """A picture, as `(height, width, 3)` bytes. Without one, the scene is drawn from its sensors.
+
+        A scene of many arenas may take a `slot=0`, and draw the arena of that agent.
+        """
         return None
 
     # Agents.
@@ -113,7 +120,7 @@ class Scene:
         """End the agent's episode. It is observed once more at the next step, and then leaves."""
         agent._leave()
 
-    def add_group_reward(self, groups: ArrayLike, rewards: ArrayLike) -> None:
+    def add_group_reward(self, groups: ArrayLike, rewards: ArrayLike, *, name: str | None = None) -> None:
         """Pay every member of a group, or of each of several, whatever its behaviour."""
         ids, amounts = np.broadcast_arrays(np.atleast_1d(groups), rewards)
         if not ids.all():
@@ -121,7 +128,7 @@ class Scene:
         if len(ids):
             unique, places = np.unique(ids, return_inverse=True)
             for population in self._populations.values():
-                population.add_group_rewards(unique, np.bincount(places, amounts).astype(float))
+                population.add_group_rewards(unique, np.bincount(places, amounts).astype(float), name)
 
     def end_group_episode(self, groups: ArrayLike, *, truncated: bool = False) -> None:
         for population in self._populations.values():
@@ -144,6 +151,16 @@ class Scene:
         """The behaviours on each team."""
         populations = self._populations.items()
         return teams_from((name, team) for name, each in populations for team in each.team_numbers)
+
+    @property
+    def asking(self) -> Mapping[str, Steps]:
+        """The batches that wait for an answer."""
+        return self._unanswered or {}
+
+    def sensors_around(self, behavior: str, slot: int) -> list[tuple[Sequence[Sensor], Rows]]:
+        """The sensors of one agent, and then of those that share its world, each with its row in them."""
+        others = (each.sensors_around(None) for name, each in self._populations.items() if name != behavior)
+        return [*self._population(behavior).sensors_around(slot), *(each for own in others for each in own)]
 
     # Brains.
 
@@ -249,13 +266,24 @@ class Scene:
 
     def record_statistic(self, name: str, values: ArrayLike) -> None:
         """Record one value or many. Their mean appears in a run's records and in TensorBoard."""
-        (total, count), array = self._statistics.get(name, (0.0, 0)), np.asarray(values)
-        self._statistics[name] = total + float(np.add.reduce(array, None)), count + array.size
+        array = np.asarray(values)
+        total = float(np.add.reduce(array, None))
+        for sums in (self._statistics, self._since_reset):
+            _add_to(sums, name, total, array.size)
 
     def statistics(self) -> dict[str, float]:
-        """The statistics' means since the last call."""
-        recorded, self._statistics = self._statistics, {}
-        return {name: total / count for name, (total, count) in recorded.items() if count}
+        """The statistics' means since the last call, and each named reward's mean for an episode."""
+        recorded, self._statistics, parts = self._statistics, {}, dict[str, float]()
+        for behavior, population in self._populations.items():
+            for name, sums in population.ledger.take_statistics().items():
+                _add_to(recorded, name, *sums)
+            parts |= {part_of(behavior) + name: x for name, x in population.ledger.take_parts().items()}
+        return _means(recorded) | parts
+
+    def episode_statistics(self, behavior: str, slot: int, *, is_one_arena: bool) -> dict[str, float]:
+        """Those of an agent's first episode. The scene's own count where it holds only that one game."""
+        is_one_game = is_one_arena and (sum(self.agent_counts.values()) == 1 or len(self.team_rosters()) > 1)
+        return _means(self._since_reset if is_one_game else {}) | self._population(behavior).ledger.of(slot)
 
     # Stepping.
 
@@ -309,7 +337,7 @@ class Scene:
             if isinstance(brain, OnnxBrain):
                 brain.clear_memory()
         self._has_started = True
-        self._unanswered = None
+        self._unanswered, self._since_reset = None, {}
         self._redraw()
         self.begin()
 
@@ -339,3 +367,12 @@ class Scene:
             self.update()
         for population in self._populations.values():
             population.count_step()
+
+
+def _add_to(sums: dict[str, tuple[float, float]], name: str, total: float, count: float) -> None:
+    before = sums.get(name, (0.0, 0.0))
+    sums[name] = before[0] + total, before[1] + count
+
+
+def _means(sums: Mapping[str, tuple[float, float]]) -> dict[str, float]:
+    return {name: total / count for name, (total, count) in sums.items() if count}

@@ -119,20 +119,20 @@ class StackedSensor(Sensor):
             raise InputError(f"Sensor {sensor.name!r}: the stack's depth must be at least 1, not {depth}.")
         first, *rest = sensor.spec.shape
         super().__init__(sensor.name, (depth * first, *rest), goal=sensor.spec.is_goal)
-        self._sensor, inner = sensor, sensor.spec.geometry
-        self._record_geometry(**{**inner, "depth": depth * inner.get("depth", 1)})
+        self.inner, geometry = sensor, sensor.spec.geometry
+        self._record_geometry(**{**geometry, "depth": depth * geometry.get("depth", 1)})
 
     def prepare(self, agents: int) -> None:
         super().prepare(agents)
-        self._sensor.prepare(agents)
+        self.inner.prepare(agents)
         self._history = np.zeros((agents, *self.spec.shape), np.float32)
 
     def write(self, out: Out, rows: Rows) -> None:
-        width = self._sensor.spec.shape[0]
+        width = self.inner.spec.shape[0]
         out[:, :-width] = self._history[rows, width:]
-        self._sensor.write(out[:, -width:], rows)
+        self.inner.write(out[:, -width:], rows)
         self._history[rows] = out
 
     def reset(self, rows: Rows) -> None:
         self._history[rows] = 0
-        self._sensor.reset(rows)
+        self.inner.reset(rows)

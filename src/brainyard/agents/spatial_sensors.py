@@ -150,11 +150,15 @@ class GridSensor(Sensor):
         self._record_geometry(cell_size=cell_size)
         self._centre, self._things, self._cell_size = centre, things, cell_size
 
-    def write(self, out: Out, rows: Rows) -> None:
-        n_tags, height, width = self.spec.shape
+    def surroundings(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Centres and things, each with a row for every agent or one for all."""
         things = self._rows_of(self._things(), rows, None, 3)
+        return self._rows_of(self._centre(), rows, 2), things
+
+    def write(self, out: Out, rows: Rows) -> None:
+        (n_tags, height, width), (centres, things) = self.spec.shape, self.surroundings(rows)
         things = np.broadcast_to(things, (len(out), *things.shape[1:]))
-        offsets = (things[..., :2] - self._rows_of(self._centre(), rows, 2)[:, None]) / self._cell_size
+        offsets = (things[..., :2] - centres[:, None]) / self._cell_size
         column, row = np.floor(offsets + np.array([width, height]) / 2).astype(int).transpose(2, 0, 1)
         tags = things[..., 2].astype(int)
         _check_tags(self, tags, n_tags)

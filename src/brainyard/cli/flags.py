@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter, Token
@@ -58,6 +59,11 @@ Turns = Annotated[
 def given(**flags: object) -> dict[str, Any]:
     """The flags that the user wrote. The others are None or False."""
     return {name: value for name, value in flags.items() if value is not None and value is not False}
+
+
+def check_page_name(output: Path | None) -> None:
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--output {output}: the name must end in .html.")
 
 
 def refuse(reason: str, **flags: object) -> None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from brainyard.config.players import built_in_player
 from brainyard.core.errors import InputError
 from brainyard.runs.folder import RunFolder, similar_folder
 
@@ -19,6 +20,11 @@ def models_named(given: Path) -> list[Path]:
     raise InputError(
         f"{given} is no model, and no run that has one.{hint or ' Name an .onnx file or a run id.'}"
     )
+
+
+def players_named(given: str) -> list[str]:
+    """The same, or a built-in player."""
+    return [given] if built_in_player(given) else [*map(str, models_named(Path(given)))]
 
 
 def config_beside(model: Path) -> Path | None:

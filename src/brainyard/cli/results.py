@@ -59,6 +59,9 @@ def report_on(paths: Sequence[Path], output: Path) -> tuple[dict[str, object], l
     write_report(output, view := compared(findings))
     lines = [f"{run.name}: {failure}" for run in runs if (failure := run.failure())]
     lines += [f"{run.name}: {finding}" for run in runs for finding in findings[run]]
+    for label in view["unlike"]:
+        each_one = ", ".join(f"{run.name} has {run.origin().get(label, 'none')}" for run in runs)
+        lines.append(f"{label} differs: {each_one}.")
     seeds = []
     for each in view["seeds"]:
         if each["best"]:
@@ -73,6 +76,7 @@ def report_on(paths: Sequence[Path], output: Path) -> tuple[dict[str, object], l
         "runs": [run.name for run in runs],
         "endings": {each["name"]: each["ending"] for each in view["runs"]},
         "seeds": seeds,
+        "unlike": view["unlike"],
         "findings": [{"run": run.name, **asdict(finding)} for run in runs for finding in findings[run]],
     }
     return data, [*lines, f"Report: {output}"]

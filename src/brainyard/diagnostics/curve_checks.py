@@ -1,5 +1,6 @@
 """Why a run is not learning, as far as its curves and timers tell."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -7,7 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from brainyard.runs.findings import Finding
+from brainyard.runs.history.reward_parts import PART, reward_shares
 from brainyard.runs.history.series import BEST, EVALUATION, Series
+from brainyard.runs.records import STATISTIC
 
 Values = NDArray[np.float64]
 _SCORE_KEYS = ("elo", "training_elo", "mean_reward", "mean_group_reward", EVALUATION)
@@ -21,6 +24,7 @@ SLOW_ENVIRONMENT_ADVICE = (
 _SLOW_ENGINE_ADVICE = (
     "put more copies of the arena in the scene, or train with a built game and more --num-envs."
 )
+_SUCCESS, _SUCCEEDS = re.compile("(?<!un)success", re.IGNORECASE), 0.9
 _NO_BETTER = "it does no better than its untrained model"
 _MIN_POINTS, _CLEAR_ERRORS, _CLEAR_ELO = 10, 2.5, 50.0
 
@@ -56,6 +60,38 @@ def findings_in_curves(
         )
     if not series.has_rivals:
         yield from _collapse(behavior, series)
+
+
+def reward_without_success(behavior: str, series: Series) -> Iterator[Finding]:
+    """Says so if the return has risen, and no statistic with `success` in its name has."""
+    rewards = series.values("mean_reward")
+    keys = [key for key in series.curves if key.startswith(STATISTIC) and not key.startswith(PART)]
+    successes = {key: series.values(key) for key in keys if _SUCCESS.search(key.rpartition("/")[2])}
+    successes = {key: values for key, values in successes.items() if len(values) >= _MIN_POINTS}
+    if not successes or len(rewards) < _MIN_POINTS or series.lesson_changes() or series.changed_at:
+        return
+    late = {key: values[-(len(values) // 3) :].mean() for key, values in successes.items()}
+    if (
+        any(map(_has_gained, successes.values()))
+        or max(late.values()) >= _SUCCEEDS
+        or not _has_gained(rewards)
+    ):
+        return
+    key, shares = next(iter(successes)), reward_shares(series)[1]
+    evidence = (
+        f"The reward went from {rewards[0]:.4g} to {rewards[-(len(rewards) // 3) :].mean():.4g}, and "
+        f"{key.removeprefix(STATISTIC)} from {successes[key][0]:.2g} to {late[key]:.2g}."
+    )
+    advice = (
+        "look at the worst episodes with `brainyard eval`, and name the reward's parts to see what it earns."
+    )
+    if shares:
+        name = max(shares, key=lambda each: shares[each][-1])
+        evidence += f" The part '{name}' is now {shares[name][-1]:.0%} of it."
+        advice = f"make '{name}' smaller, or pay it only once, so that succeeding earns more."
+    yield Finding(
+        "reward_without_success", behavior, "The reward rises, but success does not", evidence, advice
+    )
 
 
 def findings_in_time(seconds: Mapping[str, float], *, is_in_engine: bool) -> Iterator[Finding]:

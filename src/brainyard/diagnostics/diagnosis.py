@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from brainyard.diagnostics.curve_checks import findings_in_curves, findings_in_time
+from brainyard.diagnostics.curve_checks import findings_in_curves, findings_in_time, reward_without_success
 from brainyard.diagnostics.step_monitor import CONSTANT_OBSERVATION_ADVICE
 from brainyard.runs.findings import Finding
 from brainyard.runs.stored import StoredRun
@@ -21,6 +21,7 @@ def diagnose(run: StoredRun) -> list[Finding]:
         has_had_time = run.has_ended or series.steps >= _LONG_RUN_STEPS  # many tasks begin flat
         expects_gain = has_had_time and starts_untrained and name not in unrewarded
         findings += findings_in_curves(name, series, goal, expects_gain=expects_gain)
+        findings += reward_without_success(name, series) if has_had_time else ()
     return [*findings, *findings_in_time(run.seconds(), is_in_engine=run.is_in_engine)]
 
 

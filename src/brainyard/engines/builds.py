@@ -19,6 +19,15 @@ from brainyard.core.system.log import log
 
 _SUFFIXES = {"win32": (".exe", ".cmd"), "darwin": (".app",)}.get(sys.platform, (".x86_64", ".x86"))
 _ALL_SUFFIXES = (".exe", ".app", ".x86_64", ".x86")
+_CONTENT = (
+    "*.pck",
+    "GameAssembly.*",
+    "*_Data/level*",
+    "*_Data/Managed/Assembly-CSharp*.dll",
+    "Resources/*.pck",
+    "Resources/Data/level*",
+    "Resources/Data/Managed/Assembly-CSharp*.dll",
+)
 
 
 def _as_text(value: object) -> object:
@@ -58,6 +67,13 @@ def find_build(path: str | os.PathLike[str]) -> list[str]:
                 return [str(file)]
     hint = did_you_mean(given.name, (each.name for each in given.parent.glob("*") if each != given))
     raise InputError(f"There is no build at {path}.{hint or ' Name its executable.'}")
+
+
+def files_of_build(path: str | os.PathLike[str]) -> list[Path]:
+    """A build's program, and the files beside it in which Unity and Godot keep scripts and scenes."""
+    program = Path(find_build(path)[-1])
+    folder = program.parents[1] if program.parent.name == "MacOS" else program.parent
+    return [program, *(file for pattern in _CONTENT for file in folder.glob(pattern) if file.is_file())]
 
 
 class BuildProcess:

@@ -18,6 +18,7 @@ from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions
 from brainyard.envs.gym.single import check_reset, check_result
 from brainyard.envs.gym.spaces import behavior_spec
+from brainyard.envs.info_statistics import InfoStatistics
 from brainyard.envs.rows import Row, answers, make_row, snapshot, to_steps
 from brainyard.envs.vec_env import Batches, CopiesVecEnv, EnvCapabilities, VecEnv, discount_within
 
@@ -150,6 +151,7 @@ class PettingZooVecEnv(CopiesVecEnv):
         self._games = [TurnGame(env) if takes_turns else ParallelGame(env) for env in self._envs]
         self._rows: dict[str, list[Row]] = {}
         self._asked: dict[int, Row] = {}  # each playing agent's latest row
+        self._infos = InfoStatistics()
         capabilities = EnvCapabilities(
             len(envs),
             discount=discount_within(getattr(first.unwrapped, "max_cycles", None)),
@@ -163,6 +165,7 @@ class PettingZooVecEnv(CopiesVecEnv):
 
     def reset(self, seed: int) -> Batches:
         self._asked.clear()
+        self._infos.restart()
         starts = [self._start(copy, derive_seed(seed, copy)) for copy in range(self.num_envs)]
         return self._batches([row for rows in starts for row in rows])
 
@@ -208,6 +211,7 @@ class PettingZooVecEnv(CopiesVecEnv):
             if observation is not None:  # or it has finished before its first turn
                 spec, mask = self._specs[self._behaviors[seat]], earlier[5] if earlier else None
                 rows.append(row := make_row(spec, agent, (snapshot(observation), *report[2:]), mask))
+                self._infos.add(agent, report.info, report.is_last)
                 if not report.is_last:
                     self._asked[agent] = row
         return rows

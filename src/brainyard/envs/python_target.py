@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, cast
 
 import gymnasium
@@ -24,6 +25,7 @@ from brainyard.envs.gym.vector import GymVectorAdapter
 from brainyard.envs.lookup import PETTINGZOO, look_up
 from brainyard.envs.pettingzoo_vec_env import PettingZooVecEnv, is_pettingzoo
 from brainyard.envs.scene_vec_env import SceneVecEnv
+from brainyard.envs.source_files import files_behind
 from brainyard.envs.target import EnvArgs, Target, Wrappers
 from brainyard.envs.user_code import reference_to
 from brainyard.envs.user_env import as_vec_env
@@ -68,16 +70,30 @@ class PythonTarget(Target):
         return env
 
     def open_for_evaluation(self, episodes: int, env_args: EnvArgs, *, restart: bool = False) -> VecEnv:
-        rounds = -(-episodes // (2 * DEFAULT_NUM_ENVS))
-        return _create(self.source, -(-episodes // rounds), env_args, self.wrappers, is_training=restart)
+        return _create(self.source, _copies_for(episodes), env_args, self.wrappers, is_training=restart)
+
+    def open_apart(self, episodes: int, env_args: EnvArgs, *, visible: bool = False) -> VecEnv:
+        source = self.source
+        if visible:
+            source, env_args = self._drawing(env_args)
+        elif isinstance(source, EnvSpec):  # whose vector form draws all its starts from one seed
+            source = _maker(source, env_args, self.wrappers)
+        return _create(source, _copies_for(episodes), env_args, self.wrappers, is_training=False)
 
     def open_visible(self, env_args: EnvArgs) -> VecEnv:
-        source = self.source
-        if isinstance(source, EnvSpec):
-            source = partial(_make_drawing, _maker(source, env_args, self.wrappers))
-        elif (self.reference or "").lower().startswith(PETTINGZOO) or _parameter(source, "render_mode"):
-            env_args = {"render_mode": "rgb_array", **env_args}
+        source, env_args = self._drawing(env_args)
         return _create(source, 1, env_args, self.wrappers, is_training=True)
+
+    def _drawing(self, env_args: EnvArgs) -> tuple[Any, EnvArgs]:
+        """The source and the arguments of copies that can draw."""
+        if isinstance(source := self.source, EnvSpec):
+            return partial(_make_drawing, _maker(source, env_args, self.wrappers)), env_args
+        if (self.reference or "").lower().startswith(PETTINGZOO) or _parameter(source, "render_mode"):
+            return source, {"render_mode": "rgb_array", **env_args}
+        return source, env_args
+
+    def source_files(self) -> list[Path]:
+        return files_behind(self.source)
 
     def game(self, env_args: EnvArgs) -> Game | None:
         source = self.source
@@ -95,6 +111,11 @@ class PythonTarget(Target):
     def can_resize(self, env: VecEnv) -> bool:
         takes_a_number = isinstance(self.source, EnvSpec) or _parameter(self.source, "num_envs") is not None
         return not _is_live(self.source) and (env.capabilities.is_resizable or takes_a_number)
+
+
+def _copies_for(episodes: int) -> int:
+    rounds = -(-episodes // (2 * DEFAULT_NUM_ENVS))
+    return -(-episodes // rounds)
 
 
 def _is_live(target: object) -> bool:

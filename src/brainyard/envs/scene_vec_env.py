@@ -14,7 +14,8 @@ from brainyard.core.samplers import Parameter
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import ID_STRIDE, Actions, Ids, Steps
-from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv, join_batches, rows_of_each
+from brainyard.envs.scene_picture import Pixels, ScenePicture
+from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv, join_batches, rows_of_each
 
 
 class _InOwnScene:
@@ -45,6 +46,7 @@ class SceneVecEnv(VecEnv):
         self._has_ended: list[dict[tuple[str, int], bool]] = []  # by copy, then by agent
         self._batches: list[Batches] = []
         self._heuristics: dict[str, Brain | None] = {}
+        self._pictures = [*map(ScenePicture, self._scenes)]
         first = self._scenes[0]
         facts = len(scenes), first.reward_threshold, first.discount
         own = EnvCapabilities(*facts, has_copies=True, is_resizable=True, skips_idle_steps=True)
@@ -102,6 +104,21 @@ class SceneVecEnv(VecEnv):
         means = [scene.statistics() for scene in self._scenes]
         names = {name for each in means for name in each}
         return {name: float(np.mean([each[name] for each in means if name in each])) for name in names}
+
+    def episode_statistics(self, behavior: str, agent: int) -> Statistics:
+        slot, copy = divmod(agent, self.num_envs)
+        return self._scenes[copy].episode_statistics(behavior, slot, is_one_arena=True)
+
+    def seed_of(self, agent: int, seed: int) -> int:
+        return derive_seed(seed, self._copy_of(agent))
+
+    @property
+    def draws_agents(self) -> bool:
+        return True
+
+    def picture_with(self, behavior: str, agent: int) -> Pixels | None:
+        slot, copy = divmod(agent, self.num_envs)
+        return self._pictures[copy].showing(behavior, slot)
 
     def close(self) -> None:
         for scene in self._scenes:

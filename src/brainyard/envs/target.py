@@ -39,6 +39,14 @@ class Target(ABC):
         """An environment sized to play `episodes` in few rounds. Without `restart`, copies rest after one."""
         return self.open(1, env_args)
 
+    def open_apart(self, episodes: int, env_args: EnvArgs, *, visible: bool = False) -> VecEnv:
+        """The same, where it can be with a seed for each copy. With `visible` it can draw any of them."""
+        return self.open_for_evaluation(episodes, env_args)
+
+    def source_files(self) -> list[Path]:
+        """The files that make the game what it is, the main one first. None where they are not known."""
+        return []
+
     def wrapped(self, wrappers: Wrappers | None) -> "Target":
         """The same, with these wrappers around each copy. None stands for the usual ones."""
         if wrappers:

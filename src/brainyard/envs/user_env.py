@@ -11,7 +11,8 @@ from brainyard.core.protocols import Brain, Env
 from brainyard.core.samplers import Parameter
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions
-from brainyard.envs.vec_env import Batches, EnvCapabilities, VecEnv
+from brainyard.envs.scene_picture import Pixels, ScenePicture
+from brainyard.envs.vec_env import Batches, EnvCapabilities, Statistics, VecEnv
 
 _OPTIONAL_FACTS = ("num_envs", "reward_threshold", "discount", "needs_memory", "frames_per_second")
 _OPTIONAL_METHODS = ("statistics", "render", "bot_brains")
@@ -62,6 +63,10 @@ class UserEnv(VecEnv):
     def group_sizes(self) -> Mapping[str, int]:
         return getattr(self._env, "group_sizes", {})
 
+    @property
+    def draws_agents(self) -> bool:
+        return self.num_envs == 1 and hasattr(self._env, "render")
+
     def teams(self) -> Teams:
         return getattr(self._env, "team_rosters", dict)() or super().teams()
 
@@ -75,12 +80,26 @@ class SceneEnv(UserEnv):
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
-        self._scene = scene
+        self._scene, self._picture = scene, ScenePicture(scene)
+        del vars(self)["render"]
         self.capabilities = replace(self.capabilities, is_resizable=self.num_envs == 1, skips_idle_steps=True)
 
     @property
     def arenas(self) -> int:
         return 1 if self._scene.shares_draws() else self.num_envs
+
+    def episode_statistics(self, behavior: str, agent: int) -> Statistics:
+        return self._scene.episode_statistics(behavior, agent, is_one_arena=self.num_envs == 1)
+
+    def render(self) -> Pixels | None:
+        return self._picture.showing()
+
+    @property
+    def draws_agents(self) -> bool:
+        return True
+
+    def picture_with(self, behavior: str, agent: int) -> Pixels | None:
+        return self._picture.showing(behavior, agent, is_elsewhere=self.num_envs > 1 and agent > 0)
 
     def heuristic(self, behavior: str) -> Brain | None:
         return self._scene.heuristic(behavior)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from brainyard.brains.keyboard import Keys
@@ -12,14 +13,20 @@ from brainyard.brains.teams import Role, Teams
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Brain, Env
 from brainyard.core.samplers import Parameter
+from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Actions, Ids, Steps, join_steps, parts_of
+from brainyard.envs.info_statistics import InfoStatistics
 from brainyard.games.rules import Rules
 
 Batches = Mapping[str, Steps]  # by behaviour
 Statistics = Mapping[str, float]
 
 _SHORT_TIME_LIMIT = 200
+
+
+class NoParametersError(InputError):
+    """The environment takes no `environment_parameters` at all."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +138,9 @@ class VecEnv(ABC):
 
     def set_parameters(self, values: Mapping[str, Parameter]) -> None:
         if values:
-            raise InputError("This target has no environment_parameters. To pass it arguments, use env_args.")
+            raise NoParametersError(
+                "This target has no environment_parameters. To pass it arguments, use env_args."
+            )
 
     def statistics(self) -> Statistics:
         """The means of what the game has recorded since the last call."""
@@ -140,8 +149,28 @@ class VecEnv(ABC):
     def statistics_for(self, behaviors: Collection[str]) -> Mapping[str, Statistics]:
         return dict.fromkeys(behaviors, self.statistics() if behaviors else {})
 
+    def episode_statistics(self, behavior: str, agent: int) -> Statistics:
+        """Those of an agent's first episode since the reset. Ask in the batch that ends it, or before."""
+        return {}
+
+    def seed_of(self, agent: int, seed: int) -> int:
+        """The seed that this agent's own copy got from `reset(seed)`."""
+        return seed
+
     def render(self) -> ArrayLike | None:
         return None
+
+    @property
+    def draws_agents(self) -> bool:
+        """Whether `picture_with` may be called unasked. Any other `render` might open a window, and wait."""
+        return False
+
+    def picture_with(self, behavior: str, agent: int) -> ArrayLike | None:
+        """A picture that shows this agent, where `render` shows the first."""
+        return self.render()
+
+    def _copy_of(self, agent: int) -> int:
+        return int(self.locate(np.array([agent]))[0][0])
 
 
 class SpacesVecEnv(VecEnv):
@@ -160,9 +189,29 @@ class CopiesVecEnv(SpacesVecEnv):
     """
 
     _envs: Sequence[Any]
+    _infos: InfoStatistics
+
+    def statistics(self) -> Statistics:
+        return self._infos.take_means()
+
+    def episode_statistics(self, behavior: str, agent: int) -> Statistics:
+        return self._infos.of(agent)
+
+    def seed_of(self, agent: int, seed: int) -> int:
+        return derive_seed(seed, self._copy_of(agent))
 
     def render(self) -> Any:
         return self._envs[0].render()
+
+    @property
+    def draws_agents(self) -> bool:
+        first = self._envs[0]
+        modes = getattr(first, "metadata", {}).get("render_modes", ())
+        mode = getattr(first, "render_mode", None)
+        return mode == "rgb_array" or (mode is None and "rgb_array" in modes)
+
+    def picture_with(self, behavior: str, agent: int) -> Any:
+        return self._envs[self._copy_of(agent)].render()
 
     def close(self) -> None:
         for env in self._envs:

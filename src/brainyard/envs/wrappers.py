@@ -68,6 +68,10 @@ class EnvWrapper(VecEnv):
     def statistics_for(self, behaviors: Collection[str]) -> Mapping[str, Statistics]:
         return self.inner.statistics_for(behaviors)
 
+    @property
+    def draws_agents(self) -> bool:
+        return self.inner.draws_agents
+
     def render(self) -> ArrayLike | None:
         return self.inner.render()
 

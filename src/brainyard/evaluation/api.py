@@ -14,7 +14,7 @@ from brainyard.envs.target import EnvArgs
 from brainyard.envs.vec_env import VecEnv
 from brainyard.envs.wrappers import WithTeams
 from brainyard.evaluation.baselines import baselines_of, opponent_name, opposing
-from brainyard.evaluation.episodes import LocalEvaluation
+from brainyard.evaluation.episodes import EpisodeWatcher, LocalEvaluation
 from brainyard.evaluation.requests import Request, to_the_end
 from brainyard.play.players import (
     BrainSource,
@@ -45,16 +45,20 @@ def evaluate(
 
     Among rivals it takes each of its seats in turn. The others go to `against`, which the score names.
     """
+    check_episodes(episodes)
+    return Score.of(*played_by(model, setup_of(target, seed, env_args), episodes, seed, against))
+
+
+def check_episodes(episodes: int) -> None:
     if not isinstance(episodes, int) or not 1 <= episodes <= 1_000_000:
         raise InputError(f"episodes must be a whole number from 1 to 1,000,000, not {episodes!r}.")
-    return Score.of(*played_by(model, setup_of(target, seed, env_args), episodes, seed, against))
 
 
 def played_by(
     named: PlayerName, setup: Setup, episodes: int, seed: int, against: PlayerName | None
 ) -> tuple[Returns, str | None]:
     """The returns of the player's behaviour, and whom it played."""
-    with matchup_of(named, setup, episodes, seed, against) as matchup:
+    with matchup_of(named, setup, episodes, seed, against, is_apart=True) as matchup:
         return matchup.play(episodes, derive_seed(seed, "eval command")), matchup.opponent_name
 
 
@@ -68,6 +72,9 @@ class Matchup:
     opponent: Lineup | None
     opponent_name: str | None
     evaluation: LocalEvaluation
+
+    def unwatched(self) -> "Matchup":
+        return replace(self, evaluation=LocalEvaluation(self.env, self.evaluation.max_steps))
 
     def play(
         self, episodes: int, seed: int, player: BrainSource | None = None, rival: BrainSource | None = None
@@ -93,16 +100,22 @@ def matchup_of(
     against: PlayerName | None = None,
     *,
     meets_itself: bool = False,
+    is_apart: bool = False,
+    watcher: EpisodeWatcher | None = None,
 ) -> Iterator[Matchup]:
-    """With `meets_itself`, the player is also the opponent, if its behaviour is on several teams."""
+    """With `meets_itself`, the player is also the opponent, if its behaviour is on several teams.
+
+    With `is_apart`, each copy of the environment has a seed of its own, which may be slower.
+    """
     player = open_player(named, derive_seed(seed, "player"))
     if setup.target.speaks_mlagents and isinstance(player, OnnxBrain):
         from brainyard.config.image_order import FLOAT_IMAGES, order_of_model  # it imports YAML's reader
 
         setup = replace(setup, env_args={FLOAT_IMAGES: order_of_model(player), **setup.env_args})
-    whole = setup.open_without_bots(episodes=episodes)
+    whole = setup.open_apart(episodes) if is_apart else setup.open_without_bots(episodes=episodes)
     with nullcontext() if setup.target.is_live else closing(whole):
         seating = setup.seating.making_room_for(behavior_named(player)).with_teams_of(whole)
+        whole = watcher.wrapped(whole) if watcher else whole
         env = seating.applied(whole)
         unseated = WithTeams(whole, seating.found.teams, seating.found.by_seat) if seating.found else whole
         if meets_itself and (own := lead_of(player, whole)) in opposing(own, unseated.teams()):
@@ -120,7 +133,9 @@ def matchup_of(
                 "give them teams."
             )
         lineup = lineup_of(player, env, fellows, seed)
-        yield Matchup(env, lead, lineup, opponent, name, LocalEvaluation(env, setup.eval_max_steps))
+        yield Matchup(
+            env, lead, lineup, opponent, name, LocalEvaluation(env, setup.eval_max_steps, watcher=watcher)
+        )
 
 
 def _opponent(

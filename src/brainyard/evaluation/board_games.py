@@ -25,6 +25,7 @@ class Match:
     outcomes: NDArray[np.float64]  # the mean over its seats
     openings: NDArray[np.int64]  # games with the same number began alike
     moves: list[list[int]]
+    seats: NDArray[np.bool_]  # which of them the first brain had
 
 
 def playing_match(
@@ -61,7 +62,7 @@ def playing_match(
             rules, brains, starts[openings[part]], is_first[part], moves[part], luck
         )
     ours, theirs = (np.mean(outcomes, axis=1, where=seats) for seats in (is_first, ~is_first))
-    return Match((np.sign(np.round(ours - theirs, 6)) + 1) / 2, ours, openings, moves)
+    return Match((np.sign(np.round(ours - theirs, 6)) + 1) / 2, ours, openings, moves, is_first)
 
 
 def _paired_luck(pairs: NDArray[np.int64], rng: np.random.Generator) -> Luck:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Generator, Mapping
 from itertools import count
+from typing import Protocol
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from brainyard.core.scores import NO_RETURNS, Returns
 from brainyard.core.seeds import derive_seed
 from brainyard.core.system.log import log
 from brainyard.envs.vec_env import VecEnv
-from brainyard.evaluation.board_games import playing_match
+from brainyard.evaluation.board_games import Match, playing_match
 from brainyard.evaluation.requests import Played, Playing, Request
 from brainyard.evaluation.rounds import Round
 from brainyard.play.players import brain_of
@@ -23,6 +24,19 @@ WIDE_EPISODES = 50
 _MAX_SEATS = 8
 
 
+class EpisodeWatcher(Protocol):
+    """Is shown how the episodes of a request's first behaviour go."""
+
+    def wrapped(self, env: VecEnv) -> VecEnv:
+        """What is to be played in place of the environment, before any bot takes a seat."""
+
+    def see(self, played: Round, behavior: str, exchange: Exchange) -> None: ...
+
+    def end_round(self, played: Round, behavior: str, seed: int) -> None: ...
+
+    def end_match(self, match: Match, seed: int) -> None: ...
+
+
 class LocalEvaluation:
     """Plays in this process, in rounds that each begin with a seeded reset.
 
@@ -30,9 +44,15 @@ class LocalEvaluation:
     """
 
     def __init__(
-        self, env: VecEnv, max_steps: int, *, is_in_place: bool = False, wide_env: VecEnv | None = None
+        self,
+        env: VecEnv,
+        max_steps: int,
+        *,
+        is_in_place: bool = False,
+        wide_env: VecEnv | None = None,
+        watcher: EpisodeWatcher | None = None,
     ) -> None:
-        self._env, self._wide_env, self.max_steps = env, wide_env, max_steps
+        self._env, self._wide_env, self.max_steps, self._watcher = env, wide_env, max_steps, watcher
         self.is_in_place, self.samples_actions = is_in_place, env.capabilities.samples_actions
         self.wide_episodes = WIDE_EPISODES if wide_env else None
         self._has_warned = False
@@ -56,6 +76,8 @@ class LocalEvaluation:
             for side, lineup in enumerate((request.lineup, request.opponent))
         )
         match = yield from playing_match(rules, (ours, theirs), request.episodes, request.seed)
+        if self._watcher:
+            self._watcher.end_match(match, request.seed)
         pairs = np.arange(request.episodes) // 2  # two games share each opening
         returns = Returns.of(match.outcomes, pairs, match.points - 0.5)
         return Played({rules.name: returns}, sum(map(len, match.moves)))
@@ -69,7 +91,9 @@ class LocalEvaluation:
             most = {name: -(-episodes // request.games) for name, episodes in missing.items()}
             for number in count():
                 played = Round(env, team, request.teams, missing, most, own_seed := derive_seed(seed, number))
-                decisions += yield from self._play(env, played, brains, own_seed)
+                decisions += yield from self._play(env, played, brains, own_seed, request.behaviors)
+                if self._watcher:
+                    self._watcher.end_round(played, request.behaviors[0], own_seed)
                 found = played.returns()
                 missing = {name: missing[name] - len(each) for name, each in found.items()}
                 missing = {name: episodes for name, episodes in missing.items() if episodes}
@@ -80,7 +104,7 @@ class LocalEvaluation:
         return Played(dict(returns), decisions)
 
     def _play(
-        self, env: VecEnv, played: Round, brains: Mapping[str, Brain], seed: int
+        self, env: VecEnv, played: Round, brains: Mapping[str, Brain], seed: int, behaviors: tuple[str, ...]
     ) -> Generator[Exchange, object, int]:
         collector, decisions = LocalCollector(env, brains, seed, phase="evaluation"), 0
         for _ in range(self.max_steps + 1):
@@ -88,6 +112,8 @@ class LocalEvaluation:
             for name, (steps, _actions) in exchange.items():
                 played.add(name, steps)
                 decisions += steps.n_decisions
+            if self._watcher:
+                self._watcher.see(played, behaviors[0], exchange)
             yield exchange
             if played.is_over:
                 return decisions

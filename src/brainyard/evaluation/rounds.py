@@ -73,6 +73,28 @@ class Round:
             if (name, True) in self._returns
         }
 
+    def scored(self, behavior: str) -> Mapping[int, float]:
+        """The returns of the agents that have been admitted so far, by id."""
+        return self._returns.get((behavior, True), {})
+
+    def counted(self, behavior: str) -> dict[int, float]:
+        """Those of them that `returns` counts. A scene may have more arenas than are wanted."""
+        if not self.scored(behavior):
+            return {}
+        ids, values = _by_id(self.scored(behavior))
+        places = np.arange(len(ids))
+        if order := self._layout(values):
+            places = np.sort(places.reshape(self._arenas, -1, order=order)[: self._wanted[behavior]], None)
+        elif not self._is_copied:
+            places = places[: self._wanted[behavior]]
+        return dict(zip(ids[places].tolist(), values[places].tolist(), strict=True))
+
+    def _layout(self, values: Floats) -> Literal["C", "F"] | None:
+        """A scene does not say how its slots are laid out. Arenas differ most under the right layout."""
+        if self._is_copied or self._arenas == 1 or len(values) % self._arenas:
+            return None
+        return max(_ORDERS, key=lambda order: _by_arena(values, self._arenas, order).var())
+
     def _admit(self, behavior: str, steps: Steps) -> None:
         seen = self._seen[behavior]
         is_new = ~steps.done & np.array([agent not in seen for agent in steps.agent_ids.tolist()])
@@ -110,9 +132,7 @@ class Round:
             values, *theirs = (_means(self._env.locate(a)[0], x, size) for a, x in [(ids, values), *rivals])
             is_played = ~np.isnan(values)
             values, theirs = values[is_played], [each[is_played] for each in theirs]
-        elif self._arenas > 1 and not len(values) % self._arenas:
-            # A scene does not say how its slots are laid out. Arenas differ most under the right layout.
-            order = max(_ORDERS, key=lambda order: _by_arena(values, self._arenas, order).var())
+        elif order := self._layout(values):
             values, *theirs = (_by_arena(x, self._arenas, order) for _, x in [(ids, values), *rivals])
         else:
             theirs = [x if len(x) == len(values) else np.full(len(values), x.mean()) for _, x in rivals]

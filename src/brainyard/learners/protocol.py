@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -40,6 +40,22 @@ class Learner(Protocol):
         """The policy, with ML-Agents' tensor names. The trainer adds the metadata."""
 
 
+class EpisodeRows(NamedTuple):
+    """One agent's episode, in order, among the rows of its groupmates. `own` are its decisions."""
+
+    steps: Steps
+    moments: np.ndarray  # the batch that each row came in
+    own: np.ndarray
+
+    @property
+    def observations(self) -> list[np.ndarray]:
+        return [each[self.own] for each in self.steps.observations]
+
+    def legal(self, size: int) -> np.ndarray:
+        masks = self.steps.action_masks
+        return np.ones((len(self.own), size), bool) if masks is None else masks[self.own]
+
+
 @dataclass(frozen=True)
 class LearnerCapabilities:
     """What a learner may offer beyond `Learner`. Each default stands for a learner that does not."""
@@ -56,6 +72,8 @@ class LearnerCapabilities:
     # Its replay buffer, if that is to be saved with a checkpoint, and the way back.
     replay_arrays: Callable[[], Mapping[str, np.ndarray] | None] = lambda: None
     restore_replay: Callable[[Mapping[str, np.ndarray]], None] | None = None
+    # Its estimate of the return to come, at each decision of an episode.
+    episode_values: Callable[[EpisodeRows], np.ndarray] | None = None
 
     # The training brain's `portable`. With it and `steps_per_opt`, that brain can play in other processes.
     portable: Callable[[], Portable] | None = None
@@ -72,6 +90,7 @@ _OPTIONAL_MEMBERS = (
     "explore_again",
     "replay_arrays",
     "restore_replay",
+    "episode_values",
 )
 
 

@@ -47,9 +47,10 @@ class Playback:
         self.ended = self._episodes.take_finished()
 
 
-def picture_of(env: VecEnv) -> NDArray[np.uint8]:
+def picture_of(env: VecEnv, agent: tuple[str, int] | None = None) -> NDArray[np.uint8]:
+    """The environment's picture, or one that shows this agent of this behaviour."""
     try:
-        frame = env.render()
+        frame = env.picture_with(*agent) if agent else env.render()
     except NotImplementedError:  # from the base classes of Gymnasium and PettingZoo
         frame = None
     except Exception as error:

@@ -1,6 +1,6 @@
 """Opening a target outside the trainer, set up as its config says."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from brainyard.config.targets import NamedTarget, find_target, is_config_file
@@ -48,6 +48,12 @@ class Setup:
         env.set_parameters(self.last_parameters)
         return env
 
+    def open_apart(self, episodes: int, *, visible: bool = False) -> VecEnv:
+        """The same, as `Target.open_apart` gives it."""
+        env = self.target.open_apart(episodes, self.env_args, visible=visible)
+        env.set_parameters(self.last_parameters)
+        return env
+
     def open_for_training(self, num_envs: int | None = None) -> VecEnv:
         """The environment as `train` would build it, for a trainer in another process."""
         env = self.target.open(num_envs or self.num_envs, self.env_args)
@@ -58,16 +64,22 @@ class Setup:
         return self.target.game(self.env_args)
 
 
-def setup_of(named: NamedTarget, seed: int | None = None, env_args: EnvArgs | None = None) -> Setup:
-    """`seed` and `env_args` are laid over the config's."""
+def setup_of(
+    named: NamedTarget,
+    seed: int | None = None,
+    env_args: EnvArgs | None = None,
+    *,
+    overrides: Sequence[str] = (),
+) -> Setup:
+    """`seed`, `env_args` and the `overrides` of `--set` are laid over the config's."""
     given = {"env_args": env_args} | ({} if seed is None else {"seed": check_seed(seed)})
-    if env_args is None and not is_config_file(named):
+    if env_args is None and not overrides and not is_config_file(named):
         return Setup(find_target(named))
     # Here, since the settings' libraries take as long to import as all the rest.
     from brainyard.config.schema import RunConfig, bots_in
     from brainyard.config.sources import gather_settings
 
-    target, layer = gather_settings(named, settings=given)
+    target, layer = gather_settings(named, settings=given, overrides=overrides)
     run = layer.build(RunConfig)
     first, last, seating = (
         run.parameters(final=False),

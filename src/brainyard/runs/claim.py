@@ -33,7 +33,16 @@ def claimed(run: RunFolder, *, resume: bool, force: bool, is_own_source: bool = 
 def _clear(run: RunFolder, *, keeps_models: bool) -> None:
     """Removes what a run wrote, and nothing that its user put beside it."""
     written_in = {folder: _written_in(folder) for folder in run.path.glob("*/")}
-    records = (run.report, run.metrics, run.status, run.timers, run.diagnosis, run.ending, run.kept)
+    records = (
+        run.report,
+        run.metrics,
+        run.status,
+        run.timers,
+        run.diagnosis,
+        run.ending,
+        run.kept,
+        run.origin,
+    )
     replays = [run.replay(folder.name) for folder in written_in]
     require_closed([*records, *replays, *(path for paths in written_in.values() for path in paths)])
     previous = PreviousModels(run)
@@ -59,7 +68,7 @@ def _clear(run: RunFolder, *, keeps_models: bool) -> None:
                 folder.rmdir()
     if keeps_models and aside.exists():
         log.warning("The models of the run that is replaced are now in %s.", aside)
-    for name in ("first", "keep_best"):
+    for name in ("first", "keep_best", run.evaluations.name):
         shutil.rmtree(run.logs / name, ignore_errors=True)
     for path in records:
         path.unlink(missing_ok=True)

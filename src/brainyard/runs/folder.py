@@ -29,6 +29,8 @@ class RunFolder:
         self.diagnosis = self.logs / "diagnosis.json"
         self.ending = self.logs / "ending.json"
         self.kept = self.logs / "keep_best.json"
+        self.origin = self.logs / "origin.json"
+        self.evaluations = self.logs / "evaluations"
         self.report = path / "report.html"
 
     def behavior_dir(self, behavior: str) -> Path:

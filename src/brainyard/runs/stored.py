@@ -14,10 +14,12 @@ from brainyard.engines import engine_of
 from brainyard.runs import yaml_text
 from brainyard.runs.discovery import event_files
 from brainyard.runs.endings import LIVE_SECONDS, RUNNING, Ending
+from brainyard.runs.evaluations import evaluation_view, evaluations_in
 from brainyard.runs.findings import Finding
 from brainyard.runs.folder import RunFolder, oldest_first, start_time
 from brainyard.runs.history.lineage import Lineage
 from brainyard.runs.history.series import BEST, History, Series
+from brainyard.runs.origin import origin_in_words
 from brainyard.runs.records import STATISTIC, TAGS, key_of
 
 MODELS = ("first", "best", "latest")
@@ -139,7 +141,14 @@ class StoredRun:
     def stamp(self) -> str:
         """A text that changes whenever anything that is shown of the run does."""
         folder = self.folder
-        files = (folder.timers, folder.status, folder.diagnosis, folder.configuration, folder.kept)
+        files = (
+            folder.timers,
+            folder.status,
+            folder.diagnosis,
+            folder.configuration,
+            folder.kept,
+            *(x.summary for x in evaluations_in(folder.evaluations)),
+        )
         return f"{self.written}/{sum(self._sizes.values())}/{self.is_live}/{max(map(self._written, files))}"
 
     def owns(self, path: Path) -> bool:
@@ -170,6 +179,23 @@ class StoredRun:
     def settings(self) -> dict[str, str]:
         """The config, as `--set` would name and spell it."""
         return _flat(self.config())
+
+    def origin(self) -> dict[str, str]:
+        """What it was made with, as far as it says."""
+        return origin_in_words({} if self._lineage else self._json(self.folder.origin))
+
+    def evaluations(self, *, with_details: bool = False) -> list[dict[str, object]]:
+        """What `eval` has kept, newest first. `with_details` gives only each behaviour's newest."""
+        views = [
+            evaluation_view(x, self._json, with_details=with_details)
+            for x in evaluations_in(self.folder.evaluations)
+        ]
+        whole = [each for each in views if each]
+        return (
+            list({str(each.get("behavior")): each for each in reversed(whole)}.values())
+            if with_details
+            else whole
+        )
 
     def seconds(self) -> dict[str, float]:
         """Where the time went, since the run last started or resumed."""

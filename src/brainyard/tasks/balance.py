@@ -47,15 +47,15 @@ class Balance(Task):
         distance = np.maximum(*np.abs(self.position))
         self.plates.add_reward(1 - distance)
         self.plates.end_episode(distance > 1)
-        self.record_statistic("Balance/Distance", distance)
+        self.plates.record_statistic("Balance/Distance", distance)
 
     def steer(self, actions: ActionBuffers) -> None:
         wanted = np.clip(-1.6 * self.position - 0.8 * self.velocity, -MAX_TILT, MAX_TILT)
         actions.continuous[:] = np.clip((wanted - self.tilt) / TILT_PER_STEP, -1, 1).T
 
-    def render(self) -> NDArray[np.uint8]:
+    def render(self, slot: int = 0) -> NDArray[np.uint8]:
         def project(x: float, y: float, above: float = 0.0) -> tuple[float, float]:
-            height = above - float(np.sin(self.tilt[:, 0]) @ (x, y))
+            height = above - float(np.sin(self.tilt[:, slot]) @ (x, y))
             return x + 0.3 * y, 0.45 * y + 0.8 * height + 0.1
 
         picture = canvas.Canvas(1.6, 1.2)
@@ -63,5 +63,5 @@ class Balance(Task):
         corners = [(-1, -1), (1, -1), (1, 1), (-1, 1)]
         for size, depth, colour in ((1, -0.08, canvas.GREY), (1, 0, canvas.BLUE), (0.15, 0, canvas.CHALK)):
             picture.polygon([project(size * x, size * y, depth) for x, y in corners], colour)
-        picture.circle(project(self.position[0, 0], self.position[1, 0], 0.15), 0.13, canvas.AMBER)
+        picture.circle(project(self.position[0, slot], self.position[1, slot], 0.15), 0.13, canvas.AMBER)
         return picture.pixels()

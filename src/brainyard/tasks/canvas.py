@@ -35,6 +35,20 @@ class Canvas:
     def line(self, start: ArrayLike, end: ArrayLike, colour: str, width: int = 1) -> None:
         self._draw.line([self._pixel(start), self._pixel(end)], colour, width * _OVERSAMPLING)
 
+    def text(self, top_left: ArrayLike, text: str, colour: str) -> None:
+        self._draw.text(
+            self._pixel(top_left), text.partition("\n")[0][:40], colour, font_size=12 * _OVERSAMPLING
+        )
+
+    def image(self, centre: ArrayLike, half_size: ArrayLike, pixels: NDArray[np.uint8]) -> None:
+        """As large as fits."""
+        from PIL import Image, ImageOps
+
+        (left, top), (right, bottom) = self._bounds(centre, half_size)
+        room = int(right - left), int(bottom - top)
+        fitted = ImageOps.pad(Image.fromarray(pixels), room, Image.Resampling.NEAREST, SLATE)
+        self._image.paste(fitted, (int(left), int(top)))
+
     def pixels(self) -> NDArray[np.uint8]:
         return np.array(self._image.reduce(_OVERSAMPLING))
 

@@ -77,7 +77,8 @@ class Forager(Task):
         offsets = self.berries[self.arena_of, :, :2] - self.pose[:, None, :2]
         touches = np.hypot(offsets[..., 0], offsets[..., 1]) < BODY_RADIUS + BERRY_RADIUS
         bites = touches & self.is_eating[:, None]
-        self.foragers.add_reward(bites @ np.where(BERRY_TAGS == FOOD, 1.0, -1.0))
+        self.foragers.add_reward(bites @ (1.0 * (BERRY_TAGS == FOOD)), name="food")
+        self.foragers.add_reward(bites @ (-1.0 * (BERRY_TAGS != FOOD)), name="poison")
         eaten = bites.reshape(self.num_envs, PER_ARENA, -1).any(axis=1)
         self.berries[eaten, :2] = self.rng.uniform(-0.9, 0.9, (np.count_nonzero(eaten), 2))
 
@@ -100,13 +101,15 @@ class Forager(Task):
         food, poison = (self.distances_to(tag).min(axis=1) < BODY_RADIUS + SPEED for tag in (FOOD, POISON))
         actions.discrete[:, 0] = food & ~poison
 
-    def render(self) -> NDArray[np.uint8]:
+    def render(self, slot: int = 0) -> NDArray[np.uint8]:
+        arena = slot // PER_ARENA
         picture = canvas.Canvas(1.05, 1.05)
         picture.box((0, 0), 1, canvas.SLATE)
-        for *centre, radius, tag in self.berries[0]:
+        for *centre, radius, tag in self.berries[arena]:
             picture.circle(centre, radius, canvas.GREEN if tag == FOOD else canvas.RED)
-        for slot, (*centre, heading) in enumerate(self.pose[:PER_ARENA]):
+        for each in range(arena * PER_ARENA, (arena + 1) * PER_ARENA):
+            *centre, heading = self.pose[each]
             body, ahead = np.array(centre), np.array([np.cos(heading), np.sin(heading)])
-            picture.circle(body, BODY_RADIUS, canvas.BLUE if slot else canvas.AMBER)
-            picture.circle(body + 0.04 * ahead, 0.03 if self.is_eating[slot] else 0.012, canvas.CHALK)
+            picture.circle(body, BODY_RADIUS, canvas.AMBER if each == slot else canvas.BLUE)
+            picture.circle(body + 0.04 * ahead, 0.03 if self.is_eating[each] else 0.012, canvas.CHALK)
         return picture.pixels()

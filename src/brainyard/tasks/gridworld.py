@@ -100,12 +100,12 @@ class Gridworld(Task):
         after_each_move = distance[grids, x[:, :1] + MOVES[:, 0], y[:, :1] + MOVES[:, 1]]
         actions.discrete[:, 0] = after_each_move.argmin(axis=1)
 
-    def render(self) -> NDArray[np.uint8]:
+    def render(self, slot: int = 0) -> NDArray[np.uint8]:
         middle = (self.size - 1) / 2
         picture = canvas.Canvas(middle + 0.7, middle + 0.7)
-        colours = {tuple(cell): canvas.RED for cell in self.cells[0, PIT:]}
-        colours[tuple(self.cells[0, GOAL])] = canvas.GREEN
+        colours = {tuple(cell): canvas.RED for cell in self.cells[slot, PIT:]}
+        colours[tuple(self.cells[slot, GOAL])] = canvas.GREEN
         for cell in np.ndindex(self.size, self.size):
             picture.box(np.subtract(cell, middle), 0.46, colours.get(cell, canvas.SLATE))
-        picture.circle(self.walker[0] - middle, 0.32, canvas.BLUE)
+        picture.circle(self.walker[slot] - middle, 0.32, canvas.BLUE)
         return picture.pixels()

@@ -69,7 +69,7 @@ class Hallway(Task):
         door = np.where(self.sign > 0, UP, DOWN)
         actions.discrete[:, 0] = np.where(self.position < self.length, FORWARD, door)
 
-    def render(self) -> NDArray[np.uint8]:
+    def render(self, slot: int = 0) -> NDArray[np.uint8]:
         middle = self.length / 2
         picture = canvas.Canvas(middle + 0.8, 1.8)
         for cell in range(self.length + 1):
@@ -77,6 +77,6 @@ class Hallway(Task):
         colours = {-1: canvas.RED, 1: canvas.GREEN}
         for side, colour in colours.items():
             picture.box((middle, side), 0.46, colour)
-        picture.box((-middle, 1), 0.3, colours[self.sign[0]] if self.position[0] == 0 else canvas.GREY)
-        picture.circle((self.position[0] - middle, 0), 0.32, canvas.BLUE)
+        picture.box((-middle, 1), 0.3, colours[self.sign[slot]] if self.position[slot] == 0 else canvas.GREY)
+        picture.circle((self.position[slot] - middle, 0), 0.32, canvas.BLUE)
         return picture.pixels()

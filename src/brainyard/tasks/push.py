@@ -102,14 +102,19 @@ class Push(Task):
         choice = np.where(abs(way[..., 0]) > SPEED, 1 + (way[..., 0] > 0), 3 + (way[..., 1] > 0))
         actions.discrete[:, 0] = choice.ravel()
 
-    def render(self) -> NDArray[np.uint8]:
+    def render(self, slot: int = 0) -> NDArray[np.uint8]:
+        arena, own = divmod(slot, GROUP_SIZE)
         picture = canvas.Canvas(1.05, 1.05)
         picture.box((0, 0), 1, canvas.SLATE)
         picture.box((0, 0.83), (1, 0.17), canvas.GREEN)
-        if not self.is_open[0]:
+        if not self.is_open[arena]:
             picture.line((-0.6, GATE_Y), (0.6, GATE_Y), canvas.RED, 4)
-        picture.circle(self.switch[0, 0], SWITCH_RADIUS, canvas.GREY if self.is_open[0] else canvas.RED)
-        picture.box(self.crate[0, 0], CRATE_RADIUS, canvas.CHALK)
-        for seat in np.flatnonzero(self.is_in[0]):
-            picture.circle(self.places[0, seat], BODY_RADIUS, canvas.BLUE if seat else canvas.AMBER)
+        picture.circle(
+            self.switch[arena, 0], SWITCH_RADIUS, canvas.GREY if self.is_open[arena] else canvas.RED
+        )
+        picture.box(self.crate[arena, 0], CRATE_RADIUS, canvas.CHALK)
+        for seat in np.flatnonzero(self.is_in[arena]):
+            picture.circle(
+                self.places[arena, seat], BODY_RADIUS, canvas.AMBER if seat == own else canvas.BLUE
+            )
         return picture.pixels()

@@ -129,14 +129,16 @@ class Soccer(Task):
     def follow_script(self, actions: ActionBuffers) -> None:
         actions.continuous[:] = self.by_slot(as_pairs(self.script()))
 
-    def render(self) -> NDArray[np.uint8]:
+    def render(self, slot: int = 0) -> NDArray[np.uint8]:
+        pitch, own = divmod(slot, self.seats)
         picture = canvas.Canvas(HALF_LENGTH + 0.15, HALF_WIDTH + 0.1)
         for side, colour in ((-1, canvas.BLUE), (1, canvas.RED)):
             picture.box((side * HALF_LENGTH, 0), (0.08, HALF_GOAL), colour)
         picture.box((0, 0), (HALF_LENGTH, HALF_WIDTH), canvas.SLATE)
         picture.line((0, -HALF_WIDTH), (0, HALF_WIDTH), canvas.GREY)
-        colours = canvas.AMBER, canvas.BLUE, canvas.RED, canvas.RED
-        for player, colour in zip(self.players[0], colours, strict=True):
+        colours = [canvas.BLUE, canvas.BLUE, canvas.RED, canvas.RED]
+        colours[own] = canvas.AMBER
+        for player, colour in zip(self.players[pitch], colours, strict=True):
             picture.circle(as_pairs(player), PLAYER_RADIUS, colour)
-        picture.circle(as_pairs(self.ball[0, 0]), BALL_RADIUS, canvas.CHALK)
+        picture.circle(as_pairs(self.ball[pitch, 0]), BALL_RADIUS, canvas.CHALK)
         return picture.pixels()

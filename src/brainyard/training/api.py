@@ -14,9 +14,11 @@ from brainyard.config.targets import NamedTarget
 from brainyard.core.errors import InputError
 from brainyard.core.protocols import Env
 from brainyard.core.system.collecting import seldom_collecting
+from brainyard.envs.source_files import files_behind
 from brainyard.envs.user_env import as_vec_env
 from brainyard.learners.protocol import Learner
 from brainyard.runs.folder import RunFolder
+from brainyard.runs.origin import origin_of
 from brainyard.runs.recorders.basic import Recorder
 from brainyard.training.behavior import RunContext
 from brainyard.training.build import build_scheduler, build_trainer
@@ -78,7 +80,8 @@ class Trainer(TrainingLoop):
         config = (config or TrainerConfig()).with_default_limits(training.capabilities.reward_threshold)
         config = config.with_defaults(eval_interval=0) if eval_env is None else config
         second = None if eval_env is None else as_vec_env(eval_env)
-        context = RunContext(config, RunFolder(Path(run_dir)), Curriculum({}, config.seed))
+        origin = origin_of(files_behind(env), can_repeat=False)
+        context = RunContext(config, RunFolder(Path(run_dir)), Curriculum({}, config.seed), origin)
         evaluation = local_evaluation(training, second, config.eval_max_steps)
         learners = GivenLearners(learner, list(env.specs), config)
         scheduler = build_scheduler(context, training, evaluation)

@@ -17,7 +17,7 @@ from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.brains.teams import clear_memory
 from brainyard.config.schema import DEFAULT_MAX_STEPS, BehaviorLimits, SelfPlaySettings, TrainerConfig
 from brainyard.core.episodes import EpisodeTracker
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, JsonObject
 from brainyard.core.protocols import Brain, LearnerState
 from brainyard.core.seeds import derive_seed
 from brainyard.core.specs import require_fit
@@ -51,6 +51,7 @@ class RunContext:
     config: TrainerConfig
     folder: RunFolder
     curriculum: Curriculum
+    origin: JsonObject
     timer: Timer = field(default_factory=Timer)
     interrupts: Interrupts = field(default_factory=Interrupts)
     team_schedule: TeamSchedule = field(default_factory=TeamSchedule)

@@ -7,7 +7,7 @@ from functools import partial
 from brainyard.config.resolve import ResolvedConfig
 from brainyard.core.episodes import DEFAULT_EVAL_MAX_STEPS
 from brainyard.core.errors import InputError
-from brainyard.core.system.log import log
+from brainyard.core.system.log import log, notify
 from brainyard.distributed.worker_env import WorkerEnv
 from brainyard.envs.vec_env import VecEnv
 from brainyard.evaluation.baselines import baselines_of
@@ -15,6 +15,7 @@ from brainyard.evaluation.exploitability import Exploiter
 from brainyard.evaluation.requests import Evaluation
 from brainyard.evaluation.scheduler import EvalSchedule, EvalScheduler
 from brainyard.evaluation.selector import BestModelSelector, SelectionRules
+from brainyard.runs.origin import origin_of
 from brainyard.runs.recorders.basic import Recorder
 from brainyard.runs.recorders.notebook import NotebookRecorder, is_in_notebook
 from brainyard.runs.recorders.terminal import TerminalRecorder
@@ -45,7 +46,14 @@ def build_trainer(
         terminal.say if progress and isinstance(terminal, TerminalRecorder) else partial(log.info, "%s")
     )
     learners = LearnerFactory(config, env, envs.bots, starts, describe, announce)
-    context = RunContext(run, config.folder, Curriculum(run.environment_parameters, run.seed))
+    target = config.target
+    if target.reference is None and not target.is_live:
+        notify(
+            "This run's game is a lambda or an object with no name, so its configuration.yaml cannot "
+            "repeat it. Name a class or a function for that."
+        )
+    origin = origin_of(target.source_files(), can_repeat=target.reference is not None)
+    context = RunContext(run, config.folder, Curriculum(run.environment_parameters, run.seed), origin)
     context.interrupts.requested = envs.is_interrupted
     recorders = [*recorders, terminal] if progress else recorders
     trainer = TrainingLoop(context, env, learners, build_scheduler(context, env, envs.evaluation), recorders)

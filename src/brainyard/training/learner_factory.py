@@ -27,6 +27,7 @@ from brainyard.training.warm_start.sources import WarmStarts
 
 # Gives the text of configuration.yaml in another form, for the behaviours so far.
 Describe = Callable[[Sequence[str]], bytes]
+_NO_TARGET = b"# This config cannot repeat the run alone, since its game was a lambda or an object.\n"
 
 
 class Learners(ABC):
@@ -134,7 +135,7 @@ class LearnerFactory(Learners):
         else:
             run = run.replace(behaviors={**run.behaviors, **self._written})
         # With `algo` first, no beginning of the file looks like a whole `TrainerConfig`.
-        return dump_yaml({"algo": run.algo, **run.model_dump()})
+        return _NO_TARGET * (run.target is None) + dump_yaml({"algo": run.algo, **run.model_dump()})
 
     def starts_from(self, folder: Path) -> bool:
         return self._starts.lie_in(folder)

@@ -1,7 +1,9 @@
 """What a finished run reports."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Literal
 from brainyard.core.errors import InputError
 from brainyard.core.scores import Z95, Score
 from brainyard.runs.findings import Finding
+from brainyard.runs.folder import RunFolder
 from brainyard.runs.recorders.notebook import curves_html
 from brainyard.runs.stored import StoredRun
 
@@ -80,6 +83,16 @@ class TrainResult:
                 f"This run has several behaviours. Pick one of {list(self.behaviors)} in .behaviors."
             )
         return next(iter(self.behaviors.values())).best_model
+
+    def records(self) -> dict[str, list[object]]:
+        """The run's records as a table for pandas.DataFrame: a list for each key, with None for gaps."""
+        rows = []
+        path = RunFolder(self.run_dir).metrics
+        for line in path.read_bytes().splitlines() if path.exists() else ():
+            with suppress(ValueError):  # a line that a crash cut short
+                rows.append(json.loads(line))
+        keys = dict.fromkeys(key for row in rows for key in row if key != "format_version")
+        return {key: [row.get(key) for row in rows] for key in keys}
 
     def _repr_html_(self) -> str:
         captions = {name: f"{each.best_model}: {each}" for name, each in self.behaviors.items()}

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from brainyard.brains.model_info import ModelInfo
+from brainyard.core.statistics import owner_of
 from brainyard.core.system.log import log
 from brainyard.envs.vec_env import Statistics, VecEnv
 from brainyard.runs.folder import RunFolder
@@ -21,7 +22,7 @@ class RunLog:
         self._env, self._recorders = env, list(recorders)
         self._announced: dict[str, ModelInfo | None] = {}
         self._speed_marks: dict[str, tuple[int, float]] = {}
-        self._held: dict[str, Statistics] = {}
+        self._held: dict[str, dict[str, float]] = {}
         self._ratings: dict[str, float] = {}
         self._has_warned = False
 
@@ -37,21 +38,26 @@ class RunLog:
 
     def statistics(self, names: Collection[str], lessons: Mapping[str, int]) -> dict[str, Statistics]:
         """For each of these behaviours, what the environment has recorded since its last record."""
-        fresh = self._env.statistics_for(names)
+        self._hold(names)
         numbers = {LESSON_TAG + key: number for key, number in lessons.items()}
-        own = {name: {**self._held.pop(name, {}), **fresh[name], **numbers} for name in names}
+        own = {name: {**self._held.pop(name, {}), **numbers} for name in names}
         return {name: {STATISTIC + key: float(x) for key, x in each.items()} for name, each in own.items()}
 
     @contextmanager
     def without_statistics(self, names: Collection[str]) -> Iterator[None]:
         """Drops what the environment records meanwhile, which is not from training."""
-        self._held = {
-            name: {**self._held.get(name, {}), **own} for name, own in self._env.statistics_for(names).items()
-        }
+        self._hold(names)
         try:
             yield
         finally:
             self._env.statistics_for(names)
+
+    def _hold(self, names: Collection[str]) -> None:
+        """Takes the environment's statistics. A part of a reward waits for its own behaviour's record."""
+        for name, own in self._env.statistics_for(names).items():
+            for key, value in own.items():
+                owner, plain = owner_of(key, self._announced)
+                self._held.setdefault(owner or name, {})[plain] = value
 
     def has_news(self, behavior: BehaviorState) -> bool:
         return behavior.scored_best not in (None, self._announced[behavior.name])

@@ -19,6 +19,7 @@ from brainyard.learners.protocol import Learner
 from brainyard.rollout.collector import Collector, Exchange
 from brainyard.runs.claim import claimed
 from brainyard.runs.endings import Ending, EndingFile
+from brainyard.runs.origin import add_start
 from brainyard.runs.recorders.basic import Recorder
 from brainyard.training.behavior import BehaviorState, RunContext
 from brainyard.training.checkpointing import Checkpointer
@@ -242,6 +243,7 @@ class TrainingLoop:
                 "Name the same target, or start a new run."
             )
         self._start_behaviors(self._behaviors)
+        add_start(self._folder.origin, self._context.origin, is_resumed=self._is_resuming)
         self._curriculum.announce()
         self._checkpointer.begin(self.steps)
         self._scheduler.begin(self.opts)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from brainyard.cli.flags import check_page_name
 from brainyard.cli.output import Output
 from brainyard.cli.results import report_on
 from brainyard.core.errors import InputError
@@ -18,8 +19,7 @@ def report_command(*runs: Path, output: Path | None = None) -> Output:
         output: By default report.html: in the run's folder, or for several runs, here.
     """
     paths = _run_folders(runs)
-    if output and output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--output {output}: the name must end in .html.")
+    check_page_name(output)
     output = output or (paths[0] if len(paths) == 1 else Path()) / "report.html"
     return Output(*report_on(paths, output))
 

@@ -1,6 +1,5 @@
 """Our addon's form of the protocol. `addon/byte_link.gd` is its other side, and describes it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from itertools import accumulate, pairwise
@@ -11,8 +10,9 @@ from numpy.typing import NDArray
 from brainyard.core.errors import JsonObject
 from brainyard.core.samplers import Parameter, Sampler
 from brainyard.core.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from brainyard.core.statistics import REWARD_PART
 from brainyard.core.steps import Actions, Ids, Steps
-from brainyard.engines.godot.session import Findings, Session
+from brainyard.engines.godot.session import Findings, Session, is_number
 from brainyard.engines.godot.spaces import check_sizes
 from brainyard.engines.godot.wire import BINARY, Link, MalformedError, reported_error
 from brainyard.envs.vec_env import Batches
@@ -86,8 +86,15 @@ class AddonSession(Session):
                 self.agents.pop(int(agent), None)
         elif kind == "statistics":
             for behavior, name, total, count in message["sums"]:
-                if isinstance(total, int | float) and math.isfinite(total):
+                if is_number(total):
                     findings.record(str(behavior), str(name), total, float(count))
+        elif kind == "episodes":
+            for behavior, agent, total, parts, sums in message["ended"]:
+                means = {str(name): x / count for name, (x, count) in sums.items() if is_number(x)}
+                parts = {REWARD_PART + name: float(x) for name, x in parts.items() if is_number(x)}
+                findings.end_episode(
+                    str(behavior), int(agent), total if is_number(total) else 0.0, parts, means
+                )
         elif kind == "error":
             raise reported_error(message)
         else:

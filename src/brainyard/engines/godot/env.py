@@ -97,6 +97,7 @@ class GodotEnv(VecEnv, Closing):
         if not self._has_started or self._fresh:
             raise InputError("Call reset() before step().")
         asking, self._asking = self._asking, {}
+        self._findings.episodes.clear()
         for game, rows in zip(asking, rows_of_each(asking.values()), strict=True):
             assert game.session
             game.session.answer({name: actions[name].rows(own) for name, own in rows.items()})
@@ -135,6 +136,9 @@ class GodotEnv(VecEnv, Closing):
     def statistics_for(self, behaviors: Collection[str]) -> Mapping[str, Statistics]:
         sums = {behavior: self._findings.statistics.pop(behavior, {}) for behavior in behaviors}
         return {key: {name: total / n for name, (total, n) in own.items() if n} for key, own in sums.items()}
+
+    def episode_statistics(self, behavior: str, agent: int) -> Statistics:
+        return self._findings.episodes.get(agent, {})
 
     def close(self) -> None:
         games, self._games, self.num_envs = self._games, [], 0

@@ -1,6 +1,5 @@
 """Godot RL Agents' protocol, version 0.7: a fixed list of agents, which all decide together."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +10,7 @@ from brainyard.brains.simple import idle_actions
 from brainyard.core.errors import InputError, JsonObject
 from brainyard.core.samplers import Parameter
 from brainyard.core.steps import Actions, Steps, join_steps
-from brainyard.engines.godot.session import LAUNCHES, Findings, Session
+from brainyard.engines.godot.session import LAUNCHES, Findings, Session, is_number
 from brainyard.engines.godot.spaces import Policy
 from brainyard.engines.godot.wire import Link, MalformedError
 from brainyard.envs.vec_env import Batches
@@ -113,8 +112,10 @@ class JsonSession(Session):
             for row, info in zip(ended, infos, strict=True)
         ]
         is_cut = np.array([bool(info.get(_TRUNCATED)) for info in infos])
-        for key, value in (pair for info in infos for pair in info.items()):
-            if key != _TRUNCATED and isinstance(value, int | float) and math.isfinite(value):
+        for agent, info in zip(ids[ended].tolist(), infos, strict=True):
+            own = {key: float(x) for key, x in info.items() if key != _TRUNCATED and is_number(x)}
+            self._findings.episodes[agent] = own
+            for key, value in own.items():
                 self._findings.record(name, key, value)
         lasts = policy.observations(last, [labels[row] for row in ended])
         return join_steps([Steps(ids[ended], lasts, rewards[ended], ~is_cut, is_cut), asking])

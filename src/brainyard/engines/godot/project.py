@@ -5,6 +5,7 @@ import re
 import shutil
 import socket
 import subprocess
+from collections.abc import Iterator
 from contextlib import ExitStack
 from importlib import resources
 from pathlib import Path
@@ -100,8 +101,10 @@ def _import_assets(engine: list[str], project: Path) -> None:
 
 
 def _newest_change(project: Path) -> float:
-    newest = 0.0
+    return max(each.lstat().st_mtime for each in files_in(project))
+
+
+def files_in(project: Path) -> Iterator[Path]:
     for folder, subfolders, files in os.walk(project):
         subfolders[:] = [name for name in subfolders if name[0] != "." and name != "results"]
-        newest = max([newest, *(Path(folder, name).lstat().st_mtime for name in files)])
-    return newest
+        yield from (Path(folder, name) for name in files)

@@ -4,11 +4,13 @@ from pathlib import Path
 
 from brainyard.core.errors import InputError
 from brainyard.core.system.machine import usable_cores
+from brainyard.engines.builds import files_of_build
 from brainyard.engines.godot.env import GodotEnv
-from brainyard.engines.godot.project import project_at
+from brainyard.engines.godot.project import PROJECT_FILE, files_in, project_at
 from brainyard.envs.target import EnvArgs, Target
 
 _USUAL_GAMES = 4
+_SOURCES = (".gd", ".cs", ".tscn", ".tres")
 
 
 class GodotTarget(Target):
@@ -33,6 +35,13 @@ class GodotTarget(Target):
             "Godot draws its own window. To watch a model there, export it with `brainyard export --to "
             "gdscript`, and press Play."
         )
+
+    def source_files(self) -> list[Path]:
+        if not self._path:
+            return []
+        if project := project_at(self._path):
+            return [project / PROJECT_FILE, *(each for each in files_in(project) if each.suffix in _SOURCES)]
+        return files_of_build(self._path)
 
     def training_arguments(self, env_args: EnvArgs, seed: int, log_dir: Path | None) -> EnvArgs:
         return {"seed": seed, "log_dir": log_dir and str(log_dir), **env_args}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from brainyard.core.errors import InputError
+from brainyard.engines.builds import files_of_build
 from brainyard.engines.unity.env import UnityEnv
 from brainyard.engines.unity.side_channels import GreetingOnly, SideChannel
 from brainyard.engines.unity.wire import BASE_PORT
@@ -25,6 +26,9 @@ class UnityTarget(Target):
         raise InputError(
             "Unity draws its own window. Watch a model there with `brainyard learn --inference`."
         )
+
+    def source_files(self) -> list[Path]:
+        return files_of_build(self._build) if self._build else []
 
     def training_arguments(self, env_args: EnvArgs, seed: int, log_dir: Path | None) -> EnvArgs:
         return {"seed": seed, "log_dir": log_dir, "side_channels": self._side_channels, **env_args}

@@ -9,6 +9,7 @@ from brainyard.core.steps import Actions
 from brainyard.core.system.files import safe_name
 from brainyard.envs.gym.single import SingleGymEnv
 from brainyard.envs.gym.spaces import GymEnv, GymVectorEnv, behavior_spec, texts_in
+from brainyard.envs.info_statistics import InfoStatistics
 from brainyard.envs.rows import Row, answers, make_row, to_steps
 from brainyard.envs.vec_env import Batches, CopiesVecEnv, EnvCapabilities, VecEnv, discount_within
 
@@ -54,9 +55,11 @@ class GymVecEnv(CopiesVecEnv):
         spec = behavior_spec(first.observation_space, first.action_space, _constant_texts(first))
         self._copies = [SingleGymEnv(env, can_mask=bool(spec.actions.mask_size)) for env in envs]
         self._rows: list[Row] = []
+        self._infos = InfoStatistics()
         super().__init__({self._name: spec}, replace(capabilities_from(first, len(envs)), is_resizable=True))
 
     def reset(self, seed: int) -> Batches:
+        self._infos.restart()
         self._rows = [self._start(index, derive_seed(seed, index)) for index in range(self.num_envs)]
         return {self._name: to_steps(self._specs[self._name], self._rows)}
 
@@ -64,8 +67,10 @@ class GymVecEnv(CopiesVecEnv):
         rows, spec = [], self._specs[self._name]
         for asked, action in answers(spec, self._rows, actions[self._name]) if self._rows else ():
             index = asked[0]
-            _, _, terminated, truncated, _ = result = self._copies[index].step(action)
+            _, _, terminated, truncated, info = result = self._copies[index].step(action)
             rows.append(make_row(spec, index, result, asked[5]))
+            if info or terminated or truncated:
+                self._infos.add(index, info, terminated or truncated)
             if (terminated or truncated) and self._restart:
                 rows.append(self._start(index, None))
         self._rows = rows
@@ -81,4 +86,5 @@ class GymVecEnv(CopiesVecEnv):
 
     def _start(self, index: int, seed: int | None) -> Row:
         observation, info = self._copies[index].reset(seed=seed)
+        self._infos.add(index, info)
         return make_row(self._specs[self._name], index, (observation, 0.0, False, False, info))

@@ -15,8 +15,9 @@ from brainyard.core.steps import Actions, Steps, join_steps
 from brainyard.envs.gym.single import SingleGymEnv, check_result, mask_method_of
 from brainyard.envs.gym.spaces import GymVectorEnv, behavior_spec
 from brainyard.envs.gym.vec_env import behavior_name, capabilities_from
+from brainyard.envs.info_statistics import InfoStatistics
 from brainyard.envs.rows import MASKS_NAME, Mask, joined_masks, mask_of
-from brainyard.envs.vec_env import Batches, SpacesVecEnv
+from brainyard.envs.vec_env import Batches, SpacesVecEnv, Statistics
 
 Info = Mapping[str, Nested]
 
@@ -45,7 +46,8 @@ class GymVectorAdapter(SpacesVecEnv):
         named: Any = env if env.spec else getattr(env.unwrapped, "envs", [env])[0]
         self._name = behavior_name(named)
         super().__init__({self._name: spec}, capabilities_from(named, env.num_envs))
-        self._ids = np.arange(self.num_envs)
+        self._ids, self._infos = np.arange(self.num_envs), InfoStatistics()
+        self._all = np.ones(self.num_envs, bool)
         self._resetting: NDArray[np.bool_] | None = None
         self._asked: Mask = None  # the masks of the last batch
 
@@ -57,7 +59,8 @@ class GymVectorAdapter(SpacesVecEnv):
 
     def reset(self, seed: int) -> Batches:
         self._resetting = None
-        steps = self._reset(seed=derive_seed(seed))
+        self._infos.restart()
+        steps = self._reset(self._all, seed=derive_seed(seed))
         self._asked = steps.action_masks
         return {self._name: steps}
 
@@ -70,6 +73,11 @@ class GymVectorAdapter(SpacesVecEnv):
         has_restarted = self._mode is AutoresetMode.SAME_STEP
         steps.action_masks = self._masks(observations, info, None if has_restarted else steps.done)
         any_done = steps.n_decisions < count
+        if any_done:
+            self._infos.add_vector(info.get("final_info", {}) if has_restarted else info, steps.done)
+            self._infos.end_vector(steps.done)
+        if info:
+            self._infos.add_vector(info, self._all if has_restarted or not any_done else ~steps.done)
         if self._mode is AutoresetMode.NEXT_STEP:
             if self._resetting is not None:  # whatever a wrapper paid for the reset was not earned
                 steps.rewards = np.where(self._resetting, 0.0, steps.rewards)
@@ -84,6 +92,12 @@ class GymVectorAdapter(SpacesVecEnv):
             steps = join_steps([final, asking])
         self._asked = None if steps.action_masks is None else steps.action_masks[-count:]
         return {self._name: steps}
+
+    def statistics(self) -> Statistics:
+        return self._infos.take_means()
+
+    def episode_statistics(self, behavior: str, agent: int) -> Statistics:
+        return self._infos.of(agent)
 
     def close(self) -> None:
         self._env.close()
@@ -102,8 +116,9 @@ class GymVectorAdapter(SpacesVecEnv):
         check_result(self._env, method, result)
         return result
 
-    def _reset(self, **options: object) -> Steps:
+    def _reset(self, rows: NDArray[np.bool_], **options: object) -> Steps:
         observations, info = self._call("reset", **options)
+        self._infos.add_vector(info, rows)
         encoded = spaces.encode_batch(self._space, observations)
         return Steps(self._ids, encoded, action_masks=self._masks(observations, info), space=self._space)
 
@@ -137,7 +152,7 @@ class GymVectorAdapter(SpacesVecEnv):
     def _reset_finished(self, stepped: Steps) -> Steps:
         """Every sub-environment's row after a partial reset, which reports only on those that it restarts."""
         done = stepped.done
-        fresh = self._reset(options={"reset_mask": done.copy()})
+        fresh = self._reset(done, options={"reset_mask": done.copy()})
         for old, new in zip(stepped.observations, fresh.observations, strict=True):
             new[~done] = old[~done]
         if stepped.action_masks is not None or fresh.action_masks is not None:

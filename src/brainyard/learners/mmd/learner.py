@@ -14,6 +14,7 @@ from brainyard.core.steps import Actions, Steps
 from brainyard.core.table import continuations
 from brainyard.games.rules import Rules
 from brainyard.learners.buffers.on_policy import Rollout, RolloutBuffer
+from brainyard.learners.common.episode_states import hidden_along
 from brainyard.learners.common.minibatches import Batcher, Dataset, outputs_of, sequence_length
 from brainyard.learners.common.optim import Optimizer, TrainState, mean_metrics
 from brainyard.learners.common.policy_brain import PolicyBrain
@@ -31,6 +32,7 @@ from brainyard.learners.mmd.losses import (
 from brainyard.learners.mmd.settings import MMDSettings
 from brainyard.learners.mmd.visits import Visits
 from brainyard.learners.ppo.advantages import generalized_advantages
+from brainyard.learners.protocol import EpisodeRows
 from brainyard.learners.settings import fit_settings, scheduled
 from brainyard.nets.lstm import RecurrentState
 from brainyard.nets.normalizer import Inputs, updated_moments
@@ -173,6 +175,16 @@ class MMD(PolicyLearner):
         state = RecurrentState(memory[rows], continuations(rows, following)) if self.network.memory else None
         advantages = Advantages(Options(legal[rows], state), log_policy[rows], gains)
         return advantages, (chosen.astype(np.int32), (taken[rows] + surprises).astype(np.float32))
+
+    def episode_values(self, episode: EpisodeRows) -> np.ndarray:
+        """The critic's, which knows every player's cards."""
+        steps, legal = episode.steps.rows(episode.own), episode.legal(self._rules.n_actions)
+        everyone = [*steps.observations, *(self._others(steps).values() if self._rules.n_players > 1 else ())]
+        whole = Dataset(Inputs.of(self._observed * len(everyone)), everyone, np.arange(len(steps)))
+        hidden = hidden_along(self._actor.body, self._inputs(), steps.observations)
+        policy = np.asarray(jax.nn.softmax(self._actor.distribution(hidden, legal).branch_logits[0]))
+        values = outputs_of(action_values, self._critic_state.network, whole)
+        return np.asarray((policy * values).sum(axis=1) * self._rules.typical_outcome)
 
     def abandon_episodes(self) -> None:
         self._buffer.abandon_episodes()

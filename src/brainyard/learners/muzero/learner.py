@@ -26,6 +26,7 @@ from brainyard.learners.muzero.actor import ActorModel, SelfPlayActor
 from brainyard.learners.muzero.chance_watch import ChanceWatch
 from brainyard.learners.muzero.losses import unrolled_loss
 from brainyard.learners.muzero.settings import AlphaZeroSettings, MuZeroSettings, SearchLearnerSettings
+from brainyard.learners.protocol import EpisodeRows
 from brainyard.learners.settings import fit_settings, scheduled
 from brainyard.nets.devices import configure_jax, search_device
 from brainyard.nets.normalizer import Inputs, Moments
@@ -215,6 +216,12 @@ class MuZero:
         return SearchBrain(
             SearchNetworks(info).world, self.spec.actions, SearchSettings(**info.settings), rng
         )
+
+    def episode_values(self, episode: EpisodeRows) -> np.ndarray:
+        """The network's own, before any search."""
+        networks = SearchNetworks(self._search_info())
+        features = np.hstack([each.reshape(len(each), -1) for each in episode.observations])
+        return np.asarray(networks.predict(networks.represent(features))[1][:, 0] * self._reward_unit)
 
     def export(self) -> onnx.ModelProto:
         return self._exporter().model(self.spec, self._search_info())

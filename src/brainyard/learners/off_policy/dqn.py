@@ -4,14 +4,17 @@ from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from brainyard.core.steps import Actions, Steps
+from brainyard.learners.common.episode_states import hidden_along
 from brainyard.learners.common.minibatches import Dataset, Minibatches
 from brainyard.learners.common.optim import History, LossAndMetrics, Optimizer, TrainState
 from brainyard.learners.off_policy.learner import Networks, OffPolicy
 from brainyard.learners.off_policy.settings import DQNSettings
 from brainyard.learners.off_policy.targets import ReplayBatch, td_loss
+from brainyard.learners.protocol import EpisodeRows
 from brainyard.learners.settings import scheduled
 from brainyard.nets.lstm import RecurrentState
 from brainyard.nets.policy import Actor
@@ -74,6 +77,19 @@ class DQN(OffPolicy):
     ) -> tuple[TrainState[Networks], History]:
         optimizer = optimizer._replace(max_grad_norm=self.settings.max_grad_norm)
         return self._state.trained(dqn_loss, data, minibatches, optimizer, double=self.settings.double)
+
+    def episode_values(self, episode: EpisodeRows) -> Float[np.ndarray, " rows"]:
+        """The value of its best legal choice."""
+        actions, hidden = (
+            self.spec.actions,
+            hidden_along(self._actor.body, self._inputs(), episode.observations),
+        )
+        legal, branches = episode.legal(actions.mask_size), _q_values(self._actor, hidden)
+        best = [
+            np.where(legal[:, part], each[:, 0], -np.inf).max(axis=1)
+            for each, part in zip(branches, actions.branch_slices, strict=True)
+        ]
+        return np.asarray(np.mean(best, axis=0) * self._scale.unit)
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
         explored = min(1.0, (self._steps - self._searched_until) / self.settings.exploration_steps)

@@ -13,11 +13,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Shaped
 
 from brainyard.core.specs import ActionSpec
+from brainyard.learners.common.episode_states import hidden_along
 from brainyard.learners.common.minibatches import Dataset, Minibatches
 from brainyard.learners.common.optim import History, LossAndMetrics, Optimizer, Scalar, TrainState
 from brainyard.learners.off_policy.learner import Networks, OffPolicy
 from brainyard.learners.off_policy.settings import SACSettings
 from brainyard.learners.off_policy.targets import NStepReturns, ReplayBatch, td_loss
+from brainyard.learners.protocol import EpisodeRows
 from brainyard.nets.body import Body
 from brainyard.nets.distributions import ActionDistribution
 from brainyard.nets.layers import Linear
@@ -182,6 +184,23 @@ class SAC(OffPolicy):
         return QFunction(
             body, Linear.normal(body.size, signals * max(1, actions.mask_size), 0.1, rng), signals
         )
+
+    def episode_values(self, episode: EpisodeRows) -> Float[np.ndarray, " rows"]:
+        """The critics' mean for its likeliest continuous actions. It counts the bonus for entropy."""
+        networks, actor, actions = self._state.network, self._actor, self.spec.actions
+        hidden = hidden_along(actor.body, self._inputs(), episode.observations)
+        policy = actor.distribution(hidden, episode.legal(actions.mask_size))
+        inputs = hidden if actor.actor_head else self._inputs()(episode.observations)
+        assert isinstance(networks, SACNetworks)
+        values, _ = _value_and_entropies(
+            networks.critics,
+            inputs,
+            policy,
+            jnp.zeros_like(policy.mean),
+            actions=actions,
+            pessimism=jnp.zeros(()),
+        )
+        return np.asarray(values[:, 0] * self._scale.unit)
 
     def _trained(
         self, data: Dataset, minibatches: Minibatches, optimizer: Optimizer

@@ -17,6 +17,7 @@ from brainyard.core.steps import Actions, Steps
 from brainyard.core.table import continuations
 from brainyard.learners.buffers.on_policy import Rollout, RolloutBuffer
 from brainyard.learners.common.actions import action_features
+from brainyard.learners.common.episode_states import hidden_along
 from brainyard.learners.common.exploration import has_locked, softened, unlocked
 from brainyard.learners.common.minibatches import Batcher, Dataset, outputs_of, sequence_length
 from brainyard.learners.common.optim import LossAndMetrics, Optimizer, TrainState, mean_metrics
@@ -29,6 +30,7 @@ from brainyard.learners.ppo.control import UpdateControl, most_entropy
 from brainyard.learners.ppo.losses import Decisions, actor_loss, critic_loss, log_probs_of
 from brainyard.learners.ppo.novelty import NoveltySearch
 from brainyard.learners.ppo.settings import PPOSettings
+from brainyard.learners.protocol import EpisodeRows
 from brainyard.learners.rewards.signals import RewardSignals, Transitions
 from brainyard.learners.settings import fit_settings, scheduled
 from brainyard.nets.body import Body
@@ -281,6 +283,10 @@ class PPO(PolicyLearner):
         arrays = [np.asarray(observation, np.float32) for observation in observations]
         memory = np.zeros((len(arrays[0]), self._actor.body.memory_size), np.float32)
         return self._values(arrays, memory)[:, 0]
+
+    def episode_values(self, episode: EpisodeRows) -> Float[np.ndarray, " rows"]:
+        scaled = self._critic.head(hidden_along(self._critic.body, self._inputs(), episode.observations))
+        return np.asarray(np.asarray(scaled) * self._returns.std + self._returns.mean)[:, 0]
 
     def _values(
         self, observations: Sequence[np.ndarray], memory: Float[np.ndarray, "rows memory"]

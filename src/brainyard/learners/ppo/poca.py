@@ -12,12 +12,13 @@ from jaxtyping import Array, Bool, Float
 
 from brainyard.core.errors import InputError
 from brainyard.core.specs import BehaviorSpec
-from brainyard.core.table import NO_ROW
+from brainyard.core.table import NO_ROW, Table
 from brainyard.learners.buffers.on_policy import Rollout
 from brainyard.learners.common.minibatches import Dataset, outputs_of
 from brainyard.learners.common.optim import LossAndMetrics
 from brainyard.learners.ppo.groups import find_groupmates
 from brainyard.learners.ppo.learner import PPO, ValueEstimates
+from brainyard.learners.protocol import EpisodeRows
 from brainyard.nets.attention import SelfAttention
 from brainyard.nets.body import Body, attention_width
 from brainyard.nets.layers import Linear
@@ -82,6 +83,24 @@ class POCA(PPO):
 
     def _new_critic(self) -> GroupCritic:
         return GroupCritic.create(self.spec, self.network, self._rng, len(self._signals))
+
+    def episode_values(self, episode: EpisodeRows) -> Float[np.ndarray, " rows"]:
+        """The whole group's."""
+        steps, log = episode.steps, Table()
+        groups = np.zeros(len(steps), np.int64) if steps.group_ids is None else steps.group_ids
+        log.append(
+            len(steps),
+            {"id": steps.agent_ids, "group": groups, "done": steps.done, "moment": episode.moments},
+        )
+        members = find_groupmates(log).members[episode.own]
+        unknown = np.zeros(
+            (*members.shape, self.spec.actions.continuous_size + self.spec.actions.mask_size), np.float32
+        )
+        data = Dataset(
+            self._inputs(), steps.observations, np.maximum(members, 0), (members != NO_ROW, unknown)
+        )
+        scaled = outputs_of(GroupCritic.__call__, self._critic, data)[:, 0]
+        return np.asarray(scaled * self._returns.std + self._returns.mean)[:, 0]
 
     def _estimate_values(self, rollout: Rollout) -> ValueEstimates:
         columns, following, rows = rollout.columns, rollout.following.copy(), rollout.transitions

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from brainyard.core.scores import t_quantile
 from brainyard.runs.findings import Finding
 from brainyard.runs.history.series import BEST, EVALUATION, Series
+from brainyard.runs.origin import GAME_SOURCE
 from brainyard.runs.report.views import details_of
 from brainyard.runs.stored import StoredRun
 
@@ -31,6 +32,7 @@ class SeedSummary(TypedDict):
 class Comparison(TypedDict):
     runs: list[dict[str, object]]
     differences: list[str]  # the config keys in which they differ
+    unlike: list[str]  # the parts of their origins that differ
     seeds: list[SeedSummary]
 
 
@@ -53,18 +55,29 @@ def with_interval(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.array([mean, mean - margin, mean + margin])
 
 
-def compared(runs: Mapping[StoredRun, Sequence[Finding]]) -> Comparison:
-    """All that a page shows of these runs, each of which comes with its diagnosis."""
+def compared(runs: Mapping[StoredRun, Sequence[Finding]], *, is_served: bool = False) -> Comparison:
+    """All that a page shows of these runs, each of which comes with its diagnosis.
+
+    A page that `is_served` asks for episodes later, and a file must hold them.
+    """
     configs = [run.settings() for run in runs]
     keys = dict.fromkeys(key for config in configs for key in config)
+    origins = [run.origin() for run in runs]
+    labels = dict.fromkeys(label for origin in origins for label in origin)
     groups: dict[tuple[object, str], dict[object, StoredRun]] = defaultdict(dict)
     for run, config in zip(runs, configs, strict=True):
         shared = frozenset(item for item in config.items() if not item[0].startswith(_INCIDENTAL))
         for behavior in run.behaviors if shared else ():
             # A repeat of a seed adds no evidence.
-            groups[shared, behavior].setdefault(_seed_of(config) or run.path, run)
+            groups[(shared, run.origin().get(GAME_SOURCE)), behavior].setdefault(
+                _seed_of(config) or run.path, run
+            )
     return {
-        "runs": [details_of(run, findings) for run, findings in runs.items()],
+        "runs": [
+            details_of(run, findings, run.evaluations(with_details=not is_served) if len(runs) == 1 else ())
+            for run, findings in runs.items()
+        ],
+        "unlike": [x for x in labels if len({origin[x] for origin in origins if x in origin}) > 1],
         "differences": [key for key in keys if len({config.get(key) for config in configs}) > 1],
         "seeds": [
             _over_seeds(behavior, [*own.values()]) for (_, behavior), own in groups.items() if len(own) > 1

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from brainyard.runs.findings import Finding
+from brainyard.runs.history.reward_parts import reward_shares
 from brainyard.runs.history.series import EVALUATION, Series
 from brainyard.runs.stored import MODELS, StoredRun
 
@@ -22,12 +23,15 @@ def summary_of(run: StoredRun) -> dict[str, object]:
     }
 
 
-def details_of(run: StoredRun, findings: Sequence[Finding] = ()) -> dict[str, object]:
+def details_of(
+    run: StoredRun, findings: Sequence[Finding] = (), evaluations: Sequence[object] = ()
+) -> dict[str, object]:
     """A run that is being looked at. Its behaviours also have their curves and models."""
     behaviors = {
         name: {
             **_progress(series),
             "curves": _thinned(series),
+            "reward_shares": _shares(series),
             "against": series.against,
             "lessons": series.lesson_changes(),
             "models": [which for which in MODELS if run.model(name, which)],
@@ -39,6 +43,8 @@ def details_of(run: StoredRun, findings: Sequence[Finding] = ()) -> dict[str, ob
         "birth": run.birth,
         "ending": {"reason": ending.reason, "text": str(ending)} if (ending := run.ending()) else None,
         "config": run.settings(),
+        "origin": run.origin(),
+        "evaluations": evaluations,
         "seconds": run.seconds(),
         "findings": [*map(asdict, findings)],
     }
@@ -46,6 +52,11 @@ def details_of(run: StoredRun, findings: Sequence[Finding] = ()) -> dict[str, ob
 
 def _progress(series: Series) -> dict[str, object]:
     return {"steps": series.steps, "best": series.best, "best_key": series.best_key}
+
+
+def _shares(series: Series) -> tuple[list[int], list[tuple[str, list[float]]]]:
+    steps, shares = reward_shares(series)
+    return steps, [(name, (100 * each).round(2).tolist()) for name, each in shares.items()]
 
 
 def _thinned(series: Series) -> dict[str, tuple[list[int], list[float]]]:

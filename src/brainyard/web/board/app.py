@@ -72,6 +72,8 @@ def board_app(results: Path) -> Starlette:
         Route("/api/view", view),
         Route("/api/model", model),
         action("replay", "replays:Replays", "draw", forms.Replay),
+        action("evaluate", "replays:Replays", "evaluate", forms.Behavior),
+        action("episode", "replays:Replays", "open_episode", forms.Episode),
         action("position", "games:Games", "position", forms.Position),
         action("think", "games:Games", "think", forms.Thinking),
         action("steer/start", "steering:Steering", "start", forms.SceneChoice),

@@ -1,8 +1,5 @@
-"""The process that plays one episode with each model and draws it. Its job comes on stdin, as JSON."""
+"""The job that plays one episode with each of a run's models, and draws it."""
 
-import json
-import os
-import sys
 from collections.abc import Mapping
 from contextlib import closing
 
@@ -10,14 +7,14 @@ import numpy as np
 
 from brainyard.brains.onnx_brain import OnnxBrain, load
 from brainyard.config.players import RANDOM
-from brainyard.core.errors import BrainyardError
 from brainyard.envs.vec_env import VecEnv
 from brainyard.games.board import Board
 from brainyard.games.rules import Rules
 from brainyard.play.board_players import board_brain, decided
+from brainyard.play.frames import data_url
 from brainyard.play.playback import Playback, picture_of
 from brainyard.play.setup import setup_of
-from brainyard.web.board.pictures import data_url, grid_of
+from brainyard.web.board.pictures import grid_of
 
 _MAX_STEPS, _MAX_FRAMES_PER_SECOND = 1000, 30
 _MOVES_PER_SECOND, _RIVAL = 2.0, "uct:100"
@@ -75,12 +72,3 @@ def _game(rules: Rules, model: OnnxBrain, seed: int) -> tuple[list[dict[str, obj
     own, others = board.outcome[0], max(board.outcome[1:])
     verb = "beats" if own > others else "loses to" if own < others else "draws with"
     return frames, f"moves first, and {verb} {whom}"
-
-
-if __name__ == "__main__":
-    with os.fdopen(os.dup(1), "w") as answer:
-        os.dup2(2, 1)  # an environment may print
-        try:
-            json.dump(replays(**json.load(sys.stdin)), answer)
-        except BrainyardError as error:
-            json.dump({"error": str(error)}, answer)

@@ -5,10 +5,19 @@ from pydantic import Field
 from brainyard.core.settings import Settings
 
 
-class Replay(Settings):
+class Behavior(Settings):
     run: str
     behavior: str
+
+
+class Replay(Behavior):
     episode: int = Field(default=0, ge=0, lt=2**31)
+
+
+class Episode(Settings):
+    run: str
+    evaluation: str
+    episode: int = Field(ge=0)
 
 
 class Position(Settings):

@@ -1,25 +1,12 @@
-"""Frames and boards in the form that the page draws."""
+"""Boards in the form that the page draws."""
 
-import io
-from base64 import b64encode
 from string import ascii_lowercase
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
 
 from brainyard.games.board import Board
 from brainyard.games.grids import MOVES, WINNER, GridGame, GridState
 from brainyard.games.in_a_row import InARow
-
-_MAX_SIDE = 640
-
-
-def data_url(frame: NDArray[np.uint8]) -> str:
-    image, stream = Image.fromarray(frame), io.BytesIO()
-    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
-    image.save(stream, "JPEG", quality=88, subsampling=0)
-    return f"data:image/jpeg;base64,{b64encode(stream.getvalue()).decode()}"
 
 
 def grid_of(board: Board, seat: int = 0) -> dict[str, object]:

@@ -70,7 +70,7 @@ class RunIndex:
             stamp = f"{hash(tuple((run.name, run.stamp()) for run in runs)):x}"
             if stamp == known:
                 return {"stamp": stamp}
-            return {"stamp": stamp, **compared({run: diagnose(run) for run in runs})}
+            return {"stamp": stamp, **compared({run: diagnose(run) for run in runs}, is_served=True)}
 
     def _require(self, name: str) -> None:
         if name not in self._listed or self._listed[name].path.resolve() != self._listed[name].path:

@@ -6,6 +6,7 @@ from brainyard.core.errors import InputError
 from brainyard.core.system.files import write_atomically
 from brainyard.engines.unity.demos import read_demo
 from brainyard.envs.python_target import PythonTarget
+from brainyard.play.frames import data_url
 from brainyard.play.person import Person
 from brainyard.play.playback import Playback, picture_of
 from brainyard.play.players import brains_for
@@ -13,7 +14,6 @@ from brainyard.play.recording import Recording, free_demo_path
 from brainyard.tasks import TASKS
 from brainyard.tasks.task import Task
 from brainyard.web.board import forms
-from brainyard.web.board.pictures import data_url
 from brainyard.web.board.run_index import RunIndex
 
 _MAX_UNPLAYED, _MAX_STEPS = 32, 100_000

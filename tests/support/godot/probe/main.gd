@@ -41,7 +41,8 @@ class Counter extends BrainyardAgent:
 		record_statistic("age", age)
 		if discrete[1] == 2:
 			end_episode()
-		add_reward(1.0)
+		add_reward(0.25, "time")
+		add_reward(0.75)
 		if age == 6 and trouble == "script":
 			get_node_or_null("Nothing").queue_free()
 

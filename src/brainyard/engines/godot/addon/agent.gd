@@ -60,6 +60,8 @@ var _legal := PackedFloat32Array()
 var _seen := PackedFloat32Array()  # all its observations, as they last were
 var _reward := 0.0  # since its last row
 var _total := 0.0
+var _parts := {}  # of this episode's total, by name
+var _statistics := {}  # each one's sum and count in this episode
 var _ticks := 0
 var _ending := Ending.NONE
 var _is_playing := false  # it has decided in this episode
@@ -106,9 +108,12 @@ func _keyboard(continuous: PackedFloat32Array, discrete: PackedInt32Array) -> vo
 			discrete[0] = choice
 
 
-func add_reward(reward: float) -> void:
+## With a [param part], such as "hit", the board shows that part's share of the return.
+func add_reward(reward: float, part := "") -> void:
 	_reward += reward
 	_total += reward
+	if part and _is_trained:
+		_parts[part] = _parts.get(part, 0.0) + reward
 
 
 ## The episode is over: it won, lost or died. Call this before you move things for the next one.
@@ -141,10 +146,13 @@ func parameter(key: String, default: float) -> float:
 	return Hub.instance().parameter(key, default)
 
 
-## A number whose mean the board shows.
+## A number whose mean the board shows. `eval` also lists its mean in each episode.
 func record_statistic(key: String, value: float) -> void:
 	if _is_trained:
 		_hub.link.record(behavior, key, value)
+		var sums: Array = _statistics.get_or_add(key, [0.0, 0])
+		sums[0] += value
+		sums[1] += 1
 
 
 # Godot calls this in every script of the chain, so yours may have its own _ready and _exit_tree.
@@ -211,6 +219,8 @@ func _begin() -> void:
 	_ticks = 0
 	_reward = 0.0
 	_total = 0.0
+	_parts.clear()
+	_statistics.clear()
 	if _thinker:
 		_thinker.reset()
 	_begin_episode()

@@ -24,6 +24,8 @@ var _heads: Array[PackedInt32Array] = []  # by behaviour, the rows that are stil
 var _numbers: Array[PackedFloat32Array] = []
 var _left := []
 var _statistics := {}
+var _episodes := []  # those that have ended with something named
+var _with_parts := {}  # the behaviours that name rewards
 var _has_begun := false
 
 
@@ -60,6 +62,10 @@ func leave(agent: BrainyardAgent) -> void:
 
 func finish(agent: BrainyardAgent) -> void:
 	_add_row(agent, agent._ending, agent._reward)
+	if agent._parts or agent._statistics or agent.behavior in _with_parts:
+		if agent._parts:
+			_with_parts[agent.behavior] = true
+		_episodes.append([agent.behavior, agent._id, agent._total, agent._parts.duplicate(), agent._statistics.duplicate()])
 
 
 func record(behavior: String, key: String, value: float) -> void:
@@ -113,6 +119,9 @@ func _send_step(asking: Array[BrainyardAgent]) -> void:
 	if _statistics:
 		wire.send({"type": "statistics", "sums": _statistics.values()})
 		_statistics.clear()
+	if _episodes:
+		wire.send({"type": "episodes", "ended": _episodes})
+		_episodes.clear()
 	if _left:
 		wire.send({"type": "left", "ids": _left})
 		_left.clear()

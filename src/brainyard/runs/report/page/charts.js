@@ -10,8 +10,10 @@ function colourOf(name) {
 }
 
 class Chart {
-  constructor(title, height) {
+  // `across` names what lies along the x axis, if that is not the step.
+  constructor(title, height, across) {
     this.height = height;
+    this.across = across;
     this.area = h("div", { class: "plot" });
     this.element = card(title, this.area);
     this.element.dataset.chart = title;
@@ -37,7 +39,8 @@ class Chart {
   }
 
   options(lines) {
-    const series = [{ label: "step", value: (_, step) => (step == null ? "" : Math.round(step).toLocaleString("en")) }];
+    const { across } = this;
+    const series = [{ label: across ?? "step", value: (_, x) => (x == null ? "" : across ? number(x) : Math.round(x).toLocaleString("en")) }];
     const bands = [];
     for (const line of lines) {
       const colour = colourOf(line.colour);
@@ -47,7 +50,7 @@ class Chart {
         width: line.faint ? 1 : 2,
         dash: line.dash,
         paths: line.dots ? () => null : line.stepped ? uPlot.paths.stepped({ align: 1 }) : undefined,
-        points: { show: Boolean(line.dots) || line.x.length === 1, size: 9, fill: colour, stroke: colourOf("card") },
+        points: { show: Boolean(line.dots || across) || line.x.length === 1, size: 9, fill: colour, stroke: colourOf("card") },
         value: (_, value) => (value == null ? "" : number(value)),
       });
       if (!line.low) continue;
@@ -69,7 +72,7 @@ class Chart {
       bands,
       scales: { x: { time: false, range: ({ data: [steps] }, min, max) => (steps.length > 1 ? [min, max] : [0, steps[0] || 1]) } },
       axes: [
-        { ...axis, size: 28, space: roomForStep, incrs: STEP_INCREMENTS, values: (_, ticks) => axisLabels(ticks, 1e3) },
+        { ...axis, size: 28, space: roomForStep, ...(across ? {} : { incrs: STEP_INCREMENTS }), values: (_, ticks) => axisLabels(ticks, 1e3) },
         { ...axis, size: roomForLabels, values: (_, ticks) => axisLabels(ticks, 1e5) },
       ],
       cursor: { y: false, points: { show: false }, dataIdx: nearestPoint },

@@ -36,11 +36,11 @@ function evaluationLine(own, rest) {
 }
 
 class RunsView {
-  // `extras` gives what only a server can: download(run, behavior, own) and replays(run, behavior).
+  // `extras` gives what only a server can: download(run, behavior, own), replays(run, behavior) and episodes(run, behavior).
   constructor(element, extras = {}) {
     this.extras = extras;
     this.charts = new Map();
-    const names = ["head", "tabs", "figures", "findings", "main", "replays", "small", "time", "config"];
+    const names = ["head", "tabs", "figures", "findings", "main", "replays", "episodes", "small", "time", "config"];
     this.parts = Object.fromEntries(names.map((name) => [name, h("div", { class: name })]));
     fill(element, Object.values(this.parts));
     DARK.addEventListener("change", () => this.view && this.show(this.view));
@@ -73,8 +73,13 @@ class RunsView {
     fillIfChanged(parts.replays, alone && [this.subject, alone.run.config.target], () =>
       alone && this.extras.replays?.(alone.run, alone.name),
     );
+    const evaluations = alone ? alone.run.evaluations.filter((each) => areSingle || each.behavior === alone.name) : [];
+    fillIfChanged(parts.episodes, alone && [this.subject, evaluations.map((each) => [each.id, each.time])], () => {
+      const served = alone && this.extras.episodes?.(alone.run, alone.name);
+      return (evaluations.length > 0 || served?.tools) && new EpisodesView(evaluations, served).element;
+    });
     fill(parts.time, this.time(runs));
-    fillIfChanged(parts.config, runs.map((run) => [run.name, run.config]), () => this.config(view));
+    fillIfChanged(parts.config, runs.map((run) => [run.name, run.config, run.origin]), () => this.config(view));
   }
 
   heading(runs, behaviors) {
@@ -127,17 +132,13 @@ class RunsView {
       best &&
       h("p", { class: "seeds" }, `Best models of ${runs.length} seeds (${runs.join(", ")}): interquartile mean `,
         h("b", null, number(best[0])), `, with a 95 % interval of ${number(best[1])} to ${number(best[2])}.`);
-    return card(null, table(["Run", "Best", "At step", "Steps", "Time", "Ending"], rows), seeds.map(summary));
+    const { unlike } = this.view;
+    const warning = unlike.length > 0 && h("p", { class: "problem unlike" }, `These runs differ in: ${unlike.join(", ")}. Their scores may not be comparable.`);
+    return card(null, table(["Run", "Best", "At step", "Steps", "Time", "Ending"], rows), warning, seeds.map(summary));
   }
 
   findings(runs) {
-    const notes = runs.flatMap((run) =>
-      run.findings.map(({ behavior, title, evidence, advice }) =>
-        h("div", { class: "finding" },
-          h("b", null, [runs.length > 1 && run.name, behavior, title].filter(Boolean).join(": ")),
-          h("p", null, evidence), h("p", null, h("em", null, "Try: "), advice)),
-      ),
-    );
+    const notes = runs.flatMap((run) => run.findings.map((each) => findingBox(each, runs.length > 1 && run.name, each.behavior)));
     const failures = runs
       .filter((run) => run.failure)
       .map((run) => h("div", { class: "finding failure", role: "alert" }, runs.length > 1 && h("b", null, `${run.name}: `), run.ending.text));
@@ -165,13 +166,16 @@ class RunsView {
       lineOf(own, "mean_reward", { label: own.curves.training_elo ? "training, in self-play" : "training", colour: "c0", faint: EVALUATION in own.curves }),
       evaluationLine(own, { label: `${evaluated}, with 95 % interval`, colour: "c1" }),
     ];
+    const [paidAt, shares] = own.reward_shares ?? [[], []];
+    const paid = shares.map(([label, y], index) => ({ label, colour: runColour(index), x: paidAt, y }));
     const main = isOverlay
       ? [["Elo", overlay("elo")], ["Evaluation", overlay(EVALUATION)], ["Training reward", overlay("mean_reward")]]
-      : [["Elo", [lineOf(own, "elo", { label: "rating", colour: "c0" }), best("elo")]], ["Reward", [...reward, best("mean_reward")]]];
+      : [["Elo", [lineOf(own, "elo", { label: "rating", colour: "c0" }), best("elo")]], ["Reward", [...reward, best("mean_reward")]], ["What the reward pays for, in %", paid]];
     const keys = new Set(shown.flatMap((each) => Object.keys(each.own.curves)));
     const rank = (key) => (key.startsWith(LESSON) ? -1 : FIRST_CHARTS.includes(key) ? FIRST_CHARTS.indexOf(key) : 99);
     const isFixed = (key) => SETTINGS.includes(key) && new Set(shown.flatMap((each) => each.own.curves[key]?.[1] ?? [])).size === 1;
-    const small = [...keys].filter((key) => !NOT_CHARTED.test(key) && !isFixed(key)).sort((a, b) => rank(a) - rank(b));
+    const isUnpaid = (key) => key.startsWith(`statistics/${REWARD_PART}`) && !shown.some((each) => each.own.curves[key]?.[1].some(Boolean));
+    const small = [...keys].filter((key) => !NOT_CHARTED.test(key) && !isFixed(key) && !isUnpaid(key)).sort((a, b) => rank(a) - rank(b));
     this.place(this.parts.main, main, 280, isOverlay ? [] : own.lessons);
     this.place(this.parts.small, small.map((key) => [titleOf(key), overlay(key)]), 150, []);
   }
@@ -203,12 +207,12 @@ class RunsView {
     return timed.length > 0 && card("Where the time goes", timed.map(bar));
   }
 
-  config({ runs, differences }) {
+  config({ runs, differences, unlike }) {
     if (runs.length === 1) {
-      const rows = Object.entries(runs[0].config);
+      const rows = Object.entries({ ...runs[0].origin, ...runs[0].config });
       return rows.length > 0 && card(null, h("details", null, h("summary", null, "Configuration"), table(null, rows)));
     }
-    const rows = differences.map((key) => [key, ...runs.map((run) => run.config[key] ?? "–")]);
+    const rows = [...unlike, ...differences].map((key) => [key, ...runs.map((run) => run.origin[key] ?? run.config[key] ?? "–")]);
     return card("Where the configurations differ", rows.length ? table(["", ...runs.map((run) => run.name)], rows) : "Nowhere.");
   }
 }

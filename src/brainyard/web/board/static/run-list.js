@@ -9,7 +9,7 @@ class RunsPage {
     const shown = h("div", { class: "stack" });
     this.stage = h("div", { class: "stack" }, this.missing, shown);
     this.empty = h("div", { class: "card empty", hidden: true });
-    this.view = new RunsView(shown, { download: downloadLink, replays: replaysCard });
+    this.view = new RunsView(shown, { download: downloadLink, replays: replaysCard, episodes: episodeTools });
     fill(element, h("aside", null, this.filter, this.list, h("small", null, "Tick runs to overlay them.")), this.stage, this.empty);
   }
 

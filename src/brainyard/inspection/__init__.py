@@ -1,0 +1,1 @@
+"""Why an agent did what it did: its episodes one by one, and what stands out in them."""
