@@ -195,7 +195,7 @@ def test_other_learners_and_set_ups_beat_random_play(game, options):
         assert brainyard.evaluate(result.best_model, game, episodes=2000, against="random").ci95[0] > 0
 
 
-@pytest.mark.parametrize(("game", "gamma"), [("pig", 0.995), ("2048", 0.997), ("tic-tac-toe", 1)])
+@pytest.mark.parametrize(("game", "gamma"), [("pig", 0.997), ("2048", 0.997), ("tic-tac-toe", 1)])
 def test_a_run_gets_its_games_discount(game, gamma):
     env = brainyard.make_env(game, 2)
     situation = Situation(env.rules.spec, rules=env.rules)

@@ -124,11 +124,13 @@ class Rules:
 
     @property
     def discount(self) -> float:
-        """What a learner's gamma is by default."""
-        if self.pays_along:  # it may go on for thousands of moves, and the far end says little about this one
-            return 0.997
-        # Far ahead, every move looks like a sure win. Without a little hurry, a player would wait for ever.
-        return 0.995 if self.has_chance and not (self.has_secrets or self.has_points) else 1.0
+        """What a learner's gamma is by default.
+
+        A game that pays along the way may go on for thousands of moves. And far ahead in a game of dice,
+        every move looks like a sure win, so a player in no hurry would wait for ever.
+        """
+        is_race = self.has_chance and not (self.has_secrets or self.has_points)
+        return 0.997 if self.pays_along or is_race else 1.0
 
     @cached_property
     def symmetries(self) -> Symmetries:

@@ -203,7 +203,7 @@ class AlphaZeroSettings(SearchLearnerSettings):
         if situation.rules.pays_along:  # one wild move can end a long game
             own["random_moves"] = 0.01
         elif situation.rules.n_actions <= 4:  # or a move that it underrates is never tried, and stays so
-            own["random_moves"] = 0.2
+            own |= {"random_moves": 0.2, "lambd": 0.3}  # its search sees most of what the dice may do
         return {**usual, **sizes, **own}
 
 
