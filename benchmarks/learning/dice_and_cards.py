@@ -10,13 +10,15 @@ from exact_pig import rolls_of, share_against_optimal
 from peer_exploitability import openspiel_exploitability
 
 import brainyard
+from benchmarks import ROOT
 from benchmarks.common.harness import BRAINYARD, print_header, print_machine, print_row, run_json, train
 from brainyard.envs.game_vec_env import GameVecEnv
 from brainyard.games.twenty48 import CELLS
 
 GAMES = 200
-# One has three players, and one simultaneous moves.
-OTHERS = {"leduc_poker(players=3)": "random", "goofspiel(num_cards=5)": "random", "maedn": "uct:20"}
+SHARED_DIE = ROOT.parent / "shared" / "cases" / "keep_or_roll.py"
+# Whether each has secrets. One has three players, and one simultaneous moves.
+OTHERS = {"leduc_poker(players=3)": True, "goofspiel(num_cards=5)": True, "maedn": False}
 
 
 def trained(folder, target, seconds, seed=0, *flags):
@@ -52,11 +54,10 @@ def leduc(*arguments):
 
 
 def die(folder, seconds, seeds):
+    target = f"{SHARED_DIE}:Die" if SHARED_DIE.exists() else f"{DICE_FILE}:Reroll"  # the same game
     print_header("Seed", "Steps", "Faces that it keeps")
     for seed in seeds:
-        model, steps = trained(
-            folder, f"{DICE_FILE}:Reroll", seconds, seed, "--algo=muzero", "--max-steps=20000"
-        )
+        model, steps = trained(folder, target, seconds, seed, "--algo=muzero", "--max-steps=20000")
         print_row(seed, steps, ", ".join(map(str, faces_kept(brainyard.load(model)))))
 
 
@@ -81,8 +82,8 @@ def _played_to_the_end(brain, env):
     return scores, powers
 
 
-def _met(target, model, opponent):
-    found = run_json([*BRAINYARD, "arena", target, model, opponent, "--games", GAMES, "--json"])[0]
+def _met(target, model, opponent, *flags):
+    found = run_json([*BRAINYARD, "arena", target, model, opponent, "--games", GAMES, "--json", *flags])[0]
     reward = f", mean outcome {found['reward']['mean']:+.2f}" if "reward" in found else ""
     return f"{found['score']:.1%} of the points{reward}"
 
@@ -94,16 +95,17 @@ def backgammon(folder, seconds, seeds):
 
 
 def others(folder, seconds, seeds):
-    print_header("Game", "Steps", "Opponent", "Result", "Exploitability", "Of random play")
-    for name, opponent in OTHERS.items():
+    print_header("Game", "Steps", "Against random play", "Exploitability", "Of random play")
+    for name, has_secrets in OTHERS.items():
         model, steps = trained(folder, target := f"openspiel:{name}", seconds, seeds[0])
         gains = []
-        for player in (model, "random") if opponent == "random" else ():
+        for player in (model, "random") if has_secrets else ():
             found = run_json([*BRAINYARD, "eval", player, target, "--json"])[0]
             gains.append(
                 f"{'' if found['exploitability_is_exact'] else 'over '}{found['exploitability']:.3f}"
             )
-        print_row(f"`{name}`", steps, f"`{opponent}`", _met(target, model, opponent), *gains or ["", ""])
+        flags = [] if has_secrets else ["--simulations=32"]
+        print_row(f"`{name}`", steps, _met(target, model, "random", *flags), *gains or ["", ""])
 
 
 def main():

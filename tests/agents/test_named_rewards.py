@@ -56,6 +56,7 @@ def test_the_parts_add_up_to_the_return(script):
             assert means["Reward/Paid/(unnamed)"] == expected[None]
 
 
+@pytest.mark.long
 def test_each_behaviour_gets_its_own_parts_in_its_records():
     def scene():
         return Scene(Paid([[("add", "hit", 2)]], "A"), Paid([[("add", "hit", 3), ("add", None, 1)]] * 2, "B"))

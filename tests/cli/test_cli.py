@@ -31,7 +31,13 @@ def test_the_json_of_each_command(command):
     assert "new best model at step 1,000, reward 4" in trained.err
 
     score = command("eval", best["best_model"], MATCH, "--episodes", 7, "--seed", 1, "--json").json
+    assert [each["return"] for each in score.pop("each_episode")] == [4] * 7 and score.pop("inputs")
+    assert Path(score.pop("report")) == Path("results/r/report.html")
     assert score == {
+        "statistics": {},
+        "sweep": None,
+        "findings": [],
+        "gates": [],
         "episodes": 7,
         "mean": 4,
         "min": 4,

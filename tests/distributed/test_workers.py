@@ -129,6 +129,7 @@ def test_a_loss_does_not_change_an_evaluation(monkeypatch):
         to_the_end(RemoteEvaluation(FakePool(make_worker, [1], range(0, 99, 5))).playing(request))
 
 
+@pytest.mark.long
 def test_actors_lag_by_at_most_two_steps_and_several_behaviours_learn():
     env = fake_env(Crowd, delays=[1, 2, 40], doomed=[50], copies=(None,))
     learners = {name: PPO(spec, PPOSettings(**SMALL)) for name, spec in env.specs.items()}

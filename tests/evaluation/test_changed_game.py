@@ -88,6 +88,7 @@ def test_force_keeps_the_model_that_it_replaces_however_often_the_new_run_fails(
     assert best_of(again).best_reward == best_of(result).best_reward
 
 
+@pytest.mark.long
 def test_only_so_many_replaced_models_stay_and_a_users_files_always_do():
     models = []
     for seed in range(MAX_PREVIOUS + 3):

@@ -104,6 +104,7 @@ def test_levels_that_were_stored_keep_their_meaning():
     assert levels.handicap(0.25, searches=False) == (1.5, 0.75, 0.375, 0) and len(levels.logits) == 1
 
 
+@pytest.mark.long
 def test_alone_each_level_gets_its_share_of_the_score(command):
     Path("game.py").write_text("from contests import Target")
     Path("model.onnx").write_bytes(by_hand(Target().specs["Target"], "Target", lambda seen: seen).data)

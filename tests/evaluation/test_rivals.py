@@ -330,6 +330,7 @@ def against_scissors(names=("Hand",)):
 
 @pytest.mark.parametrize("names", [("Hand",), ("Hand", "Bot")], ids=["team", "behaviour"])
 @pytest.mark.parametrize("door", ["train", "workers", "attach"])
+@pytest.mark.long
 def test_a_brain_that_the_game_has_set_stays_while_the_others_learn(door, names):
     result = trained(door, partial(against_scissors, names), 2500)
     assert list(result.behaviors) == ["Hand"]
@@ -347,6 +348,7 @@ def test_after_attach_the_bots_play_on_and_the_learner_can_learn_again():
         assert scene.choices[:, 0].tolist() == [0, 2]
 
 
+@pytest.mark.long
 def test_a_config_names_scripted_and_frozen_players(command):
     two = partial(Matrix, names=("Hand", "Bot"))
     first = brainyard.train(

@@ -26,6 +26,7 @@ from brainyard.play.probabilities import MovePolicy
 QUICK_MMD = {"buffer_size": 512, "batch_size": 256, "magnet_tau": 0.03}
 
 
+@pytest.mark.long
 def test_simultaneous_moves_are_learned_to_their_equilibrium_and_the_hardest_model_is_kept(command):
     result = brainyard.train(
         Hands, max_steps=100_000, eval_interval=10, hyperparameters=QUICK_MMD, progress=False

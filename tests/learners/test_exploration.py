@@ -35,6 +35,7 @@ class Corridor(gymnasium.Env):
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sac", "dqn"])
+@pytest.mark.long
 def test_a_distant_reward_is_found_only_by_exploring_until_paid(algo):
     def score(**own):
         own |= {"buffer_size": 512} if algo == "ppo" else {"batch_size": 32, "steps_per_update": 8}
@@ -120,6 +121,7 @@ QUICK = {
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sac", "dqn", pytest.param("muzero", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_no_learner_cares_about_the_scale_of_inputs_or_rewards(algo):
     for inputs, rewards in ((1e4, 1e-4), (1e-4, 1e5)):
         env_args = {"inputs": inputs, "rewards": rewards}

@@ -376,6 +376,7 @@ def test_reanalysis_renews_old_targets(share):
 RATED = {"eval_interval": 4, "n_episodes_per_eval": 8, "baselines": ["Random", "UCT:5"]}
 
 
+@pytest.mark.long
 def test_a_run_is_rated_repeats_by_its_seed_and_resumes_on_the_same_scale():
     first, again = (train("tic-tac-toe", "alphazero", 8, name, **RATED) for name in ("a", "b"))
     assert first.best_model.read_bytes() == again.best_model.read_bytes()
@@ -413,6 +414,7 @@ def test_without_evaluation_the_best_file_follows_the_checkpoints():
     assert seen == [0, 512, 768, 1280]  # the last has played for it
 
 
+@pytest.mark.long
 def test_replaced_searches_are_freed_without_the_garbage_collector():
     class Counter(list):
         def write(self, record):

@@ -154,6 +154,7 @@ def test_sacs_n_step_return_has_the_entropy_of_every_step(actions, ends, n_steps
     assert records[-1]["value_estimate"] == pytest.approx(value, abs=0.06)
 
 
+@pytest.mark.long
 def test_sac_learns_hybrid_actions_in_the_environments_units_and_finds_its_temperatures():
     result, records = train(Aim, "sac", 8000)
     assert brainyard.evaluate(latest(result), Aim).mean > 1.75
@@ -161,6 +162,7 @@ def test_sac_learns_hybrid_actions_in_the_environments_units_and_finds_its_tempe
     assert records[-1]["entropy"] == pytest.approx(-0.5 + 0.2 * np.log(6), abs=0.25)
 
 
+@pytest.mark.long
 def test_dqn_learns_from_agents_that_come_and_go_at_their_own_rates():
     result, _ = train(Crowd, "dqn", 9000, gamma=0.9)
     for name in result.behaviors:

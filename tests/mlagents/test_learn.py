@@ -197,6 +197,7 @@ def test_ml_agents_reads_the_stored_config_as_it_is_written(learn):
     assert ask_peer("parse", [[str(path)]])["options"] == [json.loads(json.dumps(YAML().load(path)))]
 
 
+@pytest.mark.long
 def test_a_late_behaviour_has_its_own_limit_and_a_crashed_build_does_not_end_the_run(learn):
     config = (
         f"default_settings:{SETTINGS}behaviors:\n  Late one: {{max_steps: 1200, summary_freq: 600}}\n  Never:"
@@ -473,6 +474,7 @@ def test_switching_from_an_ml_agents_run(learn):
         assert Path(f"results/{run}/previous-1/Guess.onnx").read_bytes() == source
 
 
+@pytest.mark.long
 def test_train_takes_an_ml_agents_config_and_late_behaviours_for_any_target():
     Path("config.yaml").write_text(f"default_settings:{SETTINGS}")
     result = brainyard.train(

@@ -130,7 +130,7 @@ def test_a_person_plays_the_first_agent(command, monkeypatch):
         (["balance", "--video", "a.avi"], ".gif or .mp4"),
         (["balance", "--human", "--model", "m.onnx"], "either"),
         (["balanse"], "Did you mean 'balance'"),
-        (["small_agents:game", "--video", "a.gif"], "cannot draw itself"),
+        (["hand_games:Blind", "--video", "a.gif"], "cannot draw itself"),
     ],
 )
 def test_play_explains_what_it_cannot_do(command, arguments, message):

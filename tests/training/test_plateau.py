@@ -50,6 +50,7 @@ def test_a_decline_is_no_improvement():
     assert last_step(lambda step: 10 * min(step / 50_000, 2 - step / 50_000)) < 300_000
 
 
+@pytest.mark.long
 def test_a_run_stops_on_its_plateau_with_its_learning_rate_run_down():
     recorder = brainyard.MemoryRecorder()
     result = brainyard.train(Match, recorders=[recorder], **QUICK)

@@ -58,6 +58,7 @@ class Sacrifice(Scene):
 
 
 @pytest.mark.parametrize(("algo", "choice"), [("poca", 1), ("ppo", 0)])
+@pytest.mark.long
 def test_only_poca_credits_an_agent_that_has_left(algo, choice):
     recorder = MemoryRecorder()
     result = brainyard.train(
@@ -143,6 +144,7 @@ def is_right(model):
     ]
 
 
+@pytest.mark.long
 def test_self_play_beats_its_past_selves_and_remembers_them_over_a_resume():
     recorder = MemoryRecorder()
     result = brainyard.train(Duel, self_play=SPARRING, max_steps=2000, recorders=[recorder], **QUIET)

@@ -118,6 +118,7 @@ def test_training_stops_at_a_threshold_that_is_only_just_met(eval_interval):
 
 @pytest.mark.parametrize("rule", ["duel", "mean"])
 @pytest.mark.parametrize(("threshold", "stopped_by"), [(3.0, "threshold"), (4.3, "plateau")])
+@pytest.mark.long
 def test_the_environments_own_threshold_must_be_confirmed(threshold, stopped_by, rule, monkeypatch):
     monkeypatch.setattr("brainyard.training.plateau.DEFAULT_MAX_STEPS", 5000)
     monkeypatch.setattr("brainyard.training.plateau._LEAST_OPTS", 10)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from gymnasium.envs.registration import EnvSpec
 
+from brainyard.core.system.files import is_installed
+
 _MAX_FILES = 1000
 
 
@@ -29,12 +31,6 @@ def files_behind(source: object) -> list[Path]:
             : _MAX_FILES - len(files)
         ]
     return files
-
-
-def is_installed(file: Path) -> bool:
-    """Whether it is a library's, such as Brainyard itself."""
-    is_ours = file.is_relative_to(Path(__file__).resolve().parents[1])
-    return is_ours or bool({"site-packages", "dist-packages"}.intersection(file.parts))
 
 
 def _imported(file: Path, root: Path) -> Iterator[Path]:

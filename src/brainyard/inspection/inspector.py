@@ -1,7 +1,7 @@
 """Opening the episodes that an evaluation has kept."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from brainyard.brains.onnx_brain import load
-from brainyard.core.errors import WRONG_SHAPE, BrainyardError, InputError, JsonObject
+from brainyard.core.errors import BrainyardError, InputError, JsonObject
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Steps, join_steps
 from brainyard.core.system.closing import Closing
-from brainyard.core.system.files import write_atomically
 from brainyard.envs.vec_env import VecEnv
 from brainyard.games.rules import Rules
 from brainyard.inspection.attribution import MEMORY, affordable, influences
@@ -29,11 +27,11 @@ from brainyard.inspection.details import (
     table_of,
 )
 from brainyard.inspection.inputs import inputs_of
-from brainyard.inspection.keeper import KeptEpisode
 from brainyard.inspection.policy import Floats, PolicyReader
 from brainyard.inspection.replay import NO_PICTURE, Replay, replay_game, replay_round
+from brainyard.inspection.stored_steps import read_steps
 from brainyard.inspection.sweep import Sweep
-from brainyard.inspection.traces import Arrays, Tape, Trace
+from brainyard.inspection.traces import Tape, Trace
 from brainyard.inspection.values import Critic, critic_of, largest_falls
 from brainyard.learners.protocol import EpisodeRows
 from brainyard.play.setup import Setup, setup_of
@@ -45,21 +43,6 @@ _NOT_THE_SAME = (
     "There is no picture, since the same seed and actions now give another episode. The game has changed, "
     "or draws random numbers that its seed does not set."
 )
-
-
-def write_steps(path: Path, episodes: Sequence[KeptEpisode], behaviors: Sequence[str]) -> None:
-    """Stores each episode's trace, and the tapes that they share."""
-    arrays: Arrays = {}
-    tapes = list(dict.fromkeys(each.tape for each in episodes if each.tape))
-    for number, tape in enumerate(tapes):
-        arrays |= {f"tape{number}/{key}": x for key, x in tape.arrays(behaviors).items()}
-    for each in episodes:
-        own = each.trace.arrays() if each.trace else {}
-        own |= {"tape": np.array([tapes.index(each.tape)])} if each.tape else {}
-        arrays |= {f"episode{each.row['episode']}/{key}": x for key, x in own.items()}
-    write_atomically(
-        path, safetensors.numpy.save({key: np.ascontiguousarray(x) for key, x in arrays.items()})
-    )
 
 
 class Inspector(Closing):
@@ -78,12 +61,7 @@ class Inspector(Closing):
         if [x.shape for x in self._spec.observations] == [x.shape for x in self._env_spec.observations]:
             self._spec = replace(self._spec, observations=self._env_spec.observations)  # which has the names
         self._inputs, self._stack, self._envs = inputs_of(self._spec), ExitStack(), dict[object, VecEnv]()
-        self._stored: dict[str, Arrays] = {}
-        try:
-            for key, array in safetensors.numpy.load(folder.steps.read_bytes()).items():
-                self._stored.setdefault(key.partition("/")[0], {})[key.partition("/")[2]] = array
-        except (safetensors.SafetensorError, OSError, *WRONG_SHAPE) as error:
-            raise InputError(f"{folder.steps} is damaged or missing. Run `brainyard eval` again.") from error
+        self._stored = read_steps(folder.steps)
 
     def close(self) -> None:
         self._stack.close()

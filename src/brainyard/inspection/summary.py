@@ -12,15 +12,14 @@ from statistics import fmean
 from typing import Any
 
 from brainyard.brains.onnx_brain import OnnxBrain
-from brainyard.core.errors import InputError
+from brainyard.core.errors import InputError, JsonObject
 from brainyard.core.scores import Score
 from brainyard.core.statistics import REWARD_PART
 from brainyard.core.system.files import write_atomically
 from brainyard.inspection.details import IN_REPORT
 from brainyard.inspection.findings import lone_input, weak_point
-from brainyard.inspection.inspector import Inspector, write_steps
 from brainyard.inspection.scoring import Scoring
-from brainyard.inspection.values import checkpoint_of
+from brainyard.inspection.stored_steps import write_steps
 from brainyard.runs.evaluations import EvaluationFolder
 
 _IN_REPORT = 3  # the worst episodes, which can be opened with no server
@@ -46,12 +45,6 @@ def store(folder: EvaluationFolder, asked: Asked, scoring: Scoring, *, for_a_pag
     )
     folder.write_episodes(keeper.rows)
     write_steps(folder.steps, keeper.worst, behaviors)
-    if isinstance(player, OnnxBrain) and player.path:
-        write_atomically(folder.model, player.model.data)
-        if for_a_page and (
-            checkpoint := checkpoint_of(Path(player.path), player.info, asked.config and asked.config.parent)
-        ):
-            write_atomically(folder.checkpoint, checkpoint.read_bytes())
     scores = [Score.of(each.returns) for each in scoring.points]
     summary: dict[str, Any] = {
         "behavior": behavior,
@@ -77,18 +70,35 @@ def store(folder: EvaluationFolder, asked: Asked, scoring: Scoring, *, for_a_pag
             "sweeps_argument": sweep and sweep.is_argument,
         },
     }
-    with Inspector(folder, summary, asked.config) as inspector:
-        summary["inputs"] = inspector.input_shares()
-        for each in keeper.worst[: _IN_REPORT * for_a_page]:
-            with suppress(InputError):  # nothing of it was kept, or the player never moved
-                details = inspector.details(each.row["episode"], IN_REPORT)
-                write_atomically(folder.details(each.row["episode"]), json.dumps(details).encode())
+    has_more_to_show = for_a_page or isinstance(player, OnnxBrain)
+    summary["inputs"] = _inspected(folder, summary, asked, for_a_page=for_a_page) if has_more_to_show else {}
     findings = [*keeper.sightings.findings(behavior, scoring.spec)]
     findings += () if scoring.rules else lone_input(behavior, summary["inputs"])
     findings += weak_point(behavior, sweep.name, sweep.values, scores) if sweep else ()
     summary["findings"] = [*map(asdict, findings)]
     folder.write_summary(summary)
     return summary
+
+
+def _inspected(
+    folder: EvaluationFolder, summary: JsonObject, asked: Asked, *, for_a_page: bool
+) -> dict[str, float]:
+    """Stores the model and what a page shows of the worst episodes. Gives the inputs' shares."""
+    # Here, since they import the libraries of ONNX and of configs.
+    from brainyard.inspection.inspector import Inspector
+    from brainyard.inspection.values import checkpoint_of
+
+    if isinstance(player := asked.player, OnnxBrain) and player.path:
+        write_atomically(folder.model, player.model.data)
+        run = asked.config.parent if asked.config else None
+        if for_a_page and (checkpoint := checkpoint_of(Path(player.path), player.info, run)):
+            write_atomically(folder.checkpoint, checkpoint.read_bytes())
+    with Inspector(folder, summary, asked.config) as inspector:
+        for row in summary["worst"][: _IN_REPORT * for_a_page]:
+            with suppress(InputError):  # nothing of it was kept, or the player never moved
+                details = inspector.details(row["episode"], IN_REPORT)
+                write_atomically(folder.details(row["episode"]), json.dumps(details).encode())
+        return inspector.input_shares()
 
 
 def _mean_statistics(scoring: Scoring) -> dict[str, float]:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from brainyard import __version__
 from brainyard.core.errors import WRONG_SHAPE, JsonObject
-from brainyard.core.system.files import write_atomically
-from brainyard.envs.source_files import is_installed
+from brainyard.core.system.files import is_installed, write_atomically
 
 ORIGIN_FORMAT_VERSION = 1
 GAME_SOURCE = "Game source"

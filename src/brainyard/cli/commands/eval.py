@@ -130,7 +130,6 @@ def _kept(asked: "Asked", scoring: "Scoring", output: Path | None) -> tuple[dict
     from brainyard.inspection.summary import store
     from brainyard.runs.evaluations import EvaluationFolder
     from brainyard.runs.folder import RunFolder
-    from brainyard.runs.report.html import write_evaluation
 
     run, folder = RunFolder(asked.config.parent) if asked.config else None, None
     with ExitStack() as stack:
@@ -144,6 +143,8 @@ def _kept(asked: "Asked", scoring: "Scoring", output: Path | None) -> tuple[dict
         if page:
             report_on([page.parent], page)
         if output:
+            from brainyard.runs.report.html import write_evaluation
+
             write_evaluation(output, folder)
     is_below = page and page.is_relative_to(Path.cwd())
     return summary, output or (page.relative_to(Path.cwd()) if page and is_below else page)

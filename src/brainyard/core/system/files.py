@@ -92,6 +92,12 @@ def read_bytes(path: Path, what: str, max_bytes: int) -> bytes:
     return data
 
 
+def is_installed(file: Path) -> bool:
+    """Whether a source file is a library's, such as Brainyard itself."""
+    is_ours = file.is_relative_to(Path(__file__).resolve().parents[2])
+    return is_ours or bool({"site-packages", "dist-packages"}.intersection(file.parts))
+
+
 def plain_name(text: str) -> str:
     """`text` as one path component, of only what Windows, macOS and Linux all allow."""
     name = _UNSAFE_CHARACTERS.sub("_", text)[:_MAX_NAME_LENGTH].strip(". ") or "_"
