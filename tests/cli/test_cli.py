@@ -33,10 +33,10 @@ def test_the_json_of_each_command(command):
     score = command("eval", best["best_model"], MATCH, "--episodes", 7, "--seed", 1, "--json").json
     assert [each["return"] for each in score.pop("each_episode")] == [4] * 7 and score.pop("inputs")
     assert Path(score.pop("report")) == Path("results/r/report.html")
+    assert [each["code"] for each in score.pop("findings")] == ["lone_input"]  # as it is in this game
     assert score == {
         "statistics": {},
         "sweep": None,
-        "findings": [],
         "gates": [],
         "episodes": 7,
         "mean": 4,
