@@ -148,7 +148,13 @@ def set_up(with_tools):
         if with_tools:
             once(install_tools, TOOLS / "ready")
         # Wine 8 lacks CopyFile2 too. Without it, shutil copies by reading and writing.
-        (PYTHON / "Lib/sitecustomize.py").write_text("import _winapi; vars(_winapi).pop('CopyFile2', None)")
+        # The library itself is changed, since pip builds in a Python that runs no start-up file of ours.
+        for file in (PYTHON / "Lib/shutil.py", PYTHON / "Lib/pathlib/_os.py"):
+            if b'"CopyFile2"' in (code := file.read_bytes().replace(b"'CopyFile2'", b'"CopyFile2"')):
+                file.write_bytes(code.replace(b'"CopyFile2"', b'"NotInWine"'))
+        # A frozen game expects Microsoft's C runtime in the system, and Wine's own lacks complex numbers.
+        system = PREFIX / "drive_c/windows/system32"
+        Path(shutil.copy(PYTHON / "ucrtbase.dll", system / "ucrtbase.new")).replace(system / "ucrtbase.dll")
         (PACKAGES / "brainyard.pth").write_text(windows_path(ROOT / "src"), encoding="utf-8")
 
 

@@ -3,6 +3,7 @@ import logging
 import frail
 import psutil
 import pytest
+from platforms import needs_ctrl_break
 from ray_cluster import Saboteur, two_nodes
 from worlds import QUICK
 
@@ -10,6 +11,7 @@ import brainyard
 from brainyard.cli.commands.train import respell
 
 
+@needs_ctrl_break
 @pytest.mark.long
 def test_training_outlives_an_actor_and_a_node(monkeypatch):
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
@@ -35,6 +37,7 @@ def test_training_outlives_an_actor_and_a_node(monkeypatch):
     assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
+@needs_ctrl_break
 @pytest.mark.long
 def test_a_node_that_joins_gets_actors():
     with two_nodes(head_cores=0) as cluster:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from contextlib import contextmanager
 
 import psutil
@@ -31,12 +32,20 @@ class Cluster:
 
     def actors(self):
         """Those on the nodes beside the head."""
+        if sys.platform == "win32":  # where a process has no title
+            from ray._private.state import actors
+
+            nodes = {node.node_id for node in self.nodes}
+            living = [
+                x for x in actors().values() if x["State"] == "ALIVE" and x["Address"]["NodeID"] in nodes
+            ]
+            return [psutil.Process(each["Pid"]) for each in living if psutil.pid_exists(each["Pid"])]
         raylets = [psutil.Process(node.all_processes["raylet"][0].process.pid) for node in self.nodes]
         return [each for raylet in raylets for each in raylet.children() if "ray::Actor" in title(each)]
 
     def has_busy_actor(self):
         """One that is still starting would be restarted by Ray, with no loss for the pool to see."""
-        return any("packed_answer" in title(each) for each in self.actors())
+        return any(sys.platform == "win32" or "packed_answer" in title(each) for each in self.actors())
 
     def kill_actor(self):
         """The one that has worked most is sure to be playing, not evaluating."""
