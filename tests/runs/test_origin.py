@@ -1,11 +1,14 @@
 """Runs say what they were made with, and a comparison says where that differs."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+from linux_programs import stand_in
+from platforms import IS_WINE
 from worlds import QUICK, Match
 
 import brainyard
@@ -18,8 +21,13 @@ def starts_of(run):
     return json.loads(Path("results", run, "run_logs/origin.json").read_bytes())["starts"]
 
 
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_the_games_commit_is_recorded():
+def test_the_games_commit_is_recorded(monkeypatch, tmp_path_factory):
+    if IS_WINE:
+        monkeypatch.setenv(
+            "PATH", str(stand_in(tmp_path_factory.mktemp("bin") / "git", "git").parent), os.pathsep
+        )
+    if not shutil.which("git"):
+        pytest.skip("needs git")
     Path("committed.py").write_text("from worlds import Match\nclass Game(Match): pass\n")
     git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"]
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "A game"]):
