@@ -55,9 +55,16 @@ def main(name):
         "--parallel=1",
     ]
     assert not cli.run(["tune", *tuning])
+    assert not cli.run(["eval", "ppo", "CartPole-v1", "--episodes=2"])
+    Path("ppo/run_logs/evaluations/1").rename("evaluation")
     # A report is large, and nothing reads it. A search goes on without its trials' folders.
     for path in sorted(Path().rglob("*"), reverse=True):
-        if path.name == "report.html" or path.name.endswith(".lock") or "trial-" in str(path):
+        if (
+            path.match("report.html")
+            or path.match("episode-*.json")
+            or path.name.endswith(".lock")
+            or "trial-" in str(path)
+        ):
             path.rmdir() if path.is_dir() else path.unlink()
 
 

@@ -101,3 +101,4 @@ def test_a_fall_is_what_the_reward_does_not_explain():
     values, rewards = np.array([5.0, 5, 1, 1, 1, 1, 0.5, 0.5]), np.array([0, 4.0, 0, 0, 0, 0, 0, -2])
     assert largest_falls(values, rewards, is_terminated=True) == [7, 5]
     assert largest_falls(values, rewards, is_terminated=False) == [5]
+    assert largest_falls(values, rewards + 1, is_terminated=False) == [5]  # nor does a steady one hide it

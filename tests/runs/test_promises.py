@@ -13,8 +13,11 @@ import brainyard
 from brainyard.config.launch import Launch
 from brainyard.config.layers import read_layer
 from brainyard.config.resolve import resolve_config
+from brainyard.inspection.details import Room
+from brainyard.inspection.inspector import Inspector
 from brainyard.learners.registry import BUILT_IN
 from brainyard.runs.checkpoints import Checkpoint
+from brainyard.runs.evaluations import EvaluationFolder
 from brainyard.runs.stored import StoredRun
 from brainyard.training.build import build_trainer
 from brainyard.tuning.state import TuningState
@@ -65,3 +68,12 @@ def test_other_stored_files_open(folder, command):
 def test_every_learners_written_settings_read_back(algo):
     settings = BUILT_IN[algo].settings
     assert settings(**settings().model_dump()).model_dump() == settings().model_dump()
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("*/evaluation")), ids=lambda path: path.parent.name)
+def test_a_stored_evaluations_episodes_open(path):
+    folder = EvaluationFolder(path)
+    with Inspector(folder, folder.read_summary(), path.parent / "ppo/configuration.yaml") as inspector:
+        details = inspector.details(1, Room(2, 32, 1000, 1000))
+    assert details["length"] == details["replayed_return"] == folder.read_summary()["worst"][1]["return"]
+    assert details["values"] and details["probabilities"]

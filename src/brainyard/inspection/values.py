@@ -56,8 +56,8 @@ def critic_of(path: Path, info: ModelInfo, config: Path | None, rules: Rules | N
 def largest_falls(
     values: NDArray[np.float64], rewards: NDArray[np.float64], *, is_terminated: bool
 ) -> list[int]:
-    """The decisions after which the value fell most, beyond what was paid. The largest comes first."""
-    falls = values - rewards - np.append(values[1:], 0.0)
+    """The decisions after which the value fell most, and no reward made up for it. Largest first."""
+    falls = values - (rewards - np.median(rewards)) - np.append(values[1:], 0.0)
     falls[-1] *= is_terminated
     found, apart = list[int](), max(1, len(values) // 50)
     while len(found) < _MOST_FALLS and falls.max() > 0:

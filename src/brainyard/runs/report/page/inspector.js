@@ -117,7 +117,7 @@ class Inspector {
     const { inputs, influences } = this.episode;
     const sizes = influences.row(at);
     const largest = [...sizes.keys()].sort((a, b) => sizes[b] - sizes[a]).slice(0, SHOWN_INPUTS);
-    return [meters(largest.map((index) => [inputs[index], Math.min(1, sizes[index]), percent(sizes[index])])), this.age(influences.at?.[influences.indexOf(at)])];
+    return [meters(largest.map((index) => [inputs[index], Math.min(1, sizes[index]), sizes[index].toFixed(2)])), this.age(influences.at?.[influences.indexOf(at)])];
   }
 
   reading({ table, frames, image, rays, shape }, at) {
