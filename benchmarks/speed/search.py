@@ -42,7 +42,7 @@ def small_network():
 
 def peer_search(planner, features, simulations):
     def step(planner, _key, actions, hidden):
-        hidden, _, rewards = planner.dynamics(hidden, actions)
+        hidden, _, rewards = planner.dynamics(hidden, jax.nn.one_hot(actions, ACTIONS))
         logits, values = planner.prediction(hidden)
         rewards, values = jnp.clip(rewards[:, 0], -1, 1), jnp.clip(values[:, 0], -1, 1)
         return mctx.RecurrentFnOutput(

@@ -47,7 +47,7 @@ class Balance(Task):
         distance = np.maximum(*np.abs(self.position))
         self.plates.add_reward(1 - distance)
         self.plates.end_episode(distance > 1)
-        self.plates.record_statistic("Balance/Distance", distance)
+        self.record_statistic("Balance/Distance", distance)
 
     def steer(self, actions: ActionBuffers) -> None:
         wanted = np.clip(-1.6 * self.position - 0.8 * self.velocity, -MAX_TILT, MAX_TILT)
