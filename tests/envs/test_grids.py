@@ -1,5 +1,7 @@
 """How a grid of numbers is read, now and for what was stored before."""
 
+import shutil
+
 import grids
 import gymnasium
 import numpy as np
@@ -102,9 +104,10 @@ def test_check_says_how_a_grid_is_read(command, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["Codes", "Planes"])
-def test_a_model_of_version_1_keeps_its_reading(name, command):
+def test_a_model_of_version_1_keeps_its_reading(name, command, tmp_path):
     """Each scored the best return when it was made, which it can only do with what it saw then."""
-    model, target = STORED / name / f"{name}-best.onnx", f"grids:{name}"
+    run = shutil.copytree(STORED / name, tmp_path / name)  # eval writes into the run of its model
+    model, target = run / f"{name}-best.onnx", f"grids:{name}"
     assert command("check", model, target).status == 0
     assert command("eval", model, target, "--episodes=20", "--json").json["mean"] == 4
 
