@@ -27,7 +27,7 @@ def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]
     defaults: dict[str, object] = {}
     if rules:  # with secrets, random moves would teach the others wrong lessons about what a move gives away
         defaults["opening_moves"] = 0 if rules.has_secrets else rules.typical_length // 2
-    algo = _first_algorithm(run, layer, env)
+    algo = first_algorithm(run, layer, env)
     suited = ALGORITHMS[algo].settings.run_defaults
     defaults |= {key: value for key, value in suited.items() if not (has_limit and key in LIMITS)}
     if rules and has_rivals:
@@ -61,13 +61,13 @@ def default_copies(run: RunConfig, layer: Layer, env: VecEnv) -> int | None:
     With many, SAC would learn from the first part of their long episodes before it saw one begin again.
     """
     is_long = (env.capabilities.time_limit or 0) >= LONG_EPISODE
-    return (
-        _SAC_COPIES if is_long and not run.num_envs and _first_algorithm(run, layer, env) == "sac" else None
-    )
+    return _SAC_COPIES if is_long and not run.num_envs and first_algorithm(run, layer, env) == "sac" else None
 
 
-def _first_algorithm(run: RunConfig, layer: Layer, env: VecEnv) -> str:
-    if "algo" in layer.values or env.capabilities.rules or len(env.teams()) > 1 or not env.specs:
+def first_algorithm(run: RunConfig, layer: Layer, env: VecEnv) -> str:
+    """The one that the config names, or else the default for the first behaviour."""
+    plays_itself = len(env.teams()) > 1 and not env.capabilities.rules  # by PPO, or by POCA, its like
+    if "algo" in layer.values or plays_itself or not env.specs:
         return run.algo
     name = next(iter(env.specs))
     return default_algorithm(situation_of(env, name, layer), name, layer).algo

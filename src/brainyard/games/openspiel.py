@@ -1,19 +1,21 @@
 """OpenSpiel's games behind the `Game` protocol."""
 
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.system.extras import import_extra
-from brainyard.games.chance import CHANCE
+from brainyard.games.chance import CHANCE, Chances
 from brainyard.games.protocol import State
-from brainyard.games.rules import MAX_MOVES, NO_OUTCOME, Playouts, Rules, States, View
+from brainyard.games.rules import MAX_MOVES, NO_OUTCOME, Branches, Playouts, Rules, States, View
 
 if TYPE_CHECKING:
     import pyspiel
@@ -77,13 +79,13 @@ class OpenSpielGame:
 
     def features(self, state: State, player: int) -> NDArray[np.float32]:
         """The tensor and the player's seat, since many of these games show all the same board."""
-        return np.concatenate([np.array(self.tensor(state, player), np.float32), self._seats[player]])
+        seen = state.information_state_tensor if self._sees_history else state.observation_tensor
+        return np.concatenate([np.array(seen(player), np.float32), self._seats[player]])
 
-    def tensor(self, state: State, player: int) -> list[float]:
-        seen: list[float] = (
-            state.information_state_tensor(player) if self._sees_history else state.observation_tensor(player)
-        )
-        return seen
+    def new_observation(self) -> Any:
+        """An object that writes the same tensor into an array of its own, ten times as fast as a list."""
+        module = import_extra("open_spiel.python.observation", "openspiel")
+        return module.make_observation(self._game, module.INFO_STATE_OBS_TYPE if self._sees_history else None)
 
     def picture(self, state: State) -> str:
         return str(state).rstrip()
@@ -106,13 +108,22 @@ class OpenSpielRules(Rules):
 
     def __init__(self, game: OpenSpielGame) -> None:
         super().__init__(game)
-        self._scale, self._tensor, self.is_repeatable = game.scale, game.tensor, not game.draws_by_itself
+        self._scale, self.is_repeatable = game.scale, not game.draws_by_itself
+        self._new_observation, self._per_thread = game.new_observation, threading.local()
 
     def draw(self, states: States, uniforms: NDArray[np.float64]) -> NDArray[np.int64]:
         pairs = zip(states, uniforms.tolist(), strict=True)
         return np.array(
             [_drawn(x, uniform) if x.is_chance_node() else NO_OUTCOME for x, uniform in pairs], np.int64
         )
+
+    def branches(self, states: States, is_chance: NDArray[np.bool_]) -> Branches:
+        branches = Branches.blank(len(states))
+        for row in np.flatnonzero(is_chance).tolist():
+            numbers, probabilities = _branches_of(tuple(states[row].chance_outcomes()))
+            branches.numbers[row, : len(numbers)] = numbers
+            branches.probabilities[row, : len(numbers)] = probabilities
+        return branches
 
     def view(self, states: States) -> View:
         view, rows, players, moves = self._blank_view(len(states)), [], [], []
@@ -133,8 +144,12 @@ class OpenSpielRules(Rules):
 
     def features(self, states: States, players: NDArray[np.int64]) -> NDArray[np.float32]:
         features = np.zeros((len(states), self.n_features), np.float32)
-        if len(states):
-            features[:, : -self.n_players] = [*map(self._tensor, states, players.tolist())]
+        if not hasattr(self._per_thread, "observation"):
+            self._per_thread.observation = self._new_observation()
+        observation, tensors = self._per_thread.observation, features[:, : -self.n_players]
+        for row, player in enumerate(players.tolist()):
+            observation.set_from(states[row], player)
+            tensors[row] = observation.tensor
         features[np.arange(len(states)), players - self.n_players] = 1
         return features
 
@@ -160,10 +175,18 @@ def _drawn(state: State, uniform: float) -> int:
 
 
 def _chance_outcomes(state: State) -> dict[int, float] | None:
-    if not state.is_chance_node():
-        return None
+    return _merged(state.chance_outcomes()) if state.is_chance_node() else None
+
+
+@lru_cache(256)  # a game has few kinds of roll
+def _branches_of(outcomes: tuple[tuple[int, float], ...]) -> tuple[np.ndarray, np.ndarray]:
+    numbers, probabilities = Chances.of(_merged(outcomes)).branches()
+    return np.array(numbers, np.int64), np.array(probabilities, np.float32)
+
+
+def _merged(outcomes: Iterable[tuple[int, float]]) -> dict[int, float]:
     chances: dict[int, float] = {}
-    for number, chance in state.chance_outcomes():  # some games list an outcome twice
+    for number, chance in outcomes:  # some games list an outcome twice
         chances[number] = chances.get(number, 0.0) + chance
     return chances
 
