@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import pickle
+import re
 import sys
 import time
 from collections import Counter
@@ -277,6 +278,26 @@ def test_only_a_slow_environment_runs_in_workers(pause, limits, moves, monkeypat
     brainyard.train(Frail, env_args={"pause": pause}, recorders=[records], **limits, **QUICK)
     assert ("now runs in 8 worker processes" in caplog.text) == moves
     assert any(key.endswith(POLICY_LAG) for record in records.records for key in record) == moves
+
+
+@pytest.mark.parametrize(
+    ("game", "options", "count"),
+    [
+        ("openspiel:tic_tac_toe", {}, 4),
+        ("openspiel:tic_tac_toe", {"num_envs": 512, "max_time": 60}, 8),
+        ("openspiel:tic_tac_toe", {"max_steps": 20_000}, 0),
+        ("openspiel:tic_tac_toe", {"repeatable": True}, 0),
+        ("openspiel:tic_tac_toe", {"algo": "muzero"}, 0),
+        ("openspiel:kuhn_poker", {}, 0),
+        ("tic-tac-toe", {}, 0),
+    ],
+)
+def test_only_a_long_search_in_plain_python_runs_in_workers(game, options, count, monkeypatch, caplog):
+    monkeypatch.setattr(placement, "ProcessPool", lambda make_worker, _: FakePool(make_worker, [1] * 8))
+    monkeypatch.setattr("brainyard.distributed.env_timing.usable_cores", lambda: 8)
+    monkeypatch.setattr("brainyard.training.limits.Limits.reached", lambda _: "max_steps")
+    brainyard.train(game, progress=False, **options)
+    assert re.findall(r"now runs in (\d+) worker", caplog.text) == [str(count)] * bool(count)
 
 
 def test_what_cannot_run_in_workers_says_so():

@@ -8,10 +8,10 @@ from hypothesis import given, strategies
 
 import brainyard
 from brainyard import EnvError, InputError, RandomBrain, new_board
-from brainyard.games.chance import Chances
+from brainyard.games.chance import CHANCE, Chances
 from brainyard.games.checks import find_problems
 from brainyard.games.leduc import LeducPoker
-from brainyard.games.rules import Rules
+from brainyard.games.rules import Rules, random_actions
 from brainyard.games.tree import tree_of
 from brainyard.games.twenty48 import SCORE, Twenty48
 
@@ -50,6 +50,19 @@ def test_chance_falls_by_its_probabilities(kind):
     rules = Rules(rules.game) if kind == "plain" else rules
     drawn = rules.draw(rules.start(1600), (np.arange(1600) + 0.5) / 1600)
     assert np.bincount(drawn).tolist() == [90, 10] * 16
+
+
+@pytest.mark.parametrize(
+    "name", ["backgammon", "2048", "chess", "leduc_poker", "gin_rummy", "goofspiel", "markov_soccer", "yacht"]
+)
+def test_openspiels_games_read_the_same_in_a_batch_as_one_by_one(name):
+    rules, rng = new_board(f"openspiel:{name}").rules, np.random.default_rng(0)
+    states = rules.play_randomly(rules.dealt(8, rng)[0], np.arange(8) * 3, rng)
+    states = np.concatenate([states, rules.play(states, random_actions(rules.view(states).legal, rng))])
+    plain = Rules(rules.game)
+    is_chance = plain.view(states).to_play == CHANCE
+    np.testing.assert_equal(rules.view(states), plain.view(states))
+    np.testing.assert_equal(rules.branches(states, is_chance), plain.branches(states, is_chance))
 
 
 @given(strategies.lists(strategies.integers(0, 5), min_size=1, max_size=200).filter(any))

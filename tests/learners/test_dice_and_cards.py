@@ -20,6 +20,8 @@ from brainyard.config.resolve import choose_learner
 from brainyard.evaluation.board_games import playing_match
 from brainyard.evaluation.requests import to_the_end
 from brainyard.learners.settings import Situation
+from brainyard.nets.planner import Planner, Support
+from brainyard.nets.settings import NetworkSettings
 from brainyard.play.board_players import decided_on
 from brainyard.play.probabilities import MovePolicy
 
@@ -164,6 +166,36 @@ def test_muzero_notices_chance_and_learns_what_a_reroll_is_worth():
             Reroll, algo="muzero", max_steps=12_001 if "resume" in start else 1, progress=False, **start
         )
         assert faces_kept(brainyard.load(later.best_model)) == [4, 5, 6]
+
+
+class LateReroll(Reroll):
+    """In its first 200 episodes the second throw is always a 1, so it pays to keep all but that."""
+
+    episodes = 0
+
+    def step(self, action):
+        seen, reward, is_over, *rest = super().step(action)
+        self.episodes += is_over
+        if self.episodes < 200 and not is_over:
+            seen[0] = 0
+        return seen, reward, is_over, *rest
+
+
+@pytest.mark.long
+def test_muzero_notices_chance_that_comes_late():
+    result = brainyard.train(LateReroll, algo="muzero", num_envs=32, max_steps=30_000, progress=False)
+    brain = brainyard.load(result.run_dir / "LateReroll.onnx")
+    assert brain.model.search.has_chance and faces_kept(brain) == [4, 5, 6]
+
+
+@given(strategies.integers(0, 2**31))
+def test_a_planner_that_gains_outcomes_keeps_its_policy_and_values(seed):
+    rng, shape = np.random.default_rng(seed), NetworkSettings(hidden_units=8, num_layers=1, activation="relu")
+    before = Planner.create((5, 3, 2), Support(3, 1.0), shape, rng, learns_rules=True)
+    after, features = before.with_outcomes(rng), rng.standard_normal((4, 5), np.float32)
+    old, new = (each.prediction(each.represent(features)) for each in (before, after))
+    assert (after.n_actions, after.n_outcomes) == (3, 32)
+    np.testing.assert_allclose(np.hstack([new[0][:, :3], new[1]]), np.hstack(old), atol=1e-6)
 
 
 @pytest.mark.long

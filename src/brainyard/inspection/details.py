@@ -22,9 +22,11 @@ class Room(NamedTuple):
     frame_side: int
     numbers: int  # in one table
     model_rows: int  # to find which inputs mattered
+    always_replays: bool = True  # also a game that draws nothing, which may be slow to start
 
 
-IN_REPORT, ON_BOARD = Room(80, 400, 200_000, 100_000), Room(1000, 560, 1_500_000, 1_000_000)
+IN_REPORT = Room(80, 400, 200_000, 100_000, always_replays=False)
+ON_BOARD = Room(1000, 560, 1_500_000, 1_000_000)
 
 
 def spread_over(length: int, most: int) -> list[int]:

@@ -1,8 +1,6 @@
 """Opening the episodes that an evaluation has kept."""
 
 import math
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +9,12 @@ from typing import Any
 import numpy as np
 
 from brainyard.brains.onnx_brain import load
-from brainyard.core.errors import BrainyardError, InputError, JsonObject
+from brainyard.core.errors import InputError, JsonObject
 from brainyard.core.specs import BehaviorSpec
 from brainyard.core.steps import Steps, join_steps
 from brainyard.core.system.closing import Closing
-from brainyard.envs.vec_env import VecEnv
-from brainyard.games.rules import Rules
 from brainyard.inspection.attribution import MEMORY, affordable, influences
 from brainyard.inspection.details import (
-    IN_REPORT,
     Room,
     actions_view,
     observations_view,
@@ -27,14 +22,11 @@ from brainyard.inspection.details import (
     table_of,
 )
 from brainyard.inspection.inputs import inputs_of
+from brainyard.inspection.kept_episodes import KeptEpisodes
 from brainyard.inspection.policy import Floats, PolicyReader
-from brainyard.inspection.replay import NO_PICTURE, Replay, replay_game, replay_round
-from brainyard.inspection.stored_steps import read_steps
-from brainyard.inspection.sweep import Sweep
-from brainyard.inspection.traces import Tape, Trace
+from brainyard.inspection.traces import Trace
 from brainyard.inspection.values import Critic, critic_of, largest_falls
 from brainyard.learners.protocol import EpisodeRows
-from brainyard.play.setup import Setup, setup_of
 from brainyard.runs.evaluations import EvaluationFolder
 
 _SAMPLED_EPISODES, _SAMPLED_DECISIONS, _MAX_REMEMBERED = 64, 8, 200
@@ -52,7 +44,7 @@ class Inspector(Closing):
     """
 
     def __init__(self, folder: EvaluationFolder, summary: JsonObject, config: Path | None) -> None:
-        self._folder, self._summary, self._config = folder, summary, config
+        self._folder, self._config = folder, config
         self._rows = {each["episode"]: each for each in summary["worst"]}
         self._env_spec = BehaviorSpec.from_dict(summary["spec"])
         self._model = load(folder.model, simulations=0).model if folder.model.is_file() else None
@@ -60,11 +52,10 @@ class Inspector(Closing):
         self._spec = self._reader.spec if self._reader else self._env_spec
         if [x.shape for x in self._spec.observations] == [x.shape for x in self._env_spec.observations]:
             self._spec = replace(self._spec, observations=self._env_spec.observations)  # which has the names
-        self._inputs, self._stack, self._envs = inputs_of(self._spec), ExitStack(), dict[object, VecEnv]()
-        self._stored = read_steps(folder.steps)
+        self._inputs, self._episodes = inputs_of(self._spec), KeptEpisodes(folder, summary)
 
     def close(self) -> None:
-        self._stack.close()
+        self._episodes.close()
 
     def input_shares(self) -> dict[str, float]:
         """Each input's share of the influence on decisions from many episodes, the largest first."""
@@ -79,11 +70,11 @@ class Inspector(Closing):
     def details(self, episode: int, room: Room) -> dict[str, Any]:
         if not (row := self._rows.get(episode)):
             raise InputError(f"Episode {episode} is not among the {len(self._rows)} worst, which are kept.")
-        replay, notes = self._replayed(row, room), list[str]()
+        replay, notes = self._episodes.replayed(row, room), list[str]()
         is_same = replay.trace is not None and math.isclose(
             replay.total, row["return"], rel_tol=1e-4, abs_tol=1e-6
         )
-        trace = self._kept(row) or (replay.trace if is_same else None)
+        trace = self._episodes.stored(row) or (replay.trace if is_same else None)
         if is_same and trace and replay.trace:
             is_same = _are_alike(trace, replay.trace)
         if not trace:
@@ -143,19 +134,13 @@ class Inspector(Closing):
     def _as_seen(self, trace: Trace) -> EpisodeRows:
         return trace.as_seen_by(self._spec, self._env_spec)
 
-    def _kept(self, row: JsonObject) -> Trace | None:
-        if "moves" in row:
-            return replay_game(self._rules, row["moves"], row["seats"]).trace if self._rules else None
-        arrays = self._stored.get(f"episode{row['episode']}", {})
-        return Trace.of(row["agent"], arrays) if "moments" in arrays else None
-
     @cached_property
     def _sample(self) -> tuple[Steps, Floats] | None:
         """Decisions from all over the evaluation, and the memory with which each was made."""
         assert self._reader
         listed, rng, parts = list(self._rows.values()), np.random.default_rng(0), list[tuple[Steps, Floats]]()
         for index in rng.permutation(len(listed)).tolist():
-            if len(parts) < _SAMPLED_EPISODES and (trace := self._kept(listed[index])):
+            if len(parts) < _SAMPLED_EPISODES and (trace := self._episodes.stored(listed[index])):
                 rows = self._as_seen(trace)
                 steps = rows.steps.rows(
                     rows.own[: _MAX_REMEMBERED if self._model and self._model.memory_size else None]
@@ -170,51 +155,9 @@ class Inspector(Closing):
         if not self._model:
             return None
         try:
-            return critic_of(self._folder.checkpoint, self._model.info, self._config, self._rules)
+            return critic_of(self._folder.checkpoint, self._model.info, self._config, self._episodes.rules)
         except InputError as error:
             return f"There is no value estimate: {str(error).rstrip('.')}."
-
-    # The game.
-
-    @cached_property
-    def _setup(self) -> Setup:
-        game: Mapping[str, Any] = self._summary["game"]
-        return setup_of(game["target"], self._summary["seed"], overrides=game["overrides"])
-
-    @cached_property
-    def _rules(self) -> Rules | None:
-        return self._env_at(None).capabilities.rules if self._summary["game"]["is_board_game"] else None
-
-    def _env_at(self, value: float | None) -> VecEnv:
-        if value not in self._envs:
-            setup, game = self._setup, self._summary["game"]
-            if value is not None:
-                setup = Sweep(self._summary["sweep"]["name"], (), game["sweeps_argument"]).setup_at(
-                    setup, value
-                )
-            self._envs[value] = self._stack.enter_context(
-                closing(setup.open_apart(game["episodes"], visible=True))
-            )
-        return self._envs[value]
-
-    def _replayed(self, row: JsonObject, room: Room) -> Replay:
-        number = self._stored.get(f"episode{row['episode']}", {}).get("tape")
-        if number is None and "moves" not in row:
-            return Replay(
-                problem="These are the recorded steps of a game in an engine, so there is no picture."
-            )
-        if not self._summary["game"]["has_pictures"] and room is IN_REPORT:  # the game may be slow to start
-            return Replay(problem=NO_PICTURE)
-        try:
-            env = self._env_at(row.get("sweep"))
-            if number is None:
-                assert env.capabilities.rules
-                return replay_game(env.capabilities.rules, row["moves"], row["seats"])
-            tape = Tape.of(self._stored[f"tape{number[0]}"], self._summary["game"]["behaviors"])
-            drawn = set(spread_over(row["length"], room.frames))
-            return replay_round(env, tape, self._summary["behavior"], row["agent"], drawn, room.frame_side)
-        except BrainyardError as error:
-            return Replay(problem=f"There is no picture, since the game could not be played again. {error}")
 
 
 def _are_alike(kept: Trace, replayed: Trace) -> bool:

@@ -1,7 +1,7 @@
 """MuZero's three networks (arXiv:1911.08265). They list the players from the one to move onwards."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import equinox as eqx
 import jax
@@ -202,7 +202,6 @@ class Planner(eqx.Module):
             trunk = Representation(entry, tower(settings.num_layers))
             prediction = Prediction(None, head(n_actions, 1 + has_chance), n_actions)
             return cls(trunk, prediction, None, None, support, n_players, has_chance)
-        n_actions += LEARNED_OUTCOMES * has_chance
         # Without a bias, scaling the state would erase the size of the features.
         entry = Linear(entry.weight, rng.standard_normal(width, np.float32) / 2)
         # The depth goes to the prediction network: a state close to the observation is easier to advance.
@@ -212,11 +211,27 @@ class Planner(eqx.Module):
             move, actions, tower(max(1, settings.num_layers // 2)), head(n_players), n_players
         )
         prediction = Prediction(tower(settings.num_layers), head(n_actions), n_actions)
-        trunk, encoder = Representation(entry, tower(0)), None
-        if has_chance:
-            layers = (2 * n_features, width), (width, LEARNED_OUTCOMES)
-            encoder = OutcomeEncoder(*(Linear.normal(*each, 2.0, rng) for each in layers))
-        return cls(trunk, prediction, dynamics, encoder, support, n_players, has_chance)
+        planner = cls(Representation(entry, tower(0)), prediction, dynamics, None, support, n_players, False)
+        return planner.with_outcomes(rng) if has_chance else planner
+
+    def with_outcomes(self, rng: np.random.Generator) -> "Planner":
+        """The Stochastic MuZero that starts from these weights. Its outcomes are about equally likely."""
+        assert self.dynamics and not self.has_chance
+        (n_features, width), at = self.representation.entry.weight.shape, self.n_actions
+        old, new = self.prediction.head, Linear.normal(width, LEARNED_OUTCOMES, 0.01, rng)
+        head = Linear(
+            np.hstack([old.weight[:, :at], new.weight, old.weight[:, at:]]),
+            np.hstack([old.bias[:at], new.bias, old.bias[at:]]),
+        )
+        outcomes = rng.standard_normal((LEARNED_OUTCOMES, width), np.float32) / 2
+        layers = (2 * n_features, width), (width, LEARNED_OUTCOMES)
+        return replace(
+            self,
+            prediction=Prediction(self.prediction.tower, head, at + LEARNED_OUTCOMES),
+            dynamics=replace(self.dynamics, actions=np.vstack([self.dynamics.actions, outcomes])),
+            encoder=OutcomeEncoder(*(Linear.normal(*each, 2.0, rng) for each in layers)),
+            has_chance=True,
+        )
 
     def represent(self, features: Features) -> Hidden:
         hidden = self.representation(features)

@@ -1,12 +1,11 @@
-"""Noticing that an environment has chance, from the first steps of a run."""
+"""Noticing that an environment has chance."""
 
 import numpy as np
 from jaxtyping import Int
 
 from brainyard.learners.buffers.ring import Ring
 
-# The networks start anew once it is found, which is cheap only early on.
-_MOST_STEPS = 5000
+_MOST_MOVES = 100_000  # that are remembered at once
 
 
 class ChanceWatch:
@@ -16,21 +15,15 @@ class ChanceWatch:
     """
 
     def __init__(self) -> None:
-        self._results: dict[tuple[int, int], int] = {}
-        self._steps = 0
-
-    @property
-    def is_done(self) -> bool:
-        return self._steps >= _MOST_STEPS
+        self._results: dict[int, int] = {}
 
     def finds_chance(self, ring: Ring, slots: Int[np.ndarray, " slots"]) -> bool:
         features, actions, following = (ring.columns[name] for name in ("features", "action", "following"))
-        for slot in slots[: max(0, _MOST_STEPS - self._steps)].tolist():
-            move, result = (
-                (hash(features[slot].tobytes()), int(actions[slot])),
-                hash(features[following[slot]].tobytes()),
-            )
-            self._steps += 1
+        if len(self._results) > _MOST_MOVES:
+            self._results.clear()
+        for slot in slots.tolist():
+            move = hash((features[slot].tobytes(), int(actions[slot])))
+            result = hash(features[following[slot]].tobytes())
             if self._results.setdefault(move, result) != result:
                 return True
         return False

@@ -39,6 +39,7 @@ from brainyard.search.settings import SearchSettings
 # Sequences are unrolled in pieces of this size, which bounds an update's memory.
 _PIECE_BYTES = 2**23
 _WARM_UP_BATCHES = 100
+_WATCH_UNTIL = 0.5  # of the run: later, too little of it is left to learn the outcomes of chance
 _USUAL_REWARDS = 0.1, 100.0  # a game whose largest reward is in this range is learned in its own units
 
 
@@ -75,12 +76,18 @@ class MuZero:
         n_players = rules.n_players if rules else 1
         steps, consistency = settings.unrolling
 
-        self._sizes = n_features, n_actions, n_players
         given = settings.learns_chance if isinstance(settings, MuZeroSettings) else None
         has_chance = bool(rules and rules.has_chance) if given is None else given
         self._chance_watch = ChanceWatch() if given is None and not rules else None
+        support = Support(settings.support_size, settings.value_bound, settings.value_unit)
+        sizes, kind = (
+            (n_features, n_actions, n_players),
+            {"learns_rules": steps > 0, "has_chance": has_chance},
+        )
+        planner = Planner.create(sizes, support, network, self._rng, **kind)
         self._state = PlannerState(
-            self._new_planner(has_chance), Moments.unit((n_features,)) if network.normalize else None
+            TrainState.start(planner, uses_muon=settings.optimizer == "muon"),
+            Moments.unit((n_features,)) if network.normalize else None,
         )
         symmetries = (
             rules.symmetries if rules and settings.symmetries else Symmetries.identity(n_features, n_actions)
@@ -102,13 +109,6 @@ class MuZero:
         self._waiting: list[dict[str, np.ndarray]] = []  # the replay stands still while an update reads it
         self._n_fresh, self._largest_reward = 0, 0.0
         self._actor = self._new_actor(search_device())
-
-    def _new_planner(self, has_chance: bool) -> TrainState[Planner]:
-        settings = self.settings
-        support = Support(settings.support_size, settings.value_bound, settings.value_unit)
-        kind = {"learns_rules": settings.unrolling[0] > 0, "has_chance": has_chance}
-        planner = Planner.create(self._sizes, support, self.network, self._rng, **kind)
-        return TrainState.start(planner, uses_muon=settings.optimizer == "muon")
 
     @property
     def _targets(self) -> TargetSettings:
@@ -141,15 +141,23 @@ class MuZero:
         n_fresh, self._n_fresh, self._waiting, self._update = self._n_fresh, 0, [], None
         # Early play is soon outgrown, so only the newer half of it is learned from until the ring is full.
         slots = self._replay.decisions(max(self._replay.ring.total // 2, 4 * n_fresh))
-        if self._chance_watch and self._chance_watch.finds_chance(self._replay.ring, slots[-n_fresh:]):
+        watch = self._chance_watch if progress < _WATCH_UNTIL else None
+        if watch and watch.finds_chance(self._replay.ring, slots[-n_fresh:]):
             log.info("One move has had different results, so MuZero now learns their chances too.")
-            self._state, self._chance_watch = self._state._replace(planner=self._new_planner(True)), None
+            self._add_outcomes()
             self._actor.load(self._actor_model())
         if len(slots):
             self._reanalyse(slots)
             rng, thread = np.random.default_rng(self._rng.integers(2**63)), ThreadPoolExecutor(1)
             self._update = thread.submit(self._updated, self._state, slots, n_fresh, progress, rng)
             thread.shutdown(wait=False)
+
+    def _add_outcomes(self) -> None:
+        planner = self._state.planner
+        self._state = self._state._replace(
+            planner=planner.restarted(planner.network.with_outcomes(self._rng))
+        )
+        self._chance_watch = None
 
     @property
     def _reward_unit(self) -> float:
@@ -258,7 +266,6 @@ class MuZero:
     def state(self) -> LearnerState:
         arrays = self._state.planner.arrays("planner") | named_arrays(self._state.observed, "observed.")
         own = {"support": self._support(), "largest_reward": self._largest_reward}
-        own["has_looked_for_chance"] = not self._chance_watch or self._chance_watch.is_done
         return learner_state(arrays, self.settings.algo, self.network, self._rng, **own)
 
     def _support(self) -> dict[str, object]:
@@ -271,13 +278,10 @@ class MuZero:
                 raise InputError(
                     f"The stored network has {key}: {stored}. Set hyperparameters.{key} to that."
                 )
-        (planner, observed), arrays = self._state, state.arrays
-        self._largest_reward = state.values.get("largest_reward", 0.0)
-        moves = arrays.get("planner.dynamics.actions")
-        if moves is not None and self._chance_watch and len(moves) > self._sizes[1]:
-            planner = self._new_planner(True)
-        if weights_only or state.values.get("has_looked_for_chance", True):
-            self._chance_watch = None
+        arrays, self._largest_reward = state.arrays, state.values.get("largest_reward", 0.0)
+        if self._chance_watch and len(arrays.get("planner.dynamics.actions", ())) > self._replay.n_actions:
+            self._add_outcomes()
+        planner, observed = self._state
         if weights_only:  # a model file has no encoder of outcomes
             arrays = {**named_arrays(planner.network.encoder, "planner.encoder."), **arrays}
             planner = planner.restarted(with_arrays(planner.network, arrays, "planner."))

@@ -219,7 +219,7 @@ class MuZeroSettings(SearchLearnerSettings):
 
     unroll_steps: int = Field(default=5, ge=1, le=100)
     consistency_weight: float = Field(default=0.0, ge=0)
-    learns_chance: bool | None = None  # by default, if the rules or the first steps show any
+    learns_chance: bool | None = None  # by default, if the rules or its play show any
 
     @property
     def unrolling(self) -> tuple[int, float]:
