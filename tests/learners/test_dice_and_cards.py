@@ -15,8 +15,10 @@ from zoo import model_of
 
 import brainyard
 from brainyard import OnnxBrain, new_board
+from brainyard.config.defaults import defaults_for
 from brainyard.config.layers import layer_of
 from brainyard.config.resolve import choose_learner
+from brainyard.config.schema import RunConfig
 from brainyard.evaluation.board_games import playing_match
 from brainyard.evaluation.requests import to_the_end
 from brainyard.learners.settings import Situation
@@ -236,3 +238,13 @@ def test_a_run_gets_its_games_discount(game, gamma):
         layer_of({"algo": "alphazero"}), game, situation, discount=env.capabilities.discount
     )
     assert chosen.hyperparameters.gamma == gamma
+
+
+@pytest.mark.parametrize(
+    ("game", "steps"),
+    [("pig", 10**7), ("leduc-poker", 10**7), ("openspiel:pig", 10**6), ("connect-four", 10**6)],
+)
+def test_a_compiled_game_of_luck_trains_longer_by_default(game, steps):
+    env = brainyard.make_env(game, 2)
+    assert defaults_for(RunConfig(), layer_of({}), env)["max_steps"] == steps
+    assert "max_steps" not in defaults_for(RunConfig(max_time=60), layer_of({"max_time": 60}), env)

@@ -18,6 +18,8 @@ _LEAST_EPISODES, _LEAST_RIVAL_EPISODES, _RIVAL_EPISODES, _MOST_EPISODES = 5, 16,
 # The most of all steps that evaluation takes. Beside a step of SAC or DQN, one of its own costs little.
 _EVAL_SHARES, _RIVAL_SHARE = {"ppo": 0.35, "poca": 0.35, "sac": 0.7, "dqn": 0.7}, 0.2
 _SAC_COPIES = 4
+# Skill shows through luck only in many games, which compiled rules play in a few minutes.
+_LUCKY_GAME_STEPS = 10_000_000
 
 
 def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]:
@@ -48,7 +50,9 @@ def defaults_for(run: RunConfig, layer: Layer, env: VecEnv) -> dict[str, object]
         defaults["eval_share"] = _RIVAL_SHARE if has_rivals else _EVAL_SHARES[algo]
     counts_progress = any(x.measure == "progress" for x in completion_criteria(run.environment_parameters))
     if not (has_limit or run.until_plateau or defaults.keys() & LIMITS) and (rules or counts_progress):
-        defaults["max_steps"] = DEFAULT_MAX_STEPS  # their learning rate or lessons need to know the end
+        # Their learning rate or lessons need to know the end.
+        is_lucky = rules and rules.has_luck and rules.is_compiled
+        defaults["max_steps"] = _LUCKY_GAME_STEPS if is_lucky else DEFAULT_MAX_STEPS
     if not (run.eval_interval or rules):  # in the training environment, every agent plays anyway
         least = _LEAST_RIVAL_EPISODES if has_rivals else _LEAST_EPISODES
         defaults["n_episodes_per_eval"] = min(max(least, _episodes_at_once(env)), _MOST_EPISODES)

@@ -140,9 +140,9 @@ class SearchLearnerSettings(LearnerSettings):
             raise SettingsError([(("hidden_units",), "a search's layers are equally wide. Give one number.")])
         if network.style != "standard":
             raise SettingsError([(("style",), f"{self.algo} has only the standard style. Leave it out.")])
-        is_large = situation.rules is not None and situation.rules.typical_length > 12
-        shape = {"hidden_units": 128, "num_layers": 3} if is_large else {"hidden_units": 64, "num_layers": 2}
         rules = situation.rules
+        is_large = rules is not None and rules.typical_length > 12 and not _is_small_dice_game(rules)
+        shape = {"hidden_units": 128, "num_layers": 3} if is_large else {"hidden_units": 64, "num_layers": 2}
         normalize = rules is None or ((rules.has_chance or rules.has_points) and rules.has_large_features)
         return network.with_defaults(**shape, activation="relu", normalize=normalize)
 
@@ -172,6 +172,11 @@ class SearchLearnerSettings(LearnerSettings):
 
     def _defaults_for(self, situation: Situation) -> Mapping[str, object]:
         return {"steps_per_update": max(1024, 8 * situation.agents)}
+
+
+def _is_small_dice_game(rules: Rules) -> bool:
+    """Its few moves differ far less than its luck does. A large or hasty network would learn that luck."""
+    return rules.has_chance and not rules.pays_along and rules.n_actions <= 4 and rules.n_features <= 64
 
 
 def _for_game(rules: Rules) -> dict[str, object]:
@@ -204,6 +209,8 @@ class AlphaZeroSettings(SearchLearnerSettings):
             own["random_moves"] = 0.01
         elif situation.rules.n_actions <= 4:  # or a move that it underrates is never tried, and stays so
             own |= {"random_moves": 0.2, "lambd": 0.3}  # its search sees most of what the dice may do
+        if _is_small_dice_game(situation.rules):
+            own |= {"learning_rate": 2e-3, "buffer_size": 32 * steps}
         return {**usual, **sizes, **own}
 
 
