@@ -112,8 +112,12 @@ class Forest:
         def advance(arrivals: Arrivals, count: int, *, gathers: bool = True) -> int:
             if states.dtype.hasobject:  # compiled code cannot move these
                 states[grown[walk.LEAF, :count]] = arrivals.states[:count]
-            new = (_bytes_of(arrivals.states), *arrivals[1:-1], *arrivals.branches)
-            gathered = walk.advance(*fixed, gathers, leaves, grown, count, *new)
+            # One by one, since a single tree's rounds are so short that joining tuples would show.
+            new, to_play, legal, logits, values, rewards, is_over, (outcomes, chances) = arrivals
+            gathered = walk.advance(
+                *fixed, gathers, leaves, grown, count, _bytes_of(new), to_play, legal, logits, values, rewards,
+                is_over, outcomes, chances,
+            )  # fmt: skip
             if gathered == walk.NOWHERE:
                 raise BrainyardError("The network gave NaN, infinity or too few answers during a search.")
             if states.dtype.hasobject:
@@ -130,7 +134,9 @@ class Forest:
         count = advance(roots, 0)
         while count:
             leaves, grown = grown, leaves
-            moves = Moves(*grown[walk.ACTION :, :count])
+            moves = Moves(
+                grown[walk.ACTION, :count], grown[walk.MOVER, :count], grown[walk.BY_CHANCE, :count]
+            )
             count = advance(self._world.advance(parents[:count], moves), count)
             on_round()
         return self._results(noise)
