@@ -115,8 +115,8 @@ class Forest:
             # One by one, since a single tree's rounds are so short that joining tuples would show.
             new, to_play, legal, logits, values, rewards, is_over, (outcomes, chances) = arrivals
             gathered = walk.advance(
-                *fixed, gathers, leaves, grown, count, _bytes_of(new), to_play, legal, logits, values, rewards,
-                is_over, outcomes, chances,
+                *fixed, gathers, leaves, grown, count, _bytes_of(new), to_play, legal, logits, values,
+                rewards, is_over, outcomes, chances,
             )  # fmt: skip
             if gathered == walk.NOWHERE:
                 raise BrainyardError("The network gave NaN, infinity or too few answers during a search.")
