@@ -224,12 +224,12 @@ class Planner(eqx.Module):
             np.hstack([old.bias[:at], new.bias, old.bias[at:]]),
         )
         outcomes = rng.standard_normal((LEARNED_OUTCOMES, width), np.float32) / 2
-        layers = (2 * n_features, width), (width, LEARNED_OUTCOMES)
+        entry = Linear.normal(2 * n_features, width, 2.0, rng)
         return replace(
             self,
             prediction=Prediction(self.prediction.tower, head, at + LEARNED_OUTCOMES),
             dynamics=replace(self.dynamics, actions=np.vstack([self.dynamics.actions, outcomes])),
-            encoder=OutcomeEncoder(*(Linear.normal(*each, 2.0, rng) for each in layers)),
+            encoder=OutcomeEncoder(entry, Linear.normal(width, LEARNED_OUTCOMES, 2.0, rng)),
             has_chance=True,
         )
 
