@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 import pytest
 from deadlines import DEADLINE, running, wait_until
+from dice_games import HighCard, Wager
 from frail import Frail
 from paths import SUPPORT
 from worlds import QUICK, SMALL, Crowd, vector_spec
@@ -260,6 +261,38 @@ def test_self_play_workers_search_by_themselves(monkeypatch):
     )  # fmt: skip
     assert [each["n_opts"] for each in records.records if "policy_loss" in each] == [1, 2, 3]
     assert any(key.endswith(POLICY_LAG) for key in records.records[-1])
+
+
+class Unsendable(tuple):
+    def __reduce__(self):
+        raise TypeError("This state cannot be pickled.")
+
+    def __deepcopy__(self, memo):
+        return self
+
+
+class StubbornWager(Wager):
+    def play(self, state, action):
+        return Unsendable((*state, action))
+
+
+class StubbornCards(HighCard):
+    def play(self, state, action):
+        return Unsendable(super().play(state, action))
+
+
+@pytest.mark.parametrize(
+    ("game", "settings"),
+    [
+        (StubbornWager, {"steps_per_update": 128, "batch_size": 64}),
+        (Wager, {"steps_per_update": 128, "batch_size": 64, "reanalyse": 0.5}),
+        (StubbornCards, {"buffer_size": 64}),
+    ],
+)
+def test_a_games_states_leave_a_worker_only_to_be_searched_again(game, settings, monkeypatch):
+    monkeypatch.setattr(placement, "ProcessPool", lambda make_worker, _: FakePool(make_worker, [1, 2]))
+    options = {"num_envs": 16, "max_opts": 2, "eval_interval": 0, "hyperparameters": settings}
+    assert brainyard.train(game, workers=2, progress=False, **options).opts == 2
 
 
 @pytest.mark.parametrize(

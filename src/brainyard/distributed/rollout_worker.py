@@ -125,12 +125,16 @@ class RolloutWorker:
 
 
 def _kept(steps: Steps, actions: Actions) -> tuple[Steps, Actions]:
-    """Copies of an exchange's arrays, which environments and brains reuse."""
+    """Copies of an exchange's arrays, which environments and brains reuse.
+
+    A board game's states stay here, since they may be slow or impossible to pickle.
+    """
     kept = copy(steps)
+    kept.states = kept.rules = None
     for name in Steps.__slots__:
-        if isinstance(column := getattr(steps, name), np.ndarray):
+        if isinstance(column := getattr(kept, name), np.ndarray):
             setattr(kept, name, column.copy())
-    kept.observations, kept.rules = [each.copy() for each in steps.observations], None
+    kept.observations = [each.copy() for each in steps.observations]
     actions.extras = {name: each.copy() for name, each in actions.extras.items()}
     return kept, actions
 

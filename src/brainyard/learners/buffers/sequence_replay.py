@@ -51,7 +51,7 @@ class SequenceReplay:
         keeps_afterstates: bool = False,
     ) -> None:
         self.n_features, self.n_actions = symmetries.features.shape[1], symmetries.actions.shape[1]
-        self.n_players, self._symmetries, self._keeps_states = n_players, symmetries, keeps_states
+        self.n_players, self._symmetries, self.keeps_states = n_players, symmetries, keeps_states
         self._stored = stored = StoredRows(
             np.zeros(capacity, ROW),
             np.zeros((capacity, self.n_features), np.float32),
@@ -70,10 +70,10 @@ class SequenceReplay:
 
     def add(self, rows: dict[str, np.ndarray]) -> None:
         """Takes what `searched_rows` gave."""
-        if self._keeps_states and "states" not in self.ring.columns:
+        if self.keeps_states and "states" not in self.ring.columns:
             states = rows["states"]
             self.ring.columns["states"] = np.empty((self.ring.capacity, *states.shape[1:]), states.dtype)
-        kept = {name: column for name, column in rows.items() if name != "states" or self._keeps_states}
+        kept = {name: column for name, column in rows.items() if name != "states" or self.keeps_states}
         self.ring.add(len(rows["id"]), {**kept, "error": np.array(np.nan)})
 
     def rescale(self, factor: float) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from brainyard.brains.teams import clear_memory
 from brainyard.core.protocols import Brain, Portable
 from brainyard.core.steps import Actions, Steps
-from brainyard.games.rules import random_actions
+from brainyard.games.rules import Rules, random_actions, rules_in
 
 
 def learning_rows(steps: Steps, n_players: int) -> NDArray[np.bool_]:
@@ -52,10 +52,22 @@ class ExploringActor:
         clear_memory(self.inner)
 
     def decide(self, steps: Steps) -> Actions:
-        assert steps.action_masks is not None
+        rules = rules_in(steps)
+        assert rules and steps.action_masks is not None
         actions, learns = self.inner.decide(steps), learning_rows(steps, self.n_players)
         is_random, moves = learns & (self.rng.random(len(steps)) < self.random_moves), actions.discrete
         moves[is_random, 0] = random_actions(steps.action_masks[is_random], self.rng)
-        return Actions(
-            None, moves, {**actions.extras, "choices": moves, "learns": learns, "is_random": is_random}
-        )
+        own = {"choices": moves, "learns": learns, "is_random": is_random}
+        others = seen_by_others(rules, steps, learns & ~steps.done)
+        return Actions(None, moves, {**actions.extras, **own, **others})
+
+
+def seen_by_others(rules: Rules, steps: Steps, rows: NDArray[np.bool_]) -> dict[str, np.ndarray]:
+    """For the critic: what each of the other players sees in these rows, from the next seat onwards."""
+    assert steps.states is not None
+    columns = {}
+    for offset in range(1, rules.n_players):
+        seen = columns[f"other_{offset}"] = np.zeros((len(steps), *rules.feature_shape), np.float32)
+        seats = (steps.agent_ids[rows] + offset) % rules.n_players
+        seen[rows] = rules.features(steps.states[rows], seats).reshape(-1, *rules.feature_shape)
+    return columns

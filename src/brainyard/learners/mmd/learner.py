@@ -20,7 +20,7 @@ from brainyard.learners.common.optim import Optimizer, TrainState, mean_metrics
 from brainyard.learners.common.policy_brain import PolicyBrain
 from brainyard.learners.common.policy_learner import PolicyLearner
 from brainyard.learners.common.stored import has_all
-from brainyard.learners.mmd.actor import ExploringActor
+from brainyard.learners.mmd.actor import ExploringActor, seen_by_others
 from brainyard.learners.mmd.losses import (
     Advantages,
     Options,
@@ -95,24 +95,13 @@ class MMD(PolicyLearner):
 
     def observe(self, steps: Steps, actions: Actions, progress: float) -> Mapping[str, float] | None:
         """Collects a rollout, and learns from it once it is full."""
-        steps, actions = steps.rows(learns := actions.extras["learns"]), actions.rows(learns)
-        self._buffer.add(steps, Actions(None, actions.discrete, {**actions.extras, **self._others(steps)}))
+        self._buffer.add(steps.rows(learns := actions.extras["learns"]), actions.rows(learns))
         if (rollout := self._buffer.full_rollout()) is None:
             return None
         metrics = self._learn(rollout, progress)
         self._buffer.discard(rollout)
         self._training_brain.follow(self._policy())
         return metrics
-
-    def _others(self, steps: Steps) -> dict[str, np.ndarray]:
-        """What each of the other players sees, from the next seat onwards."""
-        assert steps.states is not None
-        rules, rows, columns = self._rules, np.flatnonzero(~steps.done), {}
-        for offset in range(1, rules.n_players):
-            seen = columns[f"other_{offset}"] = np.zeros((len(steps), *rules.feature_shape), np.float32)
-            seats = (steps.agent_ids[rows] + offset) % rules.n_players
-            seen[rows] = rules.features(steps.states[rows], seats).reshape(-1, *rules.feature_shape)
-        return columns
 
     def _learn(self, rollout: Rollout, progress: float) -> dict[str, float]:
         settings, rows, pad = self.settings, rollout.transitions, self._batcher.padded
@@ -179,7 +168,7 @@ class MMD(PolicyLearner):
     def episode_values(self, episode: EpisodeRows) -> np.ndarray:
         """The critic's, which knows every player's cards."""
         steps, legal = episode.steps.rows(episode.own), episode.legal(self._rules.n_actions)
-        everyone = [*steps.observations, *(self._others(steps).values() if self._rules.n_players > 1 else ())]
+        everyone = [*steps.observations, *seen_by_others(self._rules, steps, ~steps.done).values()]
         whole = Dataset(Inputs.of(self._observed * len(everyone)), everyone, np.arange(len(steps)))
         hidden = hidden_along(self._actor.body, self._inputs(), steps.observations)
         policy = np.asarray(jax.nn.softmax(self._actor.distribution(hidden, legal).branch_logits[0]))

@@ -26,6 +26,7 @@ class ActorModel:
     actions: ActionSpec
     search: SearchSettings
     random_moves: float
+    hands_on_states: bool  # so that they can be searched again
 
     def brain(self, rng: np.random.Generator, earlier: Brain | None = None) -> Brain:
         return SelfPlayActor(self, rng)
@@ -70,6 +71,8 @@ class SelfPlayActor:
             rows = rows[self._rng.random(len(rows)) < self._random_moves]
             actions[rows], ends_return[rows] = random_actions(positions.legal[rows], self._rng), True
         extras: dict[str, np.ndarray] = {"action": actions, "policy": policy, "value": values}
+        if self._model.hands_on_states and positions.states is not None:
+            extras["states"] = positions.states
         if (rules := rules_in(steps)) and rules.has_chance and self._model.networks.algo == "alphazero":
             extras |= _afterstates(rules, positions, actions, np.flatnonzero(~steps.done))
         return Actions(None, self.brain.joint.values[actions], {**extras, "ends_return": ends_return})

@@ -80,11 +80,8 @@ class MuZero:
         has_chance = bool(rules and rules.has_chance) if given is None else given
         self._chance_watch = ChanceWatch() if given is None and not rules else None
         support = Support(settings.support_size, settings.value_bound, settings.value_unit)
-        sizes, kind = (
-            (n_features, n_actions, n_players),
-            {"learns_rules": steps > 0, "has_chance": has_chance},
-        )
-        planner = Planner.create(sizes, support, network, self._rng, **kind)
+        kind = {"learns_rules": steps > 0, "has_chance": has_chance}
+        planner = Planner.create((n_features, n_actions, n_players), support, network, self._rng, **kind)
         self._state = PlannerState(
             TrainState.start(planner, uses_muon=settings.optimizer == "muon"),
             Moments.unit((n_features,)) if network.normalize else None,
@@ -259,7 +256,9 @@ class MuZero:
 
     def _actor_model(self) -> ActorModel:
         search, random_moves = self.settings.exploring_search(), self.settings.random_moves
-        return ActorModel(self._search_info(), self.spec.actions, search, random_moves)
+        return ActorModel(
+            self._search_info(), self.spec.actions, search, random_moves, self._replay.keeps_states
+        )
 
     # Checkpoints. They leave out the replay buffer, which a resumed run fills again.
 
