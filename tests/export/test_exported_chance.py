@@ -52,7 +52,7 @@ def test_it_values_and_chooses_as_brainyards_search_does(kind, language):
     chosen, expected = loaded.decide(steps).discrete[:, 0], loaded.searcher.last
     found = exported.answers(rows, 3 + model.search.n_actions, len(steps), 1, 1, 0)
     values = np.take_along_axis(expected.values, expected.to_play[:, None], 1)[:, 0]
-    assert np.isclose(found[:, 1], values, 1e-3, 1e-3).mean() > (0.6 if rules else 0.25)
+    assert np.isclose(found[:, 1], values, 1e-3, 1e-3).mean() > 0.6
     assert (found[:, -1] == chosen).mean() >= 0.9
     if language == "js":  # the search's driver in C# does not call the example
         exported.run_own_programs()

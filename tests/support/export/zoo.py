@@ -64,7 +64,13 @@ SEARCHERS = [name for name, (algo, *_) in OURS.items() if algo.endswith("zero")]
 WITH_CHANCE = {
     "dice": ("alphazero", "pig(goal=6)", {}, {"simulations": 60}),
     "points": ("alphazero", Miner(), {}, {"simulations": 60}),
-    "afterstates": ("muzero", spec((3,), **THREE), {}, {"simulations": 24, "learns_chance": True}),
+    # Its values are not squashed, whose rounding would change the order in which most outcomes are tried.
+    "afterstates": (
+        "muzero",
+        spec((3,), **THREE),
+        {},
+        {"simulations": 24, "learns_chance": True, "value_bound": 1},
+    ),
     "mmd": ("mmd", "leduc-poker", {}),
     "mmd with memory": ("mmd", "leduc-poker", MEMORY),
 }
