@@ -55,6 +55,12 @@ def test_a_slow_environment_is_named_once_while_the_run_goes_on(monkeypatch, com
     assert "Diagnosis: The environment takes nearly all the time." in outcome.out
 
 
+@pytest.mark.parametrize(("algo", "expected"), [("ppo", ["slow_environment"]), ("alphazero", [])])
+def test_a_search_in_workers_is_not_taken_for_a_slow_environment(algo, expected, monkeypatch):
+    monkeypatch.setattr("brainyard.runs.stored.StoredRun.seconds", lambda _: {"environment": 60.0})
+    assert codes("tic-tac-toe", algo=algo, max_steps=1, num_envs=4, hyperparameters={}) == expected
+
+
 def test_findings_reach_the_report_with_their_evidence(command):
     command("train", "ailments:Frozen", "--max-steps=6000", "--set", "hyperparameters.buffer_size=256")
     (finding,) = command("report", "Frozen", "--json").json["findings"]

@@ -16,12 +16,14 @@ def diagnose(run: StoredRun) -> list[Finding]:
     stored, goal = run.stored_findings()
     findings = [_with_present_advice(each) for each in stored]
     unrewarded = {each.behavior for each in stored if each.code == "no_reward"}
-    starts_untrained = _starts_untrained(run.settings())
+    starts_untrained = _starts_untrained(settings := run.settings())
     for name, series in run.behaviors.items():
         has_had_time = run.has_ended or series.steps >= _LONG_RUN_STEPS  # many tasks begin flat
         expects_gain = has_had_time and starts_untrained and name not in unrewarded
         findings += findings_in_curves(name, series, goal, expects_gain=expects_gain)
         findings += reward_without_success(name, series) if has_had_time else ()
+    if settings.get("algo") == "alphazero":  # in workers, the time of its search passes for the environment's
+        return findings
     return [*findings, *findings_in_time(run.seconds(), is_in_engine=run.is_in_engine)]
 
 
