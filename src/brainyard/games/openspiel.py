@@ -15,7 +15,7 @@ from brainyard.core.errors import InputError, did_you_mean
 from brainyard.core.system.extras import import_extra
 from brainyard.games.chance import CHANCE, Chances
 from brainyard.games.protocol import State
-from brainyard.games.rules import MAX_MOVES, NO_OUTCOME, Branches, Playouts, Rules, States, View
+from brainyard.games.rules import MAX_MOVES, NO_OUTCOME, Playouts, Rules, States, View
 
 if TYPE_CHECKING:
     import pyspiel
@@ -117,13 +117,8 @@ class OpenSpielRules(Rules):
             [_drawn(x, uniform) if x.is_chance_node() else NO_OUTCOME for x, uniform in pairs], np.int64
         )
 
-    def branches(self, states: States, is_chance: NDArray[np.bool_]) -> Branches:
-        branches = Branches.blank(len(states))
-        for row in np.flatnonzero(is_chance).tolist():
-            numbers, probabilities = _branches_of(tuple(states[row].chance_outcomes()))
-            branches.numbers[row, : len(numbers)] = numbers
-            branches.probabilities[row, : len(numbers)] = probabilities
-        return branches
+    def _branches_at(self, state: State) -> tuple[np.ndarray, np.ndarray]:
+        return _branches_of(tuple(state.chance_outcomes()))
 
     def view(self, states: States) -> View:
         view, rows, players, moves = self._blank_view(len(states)), [], [], []

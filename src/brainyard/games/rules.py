@@ -204,12 +204,15 @@ class Rules:
     def branches(self, states: States, is_chance: NDArray[np.bool_]) -> Branches:
         branches = Branches.blank(len(states))
         for row in np.flatnonzero(is_chance).tolist():
-            chances = self.extras.chances(states[row])
-            assert chances
-            numbers, probabilities = chances.branches()
+            numbers, probabilities = self._branches_at(states[row])
             branches.numbers[row, : len(numbers)] = numbers
             branches.probabilities[row, : len(numbers)] = probabilities
         return branches
+
+    def _branches_at(self, state: State) -> tuple[Sequence[int] | np.ndarray, Sequence[float] | np.ndarray]:
+        chances = self.extras.chances(state)
+        assert chances
+        return chances.branches()
 
     @blaming_the_game()
     def points(self, states: States) -> NDArray[np.float64]:
